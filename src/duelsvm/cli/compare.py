@@ -1,0 +1,137 @@
+"""``duelsvm compare``."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import click
+
+from duelsvm.cli import options as shared
+from duelsvm.cli.console import check_output, explaining_compilation, notify, show, shows_progress
+
+
+def _several(
+    flag: str, name: str, allowed: tuple[str, ...], default: tuple[str, ...]
+) -> Callable[[shared.Command], shared.Command]:
+    def convert(context: Any, parameter: Any, values: tuple[str, ...]) -> list[str]:
+        chosen = [word.strip().lower() for value in values for word in value.split(",")]
+        if unknown := set(chosen) - {*allowed, "all"}:
+            raise click.BadParameter(f"{unknown.pop()!r} is not one of {', '.join(allowed)}, all.")
+        return list(allowed if "all" in chosen else dict.fromkeys(chosen or default))
+
+    text = f"Any of {', '.join(allowed)}, with commas; or all.  [default: {','.join(default)}]"
+    return click.option(flag, name, metavar="NAMES", multiple=True, callback=convert, help=text)
+
+
+def _notify_about(name: str, message: str) -> None:
+    notify(f"{name}: {message}")
+
+
+def _short_names(specs: tuple[str, ...]) -> dict[str, str]:
+    """Name each data set by its file, or by its whole path where that would be ambiguous."""
+    names = [re.sub(r"(\.\w+)?(\.gz|\.bz2|\.xz)?$", "", Path(spec).name, count=1) for spec in specs]
+    return {
+        spec if names.count(name) > 1 else name: spec
+        for name, spec in zip(names, specs, strict=True)
+    }
+
+
+@click.command()
+@click.argument("data", nargs=-1, required=True)
+@click.option(
+    "--report", metavar="OUT.html", help="Write a report with the verdict, tables and figures."
+)
+@click.option("-o", "--output", metavar="OUT.csv", help="Write every fold's measurements.")
+@_several("--strategy", "strategies", shared.STRATEGIES, shared.PAIRWISE)
+@_several("--learner", "learners", shared.LEARNERS, ("svm",))
+@_several("--membership", "memberships", ("none", "density"), ("none",))
+@click.option(
+    "--tune", is_flag=True, help="Tune whichever of C and gamma is not given, inside each fold."
+)
+@click.option(
+    "--checkpoint",
+    metavar="FOLDER",
+    help="Keep finished data sets here.  [default: a folder that is removed at the end]",
+)
+@shared.columns
+@shared.model
+@shared.folds
+@shared.jobs
+@shared.scheduler
+@shared.reading
+def compare(
+    data: tuple[str, ...],
+    report: str | None,
+    output: str | None,
+    tune: bool,
+    checkpoint: str | None,
+    **options: Any,
+) -> None:
+    """Cross-validate methods on the same folds, and say whether they really differ.
+
+    Every learner is tried with every membership and strategy. If a run over several data sets is
+    interrupted, the same command goes on from the last one finished.
+    """
+    check_output(report, data)
+    check_output(output, [*data, *filter(None, [report])])
+    choices = [options.pop(name) for name in ("learners", "memberships", "strategies")]
+    shared.check_learners(choices[0], options)
+
+    import joblib
+
+    from duelsvm.evaluation.comparison import compare as run
+    from duelsvm.io.atomic import replacing
+    from duelsvm.io.cells import inert
+    from duelsvm.io.training_data import read_dataset
+
+    read_options, roles = shared.take_read_options(options), shared.take_roles(options)
+    scale, scheduler, cv = (options.pop(name) for name in ("scale", "scheduler", "cv"))
+    methods = {}
+    for learner, membership, strategy in product(*choices):
+        parts = (
+            [learner] * (choices[0] != ["svm"]) + [strategy] + [membership] * (membership != "none")
+        )
+        own = {"strategy": strategy, "membership": None if membership == "none" else membership}
+        methods[" ".join(parts)] = shared.build_classifier(learner, options | own)
+    datasets = {}
+    for name, spec in _short_names(data).items():
+        dataset = read_dataset(spec, read_options, roles, partial(_notify_about, name))
+        datasets[name] = dataset.features, dataset.labels
+    if (not_given := shared.names_to_tune(options)) and not tune:
+        notify(f"Using the default {' and '.join(sorted(not_given))}; --tune would choose better.")
+
+    scratch = None
+    if (
+        checkpoint is None
+        and len(datasets) > 1
+        and os.access(folder := Path(report or ".").parent, os.W_OK)
+    ):
+        scratch = folder / f".duelsvm-compare-{joblib.hash(list(methods))[:8]}"
+        if scratch.exists():
+            notify(f"Resuming from {scratch}.")
+    with explaining_compilation(), shared.on_cluster(scheduler):
+        comparison = run(
+            methods,
+            datasets,
+            cv=cv,
+            tune=tune and not_given,
+            random_state=options["random_state"],
+            verbose=shows_progress(),
+            scale=scale,
+            checkpoint=checkpoint or scratch,
+        )
+    if report:
+        comparison.report(report)
+        notify(f"Wrote {report}.")
+    if output:
+        with replacing(output, text=True) as file:
+            folds = comparison.folds
+            folds.assign(dataset=folds["dataset"].map(inert)).to_csv(file, index=False)
+    show(comparison)
+    if scratch:
+        shutil.rmtree(scratch, ignore_errors=True)

@@ -1,0 +1,86 @@
+"""What the commands share in talking to the user and in writing files."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+FIGURE_FORMATS = (".png", ".svg", ".pdf")
+
+
+def printable(text: Any) -> str:
+    """Keep control characters in users' text from acting on the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(text))
+
+
+def notify(message: str) -> None:
+    """Write a notice to standard error."""
+    click.echo(printable(message), err=True)
+
+
+def show(text: Any = "") -> None:
+    """Write a result to standard output."""
+    click.echo(printable(text))
+
+
+def show_facts(facts: Mapping[str, str]) -> None:
+    """Write results as two columns."""
+    width = max(map(len, facts))
+    for name, value in facts.items():
+        show(f"{name:<{width}}  {value}")
+
+
+def shows_progress() -> bool:
+    """Tell whether someone is watching, as a progress bar only clutters a log."""
+    return sys.stderr.isatty()
+
+
+@contextmanager
+def explaining_compilation() -> Iterator[None]:
+    """Say why the first run on a machine waits."""
+    from numba.core import event
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        has_spoken = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.has_spoken:
+                self.has_spoken = True
+                notify("Compiling for this machine. It takes some seconds, the first time only.")
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
+
+
+def check_output(path: str | None, inputs: Iterable[str] = (), figure: bool = False) -> None:
+    """Refuse now an output that could not be written, or that would destroy an input."""
+    if path is None:
+        return
+    output = Path(path)
+    if output.is_dir():
+        raise ValueError(f"Cannot write {path}: it is a folder.")
+    if not output.exists() and not os.access(output.resolve().parent, os.W_OK):
+        raise ValueError(f"Cannot write {path}: its folder is missing or read-only.")
+    for other in map(Path, inputs):
+        is_same = other.exists() and output.is_file() and output.samefile(other)
+        if is_same or output.resolve() == other.resolve():
+            raise ValueError(f"Writing {path} would overwrite {other}. Choose another name.")
+    if figure and output.suffix.lower() not in FIGURE_FORMATS:
+        raise ValueError(f"Cannot write {path}: a plot must end in {', '.join(FIGURE_FORMATS)}.")
+
+
+def write_figure(figure: Any, path: str) -> None:
+    """Save a plot in the format that its name asks for."""
+    from duelsvm.io.atomic import replacing
+
+    with replacing(path) as file:
+        figure.savefig(file, format=Path(path).suffix[1:].lower())
+    notify(f"Wrote {path}.")

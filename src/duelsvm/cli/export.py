@@ -1,0 +1,79 @@
+"""``duelsvm export``."""
+
+import csv
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from duelsvm.cli.console import check_output, notify, show_facts
+
+
+@click.command()
+@click.argument("model")
+@click.option(
+    "--format",
+    type=click.Choice(["libsvm"]),
+    default="libsvm",
+    show_default=True,
+    expose_value=False,
+)
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    help="The scaling goes to FILE.range.  [default: MODEL, ending in .model]",
+)
+@click.option(
+    "--number-labels",
+    is_flag=True,
+    help="Write text labels as 1, 2, ..., and list them in FILE.labels.",
+)
+def export(model: str, output: str | None, number_labels: bool) -> None:
+    """Write a model, and its scaling, for LIBSVM's svm-scale and svm-predict."""
+    output = output or str(Path(model).with_suffix(".model"))
+    ranges, key = f"{output}.range", f"{output}.labels"
+    for path in (output, ranges, key):
+        check_output(path, [model])
+
+    from duelsvm.io import libsvm_model
+    from duelsvm.io.atomic import replacing
+    from duelsvm.io.cells import inert, listed
+    from duelsvm.io.model_file import load
+    from duelsvm.io.streaming import split_model
+
+    encoder, classifier = split_model(load(model))
+    libsvm_model.check_exportable(encoder, classifier)
+    classes = classifier.classes_
+    labels = (
+        list(range(1, len(classes) + 1)) if number_labels else libsvm_model.integer_labels(classes)
+    )
+    if labels is None:
+        raise ValueError(
+            f"LIBSVM's labels are distinct whole numbers, and these are {listed(classes)}. "
+            "Pass --number-labels to number them."
+        )
+    first_index = getattr(encoder or classifier, "first_index", 1)
+    is_scaled = encoder is not None and encoder.scale != "none"
+    if is_scaled and first_index == 0:
+        raise ValueError("svm-scale drops index 0, which this model uses. Train with --scale none.")
+
+    written = {"Model": output}
+    with ExitStack() as stack:
+        file = stack.enter_context(replacing(output, text=True))
+        libsvm_model.write_libsvm_model(file, classifier, labels, first_index)
+        if encoder is not None and is_scaled:
+            libsvm_model.write_ranges(stack.enter_context(replacing(ranges, text=True)), encoder)
+            written["Scaling"] = ranges
+        if number_labels:
+            writer = csv.writer(stack.enter_context(replacing(key, text=True)), lineterminator="\n")
+            writer.writerows(zip(labels, (inert(str(label)) for label in classes), strict=True))
+            written["Labels"] = key
+    show_facts(written)
+    if classifier.break_ties and len(classes) > 2:
+        notify(
+            "This model breaks tied votes by their scores. LIBSVM gives a tie to the first class, "
+            "as break_ties=False does, so such rows may differ."
+        )
+    if hasattr(classifier, "predict_proba"):
+        notify("The probabilities are not exported: LIBSVM's format cannot express them.")

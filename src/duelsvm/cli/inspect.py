@@ -1,0 +1,118 @@
+"""``duelsvm inspect``."""
+
+from typing import Any
+
+import click
+
+from duelsvm.cli import options as shared
+from duelsvm.cli.console import (
+    check_output,
+    explaining_compilation,
+    notify,
+    show,
+    show_facts,
+    write_figure,
+)
+
+PAIRS_SHOWN = 5
+SCALINGS = {"minmax": "scaled to [-1, 1]", "standard": "standardised", "none": "not scaled"}
+
+
+def _number(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, (int, float)) else str(value)
+
+
+def describe(encoder: Any, model: Any) -> dict[str, str]:
+    """Sum up a model in a few lines."""
+    from duelsvm.io.cells import listed
+    from duelsvm.io.libsvm_model import ImportedSVC
+
+    is_imported = isinstance(model, ImportedSVC)
+    data = f"{model.n_features_in_:,} features"
+    data = f"{data}, from LIBSVM" if is_imported else f"{model.shape_fit_[0]:,} rows, {data}"
+    settings = [f"{model.kernel} kernel"] + [f"C={_number(model.C)}"] * (not is_imported)
+    if model.kernel not in ("linear", "precomputed"):
+        settings.append(f"gamma={_number(model.gamma_)}")
+    if model.kernel == "poly":
+        settings.append(f"degree={model.degree}")
+    if model.membership:
+        settings.append("density memberships")
+    if hasattr(model, "predict_proba"):
+        settings.append("probabilities")
+    target = f" in {encoder.target_!r}" if getattr(encoder, "target_", None) else ""
+    n_duels = model._fitted.machine.n_duels
+    return {
+        "Data": data + (f", {SCALINGS[encoder.scale]}" if encoder else ""),
+        "Classes": f"{len(model.classes_):,}{target}: {listed(model.classes_)}",
+        "Model": f"{'SVC' if is_imported else type(model).__name__}, {', '.join(settings)}",
+        "Strategy": f"{model.strategy}, {n_duels:,} duel{'s' * (n_duels > 1)}, "
+        f"{len(model.support_):,} support vectors" + ", some stopped short" * model.fit_status_,
+    }
+
+
+def _with_pair_errors(model: Any) -> Any:
+    """Give the model with the best estimate of pair errors that it has, if it has any."""
+    known = [name for name in (model.pair_error, "support") if name in model._fitted.pair_errors]
+    return model.with_strategy(model.strategy, pair_error=known[0]) if known else None
+
+
+def _hardest_pairs(model: Any) -> str:
+    import numpy as np
+
+    first, second = np.triu_indices(len(model.classes_), 1)
+    errors, names = model.pair_errors_[first, second], model.classes_
+    hardest = np.argsort(-errors, kind="stable")[:PAIRS_SHOWN]
+    pairs = [f"{names[first[k]]} / {names[second[k]]} {errors[k]:.1%}" for k in hardest]
+    return f"{', '.join(pairs)} (by {model.pair_error})"
+
+
+def _explain_row(feed: Any, data: str, row: int, read_options: Any) -> Any:
+    passed = 0
+    for chunk in feed.chunks(data, read_options, notify):
+        if row <= passed + chunk.X.shape[0]:
+            with explaining_compilation():
+                return feed.classifier.explain(chunk.X[row - passed - 1 : row - passed])
+        passed += chunk.X.shape[0]
+    raise ValueError(f"{data} has only {passed:,} rows.")
+
+
+@click.command()
+@click.argument("model")
+@click.option(
+    "--explain", "data", metavar="DATA", help="List the duels played for one row of DATA."
+)
+@click.option("--row", type=click.IntRange(1), default=1, show_default=True, help="Which row.")
+@click.option(
+    "--plot", metavar="FILE", help="Plot those duels; or else the tree or the pair errors."
+)
+@shared.reading
+def inspect(model: str, data: str | None, row: int, plot: str | None, **options: Any) -> None:
+    """Describe a model, or how it classifies one row."""
+    check_output(plot, [model], figure=True)
+
+    from duelsvm.io.cells import listed
+    from duelsvm.io.model_file import load
+    from duelsvm.io.streaming import Feed
+
+    feed = Feed(load(model))
+    classifier, explanation = feed.classifier, None
+    with_errors, is_tree = _with_pair_errors(classifier), classifier._referee.family == "tree"
+    if plot and not (data or is_tree or with_errors):
+        raise ValueError(f"{model} has no tree or pair errors to plot. Add --explain DATA.")
+    if data:
+        explanation = _explain_row(feed, data, row, shared.take_read_options(options))
+        show(explanation)
+    else:
+        facts = describe(feed.encoder, classifier)
+        if names := feed.names:
+            facts["Columns"] = listed(names, 20)
+        if with_errors:
+            facts["Hardest"] = _hardest_pairs(with_errors)
+        show_facts(facts)
+    if plot:
+        from duelsvm.evaluation.model_plots import class_tree, draw_explanation, pair_errors
+
+        if explanation:
+            write_figure(draw_explanation(explanation, classifier.classes_.tolist()), plot)
+        else:
+            write_figure(class_tree(classifier) if is_tree else pair_errors(with_errors), plot)

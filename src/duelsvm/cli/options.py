@@ -1,0 +1,191 @@
+"""Groups of options that several commands take."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+# Repeated here, and checked by a test, as importing them would mean importing Numba.
+PAIRWISE = ("max_wins", "ddag", "adag", "radag", "se", "we", "vcf")
+STRATEGIES = (*PAIRWISE, "ovr", "bdt", "apbdt")
+LEARNERS = ("svm", "npsvm")
+NPSVM_ONLY = {"epsilon": "--epsilon", "C_band": "--C-band", "plane_distance": "--plane-distance"}
+
+
+def _choice(*names: str) -> "click.Choice[str]":
+    return click.Choice(names, case_sensitive=False)
+
+
+def _number_or(*words: str) -> Callable[[Any, Any, str | None], Any]:
+    def convert(context: Any, parameter: Any, value: str | None) -> Any:
+        try:
+            return value if value is None or value in words else float(value)
+        except ValueError:
+            raise click.BadParameter(
+                f"{value!r} is not a number or {' or '.join(words)}."
+            ) from None
+
+    return convert
+
+
+def _separator(context: Any, parameter: Any, value: str | None) -> str | None:
+    value = {"tab": "\t", r"\t": "\t", "space": " "}.get(value or "", value)
+    if value is not None and (len(value) != 1 or value in '"\r\n'):
+        raise click.BadParameter("give one character, 'tab' or 'space'.")
+    return value
+
+
+def _group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+reading = _group(
+    click.option("--encoding", default="utf-8", show_default=True, help="The text's encoding."),
+    click.option(
+        "--sep", "separator", callback=_separator, help="The separator, if not the one found."
+    ),
+    click.option(
+        "--decimal", type=_choice(".", ","), help="The decimal mark, if not the one found."
+    ),
+    click.option("--header/--no-header", default=None, help="Whether the first row has names."),
+    click.option("--sheet", help="The worksheet of an xlsx file."),
+)
+target = click.option(
+    "--target", metavar="COL", help="The labels' column: a name, or a number from 1."
+)
+columns = _group(
+    target,
+    click.option("--drop", metavar="COL", multiple=True, help="Leave columns out."),
+    click.option("--text", metavar="COL", multiple=True, help="Treat columns as categories."),
+    click.option(
+        "--scale",
+        type=_choice("minmax", "standard", "none"),
+        default="minmax",
+        help="To [-1, 1] (the default), to unit variance, or not.",
+    ),
+)
+model = _group(
+    click.option(
+        "-C",
+        "C",
+        metavar="NUMBER",
+        callback=_number_or("svmlight"),
+        help="The penalty, or 'svmlight'.",
+    ),
+    click.option(
+        "--gamma",
+        metavar="NUMBER",
+        callback=_number_or("scale", "auto"),
+        help="The kernel's gamma, or 'scale' or 'auto'.",
+    ),
+    click.option(
+        "--kernel", type=_choice("rbf", "linear", "poly", "sigmoid"), help="[default: rbf]"
+    ),
+    click.option("--degree", type=int, help="Of the polynomial kernel.  [default: 3]"),
+    click.option(
+        "--coef0", type=float, help="Of the polynomial and sigmoid kernels.  [default: 0]"
+    ),
+    click.option("--class-weight", type=_choice("balanced"), help="Weigh small classes up."),
+    click.option(
+        "--pair-error",
+        type=_choice("cv", "support", "margin"),
+        help="What orders the pairs.  [default: cv]",
+    ),
+    click.option("--vcf-threshold", type=float, help="A percentage.  [default: 10]"),
+    click.option(
+        "--tree-metric",
+        type=_choice("euclidean", "seuclidean", "mahalanobis", "manhattan"),
+        help="[default: euclidean]",
+    ),
+    click.option("--membership-radius", type=float, help="[default: from the data]"),
+    click.option("--epsilon", type=float, help="The band of npsvm.  [default: 0.1]"),
+    click.option("--C-band", "C_band", type=float, help="The band's penalty.  [default: C]"),
+    click.option(
+        "--plane-distance",
+        type=_choice("functional", "geometric"),
+        help="Of npsvm.  [default: functional]",
+    ),
+    click.option(
+        "--break-ties/--no-break-ties",
+        default=None,
+        help="Settle tied votes by scores (the default), or as LIBSVM does.",
+    ),
+    click.option("--tol", type=float, help="[default: 0.001]"),
+    click.option("--max-iter", type=int, help="Iterations for each plane."),
+    click.option("--max-time", type=float, help="Seconds for the tuning, and as many for a fit."),
+    click.option("--cache-size", type=float, help="Megabytes.  [default: 200]"),
+    click.option("--seed", "random_state", type=int, help="Shuffles the folds."),
+)
+folds = click.option("--cv", type=click.IntRange(2), default=5, show_default=True, help="Folds.")
+jobs = click.option("--jobs", "--n-jobs", "n_jobs", type=int, help="Threads.  [default: all cores]")
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster.")
+
+
+def take_read_options(options: dict[str, Any]) -> Any:
+    """Remove the `reading` group from a command's options."""
+    from duelsvm.io.layout import ReadOptions
+
+    names = ("encoding", "separator", "decimal", "header", "sheet")
+    return ReadOptions(**{name: options.pop(name) for name in names})
+
+
+def take_roles(options: dict[str, Any]) -> Any:
+    """Remove what the `columns` group says of the columns' roles."""
+    from duelsvm.io.training_data import Roles
+
+    return Roles(options.pop("target"), options.pop("drop"), options.pop("text"))
+
+
+def check_learners(learners: list[str], options: dict[str, Any]) -> None:
+    """Refuse options that no chosen learner would read."""
+    for name, flag in NPSVM_ONLY.items():
+        if options[name] is not None and "npsvm" not in learners:
+            raise click.UsageError(f"{flag} applies to --learner npsvm, not to svm.")
+
+
+def build_classifier(learner: str, options: dict[str, Any]) -> Any:
+    """Make and check a classifier from the options that were given."""
+    from duelsvm.estimators.npsvc import NPSVC
+    from duelsvm.estimators.svc import SVC
+
+    given = {name: value for name, value in options.items() if value is not None}
+    if learner == "svm":
+        classifier: Any = SVC(**{k: v for k, v in given.items() if k not in NPSVM_ONLY})
+    else:
+        classifier = NPSVC(**given)
+    classifier._check_combination()
+    return classifier
+
+
+def names_to_tune(options: dict[str, Any]) -> set[str]:
+    """Name whichever of C and gamma applies and was not given."""
+    applies = ["C"] if options["kernel"] == "linear" else ["C", "gamma"]
+    return {name for name in applies if options[name] is None}
+
+
+@contextmanager
+def on_cluster(address: str | None) -> Iterator[None]:
+    """Send training to a Dask scheduler, if one was named."""
+    if address is None:
+        yield
+        return
+    import joblib
+
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--scheduler needs the extra: pip install '.[dask]'.") from None
+    try:
+        client = Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+    with client, joblib.parallel_config(backend="dask"):
+        yield

@@ -1,0 +1,53 @@
+"""Names for the kinds of array that the package passes around, and their allocation."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any
+"""A two-dimensional NumPy array or a SciPy CSR matrix."""
+Record: TypeAlias = Any
+"""A NumPy record: named scalars that compiled code can change in place."""
+
+CACHE_LINE = 64
+
+
+def aligned_empty(size: int, dtype: DTypeLike) -> Array:
+    """Allocate on a cache line, so that no vector load straddles two."""
+    n_bytes = size * np.dtype(dtype).itemsize
+    raw = np.empty(n_bytes + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + n_bytes].view(dtype)
+
+
+def plain(values: Any, dtype: DTypeLike) -> Array:
+    """Make an array contiguous and writable: any other kind would be compiled for afresh."""
+    array = np.ascontiguousarray(values, dtype)
+    return array if array.flags.writeable and array.flags.aligned else array.copy()
+
+
+def counters(*names: str) -> np.dtype[np.void]:
+    """Describe a record of whole numbers."""
+    return np.dtype([(name, np.int64) for name in names], align=True)
+
+
+def new_record(dtype: np.dtype[np.void]) -> Record:
+    """Allocate one zeroed record."""
+    return np.zeros(1, dtype)[0]
+
+
+def starts_of(sizes: Any) -> Array:
+    """Give the offset of each of some runs laid end to end, and then their total length."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def spans(starts: Array, chosen: Array) -> Array:
+    """List every position in the chosen runs, run after run."""
+    sizes = starts[chosen + 1] - starts[chosen]
+    packed = starts_of(sizes)
+    positions: Array = np.arange(packed[-1]) + np.repeat(starts[chosen] - packed[:-1], sizes)
+    return positions

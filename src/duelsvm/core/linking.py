@@ -1,0 +1,59 @@
+"""Compiling helper functions once, as part of the function that Python calls.
+
+Numba optimises every function together with all that it calls, and turns the result into machine
+code, so a helper n calls deep is compiled n times. Here a helper only becomes LLVM code, which
+its outermost caller optimises. That cuts the first run's wait to less than half.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import types
+from numba.core import compiler
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+
+class _Fragment(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only ever linked into other code."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _translate(function: Callable[..., Any], arguments: tuple[Any, ...], inline: bool) -> Any:
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.nrt, flags.error_model, flags.forceinline = False, "numpy", inline
+    context = cpu_target.target_context
+    library = _Fragment(context.codegen(), function.__name__)
+    return compiler.compile_extra(
+        cpu_target.typing_context, context, function, arguments, None, flags, {}, library=library
+    )
+
+
+def link_into_callers(function: Callable[..., Any], inline: bool) -> None:
+    """Let compiled code call a Python function, with positional arguments."""
+    versions: dict[tuple[Any, ...], Any] = {}
+
+    class Typing(AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def generic(self, arguments: tuple[Any, ...], keywords: Any) -> Any:
+            arguments = tuple(map(types.unliteral, arguments))
+            if arguments not in versions:
+                versions[arguments] = _translate(function, arguments, inline)
+            return versions[arguments].signature
+
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        version = versions[signature.args]
+        context.add_linking_libs([version.library])
+        return context.call_internal(builder, version.fndesc, signature, values)
+
+    infer_global(function, types.Function(Typing))
+    lower_builtin(function, types.VarArg(types.Any))(call)

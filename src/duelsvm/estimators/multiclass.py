@@ -1,0 +1,207 @@
+"""The strategies over any scikit-learn classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin, is_classifier
+from sklearn.utils import get_tags
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import has_fit_parameter, validate_data
+
+from duelsvm.core.arrays import Array, Matrix, spans
+from duelsvm.core.machine import Machine
+from duelsvm.core.threads import count_threads
+from duelsvm.estimators.base import DuelClassifier
+from duelsvm.estimators.inputs import as_sample
+from duelsvm.estimators.parameters import check_parameters
+from duelsvm.learners.foreign import fit_duel, score_duel, score_duels
+from duelsvm.strategies.duels import Duels
+from duelsvm.strategies.referee import Referee
+from duelsvm.training.cluster import cluster_is_active
+from duelsvm.training.control import progress_bar
+from duelsvm.training.held_out import score_held_out
+from duelsvm.training.jobs import Fold
+from duelsvm.training.pair_errors import share_of_rows
+from duelsvm.training.sample import Sample, Weighting
+
+
+def _fit_with_folds(
+    estimator: Any, X: Matrix, on_first: Array, weights: Array, folds: list[Fold], weighted: bool
+) -> tuple[list[Any], float]:
+    """Fit one duel and then its folds; also weigh the held-out rows that those get wrong."""
+    fitted, mistakes = [fit_duel(estimator, X, on_first, weights, weighted)], 0.0
+    for fold in folds:
+        fitted.append(fit_duel(estimator, X, on_first, fold.weights, weighted))
+        if len(rows := np.flatnonzero(fold.held_out)):
+            mistakes += fold.held_out[rows] @ (
+                (score_duel(fitted[-1], X[rows]) > 0) != on_first[rows]
+            )
+    return fitted, mistakes
+
+
+class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[misc]
+    """Any of the ten strategies, with another scikit-learn classifier fighting the duels.
+
+    The parameters not listed here are those of `SVC`. Pickle the model: `save` refuses it.
+
+    Parameters
+    ----------
+    estimator : classifier
+        Scored by its `decision_function`, or else its `predict_proba`, or else its `predict`.
+        Sample weights and memberships need it to take `sample_weight`.
+    pair_error : {"cv"}, default="cv"
+        The other two estimates exist only for an SVM.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    estimators_ : list of classifiers
+        One for each duel, whose class 1 is the duel's first side.
+    pair_errors_ : ndarray of shape (n_classes, n_classes)
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> model = MulticlassClassifier(LogisticRegression(), strategy="adag")
+    >>> model.fit([[0], [1], [4], [5], [8], [9]], list("aabbcc")).predict([[4.2]])
+    array(['b'], dtype='<U1')
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        strategy: str = "max_wins",
+        pair_error: str = "cv",
+        cv: Any = 5,
+        vcf_threshold: float = 10,
+        class_order: Any = None,
+        tree_metric: str = "euclidean",
+        membership: str | None = None,
+        membership_radius: float | None = None,
+        probability: bool = False,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = True,
+        random_state: Any = None,
+        n_jobs: int | None = -1,
+        verbose: bool | int = False,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def _check_combination(self, sample_weight: Any) -> None:
+        check_parameters("MulticlassClassifier", self.__dict__)
+        name = type(self.estimator).__name__
+        if not hasattr(self.estimator, "__sklearn_tags__") or not is_classifier(self.estimator):
+            raise TypeError(f"The estimator must be a scikit-learn classifier, not {name}.")
+        if get_tags(self.estimator).input_tags.pairwise:
+            raise ValueError(f"MulticlassClassifier cannot give {name} a precomputed matrix.")
+        if self.pair_error != "cv":
+            raise ValueError(
+                f"pair_error={self.pair_error!r} reads an SVM's solution, which {name} does not "
+                "give. Use pair_error='cv'."
+            )
+        weighing = "membership='density'" if self.membership else "sample_weight"
+        is_weighed = self.membership or sample_weight is not None
+        if is_weighed and not has_fit_parameter(self.estimator, "sample_weight"):
+            raise ValueError(f"{weighing} weighs the rows, but {name} takes no sample_weight.")
+
+    def _validate(self, X: Any, reset: bool) -> Matrix:
+        tags = get_tags(self).input_tags
+        return validate_data(
+            self,
+            X,
+            accept_sparse=tags.sparse and "csr",
+            ensure_all_finite="allow-nan" if tags.allow_nan else True,
+            reset=reset,
+        )
+
+    def _fit_duels(
+        self, sample: Sample, duels: Duels, weights: Array, folds: tuple[Fold, ...]
+    ) -> tuple[list[list[Any]], Array]:
+        """Give each duel's classifier followed by its folds', and each duel's mistakes."""
+        every = [weights, *(fold.weights for fold in folds)]
+        weighted = any(((each != 0) & (each != 1)).any() for each in every)
+        members, starts = sample.members(weights)
+
+        def task(duel: int) -> Any:
+            first, second = duels.sides(duel)
+            rows = np.sort(members[spans(starts, np.concatenate([first, second]))])
+            own_folds = [Fold(fold.weights[rows], fold.held_out[rows]) for fold in folds]
+            on_first = np.isin(sample.labels[rows], first)
+            return delayed(_fit_with_folds)(
+                self.estimator, sample.X[rows], on_first, weights[rows], own_folds, weighted
+            )
+
+        n_jobs = -1 if cluster_is_active() else count_threads(self.n_jobs)
+        run = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")
+        fitted, mistakes = [], []
+        with progress_bar(bool(self.verbose), duels.size, "Training", "duel") as bar:
+            for classifiers, wrong in run(map(task, range(duels.size))):
+                fitted.append(classifiers if self._needs_held_out_scores else classifiers[:1])
+                mistakes.append(wrong)
+                bar.update(1)
+        return fitted, np.array(mistakes)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit a copy of the estimator for each duel.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Passed on to the estimator.
+
+        Returns
+        -------
+        self
+        """
+        self._check_combination(sample_weight)
+        with self._unchanged_on_failure():
+            sample = as_sample(self._validate(X, reset=True), y, sample_weight)
+            self._check_score_shape(self.strategy, sample.n_classes)
+            weighting = Weighting(
+                (1.0,) * sample.n_classes, self.membership, self.membership_radius
+            )
+            weights, _ = sample.penalty_weights(weighting, self.n_jobs)
+            entrants = sample.entrants(weights)
+            duels, children = self._layout(sample, entrants)
+            folds: tuple[Fold, ...] = ()
+            if self._needs_folds:
+                folds = sample.folds(weighting, self.cv, self.random_state, self.n_jobs)
+            fitted, mistakes = self._fit_duels(sample, duels, weights, folds)
+
+            def score(fold: int | None, rows: Array) -> Array:
+                place = 0 if fold is None else fold + 1
+                return score_duels([classifiers[place] for classifiers in fitted], sample.X[rows])
+
+            self.classes_, self.estimators_ = sample.classes, [each[0] for each in fitted]
+            draft = Referee(self.strategy, sample.n_classes, entrants, children=children)
+            pair_errors, held_out = {}, None
+            if folds and draft.family == "pairs":
+                tested = np.sum([fold.held_out for fold in folds], axis=0)
+                pair_errors["cv"] = share_of_rows(sample, duels, mistakes, tested)
+                draft = draft.with_support_ratios(np.zeros(duels.size))
+            if self._needs_held_out_scores:
+                held_out = score_held_out(score, folds, sample, duels.size, n_threads=1)
+            self._finish_fit(Machine.of_table(duels.size), draft, pair_errors, held_out)
+        return self
+
+    def _check_rows(self, X: Any) -> Matrix:
+        return self._validate(X, reset=False)
+
+    def _machine_input(self, rows: Matrix) -> Array:
+        return score_duels(self.estimators_, rows)
+
+    def _input_width(self) -> int:
+        return max(int(self.n_features_in_), len(self.estimators_))
+
+    def __sklearn_tags__(self) -> Any:
+        tags, theirs = super().__sklearn_tags__(), get_tags(self.estimator)
+        measures_rows = self.membership is not None or self.strategy in ("bdt", "apbdt")
+        tags.input_tags.sparse = theirs.input_tags.sparse
+        tags.input_tags.allow_nan = theirs.input_tags.allow_nan and not measures_rows
+        tags.input_tags.positive_only = theirs.input_tags.positive_only
+        return tags

@@ -1,0 +1,1 @@
+"""Comparing methods: cross-validation, statistics, plots and the report."""

@@ -1,0 +1,1 @@
+"""Files: tables, LIBSVM data and models, and the model file."""

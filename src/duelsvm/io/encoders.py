@@ -1,0 +1,190 @@
+"""From raw rows to the numbers that an SVM sees. What is learned here is kept in the model."""
+
+from collections import Counter
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from duelsvm.core.arrays import Array, Matrix
+from duelsvm.estimators.inputs import canonical
+from duelsvm.io.cells import as_numbers, as_text, listed, match_names, with_types
+from duelsvm.io.libsvm_data import resized
+
+SCALES = ("minmax", "standard", "none")
+MAX_ONE_HOT = 5000
+MAX_ONE_HOT_CELLS = 500_000_000
+SPARSE_UP_TO = 0.5  # the share of nonzeros up to which a LIBSVM file is scaled without a shift
+
+
+def _learn_scaling(X: Array, scale: str) -> tuple[Array, Array]:
+    """Give the centre and factor of ``(x - centre) * factor``. A constant column becomes 0."""
+    if scale == "none":
+        return np.zeros(X.shape[1]), np.ones(X.shape[1])
+    low, high = X.min(axis=0) / 2, X.max(axis=0) / 2
+    centre, spread = (
+        (X.mean(axis=0), X.std(axis=0)) if scale == "standard" else (low + high, high - low)
+    )
+    return centre, np.divide(1, spread, out=np.zeros(len(spread)), where=high - low > 1e-300)
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Finds columns by name, fills empty cells, one-hot encodes text, and scales.
+
+    Its output has the number columns first, and then each text column's categories.
+
+    Parameters
+    ----------
+    scale : {"minmax", "standard", "none"}, default="minmax"
+        To [-1, 1]; to mean 0 and variance 1; or not at all.
+    """
+
+    numbers_: list[str]
+    medians_: Array
+    categories_: dict[str, list[str]]
+    """Each text column's categories, the commonest first: it fills the empty cells."""
+    columns_: list[str]
+    """The features, in the order of the training table."""
+    centre_: Array
+    factor_: Array
+    file_columns_: list[str]
+    """All columns of the training file, by which one without a header is read."""
+    target_: str | None
+    has_names_: bool
+
+    def __init__(self, scale: str = "minmax") -> None:
+        self.scale = scale
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the columns' kinds, fill values, categories and scaling."""
+        frame = with_types(pd.DataFrame(X).rename(columns=str))
+        self.columns_ = self.file_columns_ = frame.columns.tolist()
+        self.target_, self.has_names_ = None, isinstance(X, pd.DataFrame)
+        numbers = frame.select_dtypes("number")
+        self.numbers_ = numbers.columns.tolist()
+        self.medians_ = numbers.median().fillna(0).to_numpy(np.float64)
+        self.categories_ = {}
+        for name in frame.select_dtypes("category"):
+            counts = Counter(as_text(frame[name]))
+            self.categories_[name] = sorted(counts.keys() - {""}, key=lambda c: (-counts[c], c))
+        widths = {name: len(categories) for name, categories in self.categories_.items()}
+        if (width := sum(widths.values())) > MAX_ONE_HOT or width * len(frame) > MAX_ONE_HOT_CELLS:
+            widest = max(widths, key=widths.__getitem__)
+            raise ValueError(
+                f"text columns would become {width:,} one-hot features; the limit is "
+                f"{min(MAX_ONE_HOT, MAX_ONE_HOT_CELLS // len(frame)):,}. Column {widest!r} has "
+                f"{widths[widest]:,} values: if it is an identifier or free text, --drop it."
+            )
+        self.centre_, self.factor_ = _learn_scaling(
+            self._unscaled(frame, ".", Counter()), self.scale
+        )
+        return self
+
+    def _unscaled(self, frame: pd.DataFrame, decimal: str, tally: Counter[str]) -> Array:
+        numbers = as_numbers(frame[self.numbers_], decimal)
+        if (is_missing := np.isnan(numbers)).any():
+            tally["empty"] += int(is_missing.sum())
+            numbers = np.where(is_missing, self.medians_, numbers)
+        blocks = [numbers]
+        for name, categories in self.categories_.items():
+            codes, seen = pd.factorize(as_text(frame[name]))
+            place = {"": 0} | {category: number for number, category in enumerate(categories)}
+            known = match_names(seen, categories)
+            hot = np.array([place.get(known.get(cell, cell), -1) for cell in seen], int)[codes]
+            tally["empty"] += int((seen == "")[codes].sum())
+            tally["unknown"] += int((hot < 0).sum())
+            blocks.append(hot[:, None] == np.arange(len(categories)))
+        return np.hstack(blocks) if self.categories_ else numbers
+
+    def locate(self, present: list[Any], by_name: bool) -> dict[str, Any]:
+        """Find the features, and the target if it is there, among a table's columns."""
+        found = match_names([*self.columns_, *filter(None, [self.target_])], present)
+        missing = [name for name in self.columns_ if name not in found]
+        if by_name and (self.has_names_ or not missing):
+            if missing:
+                raise ValueError(f"the model needs the missing column(s) {listed(missing)}.")
+            return found
+        without_target = [name for name in self.file_columns_ if name != self.target_]
+        for layout in (self.file_columns_, without_target, self.columns_):
+            if len(layout) == len(present):
+                return dict(zip(layout, present, strict=True))
+        raise ValueError(
+            f"it has {len(present)} columns and no names to match, but the model takes "
+            f"{len(self.columns_)} features."
+        )
+
+    def encode(self, features: pd.DataFrame, decimal: str, tally: Counter[str]) -> Array:
+        """Encode columns that have been located, counting empty cells and unknown categories."""
+        return np.asarray((self._unscaled(features, decimal, tally) - self.centre_) * self.factor_)
+
+    def transform(self, X: Any) -> Array:
+        """Encode a frame by its column names, or an array by position."""
+        frame = pd.DataFrame(X.toarray() if sp.issparse(X) else X)
+        is_named = not isinstance(frame.columns, pd.RangeIndex)
+        found = self.locate(frame.columns.tolist(), is_named)
+        features = frame[[found[name] for name in self.columns_]].set_axis(self.columns_, axis=1)
+        return self.encode(features, ".", Counter())
+
+
+class SparseEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Keeps the width of a LIBSVM file and scales it, leaving sparse data sparse.
+
+    Parameters
+    ----------
+    scale : {"minmax", "standard", "none"}, default="minmax"
+        As for `TableEncoder`, except that sparse columns are only divided: by their largest
+        size, or by their standard deviation.
+    first_index : {0, 1}, default=1
+        The index, in files, of the first column.
+    """
+
+    width_: int
+    features_: Array
+    """The columns that are scaled. The others were always 0 in training, and stay 0."""
+    centre_: Array
+    """Empty if the data stays sparse."""
+    factor_: Array
+
+    def __init__(self, scale: str = "minmax", first_index: int = 1) -> None:
+        self.scale = scale
+        self.first_index = first_index
+
+    def fit(self, X: Matrix, y: Any = None) -> Self:
+        """Learn the width and the scaling."""
+        X = canonical(sp.csr_array(X, dtype=np.float64))
+        n_rows, self.width_ = X.shape
+        if X.nnz > SPARSE_UP_TO * n_rows * self.width_:
+            self.features_ = np.arange(self.width_)
+            self.centre_, self.factor_ = _learn_scaling(X.toarray(), self.scale)
+            return self
+        self.features_, place = np.unique(X.indices, return_inverse=True)
+        spread = np.ones(len(self.features_))
+        if self.scale == "minmax":
+            spread[:] = 0
+            np.maximum.at(spread, place, np.abs(X.data))
+        elif self.scale == "standard":
+            mean, square = (np.bincount(place, X.data**power) / n_rows for power in (1, 2))
+            spread = np.sqrt(np.where(square - mean**2 > 1e-12 * square, square - mean**2, 0))
+        self.centre_ = np.empty(0)
+        self.factor_ = np.divide(1, spread, out=np.zeros(len(spread)), where=spread > 1e-300)
+        return self
+
+    def transform(self, X: Any) -> Matrix:
+        """Cut or pad rows to the training width, and scale them."""
+        X = resized(
+            canonical(sp.csr_array(X if sp.issparse(X) else np.asarray(X), dtype=np.float64)),
+            self.width_,
+        )
+        if len(self.centre_):
+            return (X.toarray() - self.centre_) * self.factor_
+        if self.scale == "none":
+            return X
+        place = self.features_.searchsorted(X.indices)
+        is_known = np.append(self.features_, -1)[place] == X.indices
+        values = X.data * np.append(self.factor_, 0)[place] * is_known
+        return sp.csr_array((values, X.indices, X.indptr), X.shape)
+
+
+Encoder = TableEncoder | SparseEncoder

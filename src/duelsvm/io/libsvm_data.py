@@ -1,0 +1,105 @@
+"""LIBSVM's data format: on each line a label, then ``index:value`` pairs."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from duelsvm.core.arrays import Array, Matrix, starts_of
+
+MAX_INDEX = 100_000_000
+CHUNK_CHARACTERS = 2**22
+CHUNK_LINES = 65_536
+_VALUE = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
+_PAIR = re.compile(rf"\d+:{_VALUE}", re.ASCII)
+_PAIRS = re.compile(rf"(?:{_PAIR.pattern}(?:\s+|$))*+", re.ASCII)
+_LINE = re.compile(r"\s*(?:(?!\d+:|qid:)(\S+)\s*)?(?:qid:\S+\s*)?")
+
+
+class SparseRows(NamedTuple):
+    """Rows whose column k holds index k, and their labels as written; "" for none."""
+
+    X: Matrix
+    labels: Array
+
+
+def _content(line: str) -> str:
+    return line.partition("#")[0].strip()
+
+
+def looks_like_libsvm(lines: list[str]) -> bool:
+    """Tell whether most lines have nothing after their first word but pairs."""
+    words = [_content(line).split(maxsplit=4)[:4] for line in lines]
+    with_more = [each[1:] for each in words if len(each) > 1 or _PAIR.fullmatch("".join(each))]
+    are_pairs = [
+        all(re.fullmatch(r"(\d+|qid):[^,;:]+", word) for word in more) for more in with_more
+    ]
+    return 2 * sum(are_pairs) > len(are_pairs)
+
+
+def parse_pairs(texts: list[str], line_numbers: list[int]) -> Matrix:
+    """Read each row's pairs into a CSR matrix."""
+    for text, line in zip(texts, line_numbers, strict=True):
+        if not _PAIRS.fullmatch(text):
+            word = next((word for word in text.split() if not _PAIR.fullmatch(word)), text)
+            raise ValueError(f"line {line}: {word[:40]!r} is not index:value with a finite number.")
+    starts = starts_of([text.count(":") for text in texts])
+    indices, values = np.array(" ".join(texts).replace(":", " ").split(), float).reshape(-1, 2).T
+
+    def refuse(is_bad: Array, fault: str) -> None:
+        if is_bad.any():
+            entry = int(is_bad.argmax())
+            line = line_numbers[starts.searchsorted(entry, "right") - 1]
+            raise ValueError(f"line {line}: index {indices[entry]:.0f} {fault}.")
+
+    refuse(
+        indices > MAX_INDEX, f"is past the limit of {MAX_INDEX:,}; is it an identifier or a hash?"
+    )
+    refuse(np.isinf(values), "has an infinite value")
+    width = int(indices.max(initial=0)) + 1
+    X = sp.csr_array((values.copy(), indices.astype(np.int32), starts), (len(texts), width))
+    X.sort_indices()
+    indices, rows = X.indices, np.repeat(np.arange(len(texts)), np.diff(starts))
+    refuse((np.diff(indices) == 0) & (np.diff(rows) == 0), "is repeated")
+    return X
+
+
+@dataclass(frozen=True)
+class LibsvmFile:
+    """An open file in LIBSVM's format."""
+
+    lines: Iterable[str]
+
+    def chunks(self) -> Iterator[SparseRows]:
+        """Read a bounded number of rows at a time."""
+        labels, texts, numbers, size = [], [], [], 0
+        for number, line in enumerate(self.lines, 1):
+            if not (content := _content(line)) or not (start := _LINE.match(content)):
+                continue
+            labels.append(start[1] or "")
+            texts.append(content[start.end() :])
+            numbers.append(number)
+            size += len(content)
+            if size > CHUNK_CHARACTERS or len(texts) >= CHUNK_LINES:
+                yield SparseRows(parse_pairs(texts, numbers), np.array(labels, object))
+                labels, texts, numbers, size = [], [], [], 0
+        if texts:
+            yield SparseRows(parse_pairs(texts, numbers), np.array(labels, object))
+
+    def whole(self) -> SparseRows:
+        """Read all the rows."""
+        if not (parts := list(self.chunks())):
+            raise ValueError("it has no rows.")
+        width = max(part.X.shape[1] for part in parts)
+        X = sp.vstack([resized(part.X, width) for part in parts], format="csr")
+        return SparseRows(X, np.concatenate([part.labels for part in parts]))
+
+
+def resized(X: Matrix, width: int) -> Matrix:
+    """Cut or pad a CSR matrix to a width."""
+    if X.shape[1] > width:
+        return X[:, :width]
+    return sp.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width))

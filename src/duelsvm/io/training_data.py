@@ -1,0 +1,176 @@
+"""A whole labelled data set, read for training."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from duelsvm.core.arrays import Array
+from duelsvm.estimators.inputs import encode_labels
+from duelsvm.io.cells import as_text, listed, match_names, name_key, parse_number, with_types
+from duelsvm.io.encoders import Encoder, SparseEncoder, TableEncoder
+from duelsvm.io.layout import ReadOptions
+from duelsvm.io.libsvm_data import LibsvmFile
+from duelsvm.io.sources import open_source
+from duelsvm.io.tables import Table
+
+Notify = Callable[[str], None]
+MIN_ROWS_TO_JUDGE = 20  # below it, any column may be all distinct by chance
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user said about the columns."""
+
+    target: str | None = None
+    drop: Collection[str] = ()
+    text: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Raw features, as a typed frame or a sparse matrix, and their labels as text."""
+
+    features: Any
+    labels: Array
+    target: str | None = None
+    file_columns: list[str] = field(default_factory=list)
+    has_header: bool = False
+    first_index: int = 1
+
+    def fit_encoder(self, scale: str) -> Encoder:
+        """Learn the encoding, and what it takes to read files like this one."""
+        if not isinstance(self.features, pd.DataFrame):
+            return SparseEncoder(scale, self.first_index).fit(self.features)
+        encoder = TableEncoder(scale).fit(self.features)
+        encoder.file_columns_, encoder.target_ = self.file_columns, self.target
+        encoder.has_names_ = self.has_header
+        return encoder
+
+
+def find_columns(asked: Collection[str], columns: list[str], flag: str) -> list[str]:
+    """Find the columns that a flag names: by name, as a list with commas, or by number from 1."""
+    found = []
+    for text in asked:
+        for name in [text] if match_names([text], columns) else text.split(","):
+            if match := match_names([name], columns):
+                found.append(match[name])
+            elif name.isdecimal() and 1 <= int(name) <= len(columns):
+                found.append(columns[int(name) - 1])
+            else:
+                raise ValueError(
+                    f"{flag} {name!r} is not among its columns: {listed(columns, 12)}."
+                )
+    return found
+
+
+def _looks_like_identifier(name: str, column: pd.Series) -> bool:
+    if len(column) < MIN_ROWS_TO_JUDGE or column.nunique() < 0.95 * len(column):
+        return False
+    if column.dtype.kind != "f":
+        return True
+    is_named_so = re.search(
+        r"(^|[\W_])(id|index|key|no)$|[a-z]I[dD]$", name, re.I if name.isupper() else 0
+    )
+    is_counter = np.ptp(column.dropna()) < 2 * len(column) or column.is_monotonic_increasing
+    return bool(
+        (column.dropna() % 1 == 0).all() and (is_named_so or name_key(name) == "id" or is_counter)
+    )
+
+
+def _labelled_rows(labels: Array, notify: Notify) -> Array:
+    has_label: Array = labels != ""
+    if not has_label.any():
+        raise ValueError("it has no labelled rows.")
+    if not has_label.all():
+        notify(f"Skipped {np.count_nonzero(~has_label):,} row(s) with no label.")
+    return has_label
+
+
+def _check_target(labels: Array, target: str | None, notify: Notify) -> None:
+    """Refuse labels that cannot be classes, before anything is spent on them."""
+    where = "" if target is None else f" The target is {target!r}; choose another with --target."
+    distinct = pd.unique(labels)
+    numbers = [parse_number(label, ".") or parse_number(label, ",") for label in distinct[:1000]]
+    mostly_lone = len(labels) >= MIN_ROWS_TO_JUDGE and len(distinct) > len(labels) / 2
+    if mostly_lone and any(number and number % 1 > 0 for number in numbers):
+        raise ValueError(
+            f"its {len(labels):,} rows have {len(distinct):,} different labels, with fractions: "
+            f"that is a regression target, not classes.{where}"
+        )
+    if len(distinct) < 2:
+        raise ValueError(
+            f"every row has the label {distinct[0]!r}; training needs two classes.{where}"
+        )
+    try:
+        encode_labels(labels)
+    except ValueError as error:
+        raise ValueError(f"{error}{where}") from error
+    if mostly_lone:
+        notify(f"Warning: {len(distinct):,} classes in only {len(labels):,} rows.{where}")
+    if len(set(map(name_key, distinct))) < len(distinct):
+        notify("Warning: some labels differ only in letter case or spacing; each is its own class.")
+
+
+def _describe(features: pd.DataFrame, notify: Notify) -> None:
+    text = features.select_dtypes("category")
+    if len(text.columns):
+        notify(f"One-hot encoding the text column(s) {listed(text.columns)}.")
+    if n_empty := int(
+        features.isna().to_numpy().sum() + sum((text[name] == "").sum() for name in text)
+    ):
+        notify(f"Filling {n_empty:,} empty cell(s) with their column's median or commonest value.")
+    numbers = features.select_dtypes("number")
+    whole = numbers.columns[(numbers.iloc[:50].fillna(0).to_numpy() % 1 == 0).all(axis=0)]
+    for name in [*text.columns, *whole]:
+        if _looks_like_identifier(name, features[name]):
+            notify(f"Warning: column {name!r} looks like an identifier. Leave it out with --drop.")
+
+
+def _from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
+    dropped = find_columns(roles.drop, table.columns, "--drop")
+    text = find_columns(roles.text, table.columns, "--text")
+    kept = [name for name in table.columns if name not in dropped]
+    if roles.target is None and len(kept) < 2:
+        raise ValueError("it needs two columns at least. If it has them, name the --sep.")
+    target = (
+        kept[-1]
+        if roles.target is None
+        else find_columns([roles.target], table.columns, "--target")[0]
+    )
+    if table.row_names and table.row_names not in (target, *text):
+        dropped.append(table.row_names)
+        notify("Leaving out the first column: with no heading, it is taken for row names.")
+    frame = next(table.read([target, *text], None))
+    labels = as_text(frame[target])
+    has_label = _labelled_rows(labels, notify)
+    _check_target(labels[has_label], target, notify)
+    features = with_types(frame[has_label].drop(columns=[target, *dropped]), table.decimal, text)
+    if len(empty := features.columns[features.isna().all()]):
+        notify(f"Leaving out the empty column(s) {listed(empty)}.")
+        features = features.drop(columns=empty)
+    if features.columns.empty:
+        raise ValueError("no feature columns are left.")
+    _describe(features, notify)
+    return Dataset(features, labels[has_label], target, table.columns, table.has_header)
+
+
+def _from_libsvm(file: LibsvmFile, roles: Roles, notify: Notify) -> Dataset:
+    if roles.target or roles.drop or roles.text:
+        raise ValueError("it is in LIBSVM's format, so --target, --drop and --text do not apply.")
+    X, labels = file.whole()
+    has_label = _labelled_rows(labels, notify)
+    _check_target(labels[has_label], None, notify)
+    first_index = int(X.indices.min(initial=1))
+    return Dataset(X[has_label][:, first_index:], labels[has_label], first_index=first_index)
+
+
+def read_dataset(spec: str, options: ReadOptions, roles: Roles, notify: Notify) -> Dataset:
+    """Read a labelled data set, telling of whatever is skipped, filled or suspect."""
+    with open_source(spec, options) as source:
+        if isinstance(source, LibsvmFile):
+            return _from_libsvm(source, roles, notify)
+        return _from_table(source, roles, notify)

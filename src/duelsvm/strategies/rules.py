@@ -1,0 +1,35 @@
+"""What a compiled strategy knows besides the scores, and the memory it works in."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from duelsvm.core.arrays import Array
+
+UNDECIDED = -1
+
+
+class Rules(NamedTuple):
+    """A strategy's fitted settings. Each strategy reads the few that concern it."""
+
+    n_classes: int
+    entrants: Array  # the classes that can win, in the order that the DAGs start from
+    order: Array  # (pairs, 2): the entrants' pairs, most reliable first
+    children: Array  # (nodes, 2): a node's number, or the complement (~) of a class
+    sigmoids: Array  # (nodes, 2): Platt's A and B
+    threshold: float
+    break_ties: bool
+    shortcut: bool  # look for an unbeaten class first
+
+
+class Notes(NamedTuple):
+    """Three vectors over the classes, for a strategy to use as it likes."""
+
+    marks: Array
+    counts: Array
+    values: Array
+
+
+def new_notes(n_classes: int) -> Notes:
+    """Allocate one thread's notes."""
+    return Notes(np.empty(n_classes, np.int64), np.empty(n_classes, np.int64), np.empty(n_classes))

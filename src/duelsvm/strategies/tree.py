@@ -1,0 +1,100 @@
+"""The binary tree of classes, followed by its signs (BDT) or by its probabilities (APBDT).
+
+Node k is duel k, and its children come after it. A child is a node's number, or the complement
+(``~label``) of a class.
+"""
+
+import math
+
+import numpy as np
+
+from duelsvm.core.arrays import Array
+from duelsvm.core.jit import helper, inlined
+from duelsvm.core.scoring import Scoreboard, doubt_if_close, first_side_wins, score
+from duelsvm.strategies.duels import Duels, between_groups
+from duelsvm.strategies.rules import Notes, Rules
+
+
+def grow_tree(distances: Array, entrants: Array) -> Array:
+    """Split the classes around their two farthest centres, again and again; give the children."""
+    groups, children = [entrants], []
+    for group in groups:
+        among = distances[np.ix_(group, group)]
+        first_seed, second_seed = divmod(int(np.argmax(among - np.eye(len(group)))), len(group))
+        is_first = among[first_seed] < among[second_seed]
+        is_first[[first_seed, second_seed]] = True, False
+        for side in (group[is_first], group[~is_first]):
+            children.append(len(groups) if len(side) > 1 else ~int(side[0]))
+            if len(side) > 1:
+                groups.append(side)
+    return np.array(children, np.int64).reshape(-1, 2)
+
+
+def tree_duels(children: Array) -> Duels:
+    """List each node's duel: the classes under its first child, against those under its second."""
+    sides: dict[int, tuple[Array, Array]] = {}
+    for node in reversed(range(len(children))):
+        first, second = (
+            np.array([~child]) if child < 0 else np.concatenate(sides[child])
+            for child in children[node]
+        )
+        sides[node] = first, second
+    return between_groups([sides[node] for node in range(len(children))])
+
+
+def along_paths(children: Array, n_classes: int, steps: Array, combine: np.ufunc) -> Array:
+    """Combine (side, rows, nodes) values along the path to each class; -inf where there is none."""
+    by_class = np.full((steps.shape[1], n_classes), -np.inf)
+    so_far: dict[int, Array] = {}
+    for node, pair in enumerate(children.tolist()):
+        above = so_far.pop(node, None)
+        for side, child in enumerate(pair):
+            value = steps[side, :, node] if above is None else combine(above, steps[side, :, node])
+            if child < 0:
+                by_class[:, ~child] = value
+            else:
+                so_far[child] = value
+    return by_class
+
+
+def log_path_products(children: Array, n_classes: int, sigmoids: Array, table: Array) -> Array:
+    """Give each class's log-probability, where P(first side) = 1 / (1 + exp(A·score + B))."""
+    against = sigmoids[:, 0] * table + sigmoids[:, 1]
+    return along_paths(children, n_classes, -np.logaddexp(0, [against, -against]), np.add)
+
+
+@helper
+def bdt(board: Scoreboard, rules: Rules, notes: Notes) -> int:
+    """Follow the signs down to a class."""
+    node = 0
+    while node >= 0:
+        node = rules.children[node, 0 if first_side_wins(board, node) else 1]
+    return ~node
+
+
+@inlined
+def _softplus(x: float) -> float:
+    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
+
+
+@helper
+def apbdt(board: Scoreboard, rules: Rules, notes: Notes) -> int:
+    """Find the most probable class. Products only fall, so the first class to lead has won."""
+    frontier, log_probability = notes.marks, notes.values
+    frontier[0], log_probability[0] = 0, 0.0
+    size, best, error = 1, 0, 0.0
+    while frontier[best] >= 0:
+        node, so_far = frontier[best], log_probability[best]
+        against = rules.sigmoids[node, 0] * score(board, node) + rules.sigmoids[node, 1]
+        error += abs(rules.sigmoids[node, 0]) * board.planes.errors[node]
+        frontier[best], frontier[size] = rules.children[node, 0], rules.children[node, 1]
+        log_probability[best] = so_far - _softplus(against)
+        log_probability[size] = so_far - _softplus(-against)
+        size += 1
+        for place in range(size):
+            if log_probability[place] > log_probability[best]:
+                best = place
+    for place in range(size):
+        if place != best:
+            doubt_if_close(board, log_probability[best] - log_probability[place], 2 * error)
+    return int(~frontier[best])

@@ -1,0 +1,81 @@
+"""Max Wins, and the search for a class that wins all its duels."""
+
+from duelsvm.core.arrays import Array
+from duelsvm.core.jit import compiled, helper
+from duelsvm.core.scoring import Scoreboard, pair_index, score, winner
+from duelsvm.strategies.rules import UNDECIDED, Notes, Rules
+
+
+@helper
+def unbeaten(board: Scoreboard, rules: Rules, notes: Notes) -> int:
+    """Find the class that wins all its duels, if any: it wins under every pairwise strategy."""
+    champion: int = rules.entrants[0]
+    for challenger in rules.entrants[1:]:
+        champion = winner(board, rules.n_classes, champion, challenger)
+    for earlier in rules.entrants:
+        if earlier == champion:
+            break
+        if winner(board, rules.n_classes, champion, earlier) != champion:
+            return UNDECIDED
+    return champion
+
+
+@helper
+def _sum_of_scores(board: Scoreboard, rules: Rules, label: int) -> float:
+    total = 0.0
+    for other in rules.entrants:
+        if other != label:
+            value = score(board, pair_index(rules.n_classes, label, other))
+            total += value if label < other else -value
+    return total
+
+
+@helper
+def max_wins(board: Scoreboard, rules: Rules, notes: Notes) -> int:
+    """Find the class with most votes, without playing the duels that cannot change it.
+
+    A class with the fewest known losses duels those it has not met, until it loses or has met all.
+    """
+    entrants, losses, n_met = rules.entrants, notes.counts, notes.marks
+    size = len(entrants)
+    for label in entrants:
+        losses[label] = n_met[label] = 0
+    best = UNDECIDED
+    for fewest in range(size):
+        for place in range(size):
+            label = entrants[place]
+            while losses[label] == fewest and n_met[label] < size - 1:
+                n_met[label] += 1
+                ahead = place + n_met[label]
+                other = entrants[ahead if ahead < size else ahead - size]
+                if not board.is_played[pair_index(rules.n_classes, label, other)]:
+                    losses[label + other - winner(board, rules.n_classes, label, other)] += 1
+            if losses[label] != fewest:
+                continue
+            if fewest == 0 or not rules.break_ties:
+                return int(label)
+            if best == UNDECIDED:
+                best = label
+            else:
+                board.state.in_doubt = True  # Ties are rare: settle them all in float64.
+                if _sum_of_scores(board, rules, label) > _sum_of_scores(board, rules, best):
+                    best = label
+        if best != UNDECIDED:
+            break
+    return best
+
+
+@compiled
+def tally(table: Array, votes: Array, sums: Array) -> None:
+    """Add each row's pair scores to its classes' votes and sums of scores."""
+    n_classes = votes.shape[1]
+    for row in range(len(table)):
+        pair = 0
+        for i in range(n_classes):
+            for j in range(i + 1, n_classes):
+                value = table[row, pair]
+                votes[row, i] += value > 0
+                votes[row, j] += not value > 0
+                sums[row, i] += value
+                sums[row, j] -= value
+                pair += 1

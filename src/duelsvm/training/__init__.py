@@ -1,0 +1,1 @@
+"""From rows to trained duels: tasks, folds, pair errors, memberships and calibration."""

@@ -1,0 +1,58 @@
+"""The resources of a training run, its clock and its progress bar."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass
+class Control:
+    """How to train. None of it changes a finished result."""
+
+    n_jobs: int | None = -1
+    cache_size: float = 200
+    deadline: float = math.inf
+    """In seconds since the epoch, which other machines can read too."""
+    verbose: bool = False
+
+    @classmethod
+    def starting_now(
+        cls, n_jobs: int | None, cache_size: float, max_time: float | None, verbose: bool = False
+    ) -> "Control":
+        """Start the clock."""
+        deadline = math.inf if max_time is None else time.time() + max_time
+        return cls(n_jobs, cache_size, deadline, verbose)
+
+    @property
+    def time_left(self) -> float:
+        """Give the seconds until the deadline."""
+        return self.deadline - time.time()
+
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """Leave time out of the budget, so that the first fit is not used up by compiling."""
+        start = time.time()
+        yield
+        self.deadline += time.time() - start
+
+
+class _NoBar:
+    n = 0
+
+    def update(self, count: int) -> None:
+        """Show nothing."""
+
+
+@contextmanager
+def progress_bar(shown: bool, total: int | None, description: str, unit: str) -> Iterator[Any]:
+    """Show progress on standard error, if asked to."""
+    if not shown:
+        yield _NoBar()
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(total=total, desc=description, unit=unit) as bar:
+        yield bar

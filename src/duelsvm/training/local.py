@@ -1,0 +1,179 @@
+"""Running a task on this machine's threads."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from duelsvm.core.arrays import Array, plain
+from duelsvm.core.kernels import PRECOMPUTED
+from duelsvm.core.points import PADDING, as_points, vocabulary_of
+from duelsvm.core.solver import Solver, apply_changes, new_solver
+from duelsvm.core.threads import count_threads, map_in_threads
+from duelsvm.training.batch import (
+    DUEL_REPORT,
+    PLANE_REPORT,
+    Batch,
+    Harvest,
+    Scratch,
+    new_scratch,
+    solve_batch,
+)
+from duelsvm.training.control import Control
+from duelsvm.training.task import Part, Task
+
+BATCH_COEFFICIENTS = 2**22  # bounds the worst-case buffer of one batch
+SMALLEST_SHARE = 1 / 16  # of a thread's work; smaller batches cost more Python than they balance
+DUEL_OVERHEAD = 2000  # a duel costs about its rows squared, plus this
+POLL_SECONDS = 0.1
+
+
+def split_evenly(sizes: Array, per_row: int, n_threads: int) -> list[Array]:
+    """Batch the duels, largest first, in shares that dwindle so that threads finish together."""
+    order = np.argsort(-sizes, kind="stable")
+    work = np.cumsum(sizes[order].astype(float) ** 2 + DUEL_OVERHEAD)
+    room = np.cumsum(sizes[order]) * per_row
+    batches, start = [], 0
+    while start < len(order):
+        done, used = (work[start - 1], room[start - 1]) if start else (0, 0)
+        share = max((work[-1] - done) / 2, SMALLEST_SHARE * work[-1]) / n_threads
+        by_work = work.searchsorted(done + share, "right") if n_threads > 1 else len(order)
+        stop = max(start + 1, min(by_work, room.searchsorted(used + BATCH_COEFFICIENTS)))
+        batches.append(order[start:stop])
+        start = int(stop)
+    return batches
+
+
+class _Worker:
+    """One thread's solver, which may call on a team of more threads for its large updates."""
+
+    def __init__(self, task: Task, solver: Solver, scratch: Scratch, team_size: int) -> None:
+        self.task, self.solver, self.scratch = task, solver, scratch
+        self.team_size = team_size
+        self.error: BaseException | None = None
+        self.done = threading.Event()
+
+    def _update_as_team(self) -> None:
+        solver = self.solver
+        blocks = np.linspace(0, solver.cache.state["stride"] // PADDING, self.team_size + 1)
+        try:
+            map_in_threads(
+                lambda span: apply_changes(
+                    solver.cache, solver.changes, solver.problem.field, *span
+                ),
+                pairwise((blocks.astype(int) * PADDING).tolist()),
+                self.team_size,
+            )
+        except BaseException as error:  # It cannot travel up through compiled code.
+            self.error, solver.signals["stop"] = error, True
+
+    def solve(self, chosen: Array, n_rows: int) -> Part:
+        """Solve some duels, which have `n_rows` rows between them."""
+        task, given = self.task, self.task.given_for(chosen)
+        shape, outputs = (len(task.work.variants), len(chosen)), task.n_outputs
+        batch = Batch(
+            task.duels.take(chosen),
+            plain(task.scales[:, chosen], np.float64),
+            plain(() if given is None else given.indptr, np.int64),
+            plain(() if given is None else given.indices, np.int32),
+            plain(() if given is None else given.data, np.float64),
+        )
+        harvest = Harvest(
+            np.zeros((*shape, task.n_planes), PLANE_REPORT),
+            np.zeros(shape, DUEL_REPORT),
+            np.zeros((outputs, len(chosen) * task.n_planes + 1), np.int64),
+            np.empty((outputs, n_rows * task.n_planes), np.int32),
+            np.empty((outputs, n_rows * task.n_planes)),
+            np.zeros((outputs, len(task.work.members) * task.watches_rows), np.bool_),
+        )
+        if self.team_size > 1:
+            callback = ctypes.CFUNCTYPE(None)(self._update_as_team)
+            self.solver.signals["team"] = ctypes.c_void_p.from_buffer(callback).value
+        solve_batch(self.solver, self.scratch, task.work, batch, harvest)
+        ends = list(enumerate(harvest.starts[:, -1].tolist()))
+        return Part(
+            chosen,
+            harvest.planes,
+            harvest.duels,
+            np.diff(harvest.starts),
+            [harvest.members[output, :end].copy() for output, end in ends],
+            [harvest.coefficients[output, :end].copy() for output, end in ends],
+            harvest.beaten.nonzero(),
+        )
+
+    def compile(self) -> None:
+        """Compile on the calling thread, where Ctrl-C can interrupt it."""
+        solver = self.solver
+        self.solve(np.empty(0, np.int64), 0)
+        if self.team_size > 1:
+            apply_changes(solver.cache, solver.changes, solver.problem.field, 0, 0)
+
+
+def _hire(task: Task, max_rows: int, control: Control) -> list[_Worker]:
+    n_threads = count_threads(control.n_jobs)
+    n_workers = min(n_threads, task.duels.size)
+    is_table = task.kernel.kind == PRECOMPUTED
+    X, by_dots = task.data.X, task.data.by_dots
+    points = as_points(X, task.dtype, table=is_table, by_dots=by_dots, vocabulary=vocabulary_of(X))
+    diagonal = plain(task.data.diagonal, task.dtype)
+    budget = int(min(control.cache_size * 2**20, 2**60) / n_workers)
+    return [
+        _Worker(
+            task,
+            new_solver(task.kernel, points, diagonal, max_rows, max_rows * task.n_planes, budget),
+            new_scratch(max_rows),
+            n_threads // n_workers,
+        )
+        for _ in range(n_workers)
+    ]
+
+
+def run_here(task: Task, control: Control, report: Callable[[int], None]) -> list[Part]:
+    """Solve on threads, while this one watches for Ctrl-C and the deadline and reports progress."""
+    sizes = task.duel_sizes()
+    workers = _hire(task, max(1, int(sizes.max())), control)
+    with control.off_the_clock():
+        workers[0].compile()
+    pending = iter(split_evenly(sizes, task.n_planes * task.n_outputs, len(workers)))
+    parts: list[Part] = []
+    abandoned = False
+
+    def stop() -> None:
+        for worker in workers:
+            worker.solver.signals["stop"] = True
+
+    def work(worker: _Worker) -> None:
+        try:
+            while not abandoned and (chosen := next(pending, None)) is not None:
+                parts.append(worker.solve(chosen, int(sizes[chosen].sum())))
+        except BaseException as error:
+            worker.error = error
+            stop()
+        finally:
+            worker.done.set()
+
+    threads = [threading.Thread(target=work, args=(worker,)) for worker in workers]
+    if control.time_left <= 0:
+        stop()
+    try:
+        for thread in threads:
+            thread.start()
+        for worker in workers:
+            # Not `join`: interrupted by Ctrl-C, it can mark a running thread as finished.
+            while not worker.done.wait(min(POLL_SECONDS, max(control.time_left, 0.001))):
+                if control.time_left <= 0:
+                    stop()
+                report(sum(int(each.solver.signals["finished"]) for each in workers))
+    finally:
+        abandoned = True
+        stop()
+        for thread in threads:
+            if thread.ident is not None:
+                thread.join()
+    for worker in workers:
+        if worker.error:
+            raise worker.error
+    report(task.duels.size)
+    return parts

@@ -1,0 +1,200 @@
+"""Turning jobs into variants of shared tasks, and the tasks' results into solutions."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from duelsvm.core.arrays import Array, Matrix, starts_of
+from duelsvm.core.kernels import LINEAR, Kernel
+from duelsvm.core.points import densified
+from duelsvm.core.precision import Prepared, prepare
+from duelsvm.training.batch import COLD, GIVEN, NEIGHBOUR, NONE, VARIANT, Workload
+from duelsvm.training.cluster import cluster_is_active, run_on_cluster
+from duelsvm.training.control import Control, progress_bar
+from duelsvm.training.jobs import Job, Planes, Solution
+from duelsvm.training.local import run_here
+from duelsvm.training.sample import Sample
+from duelsvm.training.task import Part, Task
+
+# float32 is tried when the largest coefficient's rounding is within this share of the tolerance,
+FLOAT32_SHARE = 0.25
+# and accepted when that of all the coefficients together is within this share.
+ACCEPTED_SHARE = 0.5
+FLOAT32_TOLERANCE = 1e-5
+
+
+class _Rows:
+    """A table of distinct arrays, told apart by identity."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[int, tuple[int, Array]] = {}
+
+    def add(self, array: Array) -> int:
+        return self.arrays.setdefault(id(array), (len(self.arrays), array))[0]
+
+    def stacked(self) -> Array:
+        return np.array([array for _, array in self.arrays.values()], np.float64)
+
+
+def _list_variants(jobs: Sequence[Job], from_given: bool) -> tuple[Array, Array, Array]:
+    """Give the variants, and the weights and scales that they point to."""
+    weights, scales, unscaled = _Rows(), _Rows(), np.ones(jobs[0].duels.size)
+    variants, n_outputs = [], 0
+    for previous, job in zip([None, *jobs], jobs, strict=False):
+        start = NEIGHBOUR if previous and previous.weights is job.weights else COLD
+        scale = scales.add(unscaled if job.scales is None else job.scales)
+        own, counts = weights.add(job.weights), weights.add(job.counts)
+        learner = tuple(job.learner)
+        watched = NONE if job.watched is None else weights.add(job.watched)
+        start = GIVEN if from_given else start
+        variants.append((learner, own, counts, watched, scale, start, n_outputs))
+        n_outputs += 1
+        for fold in job.folds:
+            own, held_out = weights.add(fold.weights), weights.add(fold.held_out)
+            output = n_outputs if job.keep_folds else NONE
+            variants.append((learner, own, NONE, held_out, scale, NEIGHBOUR, output))
+            n_outputs += job.keep_folds
+    return np.array(variants, VARIANT), weights.stacked(), scales.stacked()
+
+
+def _collect(parts: list[Part], output: int, order: Array, n_members: int) -> Matrix:
+    """Join one output's planes from all the parts, letting go of each piece as it is used."""
+    starts = starts_of(np.concatenate([part.lengths[output] for part in parts]))
+    members = np.concatenate([part.members[output] for part in parts])
+    coefficients = np.concatenate([part.coefficients[output] for part in parts])
+    for part in parts:
+        part.members[output] = part.coefficients[output] = np.empty(0)
+    starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
+    planes = sp.csr_array((coefficients, members, starts), shape=(len(starts) - 1, n_members))
+    if (order[1:] > order[:-1]).all():
+        return planes
+    per_duel = planes.shape[0] // len(order)
+    return planes[(order[:, None] * per_duel + np.arange(per_duel)).ravel()]
+
+
+class Trainer:
+    """Solves jobs on one labelled data set."""
+
+    def __init__(self, sample: Sample, control: Control) -> None:
+        self.X, self.sample, self.control = densified(sample.X), sample, control
+        self._last: tuple[Kernel, Prepared] | None = None
+
+    def _prepared(self, kernel: Kernel) -> Prepared:
+        if not self._last or self._last[0] != kernel:
+            self._last = kernel, prepare(self.X, kernel, centre_linear=True)
+        return self._last[1]
+
+    def _float_type(self, job: Job) -> Any:
+        scale = 1.0 if job.scales is None else job.scales.max()
+        largest = job.learner.largest_penalty * job.weights.max() * scale
+        tolerance = job.settings.tolerance
+        rounding = self._prepared(job.kernel).noise * largest
+        safe = tolerance >= FLOAT32_TOLERANCE and rounding <= FLOAT32_SHARE * tolerance
+        return np.float32 if safe else np.float64
+
+    def _solve(
+        self, jobs: Sequence[Job], dtype: Any, chosen: Array | None, given: Matrix | None = None
+    ) -> list[Solution]:
+        """Solve jobs that share their kernel, duels and settings, on one cache for each duel."""
+        first, prepared = jobs[0], self._prepared(jobs[0].kernel)
+        variants, weights, scales = _list_variants(jobs, given is not None)
+        members, class_starts = self.sample.members(weights.max(axis=0))
+        work = Workload(
+            members, class_starts, weights.take(members, axis=1), variants, first.settings
+        )
+        duels = first.duels
+        if chosen is not None:
+            duels, scales = duels.take(chosen), scales[:, chosen]
+        task = Task(first.kernel, prepared, dtype, work, duels, scales, given)
+        run = run_on_cluster if cluster_is_active() else run_here
+        with progress_bar(self.control.verbose, duels.size, "Training", "duel") as bar:
+            parts = run(task, self.control, lambda finished: bar.update(finished - bar.n))
+
+        parts.sort(key=lambda part: part.duels[0])
+        order = np.argsort(np.concatenate([part.duels for part in parts]))
+        reports = np.concatenate([part.plane_reports for part in parts], axis=1).take(order, 1)
+        totals = np.concatenate([part.duel_reports for part in parts], axis=1).take(order, 1)
+        is_beaten = np.zeros((task.n_outputs, len(members)), np.bool_)
+        for part in parts:
+            is_beaten[part.beaten] = True
+        solutions, index = [], 0
+        for job in jobs:
+            own = range(index, index + 1 + len(job.folds))
+            planes = [
+                Planes(_collect(parts, variants[k]["output"], order, len(members)), reports[k])
+                for k in own
+                if variants[k]["output"] != NONE
+            ]
+            if first.kernel.kind == LINEAR and prepared.centre is not None:
+                _undo_centring(planes, (prepared.X @ prepared.centre)[members])
+            mistakes = totals["mistakes"][own[1:]].sum(axis=0)
+            converged: Any = reports["converged"][own].all(axis=(0, 2))
+            support = totals["support"][index]
+            beaten = None if job.watched is None else members[is_beaten[variants[index]["output"]]]
+            solutions.append(
+                Solution(
+                    members, planes[0], tuple(planes[1:]), support, mistakes, converged, beaten
+                )
+            )
+            index = own.stop
+        return solutions
+
+    def train(self, job: Job, chosen: Array | None = None, given: Matrix | None = None) -> Solution:
+        """Solve a job, or some of its duels. Planes that float32 left inexact are polished."""
+        dtype = self._float_type(job)
+        (solution,) = self._solve([job], dtype, chosen, given)
+        if dtype is np.float64 or self.control.time_left <= 0:
+            return solution
+        rounding = self._prepared(job.kernel).noise * solution.planes.reports["size"].max(axis=1)
+        is_rough = (rounding > ACCEPTED_SHARE * job.settings.tolerance) & solution.converged
+        if not is_rough.any():
+            return solution
+        rough, fine = np.flatnonzero(is_rough), np.flatnonzero(~is_rough)
+        start = solution.planes.take(rough)
+        numbers = rough if chosen is None else chosen[rough]
+        (polished,) = self._solve([replace(job, folds=())], np.float64, numbers, start.coefficients)
+        polished.planes.reports["iterations"] += start.reports["iterations"]
+        # A polish that the deadline cut short is no better than what it started from.
+        if self.control.time_left <= 0:
+            return solution
+        planes = Planes.join([solution.planes.take(fine), polished.planes])
+        planes = planes.take(np.argsort(np.concatenate([fine, rough])))
+        converged = solution.converged & planes.reports["converged"].all(axis=1)
+        return replace(solution, planes=planes, converged=converged)
+
+    def train_together(self, jobs: Sequence[Job]) -> list[Solution]:
+        """Solve many jobs. Equal ones are solved once; the rest start from their neighbours."""
+        merged, keys = _merge_equal(jobs)
+        groups: dict[Any, list[Any]] = defaultdict(list)
+        for key, job in sorted(merged.items(), key=lambda item: item[1].learner.largest_penalty):
+            shared = job.kernel, id(job.duels), job.settings, job.learner.n_planes
+            groups[self._float_type(job), *shared].append(key)
+        solved: dict[Any, Solution] = {}
+        for (dtype, *_), group in groups.items():
+            group.sort(key=lambda key: id(merged[key].weights))
+            solutions = self._solve([merged[key] for key in group], dtype, None)
+            solved.update(zip(group, solutions, strict=True))
+        return [solved[key] for key in keys]
+
+
+def _undo_centring(all_planes: list[Planes], along_centre: Array) -> None:
+    """Turn w·(x - centre) + b into w·x + b."""
+    for planes in all_planes:
+        planes.reports["bias"] -= (planes.coefficients @ along_centre).reshape(planes.reports.shape)
+
+
+def _merge_equal(jobs: Sequence[Job]) -> tuple[dict[Any, Job], list[Any]]:
+    """Key each job by its work. One without folds rides along with its twin that has some."""
+    twins = {job.main_work: job.folds for job in jobs if job.folds}
+    merged: dict[Any, Job] = {}
+    keys = []
+    for job in jobs:
+        folds = job.folds or twins.get(job.main_work, ())
+        keys.append(key := (job.main_work, id(folds)))
+        keep = job.keep_folds or (key in merged and merged[key].keep_folds)
+        merged[key] = replace(job, folds=folds, keep_folds=keep)
+    return merged, keys

@@ -1,0 +1,27 @@
+import pytest
+from helpers import STRATEGIES
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from duelsvm import NPSVC, SVC, MulticlassClassifier, SVMSearchCV
+
+# The sample-weight checks compare two fits to 1e-7, which needs a tight tolerance.
+TIGHT = 1e-12
+LOGISTIC = LogisticRegression(solver="newton-cholesky", tol=TIGHT)
+
+
+# One check caps max_iter, which stops a tight fit short.
+@pytest.mark.filterwarnings("ignore:.*max_iter=1000,")
+@parametrize_with_checks(
+    [SVC(strategy=strategy, tol=TIGHT) for strategy in STRATEGIES]
+    + [NPSVC(strategy=strategy, tol=TIGHT) for strategy in STRATEGIES]
+    + [MulticlassClassifier(LOGISTIC, strategy=strategy, n_jobs=1) for strategy in STRATEGIES]
+    + [
+        SVC(probability=True, membership="density", tol=TIGHT),
+        SVC(kernel="precomputed", tol=TIGHT),
+        SVC(kernel="linear", C="svmlight", tol=TIGHT),
+        SVMSearchCV(SVC(tol=TIGHT), {"C": [1, 10]}, cv=2),
+    ]
+)
+def test_scikit_learn_accepts_it(estimator, check):
+    check(estimator)

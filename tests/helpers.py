@@ -1,0 +1,35 @@
+"""Small seeded data sets, and plain float64 references, for all the tests."""
+
+import numpy as np
+import scipy.sparse as sp
+
+PAIRWISE = ["max_wins", "ddag", "adag", "radag", "se", "we", "vcf"]
+STRATEGIES = [*PAIRWISE, "ovr", "bdt", "apbdt"]
+
+
+def blobs(n_rows=150, n_classes=4, n_features=5, spread=1.0, seed=0):
+    """Give overlapping classes: training rows, their labels, and as many fresh rows."""
+    rng = np.random.default_rng(seed)
+    centres = rng.normal(size=(n_classes, n_features))
+    y = rng.permutation(np.arange(n_rows) % n_classes)
+    X, fresh = centres[y] + spread * rng.normal(size=(2, n_rows, n_features))
+    return X, y, fresh
+
+
+def sparse_blobs(n_rows=150, n_classes=4, n_features=200, seed=0):
+    """Give the same, sparse enough to stay sparse inside the library."""
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(np.arange(n_rows) % n_classes)
+    chance = rng.random((n_classes, n_features)) ** 4 / 4
+    X, fresh = (rng.random((2, n_rows, n_features)) < chance[y]) * rng.random(
+        (2, n_rows, n_features)
+    )
+    return sp.csr_array(X), y, sp.csr_array(fresh)
+
+
+def rbf(A, B, gamma):
+    return np.exp(-gamma * ((A[:, None] - B[None]) ** 2).sum(axis=-1))
+
+
+def pair_scores(model, X):
+    return model.set_params(decision_function_shape="ovo").decision_function(X)
