@@ -98,7 +98,7 @@ def _add_rows(field: Array, values: Array, changes: Changes, first: int, last: i
 
 @helper
 def _apply_changes(cache: RowCache, changes: Changes, field: Array, first: int, last: int) -> None:
-    block = UPDATE_COLUMNS if cache.points.layout == DENSE else cache.state.stride
+    block = UPDATE_COLUMNS if cache.points.layout == DENSE else max(1, last - first)
     for start in range(first, last, block):
         stop = min(start + block, last)
         fill_missing(cache, start, stop)

@@ -160,6 +160,7 @@ class KernelClassifier(DuelClassifier):
             held_out = score_held_out(
                 score, job.folds, sample, job.duels.size, count_threads(self.n_jobs)
             )
+            held_out = held_out.weighed_by_class(plan.class_weights)
         if draft.family == "pairs":
             pair_errors = estimate_pair_errors(sample, job, solution)
             draft = draft.with_support_ratios(pair_errors["support"])

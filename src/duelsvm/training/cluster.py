@@ -16,6 +16,7 @@ from joblib.parallel import (
 
 from duelsvm.core.arrays import Array, plain
 from duelsvm.strategies.duels import Duels
+from duelsvm.training.batch import Workload
 from duelsvm.training.control import Control
 from duelsvm.training.local import run_here
 from duelsvm.training.task import Part, Task
@@ -47,8 +48,8 @@ def share_out(duels: Duels, n_classes: int, n_tasks: int) -> list[Array]:
 
 def _run_remotely(task: Task, control: Control) -> list[Part]:
     # Arrays come off the wire read-only, and compiled code would take that for another type.
-    arrays = task.work._asdict().items()
-    work = task.work._replace(**{k: plain(a, a.dtype) for k, a in arrays if k != "settings"})
+    members, starts, weights, variants = (plain(array, array.dtype) for array in task.work[:4])
+    work = Workload(members, starts, weights, variants, task.work.settings)
     return run_here(replace(task, work=work), replace(control, n_jobs=1), lambda _: None)
 
 
