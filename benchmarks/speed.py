@@ -84,7 +84,9 @@ def measure(data, parameters):
         tight = sklearn.svm.SVC(**parameters, tol=1e-5).fit(data.X, data.y).predict(data.X_test)
         itself = np.mean(tight == peer_labels)
     loss = 1 - dual_objective(ours, parameters) / dual_objective(peer, parameters)
-    is_sound = agreement >= itself - (1 - MIN_AGREEMENT) * 2 and (agreement >= MIN_AGREEMENT or itself < 1)
+    is_sound = agreement >= itself - (1 - MIN_AGREEMENT) * 2 and (
+        agreement >= MIN_AGREEMENT or itself < 1
+    )
     answers = {
         "labels agree, %": 100 * agreement,
         "scikit-learn with itself, %": 100 * itself if agreement < MIN_AGREEMENT else np.nan,

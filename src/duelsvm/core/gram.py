@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from duelsvm.core.arrays import Array
 from duelsvm.core.jit import helper, inlined
-from duelsvm.core.kernels import RBF, Kernel, apply_kernel
+from duelsvm.core.kernels import Kernel, apply_kernel, is_of_distance
 from duelsvm.core.points import DENSE, PADDING, SPARSE, Panel, Points
 from duelsvm.core.simd import Vector, fma, lanes, load, maximum, splat, store
 
@@ -93,7 +93,7 @@ def _finish(
     kernel: Kernel, points: Points, panel: Panel, row: int, out: Array, first: int, last: int
 ) -> None:
     """Turn a row's sums into kernel values; dot products by way of |a|² + |b|² - 2ab for RBF."""
-    if kernel.kind == RBF and len(points.squared_norms):
+    if is_of_distance(kernel) and len(points.squared_norms):
         own, minus_two = splat(out, points.squared_norms[row]), splat(out, -2.0)
         for at in range(first, last, lanes(out)):
             distance = fma(minus_two, load(out, at), own + load(panel.squared_norms, at))
@@ -106,7 +106,7 @@ def _fill_dense(
     kernel: Kernel, points: Points, panel: Panel, request: Request, first: int, last: int
 ) -> None:
     tiles, tile = panel.values, 2 * lanes(panel.values)
-    by_distance = kernel.kind == RBF and len(points.squared_norms) == 0
+    by_distance = is_of_distance(kernel) and len(points.squared_norms) == 0
     strip = min(STRIP_COLUMNS, STRIP_VALUES // points.width) // PADDING * PADDING + PADDING
     for start in range(first, last, strip):
         stop, k = min(start + strip, last), 0

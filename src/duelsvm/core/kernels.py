@@ -20,7 +20,7 @@ from duelsvm.core.simd import (
 )
 
 KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
-LINEAR, POLY, RBF, SIGMOID, PRECOMPUTED = range(5)
+LINEAR, POLY, RBF, SIGMOID, PRECOMPUTED, SQUARED_DISTANCE = range(6)
 
 LOG2_E = math.log2(math.e)
 
@@ -54,6 +54,12 @@ class Kernel(NamedTuple):
         elif self.kind == SIGMOID:
             relation = np.tanh(self.gamma * relation + self.coef0)
         return relation
+
+
+@inlined
+def is_of_distance(kernel: Kernel) -> bool:
+    """Tell whether a kernel maps squared distances, and not dot products."""
+    return kernel.kind in (RBF, SQUARED_DISTANCE)
 
 
 @inlined

@@ -18,8 +18,9 @@ from duelsvm.core.simd import VECTOR_BYTES
 if TYPE_CHECKING:
     from duelsvm.core.machine import Machine
 
-SAFETY = 8  # times the typical error of a kernel value, for a bound that is never reached
-MAX_QUICK_ERROR = 0.02  # beyond this, too many scores are close calls for float32 to pay
+SAFETY = 4  # times the typical error of a kernel value, for a bound that is never reached
+DEVIATIONS = 8  # of a sum of independent errors
+MAX_QUICK_ERROR = 0.05  # beyond this, too many scores are close calls for float32 to pay
 BOARD_BYTES = 2**18  # kernel values kept at once: half of L2
 TABLE_SCORES = 2**21
 MIN_BOARD_ROWS = 16  # so that a large panel is not read again for every few rows
@@ -47,7 +48,7 @@ def _fill_blocks(indptr: Array, indices: Array, data: Array, step: int, planes: 
             planes.coefficients[block * step + indices[entry] - planes.columns[block]] = data[entry]
             absolute, squares = absolute + abs(data[entry]), squares + data[entry] ** 2
         # Errors are independent, so many of them add up in squares.
-        bound = min(absolute, SAFETY * np.sqrt(squares))
+        bound = min(absolute, DEVIATIONS * np.sqrt(squares))
         if len(planes.scales):
             planes.errors[plane // 2] += bound * planes.scales[plane]
         else:

@@ -75,12 +75,18 @@ def load_rows(
 
 
 @inlined
-def begin_row(board: Scoreboard, k: int) -> None:
-    """Wipe the board for the k-th loaded row."""
-    state = board.state
-    for duel in board.played[: state.n_played]:
+def forget_duels(board: Scoreboard) -> None:
+    """Wipe the record of the duels played."""
+    for duel in board.played[: board.state.n_played]:
         board.is_played[duel] = False
-    state.offset, state.n_played, state.in_doubt = board.offsets[k], 0, False
+    board.state.n_played, board.state.in_doubt = 0, False
+
+
+@inlined
+def begin_row(board: Scoreboard, k: int) -> None:
+    """Turn to the k-th loaded row."""
+    forget_duels(board)
+    board.state.offset = board.offsets[k]
 
 
 @inlined

@@ -17,6 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 Vector: TypeAlias = Any
 
 VECTOR_BYTES = 32
+MAX_TAGS = 2048  # which leaves a tagged float32 12 bits of precision
 _INT32 = ir.IntType(32)
 
 
@@ -159,10 +160,38 @@ def splat(typing: Any, like: Any, scalar: Any) -> Any:
 
 
 @_instruction
-def lane_numbers(typing: Any, like: Any) -> Any:
-    """Give the vector 0, 1, 2, ..."""
-    vector = VectorType(like.dtype)
-    return vector(like), lambda *_: vector.llvm([float(k) for k in range(vector.count)])
+def tagged(typing: Any, vector: Any, first: Any) -> Any:
+    """Number the lanes from `first` in their lowest bits, so that a maximum is an argmax too.
+
+    An infinity becomes NaN, which `maximum` passes over as its first argument.
+    """
+    integers = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.count)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = context.cast(
+            builder, values[1], first, types.Integer.from_bitwidth(vector.dtype.bitwidth)
+        )
+        starts = _shuffle(
+            builder, builder.insert_element(integers(None), start, _INT32(0)), [0] * vector.count
+        )
+        tags = builder.or_(starts, integers(list(range(vector.count))))
+        kept = builder.and_(
+            builder.bitcast(values[0], integers), integers([-MAX_TAGS] * vector.count)
+        )
+        return builder.bitcast(builder.or_(kept, tags), vector.llvm)
+
+    return vector(vector, first), emit
+
+
+@_instruction
+def tag_of(typing: Any, number: Any) -> Any:
+    """Read the tag of a number from a tagged vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], ir.IntType(number.bitwidth))
+        return builder.zext(builder.and_(bits, bits.type(MAX_TAGS - 1)), ir.IntType(64))
+
+    return types.int64(number), emit
 
 
 @_instruction

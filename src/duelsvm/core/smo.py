@@ -15,63 +15,55 @@ import math
 from duelsvm.core.arrays import Array, Record
 from duelsvm.core.cache import ABSENT, RowCache
 from duelsvm.core.jit import helper, inlined
+from duelsvm.core.newton import newton
 from duelsvm.core.signals import stop_requested
 from duelsvm.core.simd import (
-    Vector,
     fma,
-    lane_numbers,
     lanes,
     largest,
     load,
     maximum,
     splat,
     store,
-    where,
+    tag_of,
+    tagged,
 )
 from duelsvm.core.working_set import WorkingSet, fetch_row, mark_bounds
 
+NEWTON_INTERVAL = 128  # the fewest iterations between Newton steps
 MIN_CURVATURE = 1e-12  # LIBSVM's stand-in where the kernel is flat or not positive definite
-
-
-@inlined
-def _best_lane(best: Vector, position: Vector) -> tuple[int, float]:
-    value = largest(best)
-    return int(largest(where(splat(best, value) > best, splat(best, 0.0), position))), value
 
 
 @inlined
 def _move_and_find_steepest(
     working: WorkingSet, values: Array, raised: int, lowered: int, step: float
-) -> tuple[int, float]:
+) -> int:
     """Update the slopes for a step, given its two kernel rows; find the next variable to raise."""
     slope, penalty = working.slope, working.rise_penalty
-    best, position = splat(slope, -math.inf), splat(slope, 0.0)
-    here, onward, distance = lane_numbers(slope), splat(slope, lanes(slope)), splat(slope, step)
+    best, distance = splat(slope, -math.inf), splat(slope, step)
     for at in range(0, working.state.size, lanes(slope)):
         change = load(values, lowered + at) - load(values, raised + at)
         moved = fma(distance, change, load(slope, at))
         store(slope, at, moved)
-        candidate = moved + load(penalty, at)
-        position = where(candidate > best, here, position)
-        best, here = maximum(candidate, best), here + onward
-    return _best_lane(best, position)
+        best = maximum(tagged(moved + load(penalty, at), at), best)
+    steepest: int = tag_of(largest(best))
+    return steepest
 
 
 @inlined
-def _find_partner(working: WorkingSet, values: Array, i: int, top: float) -> tuple[int, float]:
+def _find_partner(working: WorkingSet, values: Array, i: int) -> tuple[int, float]:
     """Find the variable to lower against i, and the working set's gap."""
     slope, penalty, diagonal = working.slope, working.fall_penalty, working.diagonal
     zero, minus_two = splat(slope, 0.0), splat(slope, -2.0)
-    own, tops, flat = splat(slope, diagonal[i]), splat(slope, top), splat(slope, MIN_CURVATURE)
-    best, position, gap = zero, zero, zero
-    here, onward, row = lane_numbers(slope), splat(slope, lanes(slope)), working.offset[i]
+    own, flat = splat(slope, diagonal[i]), splat(slope, MIN_CURVATURE)
+    top, row = splat(slope, slope[i] + working.rise_penalty[i]), working.offset[i]
+    best = gap = zero
     for at in range(0, working.state.size, lanes(slope)):
-        difference = maximum(tops - load(slope, at) - load(penalty, at), zero)
+        difference = maximum(top - load(slope, at) - load(penalty, at), zero)
         curvature = fma(minus_two, load(values, row + at), own + load(diagonal, at))
         gain = difference * difference / maximum(curvature, flat)
-        position = where(gain > best, here, position)
-        best, gap, here = maximum(gain, best), maximum(difference, gap), here + onward
-    return _best_lane(best, position)[0], largest(gap)
+        best, gap = maximum(tagged(gain, at), best), maximum(difference, gap)
+    return tag_of(largest(best)), largest(gap)
 
 
 @inlined
@@ -94,20 +86,21 @@ def optimise(
     working: WorkingSet, cache: RowCache, tolerance: float, max_steps: int, signals: Record
 ) -> int:
     """Take steps until the working set's gap is within the tolerance, and count them."""
-    values = cache.store
-    i, top = _move_and_find_steepest(working, working.diagonal, 0, 0, 0.0)
+    values, since_newton = cache.store, 0
+    i = _move_and_find_steepest(working, working.diagonal, 0, 0, 0.0)
     for steps in range(max_steps):
-        if top == -math.inf or stop_requested(signals):
+        if stop_requested(signals):
             return steps
         if working.offset[i] == ABSENT:
             fetch_row(working, cache, i)
-        j, gap = _find_partner(working, values, i, top)
-        if not gap > tolerance:
+        j, gap = _find_partner(working, values, i)
+        if not gap > tolerance or j >= working.state.size:
             return steps
         if working.offset[j] == ABSENT:
             fetch_row(working, cache, j)
         step = _take_step(working, values, i, j)
-        i, top = _move_and_find_steepest(
-            working, values, working.offset[i], working.offset[j], step
-        )
+        i = _move_and_find_steepest(working, values, working.offset[i], working.offset[j], step)
+        since_newton += 1
+        if since_newton % NEWTON_INTERVAL == 0 and newton(working, values, since_newton):
+            i, since_newton = _move_and_find_steepest(working, working.diagonal, 0, 0, 0.0), 0
     return max_steps

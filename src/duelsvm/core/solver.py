@@ -27,7 +27,7 @@ from duelsvm.core.working_set import (
 
 # A working set is solved only so far before the other variables get their say.
 GAP_REDUCTION = 0.1
-STEPS_PER_VARIABLE = 20
+STEPS_PER_VARIABLE, STEPS_BEFORE_SHRINKING, MIN_STEPS = 20, 2, 200
 # The field is updated in blocks, whose new kernel values are used while they are still in L2.
 UPDATE_ROWS = 128
 UPDATE_COLUMNS = 1024
@@ -70,7 +70,14 @@ def new_solver(
     return Solver(
         new_problem(max_rows, max_variables),
         working,
-        new_cache(kernel, points, max_rows, len(working.slope) ** 2, small**2, budget),
+        new_cache(
+            kernel,
+            points,
+            max_rows,
+            len(working.slope) * int(working.state["stride"]),
+            small**2,
+            budget,
+        ),
         Changes(np.empty(UPDATE_ROWS), np.empty(UPDATE_ROWS, np.int64), new_record(counters("n"))),
         diagonal,
         new_record(SIGNALS),
@@ -167,8 +174,10 @@ def solve(solver: Solver, settings: Settings, is_cold: bool) -> bool:
         check_out(working, problem, cache, diagonal)
         size = working.state.size
         # Aim a little inside the tolerance, or rounding could leave the gap just outside.
-        aim = max(0.95 * settings.tolerance, 0.0 if size == state.size else GAP_REDUCTION * gap)
-        allowed = min(STEPS_PER_VARIABLE * size, settings.max_iterations - state.iterations)
+        is_all = size == state.size
+        aim = max(0.95 * settings.tolerance, 0.0 if is_all else GAP_REDUCTION * gap)
+        patience = STEPS_BEFORE_SHRINKING if is_all and settings.shrinking else STEPS_PER_VARIABLE
+        allowed = min(patience * size + MIN_STEPS, settings.max_iterations - state.iterations)
         steps = optimise(working, cache, aim, allowed, signals)
         state.iterations += steps
         stuck = steps == 0

@@ -13,15 +13,17 @@ from duelsvm.core.points import DENSE, Panel, Points, new_panel, pack, padded
 from duelsvm.core.problem import Problem
 from duelsvm.core.simd import load, maximum, minimum, splat, store, where
 
-MAX_SIZE = 1024  # its kernel block, 4 MB in float32, must stay in the processor's caches
+MAX_SIZE = 2048  # its kernel block, 16 MB in float32, must stay in the processor's caches
 WHOLE_SIZE = 512  # up to here, a pass over all variables costs less than choosing among them
 MIN_ENTRANTS, MAX_ENTRANTS = 64, 160  # more violators than this mostly repeat one another
+MAX_FREE = 160  # variables in a Newton step, whose cost is their cube
 BINS = 128
 TINY = 64  # rows up to which nearly all are needed, and are best computed together
 WIDE = 48  # features from which four rows cost little more than one
 DIRECT_RATIO = 32  # rows for each working variable, from which full rows are never worth picking
 
-_STATE = counters("size", "is_whole")
+CHOSEN, SEATED = -1.0, -2.0  # in place of a variable's bin
+_STATE = counters("size", "stride", "n_newcomers", "is_whole", "is_packed")
 
 
 class WorkingSet(NamedTuple):
@@ -37,17 +39,24 @@ class WorkingSet(NamedTuple):
     rise_penalty: Array  # 0, or -inf where the variable cannot rise: a bound without a branch
     fall_penalty: Array  # 0, or +inf where it cannot fall
     offset: Array  # where its kernel row lies in the cache's store, once it has been needed
+    is_kept: Array  # its row from the last round is still there, but for the newcomers' columns
+    newcomers: Array
     point: Array
     panel: Panel
     bin: Array  # for every variable of the problem, like the next
     shortlist: Array
     histogram: Array
+    free: Array  # the variables of a Newton step, their values before it, and its matrix
+    free_start: Array
+    system: Array
     state: Record
 
 
 def new_working_set(points: Points, max_variables: int) -> WorkingSet:
     """Allocate for programs of up to this many variables."""
     size, dtype = padded(min(max_variables, MAX_SIZE)), points.values.dtype
+    state = new_record(_STATE)
+    state["stride"] = size + 16  # One cache line more keeps the rows from sharing cache sets.
     return WorkingSet(
         variable=np.empty(size, np.uint32),
         row=np.empty(size, np.uint32),
@@ -59,12 +68,17 @@ def new_working_set(points: Points, max_variables: int) -> WorkingSet:
         rise_penalty=aligned_empty(size, dtype),
         fall_penalty=aligned_empty(size, dtype),
         offset=np.empty(size, np.int64),
+        is_kept=np.empty(size, np.bool_),
+        newcomers=np.empty(size, np.uint32),
         point=np.empty(size, np.uint32),
         panel=new_panel(points, size),
         bin=aligned_empty(padded(max_variables), np.float64),
         shortlist=np.empty(max_variables, np.uint32),
         histogram=np.empty(3 * BINS, np.int32),
-        state=new_record(_STATE),
+        free=np.empty(MAX_FREE, np.uint32),
+        free_start=np.empty(MAX_FREE),
+        system=aligned_empty((MAX_FREE + 4) ** 2, np.float64).reshape(MAX_FREE + 4, -1),
+        state=state,
     )
 
 
@@ -94,14 +108,35 @@ def _sort_into_bins(working: WorkingSet, problem: Problem) -> None:
 
 
 @helper
+def _seat(working: WorkingSet, chosen: Array, has_last_round: bool) -> None:
+    """Place the chosen variables. Those that stay keep their seats, and so their kernel rows."""
+    state, bins = working.state, working.bin
+    is_close = has_last_round and not state.is_whole and len(chosen) > 0.8 * state.size
+    n_old = state.size if is_close else 0
+    for seat in range(n_old):
+        working.is_kept[seat] = working.offset[seat] != ABSENT
+        if bins[working.variable[seat]] == CHOSEN:
+            bins[working.variable[seat]] = SEATED
+    seat = count = 0
+    for variable in chosen:
+        if bins[variable] == CHOSEN:
+            while seat < n_old and bins[working.variable[seat]] == SEATED:
+                seat += 1
+            working.variable[seat], working.is_kept[seat] = variable, False
+            working.newcomers[count] = seat
+            seat, count = seat + 1, count + 1
+    state.size, state.n_newcomers = max(n_old, seat), count
+
+
+@helper
 def choose(working: WorkingSet, problem: Problem, shrinking: bool) -> None:
     """Take the free variables, and as many of the worst violators on each side as will pay."""
     n_variables, n_free = problem.state.size, problem.state.n_free
-    if n_variables <= MAX_SIZE and (
-        not shrinking or (n_variables <= WHOLE_SIZE and problem.state.iterations == 0)
-    ):
+    is_small = n_variables <= WHOLE_SIZE and problem.state.iterations == 0
+    is_mostly_free = 3 * n_free > n_variables
+    if n_variables <= MAX_SIZE and (is_small or is_mostly_free or not shrinking):
         for k in range(n_variables):
-            working.variable[k] = k
+            working.variable[k], working.is_kept[k] = k, False
         working.state.size = n_variables
         return
 
@@ -125,9 +160,9 @@ def choose(working: WorkingSet, problem: Problem, shrinking: bool) -> None:
     for k in working.shortlist[:n_listed]:
         if quota[np.uint32(bins[k])]:
             quota[np.uint32(bins[k])] -= 1
-            working.variable[size] = k
+            working.shortlist[size], bins[k] = k, CHOSEN
             size += 1
-    working.state.size = size
+    _seat(working, working.shortlist[:size], problem.state.iterations > 0)
 
 
 @inlined
@@ -137,25 +172,14 @@ def mark_bounds(working: WorkingSet, k: int) -> None:
     working.fall_penalty[k] = 0.0 if working.beta[k] > working.lower[k] else math.inf
 
 
-@inlined
-def _is_cheaper_afresh(cache: RowCache, size: int) -> bool:
-    """Tell whether to compute the working set's kernel block, not pick it out of full rows.
-
-    Picking reads most of each long row, and computes those of variables that then do not move.
-    """
-    n_rows, points = cache.state.n_rows, cache.points
-    if n_rows > DIRECT_RATIO * size or cache.state.capacity < min(n_rows, 2 * size):
-        return True
-    return bool(points.layout == DENSE and 6 * n_rows > size * (points.width + 8))
-
-
 @helper
 def check_out(working: WorkingSet, problem: Problem, cache: RowCache, diagonal: Array) -> None:
-    """Copy the chosen variables in, and decide where their kernel rows will come from."""
+    """Copy the chosen variables in."""
     size, n_rows = working.state.size, cache.state.n_rows
-    is_whole = size == problem.state.size == n_rows == cache.state.capacity
+    is_whole = size == problem.state.size == n_rows
     for k in range(size):
         variable = working.variable[k]
+        is_whole &= variable == k
         row = working.row[k] = problem.row[variable]
         working.point[k] = cache.rows[row]
         working.beta[k] = problem.beta[variable]
@@ -167,18 +191,12 @@ def check_out(working: WorkingSet, problem: Problem, cache: RowCache, diagonal: 
     for k in range(size, padded(size)):
         working.row[k] = working.slope[k] = working.diagonal[k] = 0
         working.rise_penalty[k], working.fall_penalty[k] = -math.inf, math.inf
-    working.state.is_whole = is_whole
+    working.state.is_whole, working.state.is_packed = is_whole, False
     if is_whole and n_rows <= TINY:
         release(cache)
         for k in range(size):
             working.offset[k] = claim(cache, k)
         fill_missing(cache, 0, cache.state.stride)
-    elif not is_whole and _is_cheaper_afresh(cache, size):
-        for k in range(size):
-            working.offset[k] = k * padded(size)
-        pack(cache.points, working.point[:size], working.panel)
-        request = Request(working.point[:size], working.offset[:size], cache.store)
-        fill(cache.kernel, cache.points, working.panel, request, 0, padded(size))
 
 
 @helper
@@ -196,19 +214,43 @@ def _claim_likely_rows(working: WorkingSet, cache: RowCache) -> None:
             claim(cache, working.row[best])
 
 
+@inlined
+def _needs_no_full_row(working: WorkingSet, cache: RowCache) -> bool:
+    """Tell whether to compute an uncached row for the working set alone.
+
+    Its full row then waits for the field's update, which computes whole tiles on all threads,
+    and only for variables that moved.
+    """
+    n_rows, size, points = cache.state.n_rows, working.state.size, cache.points
+    if n_rows > DIRECT_RATIO * size or cache.state.capacity < min(n_rows, 2 * size):
+        return True
+    return bool(points.layout == DENSE and points.width < WIDE and n_rows > 3 * size)
+
+
 @helper
 def fetch_row(working: WorkingSet, cache: RowCache, k: int) -> None:
     """Make the kernel row of working variable k available at ``working.offset[k]``."""
+    state, rows = working.state, working.row
+    working.offset[k] = k * state.stride
+    if cache.slot_of[rows[k]] == ABSENT and _needs_no_full_row(working, cache):
+        if not state.is_packed:
+            pack(cache.points, working.point[: state.size], working.panel)
+            state.is_packed = True
+        request = Request(working.point[k : k + 1], working.offset[k : k + 1], cache.store)
+        fill(cache.kernel, cache.points, working.panel, request, 0, padded(state.size))
+        return
+
     release(cache)
-    source = claim(cache, working.row[k])
+    source = claim(cache, rows[k])
     if cache.state.n_missing and cache.points.layout == DENSE and cache.points.width >= WIDE:
         _claim_likely_rows(working, cache)
     fill_missing(cache, 0, cache.state.stride)
-    if working.state.is_whole:
+    full, short = cache.store[source:], cache.store[working.offset[k] :]
+    if state.is_whole and cache.state.capacity == cache.state.n_rows:
         working.offset[k] = source
-        return
-    size = padded(working.state.size)
-    working.offset[k] = k * size
-    full, short, rows = cache.store[source:], cache.store[k * size :], working.row
-    for column in range(size):
-        short[column] = full[rows[column]]
+    elif working.is_kept[k]:
+        for seat in working.newcomers[: state.n_newcomers]:
+            short[seat] = full[rows[seat]]
+    else:
+        for seat in range(state.size):
+            short[seat] = full[rows[seat]]

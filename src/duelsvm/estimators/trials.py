@@ -96,7 +96,7 @@ class Trials:
         """Plan the fits, in batches whose solutions fit in half of the cache's budget."""
         batch: list[_Fit] = []
         mains: set[Any] = set()
-        room, used = self.control.cache_size * 2**20 / 2, 0.0
+        room, used = self.control.cache_bytes / 2, 0.0
         for split in range(len(self.splits)):
             for trial in trials:
                 try:
@@ -164,6 +164,7 @@ class Trials:
             by_kernel[repr([trial.setting.get(name) for name in KERNEL_PARAMETERS])].append(trial)
         # A user's scorer may not be safe on threads, and its predictions bring their own.
         n_threads = count_threads(self.control.n_jobs) if self.score is None else 1
+        self.control.expected_passes = max(self.control.expected_passes, 2 * len(by_kernel))
         finished: set[Trial] = set()
         for group in by_kernel.values():
             for batch in self._batches(group):

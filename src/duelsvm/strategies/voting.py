@@ -2,7 +2,7 @@
 
 from duelsvm.core.arrays import Array
 from duelsvm.core.jit import compiled, helper
-from duelsvm.core.scoring import Scoreboard, pair_index, score, winner
+from duelsvm.core.scoring import Scoreboard, forget_duels, pair_index, score, winner
 from duelsvm.strategies.rules import UNDECIDED, Notes, Rules
 
 
@@ -36,6 +36,11 @@ def max_wins(board: Scoreboard, rules: Rules, notes: Notes) -> int:
 
     A class with the fewest known losses duels those it has not met, until it loses or has met all.
     """
+    if rules.shortcut:
+        champion = unbeaten(board, rules, notes)
+        if champion != UNDECIDED:
+            return champion
+        forget_duels(board)
     entrants, losses, n_met = rules.entrants, notes.counts, notes.marks
     size = len(entrants)
     for label in entrants:

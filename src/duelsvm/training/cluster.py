@@ -50,7 +50,11 @@ def _run_remotely(task: Task, control: Control) -> list[Part]:
     # Arrays come off the wire read-only, and compiled code would take that for another type.
     members, starts, weights, variants = (plain(array, array.dtype) for array in task.work[:4])
     work = Workload(members, starts, weights, variants, task.work.settings)
-    return run_here(replace(task, work=work), replace(control, n_jobs=1), lambda _: None)
+    return run_here(
+        replace(task, work=work),
+        replace(control, n_jobs=1, expected_passes=1, tables={}),
+        lambda _: None,
+    )
 
 
 def run_on_cluster(task: Task, control: Control, report: Callable[[int], None]) -> list[Part]:

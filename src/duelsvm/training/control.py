@@ -4,8 +4,10 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+from duelsvm.core.points import Points
 
 
 @dataclass
@@ -17,6 +19,10 @@ class Control:
     deadline: float = math.inf
     """In seconds since the epoch, which other machines can read too."""
     verbose: bool = False
+    expected_passes: int = 1
+    """How many kernels will be tried on these rows."""
+    tables: dict[Any, Points] = field(default_factory=dict)
+    """The last table of distances, which the next kernel may use again."""
 
     @classmethod
     def starting_now(
@@ -25,6 +31,11 @@ class Control:
         """Start the clock."""
         deadline = math.inf if max_time is None else time.time() + max_time
         return cls(n_jobs, cache_size, deadline, verbose)
+
+    @property
+    def cache_bytes(self) -> int:
+        """Give the budget for kernel values."""
+        return int(min(self.cache_size * 2**20, 2**60))
 
     @property
     def time_left(self) -> float:

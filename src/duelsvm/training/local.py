@@ -3,13 +3,16 @@
 import ctypes
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, plain
-from duelsvm.core.kernels import PRECOMPUTED
-from duelsvm.core.points import PADDING, as_points, vocabulary_of
+from duelsvm.core.kernels import PRECOMPUTED, RBF
+from duelsvm.core.points import PADDING, TABLE, Points, as_points, vocabulary_of
+from duelsvm.core.relations import relation_table
 from duelsvm.core.solver import Solver, apply_changes, new_solver
 from duelsvm.core.threads import count_threads, map_in_threads
 from duelsvm.training.batch import (
@@ -27,6 +30,8 @@ from duelsvm.training.task import Part, Task
 BATCH_COEFFICIENTS = 2**22  # bounds the worst-case buffer of one batch
 SMALLEST_SHARE = 1 / 16  # of a thread's work; smaller batches cost more Python than they balance
 DUEL_OVERHEAD = 2000  # a duel costs about its rows squared, plus this
+TABLE_FEATURES = 48  # from which looking a distance up beats computing it
+TABLE_SHARE = 0.6  # of the cache's budget
 POLL_SECONDS = 0.1
 
 
@@ -111,14 +116,45 @@ class _Worker:
             apply_changes(solver.cache, solver.changes, solver.problem.field, 0, 0)
 
 
+def _table_pays(task: Task, control: Control) -> bool:
+    """Tell whether to compute all distances once, in place of each duel the rows that it needs."""
+    X, sizes = task.data.X, task.duel_sizes().astype(float)
+    n_entries = len(task.work.members) ** 2
+    if task.kernel.kind == PRECOMPUTED or X.shape[1] < TABLE_FEATURES:
+        return False
+    if control.expected_passes == 1 and control.deadline < np.inf:
+        return False  # A fit that may be cut short should spend its time on duels.
+    if n_entries * np.dtype(task.dtype).itemsize > control.cache_bytes * TABLE_SHARE:
+        return False
+    share = 1.0 if sp.issparse(X) else 0.25  # of a duel's rows, whose kernel rows it will need
+    return bool(share * (sizes**2).sum() * control.expected_passes > n_entries)
+
+
+def _lay_out(task: Task, control: Control, n_threads: int) -> tuple[Task, Points]:
+    """Give the points that the solvers read, and the task in their numbering."""
+    X, centre, diagonal, _, by_dots = task.data
+    members, wants_table = task.work.members, _table_pays(task, control)
+    key = task.dtype, task.kernel.kind == RBF, by_dots, centre is None, members.tobytes()
+    if not (wants_table and key in control.tables):
+        control.tables.clear()
+        is_table, known = task.kernel.kind == PRECOMPUTED, vocabulary_of(X)
+        points = as_points(X, task.dtype, table=is_table, by_dots=by_dots, vocabulary=known)
+        if not wants_table:
+            return task, points
+        # In the members' order, so that a duel reads a few runs of each row.
+        control.tables[key] = relation_table(task.kernel, points, members, n_threads)
+    data = task.data._replace(diagonal=diagonal[members])
+    work = task.work._replace(members=np.arange(len(members)))
+    return replace(task, data=data, work=work), control.tables[key]
+
+
 def _hire(task: Task, max_rows: int, control: Control) -> list[_Worker]:
     n_threads = count_threads(control.n_jobs)
     n_workers = min(n_threads, task.duels.size)
-    is_table = task.kernel.kind == PRECOMPUTED
-    X, by_dots = task.data.X, task.data.by_dots
-    points = as_points(X, task.dtype, table=is_table, by_dots=by_dots, vocabulary=vocabulary_of(X))
+    task, points = _lay_out(task, control, n_threads)
     diagonal = plain(task.data.diagonal, task.dtype)
-    budget = int(min(control.cache_size * 2**20, 2**60) / n_workers)
+    is_shared = points.layout == TABLE and task.kernel.kind != PRECOMPUTED
+    budget = (control.cache_bytes - is_shared * points.values.nbytes) // n_workers
     return [
         _Worker(
             task,
