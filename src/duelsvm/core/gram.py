@@ -37,49 +37,53 @@ def _relate(running: Vector, a: Vector, b: Vector, by_distance: bool) -> Vector:
 
 @inlined
 def _four_rows(
-    points: Points, tiles: Array, request: Request, k: int, column: int, by_distance: bool
+    points: Points, tiles: Array, request: Request, k: int, span: tuple[int, int], by_distance: bool
 ) -> None:
-    """Relate the requested rows k to k + 3 to one tile."""
+    """Relate the requested rows k to k + 3 to a span of columns, a tile at a time."""
     values, width, step = points.values, points.width, lanes(tiles)
     rows, offsets, out = request
     a, b = values[rows[k] * width :], values[rows[k + 1] * width :]
     c, d = values[rows[k + 2] * width :], values[rows[k + 3] * width :]
-    a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(tiles, 0.0)
-    for feature in range(width):
-        at = column * width + 2 * step * feature
-        left, right = load(tiles, at), load(tiles, at + step)
-        x = splat(tiles, a[feature])
-        a0, a1 = _relate(a0, x, left, by_distance), _relate(a1, x, right, by_distance)
-        x = splat(tiles, b[feature])
-        b0, b1 = _relate(b0, x, left, by_distance), _relate(b1, x, right, by_distance)
-        x = splat(tiles, c[feature])
-        c0, c1 = _relate(c0, x, left, by_distance), _relate(c1, x, right, by_distance)
-        x = splat(tiles, d[feature])
-        d0, d1 = _relate(d0, x, left, by_distance), _relate(d1, x, right, by_distance)
-    _store_tile(out, offsets[k] + column, a0, a1)
-    _store_tile(out, offsets[k + 1] + column, b0, b1)
-    _store_tile(out, offsets[k + 2] + column, c0, c1)
-    _store_tile(out, offsets[k + 3] + column, d0, d1)
+    to_a, to_b, to_c, to_d = offsets[k], offsets[k + 1], offsets[k + 2], offsets[k + 3]
+    for column in range(span[0], span[1], 2 * step):
+        a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(tiles, 0.0)
+        for feature in range(width):
+            at = column * width + 2 * step * feature
+            left, right = load(tiles, at), load(tiles, at + step)
+            x = splat(tiles, a[feature])
+            a0, a1 = _relate(a0, x, left, by_distance), _relate(a1, x, right, by_distance)
+            x = splat(tiles, b[feature])
+            b0, b1 = _relate(b0, x, left, by_distance), _relate(b1, x, right, by_distance)
+            x = splat(tiles, c[feature])
+            c0, c1 = _relate(c0, x, left, by_distance), _relate(c1, x, right, by_distance)
+            x = splat(tiles, d[feature])
+            d0, d1 = _relate(d0, x, left, by_distance), _relate(d1, x, right, by_distance)
+        _store_tile(out, to_a + column, a0, a1)
+        _store_tile(out, to_b + column, b0, b1)
+        _store_tile(out, to_c + column, c0, c1)
+        _store_tile(out, to_d + column, d0, d1)
 
 
 @inlined
 def _one_row(
-    points: Points, tiles: Array, request: Request, k: int, column: int, by_distance: bool
+    points: Points, tiles: Array, request: Request, k: int, span: tuple[int, int], by_distance: bool
 ) -> None:
-    """Relate the requested row k to two tiles."""
+    """Relate the requested row k to a span of columns, two tiles at a time."""
     width, step = points.width, lanes(tiles)
     row = points.values[request.rows[k] * width :]
-    a0 = a1 = b0 = b1 = splat(tiles, 0.0)
-    for feature in range(width):
-        x = splat(tiles, row[feature])
-        at = column * width + 2 * step * feature
-        a0 = _relate(a0, x, load(tiles, at), by_distance)
-        a1 = _relate(a1, x, load(tiles, at + step), by_distance)
-        at += 2 * step * width
-        b0 = _relate(b0, x, load(tiles, at), by_distance)
-        b1 = _relate(b1, x, load(tiles, at + step), by_distance)
-    _store_tile(request.out, request.offsets[k] + column, a0, a1)
-    _store_tile(request.out, request.offsets[k] + column + 2 * step, b0, b1)
+    out, offset = request.out, request.offsets[k]
+    for column in range(span[0], span[1], 4 * step):
+        a0 = a1 = b0 = b1 = splat(tiles, 0.0)
+        for feature in range(width):
+            x = splat(tiles, row[feature])
+            at = column * width + 2 * step * feature
+            a0 = _relate(a0, x, load(tiles, at), by_distance)
+            a1 = _relate(a1, x, load(tiles, at + step), by_distance)
+            at += 2 * step * width
+            b0 = _relate(b0, x, load(tiles, at), by_distance)
+            b1 = _relate(b1, x, load(tiles, at + step), by_distance)
+        _store_tile(out, offset + column, a0, a1)
+        _store_tile(out, offset + column + 2 * step, b0, b1)
 
 
 @inlined
@@ -105,7 +109,7 @@ def _finish(
 def _fill_dense(
     kernel: Kernel, points: Points, panel: Panel, request: Request, first: int, last: int
 ) -> None:
-    tiles, tile = panel.values, 2 * lanes(panel.values)
+    tiles = panel.values
     by_distance = is_of_distance(kernel) and len(points.squared_norms) == 0
     strip = min(STRIP_COLUMNS, STRIP_VALUES // points.width) // PADDING * PADDING + PADDING
     for start in range(first, last, strip):
@@ -113,12 +117,10 @@ def _fill_dense(
         while k < len(request.rows):
             if k + ROWS_PER_TILE <= len(request.rows):
                 done = k + ROWS_PER_TILE
-                for column in range(start, stop, tile):
-                    _four_rows(points, tiles, request, k, column, by_distance)
+                _four_rows(points, tiles, request, k, (start, stop), by_distance)
             else:
                 done = k + 1
-                for column in range(start, stop, 2 * tile):
-                    _one_row(points, tiles, request, k, column, by_distance)
+                _one_row(points, tiles, request, k, (start, stop), by_distance)
             for each in range(k, done):
                 out = request.out[request.offsets[each] :]
                 _finish(kernel, points, panel, request.rows[each], out, start, stop)

@@ -90,8 +90,14 @@ def apply_kernel(kernel: Kernel, values: Array, first: int, last: int) -> None:
     gamma, coef0 = splat(values, kernel.gamma), splat(values, kernel.coef0)
     if kernel.kind == RBF:
         rate = splat(values, -kernel.gamma * LOG2_E)
-        for at in range(first, last, step):
-            store(values, at, exp2(rate * load(values, at)))
+        for at in range(first, last, 4 * step):  # Four at a time hide the polynomial's latency.
+            a, b = rate * load(values, at), rate * load(values, at + step)
+            c, d = rate * load(values, at + 2 * step), rate * load(values, at + 3 * step)
+            a, b, c, d = exp2(a), exp2(b), exp2(c), exp2(d)
+            store(values, at, a)
+            store(values, at + step, b)
+            store(values, at + 2 * step, c)
+            store(values, at + 3 * step, d)
     elif kernel.kind == POLY:
         for at in range(first, last, step):
             base, power, exponent = fma(gamma, load(values, at), coef0), one, kernel.degree

@@ -1,0 +1,91 @@
+"""Searches beside GridSearchCV, the default tuning beside an exhaustive grid, and warm starts."""
+
+import copy
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import sklearn.svm
+from common import arguments, by_row, geometric_mean, read, show, split, timed
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
+
+from duelsvm import SVC, SVMSearchCV, load
+
+GRID_CENTRES = {"pendigits": 0.5, "satellite": 1, "letter": 2}
+DEFAULT_SETS = [
+    *("segment", "vowel_indian", "dermatology", "libras", "ecoli", "glass", "balance"),
+    *("mfeat_karhunen", "mfeat_zernike", "optdigits", "pendigits", "satellite"),
+]
+LIBSVM_GRID = {"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 4, 2)}
+FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
+
+
+def grid(folder):
+    rows = {}
+    for name, gamma in GRID_CENTRES.items():
+        X, _, y, _ = split(folder, name)
+        values = {"C": np.logspace(-1, 3, 5), "gamma": gamma * np.logspace(-1, 1, 5)}
+        ours = SVMSearchCV(SVC(break_ties=False), values, cv=FOLDS)
+        peer = GridSearchCV(sklearn.svm.SVC(), values, cv=FOLDS, n_jobs=2)
+        ours.fit(X[::20], y[::20])  # loads the compiled code
+        own_time, peer_time = (timed(search.fit, X, y, budget=3)[0] for search in (ours, peer))
+        scores = [search.cv_results_["mean_test_score"] for search in (ours, peer)]
+        rows[name] = {
+            "duelsvm, s": own_time,
+            "GridSearchCV, s": peer_time,
+            "times faster": peer_time / own_time,
+            "largest score difference": np.abs(scores[0] - scores[1]).max(),
+        }
+    rows["**geometric mean**"] = {"times faster": geometric_mean(by_row(rows)["times faster"])}
+    show("A 5 x 5 grid with 5 folds", by_row(rows), {"largest score difference": 4})
+
+
+def train_with_no_flags(folder, name):
+    """Run the command on 80% of a file; give its wall time and its held-out accuracy."""
+    X, y = read(folder, name)
+    X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, stratify=y, random_state=0)
+    with tempfile.TemporaryDirectory() as scratch:
+        data, model = Path(scratch, "train.csv"), Path(scratch, "model.npz")
+        pd.DataFrame(X).add_prefix("x").assign(label=y).to_csv(data, index=False)
+        command = [sys.executable, "-m", "duelsvm", "train", data, "-o", model]
+        seconds, _ = timed(lambda: subprocess.run(command, check=True, capture_output=True), most=1)
+        return seconds, 100 * load(model).score(X_test, y_test.astype(str))
+
+
+def default(folder):
+    rows = {}
+    for name in DEFAULT_SETS:
+        X, X_test, y, y_test = split(folder, name)
+        with warnings.catch_warnings(action="ignore"):
+            exhaustive = SVMSearchCV(SVC(), LIBSVM_GRID, cv=FOLDS).fit(X, y)
+        own, full = train_with_no_flags(folder, name)[1], 100 * exhaustive.score(X_test, y_test)
+        rows[name] = {"duelsvm train": own, "11 x 10 grid": full, "difference": own - full}
+    table = by_row(rows)
+    table.loc["**mean**"] = table.mean()
+    show("Held-out accuracy, %", table)
+
+    X, _, y, _ = split(folder, "letter")
+    seconds, accuracy = train_with_no_flags(folder, "letter")
+    peer, _ = timed(sklearn.svm.SVC(C=10, gamma=2).fit, X, y)
+    print(
+        f"\nletter: {accuracy:.2f}% in {seconds:.1f} s, or {seconds / peer:.1f} scikit-learn fits"
+    )
+
+
+def warm_start(folder):
+    X, _, y, _ = split(folder, "letter")
+    fresh, _ = timed(SVC(C=10, gamma=2).fit, X, y)
+    model = SVC(C=10, gamma=2, warm_start=True).fit(X[y < 25], y[y < 25])
+    added, _ = timed(lambda: copy.copy(model).fit(X, y))
+    print(f"\nAdding letter's 26th class takes {added / fresh:.2f} of a fresh fit")
+
+
+if __name__ == "__main__":
+    parts = {"grid": grid, "default": default, "warm_start": warm_start}
+    options = arguments(__doc__, parts)
+    for part in options.only:
+        parts[part](options.data)

@@ -1,0 +1,34 @@
+"""All squared distances, or dot products, between some points, for many duels to share."""
+
+import numpy as np
+
+from duelsvm.core.arrays import Array, plain
+from duelsvm.core.gram import Request, fill
+from duelsvm.core.jit import compiled
+from duelsvm.core.kernels import LINEAR, RBF, SQUARED_DISTANCE, Kernel
+from duelsvm.core.points import Panel, Points, as_points, padded, panel_of
+from duelsvm.core.threads import map_in_threads
+
+ROWS_AT_ONCE = 64
+
+
+@compiled
+def _fill_rows(kernel: Kernel, points: Points, panel: Panel, request: Request, width: int) -> None:
+    fill(kernel, points, panel, request, 0, width)
+
+
+def relation_table(kernel: Kernel, points: Points, rows: Array, n_threads: int) -> Points:
+    """Tabulate what a kernel maps, among some rows. No bit of any kernel value changes."""
+    relation = Kernel(SQUARED_DISTANCE if kernel.kind == RBF else LINEAR)
+    rows, width = plain(rows, np.uint32), padded(len(rows))
+    panel, table = panel_of(points, rows), np.empty((len(rows), width), points.values.dtype)
+    offsets = np.arange(len(rows)) * width
+
+    def fill_some(start: int) -> None:
+        some = slice(start, start + ROWS_AT_ONCE)
+        _fill_rows(
+            relation, points, panel, Request(rows[some], offsets[some], table.ravel()), width
+        )
+
+    map_in_threads(fill_some, range(0, len(rows), ROWS_AT_ONCE), n_threads)
+    return as_points(table, table.dtype, table=True)
