@@ -95,7 +95,7 @@ def tournaments(scores, n_classes):
 
 
 def accuracies(model, X, y, orders):
-    """Score all strategies. An unbeaten class wins in any order, so only other rows are replayed."""
+    """Score all strategies. An unbeaten class wins in any order, so only the rest are replayed."""
     n_classes = len(model.classes_)
     winner, votes = tournaments(model.decision_function(X), n_classes)
     own = votes[np.arange(len(y)), y]

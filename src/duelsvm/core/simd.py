@@ -161,7 +161,7 @@ def splat(typing: Any, like: Any, scalar: Any) -> Any:
 
 @_instruction
 def tagged(typing: Any, vector: Any, first: Any) -> Any:
-    """Number the lanes from `first` in their lowest bits, so that a maximum is an argmax too.
+    """Put numbers from `first` in the lanes' lowest bits, so that a maximum is an argmax too.
 
     An infinity becomes NaN, which `maximum` passes over as its first argument.
     """

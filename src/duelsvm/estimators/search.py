@@ -128,8 +128,8 @@ class SVMSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: 
             return None
         keeps_own_rows = hasattr(X, "iloc") or callable(self.estimator.kernel)
         X, y = X if keeps_own_rows else sample.X, sample.classes[sample.labels]
-        accepted = inspect.signature(self.scorer_).parameters
-        is_weighted &= "sample_weight" in accepted
+        accepted = inspect.signature(self.scorer_).parameters.values()
+        is_weighted &= any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in accepted)
 
         def rate(model: Any, rows: Array) -> Any:
             extra = {"sample_weight": sample.weights[rows]} if is_weighted else {}

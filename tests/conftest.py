@@ -1,0 +1,35 @@
+from typing import NamedTuple
+
+import pytest
+
+from duelsvm.cli.main import main
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        return self.out.splitlines()
+
+
+@pytest.fixture
+def duelsvm(capsys, tmp_path, monkeypatch):
+    """Run a command in a scratch folder. It must succeed, unless told what it fails with."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *more, fails_with=None):
+        with pytest.raises(SystemExit) as ending:
+            main([*command.split(), *more])
+        outcome = Outcome(ending.value.code, *capsys.readouterr())
+        if fails_with is None:
+            assert outcome.status == 0, outcome.err
+        else:
+            assert outcome.status != 0
+            assert outcome.err.splitlines()[-1].startswith("Error: ")
+            assert fails_with in outcome.err.splitlines()[-1]
+        return outcome
+
+    return run

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from helpers import STRATEGIES, blobs
+from sklearn.linear_model import LogisticRegression
+
+from duelsvm import NPSVC, SVC
+from duelsvm.strategies.referee import Referee
+from duelsvm.training.calibration import couple_pairs, keep_winners_ahead
+from duelsvm.training.sigmoids import Evidence, fit_sigmoids
+
+
+def test_a_sigmoid_is_logistic_regression_on_platts_targets():
+    rng = np.random.default_rng(0)
+    on_first, weights = rng.random(60) < 0.3, rng.uniform(0.5, 2, 60)
+    scores = on_first + rng.normal(size=60)
+    n_first, n_second = weights[on_first].sum(), weights[~on_first].sum()
+    targets = np.where(on_first, (n_first + 1) / (n_first + 2), 1 / (n_second + 2))
+    peer = LogisticRegression(C=1e12, tol=1e-12).fit(
+        np.tile(scores, 2)[:, None],
+        np.repeat([1, 0], 60),
+        np.r_[targets, 1 - targets] * np.tile(weights, 2),
+    )
+    fitted = fit_sigmoids(Evidence(np.zeros(60, int), scores, on_first, weights), 1)
+    np.testing.assert_allclose(fitted, [[-peer.coef_[0, 0], -peer.intercept_[0]]], atol=1e-5)
+
+
+def test_coupling_recovers_probabilities_that_agree():
+    p, (first, second) = np.array([0.5, 0.1, 0.15, 0.25]), np.triu_indices(4, 1)
+    coupled = couple_pairs(np.log(p[first] / p[second])[None], Referee("max_wins", 4, np.arange(4)))
+    np.testing.assert_allclose(np.exp(coupled), [p])
+
+
+def test_a_winner_is_pooled_with_the_classes_above_it():
+    pooled = keep_winners_ahead(np.array([[0.5, 0.3, 0.2], [0.5, 0.3, 0.2]]), np.array([0, 1]))
+    np.testing.assert_allclose(pooled, [[0.5, 0.3, 0.2], [0.4, 0.4, 0.2]])
+    assert pooled[1].argmax() == 1
+
+
+@pytest.mark.parametrize("kind", [SVC, NPSVC])
+@pytest.mark.parametrize("n_classes", [2, 7])
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_probabilities_agree_with_an_unchanged_predict(kind, strategy, n_classes):
+    X, y, fresh = blobs(210, n_classes, 3, 1.5)
+    probabilities = kind(strategy=strategy, probability=True).fit(X, y).predict_proba(fresh)
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    np.testing.assert_array_equal(
+        probabilities.argmax(axis=1), kind(strategy=strategy).fit(X, y).predict(fresh)
+    )
+
+
+@pytest.mark.parametrize("strategy", ["max_wins", "ovr"])
+def test_with_fifty_classes_confidence_matches_accuracy(strategy):
+    X, y, fresh = blobs(1000, 50, 12)
+    probabilities = SVC(strategy=strategy, probability=True).fit(X, y).predict_proba(fresh)
+    accuracy = np.mean(probabilities.argmax(axis=1) == y)
+    assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.06)
