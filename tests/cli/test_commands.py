@@ -38,9 +38,8 @@ def test_a_given_value_is_not_tuned(duelsvm):
 
 @pytest.mark.parametrize("strategy", ["we", "ovr", "apbdt"])
 def test_every_method_works_from_the_command_line(strategy, duelsvm):
-    duelsvm(
-        f"train sklearn:wine {QUICK} --learner npsvm --membership density --probability --strategy {strategy}"
-    )
+    method = f"--learner npsvm --membership density --strategy {strategy}"
+    duelsvm(f"train sklearn:wine {QUICK} {method} --probability")
     table = pd.read_csv(io.StringIO(duelsvm("predict model.npz sklearn:wine --proba").out))
     assert ("p_" + table["prediction"] == table.iloc[:, 1:].idxmax(axis=1)).all()
     explained = duelsvm("inspect model.npz --explain sklearn:wine --row 100 --plot row.png").out

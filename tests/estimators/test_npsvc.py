@@ -49,7 +49,7 @@ def test_both_planes_and_both_distances_match_the_primal(kernel, epsilon, seed):
 def test_a_plane_with_no_normal_compares_plain_values():
     X, _, fresh = blobs(80, 2, 2)
     y = np.arange(80) < 3  # so few and so scattered that the best planes ignore them
-    X[:3] = X[3:].mean(axis=0) + [[0.1, 0], [-0.1, 0.1], [0, -0.1]]
+    X[:3] = X[3:].mean(axis=0) + np.array([[0.1, 0], [-0.1, 0.1], [0, -0.1]])
     functional, geometric = (
         NPSVC(kernel="linear", plane_distance=distance).fit(X, y)
         for distance in ("functional", "geometric")

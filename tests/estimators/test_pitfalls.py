@@ -87,7 +87,7 @@ def test_verbose_shows_progress(capsys):
 
 @everything
 def test_a_regression_target_is_refused_at_once(kind):
-    with pytest.raises(ValueError, match="47,000 classes.*regression target"):
+    with pytest.raises(ValueError, match=r"47,000 classes.*regression target"):
         kind().fit(np.zeros((47_000, 2)), np.arange(47_000))
 
 

@@ -52,9 +52,7 @@ def test_any_parameter_may_vary_and_no_held_out_label_leaks(kind):
         },
         {"kernel": ["linear", "poly"], "C": ["svmlight"], "class_weight": ["balanced"]},
     ]
-    assert_same_results(
-        kind(tol=1e-8), grid, X, y, cv=KFold(2, shuffle=True, random_state=0)
-    )
+    assert_same_results(kind(tol=1e-8), grid, X, y, cv=KFold(2, shuffle=True, random_state=0))
 
 
 def test_sparse_and_precomputed_input():

@@ -105,7 +105,7 @@ def rewritten(name, path, change):
 
 
 def test_a_newer_version_says_to_upgrade(tmp_path):
-    with pytest.raises(ValueError, match="version 2.*upgrade"):
+    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
         load(rewritten("svc", tmp_path / "m.npz", lambda document, _: document.update(version=2)))
 
 
