@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import sys
 from pathlib import Path
 
@@ -35,6 +36,9 @@ DIALECTS = {
     "a padded title": "Trees,,,,\n2024,,,,\n,,,,\n" + CLEAN,
     "a sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
+    "a rule below the header": f"{HEADER}\n-,-,--,-,\n{BODY}",
+    "negatives in brackets": re.sub(r"-([\d.]+)", r"(\1)", CLEAN),
+    "trailing minus signs": re.sub(r"-([\d.]+)", r"\1-", CLEAN),
     "no header": BODY,
     "an unnamed index": FRAME.to_csv(),
     "row names as R writes them": FRAME.to_csv(index_label=False),
@@ -104,6 +108,19 @@ def test_bad_input_names_its_cause_and_writes_nothing(content, message, duelsvm)
     write(content)
     duelsvm(TRAIN, fails_with=message)
     assert not Path("model.npz").exists()
+
+
+@pytest.mark.parametrize(
+    ("frame", "warning"),
+    [
+        (FRAME.assign(kind=["Oak", *FRAME["kind"][1:]]), "some labels differ only in letter case"),
+        (pd.concat([pd.Series(["a", "A.", "b"] * 15, name="soil"), FRAME], axis=1), "of 'soil'"),
+        (FRAME.rename(columns={"kind": "Label"}).assign(site=y), "If they are in 'Label'"),
+    ],
+)
+def test_a_likely_slip_gets_a_warning(frame, warning, duelsvm):
+    write(frame.to_csv(index=False))
+    assert warning in duelsvm(TRAIN).err
 
 
 def test_another_encoding_is_read_when_named(duelsvm):

@@ -13,6 +13,7 @@ from duelsvm.core.arrays import Array
 # In a number column only: as text or as a label, "NA" may be a country and "None" a level.
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "--", "."])
 _SIGNS = str.maketrans({"−": "-", "$": None, "€": None, "£": None, "¥": None})
+_ACCOUNTING_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 
 
 def _number_pattern(decimal: str, groupers: str) -> re.Pattern[str]:
@@ -27,6 +28,8 @@ _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 def parse_number(cell: str, decimal: str) -> float | None:
     """Read a number as a spreadsheet may show it: NaN if it is missing, None if it is no number."""
     text = cell.translate(_SIGNS).strip()
+    if negative := _ACCOUNTING_NEGATIVE.fullmatch(text):
+        text = f"-{negative[1] or negative[2]}"
     if cell.strip().lower() in MISSING:
         return np.nan
     if text.lower().lstrip("+-") in ("inf", "infinity"):
@@ -121,7 +124,7 @@ def with_types(frame: pd.DataFrame, decimal: str = ".", text: Collection[str] = 
 
 def name_key(name: Any) -> str:
     """Reduce a name to what stays the same when people retype it."""
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFC", str(name))).strip().casefold()
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", str(name))).strip().casefold()
 
 
 def match_names(wanted: Collection[str], present: Collection[Any]) -> dict[str, Any]:

@@ -55,10 +55,11 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    """Drop the rows that hold nothing, or only the dashes of a rule."""
     is_number = np.array([dtype.kind in "fiu" for dtype in frame.dtypes])
     is_empty = frame.loc[:, is_number].isna().to_numpy().all(axis=1)
     for place in np.flatnonzero(~is_number):
-        is_empty[is_empty] = as_text(frame.iloc[is_empty, place]) == ""
+        is_empty[is_empty] = [not cell.strip("-") for cell in as_text(frame.iloc[is_empty, place])]
     return frame[~is_empty] if is_empty.any() else frame
 
 

@@ -12,13 +12,14 @@ from duelsvm.core.arrays import Array
 from duelsvm.estimators.inputs import encode_labels
 from duelsvm.io.cells import as_text, listed, match_names, name_key, parse_number, with_types
 from duelsvm.io.encoders import Encoder, SparseEncoder, TableEncoder
-from duelsvm.io.layout import ReadOptions
+from duelsvm.io.layout import TARGET_NAMES, ReadOptions
 from duelsvm.io.libsvm_data import LibsvmFile
 from duelsvm.io.sources import open_source
 from duelsvm.io.tables import Table
 
 Notify = Callable[[str], None]
 MIN_ROWS_TO_JUDGE = 20  # below it, any column may be all distinct by chance
+LOOKALIKES = "differ only in letter case, spacing or a full stop"
 
 
 @dataclass(frozen=True)
@@ -81,10 +82,18 @@ def _looks_like_identifier(name: str, column: pd.Series) -> bool:
     )
 
 
-def _labelled_rows(labels: Array, notify: Notify) -> Array:
+def _about(target: str | None) -> str:
+    return "" if target is None else f" The target is {target!r}; choose another with --target."
+
+
+def _has_lookalikes(values: Collection[str]) -> bool:
+    return len({name_key(value).rstrip(".") for value in values}) < len(values)
+
+
+def _labelled_rows(labels: Array, target: str | None, notify: Notify) -> Array:
     has_label: Array = labels != ""
     if not has_label.any():
-        raise ValueError("it has no labelled rows.")
+        raise ValueError(f"it has no labelled rows.{_about(target)}")
     if not has_label.all():
         notify(f"Skipped {np.count_nonzero(~has_label):,} row(s) with no label.")
     return has_label
@@ -92,8 +101,7 @@ def _labelled_rows(labels: Array, notify: Notify) -> Array:
 
 def _check_target(labels: Array, target: str | None, notify: Notify) -> None:
     """Refuse labels that cannot be classes, before anything is spent on them."""
-    where = "" if target is None else f" The target is {target!r}; choose another with --target."
-    distinct = pd.unique(labels)
+    where, distinct = _about(target), pd.unique(labels)
     numbers = [parse_number(label, ".") or parse_number(label, ",") for label in distinct[:1000]]
     mostly_lone = len(labels) >= MIN_ROWS_TO_JUDGE and len(distinct) > len(labels) / 2
     if mostly_lone and any(number and number % 1 > 0 for number in numbers):
@@ -111,14 +119,16 @@ def _check_target(labels: Array, target: str | None, notify: Notify) -> None:
         raise ValueError(f"{error}{where}") from error
     if mostly_lone:
         notify(f"Warning: {len(distinct):,} classes in only {len(labels):,} rows.{where}")
-    if len(set(map(name_key, distinct))) < len(distinct):
-        notify("Warning: some labels differ only in letter case or spacing; each is its own class.")
+    if _has_lookalikes(distinct):
+        notify(f"Warning: some labels {LOOKALIKES}; each is its own class.")
 
 
 def _describe(features: pd.DataFrame, notify: Notify) -> None:
     text = features.select_dtypes("category")
     if len(text.columns):
         notify(f"One-hot encoding the text column(s) {listed(text.columns)}.")
+    if mixed := [name for name in text if _has_lookalikes(text[name].cat.categories)]:
+        notify(f"Warning: some values of {listed(mixed)} {LOOKALIKES}; each is its own category.")
     if n_empty := int(
         features.isna().to_numpy().sum() + sum((text[name] == "").sum() for name in text)
     ):
@@ -130,23 +140,32 @@ def _describe(features: pd.DataFrame, notify: Notify) -> None:
             notify(f"Warning: column {name!r} looks like an identifier. Leave it out with --drop.")
 
 
+def _last_column(columns: list[str], notify: Notify) -> str:
+    """Give the default target, with a warning if another column's name is likelier."""
+    if len(columns) < 2:
+        raise ValueError("it needs two columns at least. If it has them, name the --sep.")
+    likely = [name for name in columns if name_key(name) in ("label", "labels", "class", "target")]
+    if likely and name_key(columns[-1]) not in TARGET_NAMES:
+        notify(
+            f"Warning: the labels are taken from the last column, {columns[-1]!r}. "
+            f"If they are in {likely[0]!r}, name it with --target."
+        )
+    return columns[-1]
+
+
 def _from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
     dropped = find_columns(roles.drop, table.columns, "--drop")
     text = find_columns(roles.text, table.columns, "--text")
-    kept = [name for name in table.columns if name not in dropped]
-    if roles.target is None and len(kept) < 2:
-        raise ValueError("it needs two columns at least. If it has them, name the --sep.")
-    target = (
-        kept[-1]
-        if roles.target is None
-        else find_columns([roles.target], table.columns, "--target")[0]
-    )
+    if roles.target is None:
+        target = _last_column([name for name in table.columns if name not in dropped], notify)
+    else:
+        target = find_columns([roles.target], table.columns, "--target")[0]
     if table.row_names and table.row_names not in (target, *text):
         dropped.append(table.row_names)
         notify("Leaving out the first column: with no heading, it is taken for row names.")
     frame = next(table.read([target, *text], None))
     labels = as_text(frame[target])
-    has_label = _labelled_rows(labels, notify)
+    has_label = _labelled_rows(labels, target, notify)
     _check_target(labels[has_label], target, notify)
     features = with_types(frame[has_label].drop(columns=[target, *dropped]), table.decimal, text)
     if len(empty := features.columns[features.isna().all()]):
@@ -162,7 +181,7 @@ def _from_libsvm(file: LibsvmFile, roles: Roles, notify: Notify) -> Dataset:
     if roles.target or roles.drop or roles.text:
         raise ValueError("it is in LIBSVM's format, so --target, --drop and --text do not apply.")
     X, labels = file.whole()
-    has_label = _labelled_rows(labels, notify)
+    has_label = _labelled_rows(labels, None, notify)
     _check_target(labels[has_label], None, notify)
     first_index = int(X.indices.min(initial=1))
     return Dataset(X[has_label][:, first_index:], labels[has_label], first_index=first_index)
