@@ -10,7 +10,7 @@ from duelsvm.core.arrays import Array
 from duelsvm.core.jit import helper, inlined
 from duelsvm.core.kernels import Kernel, apply_kernel, is_of_distance
 from duelsvm.core.points import DENSE, PADDING, SPARSE, Panel, Points
-from duelsvm.core.simd import Vector, fma, lanes, load, maximum, splat, store
+from duelsvm.core.simd import Vector, fma, keep_order, lanes, load, maximum, splat, store
 
 ROWS_PER_TILE = 4  # times two vectors: eight sums, enough to keep two FMA units busy
 # The panel is walked in strips that stay in L2 while all the rows pass over them, and whose
@@ -58,6 +58,7 @@ def _four_rows(
             c0, c1 = _relate(c0, x, left, by_distance), _relate(c1, x, right, by_distance)
             x = splat(tiles, d[feature])
             d0, d1 = _relate(d0, x, left, by_distance), _relate(d1, x, right, by_distance)
+            keep_order()  # or the unrolled loop runs out of AVX2's sixteen registers
         _store_tile(out, to_a + column, a0, a1)
         _store_tile(out, to_b + column, b0, b1)
         _store_tile(out, to_c + column, c0, c1)
@@ -84,6 +85,18 @@ def _one_row(
             b1 = _relate(b1, x, load(tiles, at + step), by_distance)
         _store_tile(out, offset + column, a0, a1)
         _store_tile(out, offset + column + 2 * step, b0, b1)
+
+
+@inlined
+def _next_rows(
+    points: Points, tiles: Array, request: Request, k: int, span: tuple[int, int], by_distance: bool
+) -> int:
+    """Relate a tile of rows from k on, or one if fewer are left, and give the next row to do."""
+    if k + ROWS_PER_TILE <= len(request.rows):
+        _four_rows(points, tiles, request, k, span, by_distance)
+        return k + ROWS_PER_TILE
+    _one_row(points, tiles, request, k, span, by_distance)
+    return k + 1
 
 
 @inlined
@@ -115,12 +128,11 @@ def _fill_dense(
     for start in range(first, last, strip):
         stop, k = min(start + strip, last), 0
         while k < len(request.rows):
-            if k + ROWS_PER_TILE <= len(request.rows):
-                done = k + ROWS_PER_TILE
-                _four_rows(points, tiles, request, k, (start, stop), by_distance)
+            # As constants: LLVM would leave a branch before each multiply-add.
+            if by_distance:
+                done = _next_rows(points, tiles, request, k, (start, stop), True)
             else:
-                done = k + 1
-                _one_row(points, tiles, request, k, (start, stop), by_distance)
+                done = _next_rows(points, tiles, request, k, (start, stop), False)
             for each in range(k, done):
                 out = request.out[request.offsets[each] :]
                 _finish(kernel, points, panel, request.rows[each], out, start, stop)

@@ -38,6 +38,15 @@ def compiled(function: Function) -> Function:
         return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
 
 
+def version_for(function: Any, *arguments: Any) -> Callable[..., Any]:
+    """Give a compiled function without its check of the types, which takes some 10 µs.
+
+    It must only be called with arguments of the same types as these.
+    """
+    version: Callable[..., Any] = function.compile(tuple(map(numba.typeof, arguments)))
+    return version
+
+
 def helper(function: Function) -> Function:
     """Let compiled code call a function."""
     link_into_callers(function, inline=False)

@@ -6,15 +6,21 @@ from duelsvm.core.arrays import Array, plain
 from duelsvm.core.gram import Request, fill
 from duelsvm.core.jit import compiled
 from duelsvm.core.kernels import LINEAR, RBF, SQUARED_DISTANCE, Kernel
-from duelsvm.core.points import Panel, Points, as_points, padded, panel_of
+from duelsvm.core.points import PADDING, Panel, Points, as_points, padded, panel_of
 from duelsvm.core.threads import map_in_threads
 
-ROWS_AT_ONCE = 64
+ROWS_AT_ONCE = 3 * PADDING
 
 
 @compiled
-def _fill_rows(kernel: Kernel, points: Points, panel: Panel, request: Request, width: int) -> None:
-    fill(kernel, points, panel, request, 0, width)
+def _fill_rows(kernel: Kernel, points: Points, panel: Panel, request: Request, first: int) -> None:
+    """Compute some rows, from row `first` on, up to the diagonal; mirror them above it."""
+    _, offsets, table = request
+    fill(kernel, points, panel, request, 0, padded(first + len(offsets)))
+    for column in range(first):
+        mirrored = table[column * (offsets[0] // first) + first :]
+        for k in range(len(offsets)):
+            mirrored[k] = table[np.uint64(offsets[k] + column)]
 
 
 def relation_table(kernel: Kernel, points: Points, rows: Array, n_threads: int) -> Points:
@@ -27,8 +33,8 @@ def relation_table(kernel: Kernel, points: Points, rows: Array, n_threads: int) 
     def fill_some(start: int) -> None:
         some = slice(start, start + ROWS_AT_ONCE)
         _fill_rows(
-            relation, points, panel, Request(rows[some], offsets[some], table.ravel()), width
+            relation, points, panel, Request(rows[some], offsets[some], table.ravel()), start
         )
 
-    map_in_threads(fill_some, range(0, len(rows), ROWS_AT_ONCE), n_threads)
+    map_in_threads(fill_some, reversed(range(0, len(rows), ROWS_AT_ONCE)), n_threads)
     return as_points(table, table.dtype, table=True)

@@ -160,6 +160,16 @@ def splat(typing: Any, like: Any, scalar: Any) -> Any:
 
 
 @_instruction
+def keep_order(typing: Any) -> Any:
+    """Stop the compiler from moving loads across this point. It costs nothing at run time."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.fence("acq_rel", "singlethread")
+
+    return types.void(), emit
+
+
+@_instruction
 def tagged(typing: Any, vector: Any, first: Any) -> Any:
     """Put numbers from `first` in the lanes' lowest bits, so that a maximum is an argmax too.
 

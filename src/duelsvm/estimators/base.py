@@ -215,6 +215,8 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _winners(self, X: Any) -> Array:
         """Give each checked row's class as a number."""
         machine, referee = self._fitted.machine, self._referee
+        if count_rows(X) == 1:
+            return np.array([referee.decide_row(machine, self._machine_input(X))])
         return self._map_rows(X, lambda rows: referee.decide(machine, rows), machine.quick.cost)
 
     def predict(self, X: Any) -> Array:

@@ -21,6 +21,7 @@ from duelsvm.strategies.catalogue import (
 from duelsvm.strategies.duels import Duels, each_against_rest, every_pair
 from duelsvm.strategies.radag import Radag
 from duelsvm.strategies.rules import UNDECIDED, Rules, new_notes
+from duelsvm.strategies.seat import Seat
 from duelsvm.strategies.tree import along_paths, log_path_products, tree_duels
 from duelsvm.strategies.voting import max_wins, tally
 
@@ -118,6 +119,10 @@ class Referee:
     def _table_machine(self) -> Machine:
         return Machine.of_table(self.duels.size)
 
+    @cached_property
+    def _free_seats(self) -> list[Seat]:
+        return []
+
     def _play(self, scorer: Scorer, X: Matrix, rules: Rules) -> tuple[Array, Scoreboard]:
         outcome = np.empty((3, X.shape[0]), np.int64)
         board, notes = scorer.scoreboard(X.shape[0]), new_notes(self.n_classes)
@@ -135,6 +140,19 @@ class Referee:
             for rows in machine.exact.in_table_sizes((winners == UNDECIDED).nonzero()[0]):
                 winners[rows] = [self._radag.play(row)[0] for row in machine.exact.table(X[rows])]
         return winners
+
+    def decide_row(self, machine: Machine, row: Matrix) -> int:
+        """Do as `decide` does, for one row, in half the time."""
+        seats, scorer = self._free_seats, machine.quick
+        try:
+            seat = seats.pop()
+        except IndexError:  # The first call, or other threads have them all.
+            seat = None
+        if seat is None or seat.scorer is not scorer:
+            seat = Seat(self._loop, scorer, self.rules, row)
+        winner = seat.play(row)
+        seats.append(seat)
+        return int(self.decide(machine, row)[0]) if winner == UNDECIDED else winner
 
     def decide_table(self, table: Array) -> Array:
         """Find each row's winner from a (rows, duels) table of scores."""

@@ -30,7 +30,9 @@ from duelsvm.training.task import Part, Task
 BATCH_COEFFICIENTS = 2**22  # bounds the worst-case buffer of one batch
 SMALLEST_SHARE = 1 / 16  # of a thread's work; smaller batches cost more Python than they balance
 DUEL_OVERHEAD = 2000  # a duel costs about its rows squared, plus this
-TABLE_FEATURES = 48  # from which looking a distance up beats computing it
+# In multiply-adds: what it costs to mirror and store a table's entry, and to look one up.
+STORE_COST, LOOKUP_COST = 50, 24
+ROWS_NEEDED = 300  # the kernel rows that a duel of dense data typically asks for
 TABLE_SHARE = 0.6  # of the cache's budget
 POLL_SECONDS = 0.1
 
@@ -120,14 +122,16 @@ def _table_pays(task: Task, control: Control) -> bool:
     """Tell whether to compute all distances once, in place of each duel the rows that it needs."""
     X, sizes = task.data.X, task.duel_sizes().astype(float)
     n_entries = len(task.work.members) ** 2
-    if task.kernel.kind == PRECOMPUTED or X.shape[1] < TABLE_FEATURES:
+    if task.kernel.kind == PRECOMPUTED:
         return False
     if control.expected_passes == 1 and control.deadline < np.inf:
         return False  # A fit that may be cut short should spend its time on duels.
     if n_entries * np.dtype(task.dtype).itemsize > control.cache_bytes * TABLE_SHARE:
         return False
-    share = 1.0 if sp.issparse(X) else 0.25  # of a duel's rows, whose kernel rows it will need
-    return bool(share * (sizes**2).sum() * control.expected_passes > n_entries)
+    # Most rows of sparse data become support vectors.
+    needed = sizes if sp.issparse(X) else np.minimum(sizes, ROWS_NEEDED)
+    saved = needed @ sizes * control.expected_passes * (X.shape[1] - LOOKUP_COST)
+    return bool(saved > n_entries * (X.shape[1] / 2 + STORE_COST))
 
 
 def _lay_out(task: Task, control: Control, n_threads: int) -> tuple[Task, Points]:
