@@ -1,5 +1,7 @@
 """Evaluating a model: exact kernels, invisible float32, and no trace of batching."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -45,6 +47,15 @@ def test_batches_and_threads_change_no_bit(n_features):
     for rows in (slice(0, 1), slice(7, 10), slice(100, 1003)):
         np.testing.assert_array_equal(model.decision_function(fresh[rows]), scores[rows])
         np.testing.assert_array_equal(model.predict(fresh[rows]), labels[rows])
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_threads_asking_row_by_row_get_the_batchs_labels(strategy):
+    X, y, fresh = blobs(300, 9, spread=2.5)  # noisy enough for cycles and tied votes
+    model = SVC(strategy=strategy, C=100, gamma=1).fit(X, y)
+    with ThreadPoolExecutor(4) as pool:
+        singly = np.concatenate(list(pool.map(model.predict, fresh[:, None])))
+    assert (singly == model.predict(fresh)).all()
 
 
 def test_hashed_features_cost_nothing_for_their_width():

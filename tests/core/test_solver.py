@@ -73,6 +73,18 @@ def test_threads_and_cache_size_change_no_bit(kind, data):
         np.testing.assert_array_equal(scores, first)
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+@pytest.mark.parametrize("data", [blobs(333, 5, 6), blobs(333, 5, 70, 4), sparse_blobs(333, 5)])
+def test_the_shared_table_changes_no_bit(data, kernel, monkeypatch):
+    X, y, _ = data
+    models = []
+    for pays in (False, True):
+        monkeypatch.setattr("duelsvm.training.local._table_pays", lambda *_, pays=pays: pays)
+        models.append(SVC(kernel=kernel, strategy="we").fit(X, y))
+    assert abs(models[0].dual_coef_ - models[1].dual_coef_).max() == 0
+    assert (models[0].pair_errors_ == models[1].pair_errors_).all()
+
+
 def test_a_problem_small_enough_to_solve_by_hand():
     model = SVC(kernel="linear", C=np.inf, tol=1e-9).fit([[0.0], [1.0], [3.0], [7.0]], [0, 0, 1, 1])
     np.testing.assert_allclose(model.coef_, [[1]])

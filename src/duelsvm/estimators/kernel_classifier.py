@@ -29,7 +29,13 @@ from duelsvm.training.sample import Sample, Weighting
 from duelsvm.training.trainer import Trainer
 from duelsvm.training.warm_start import Memory, refit, row_digests
 
-QUICK_CHECK_VALUES = 2**17  # up to here, checking an array here beats `validate_data`
+QUICK_CHECK_VALUES = 2**19  # up to here, checking an array here beats `validate_data`
+
+
+def _is_small_and_sound(X: Any) -> bool:
+    """Tell whether rows are a finite float array, which needs no more checking."""
+    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.char in "fd"
+    return bool(is_plain and 0 < X.size <= QUICK_CHECK_VALUES and np.isfinite(X).all())
 
 
 class Plan(NamedTuple):
@@ -94,6 +100,8 @@ class KernelClassifier(DuelClassifier):
             X = self._machine_input(X)
         elif self.kernel == "precomputed" and sp.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
+        elif _is_small_and_sound(X):
+            X = np.ascontiguousarray(validate_data(self, X, skip_check_array=True), np.float64)
         else:
             X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, order="C")
         if not self._has_features and X.shape[0] != X.shape[1]:
@@ -223,13 +231,10 @@ class KernelClassifier(DuelClassifier):
     def _check_rows(self, X: Any) -> Any:
         if callable(self.kernel):
             return X
-        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f"
         if (
-            is_plain
-            and 0 < X.size <= QUICK_CHECK_VALUES
+            _is_small_and_sound(X)
             and X.shape[1] == self.n_features_in_
             and not hasattr(self, "feature_names_in_")
-            and np.isfinite(X).all()
         ):
             return X
         # Other types are converted a chunk at a time, not in one copy of all the rows.

@@ -60,7 +60,6 @@ class _Worker:
         self.task, self.solver, self.scratch = task, solver, scratch
         self.team_size = team_size
         self.error: BaseException | None = None
-        self.done = threading.Event()
 
     def _update_as_team(self) -> None:
         solver = self.solver
@@ -191,27 +190,31 @@ def run_here(task: Task, control: Control, report: Callable[[int], None]) -> lis
         except BaseException as error:
             worker.error = error
             stop()
-        finally:
-            worker.done.set()
 
-    threads = [threading.Thread(target=work, args=(worker,)) for worker in workers]
+    def lead() -> None:
+        # The first worker starts the rest. This thread would wait milliseconds for a core to do it.
+        try:
+            map_in_threads(work, workers, len(workers))
+        except BaseException as error:  # No more threads could be started.
+            workers[0].error = error
+        finally:
+            done.set()
+
+    leader, done = threading.Thread(target=lead), threading.Event()
     if control.time_left <= 0:
         stop()
     try:
-        for thread in threads:
-            thread.start()
-        for worker in workers:
-            # Not `join`: interrupted by Ctrl-C, it can mark a running thread as finished.
-            while not worker.done.wait(min(POLL_SECONDS, max(control.time_left, 0.001))):
-                if control.time_left <= 0:
-                    stop()
-                report(sum(int(each.solver.signals["finished"]) for each in workers))
+        leader.start()
+        # Not `join`: interrupted by Ctrl-C, it can mark a running thread as finished.
+        while not done.wait(min(POLL_SECONDS, max(control.time_left, 0.001))):
+            if control.time_left <= 0:
+                stop()
+            report(sum(int(each.solver.signals["finished"]) for each in workers))
     finally:
         abandoned = True
         stop()
-        for thread in threads:
-            if thread.ident is not None:
-                thread.join()
+        if leader.ident is not None:
+            leader.join()
     for worker in workers:
         if worker.error:
             raise worker.error
