@@ -41,6 +41,11 @@ def test_more_free_variables_than_a_working_set_holds():
     assert optimality_gap(model, K, y, np.full(len(y), 10.0)) < 1.5e-3
 
 
+def test_thousands_of_tied_free_variables_do_not_crowd_out_their_partners():
+    X, y, _ = blobs(4000, 5, 4, 2.0)  # The kernel is nearly the identity, and the folds start warm.
+    assert SVC(gamma=100, probability=True).fit(X, y == 0).fit_status_ == 0
+
+
 def test_a_huge_c_with_a_flat_kernel_reaches_the_reference_objective():
     X, y, _ = blobs(200, 2, 4, 1.5)
 

@@ -18,6 +18,7 @@ WHOLE_SIZE = 512  # up to here, a pass over all variables costs less than choosi
 MIN_ENTRANTS, MAX_ENTRANTS = 64, 160  # more violators than this mostly repeat one another
 MAX_FREE = 160  # variables in a Newton step, whose cost is their cube
 BINS = 128
+RISES, FALLS, FREE_HIGH, FREE_LOW, N_KINDS = range(5)  # a free slope is nearer the top, or bottom
 TINY = 64  # rows up to which nearly all are needed, and are best computed together
 WIDE = 48  # features from which four rows cost little more than one
 DIRECT_RATIO = 32  # rows for each working variable, from which full rows are never worth picking
@@ -74,7 +75,7 @@ def new_working_set(points: Points, max_variables: int) -> WorkingSet:
         panel=new_panel(points, size),
         bin=aligned_empty(padded(max_variables), np.float64),
         shortlist=np.empty(max_variables, np.uint32),
-        histogram=np.empty(3 * BINS, np.int32),
+        histogram=np.empty(N_KINDS * BINS, np.int32),
         free=np.empty(MAX_FREE, np.uint32),
         free_start=np.empty(MAX_FREE),
         system=aligned_empty((MAX_FREE + 4) ** 2, np.float64).reshape(MAX_FREE + 4, -1),
@@ -84,7 +85,7 @@ def new_working_set(points: Points, max_variables: int) -> WorkingSet:
 
 @helper
 def _sort_into_bins(working: WorkingSet, problem: Problem) -> None:
-    """Bin the variables by kind (only rises, only falls, free), then by violation, worst first.
+    """Bin the variables by kind, then by violation, worst first.
 
     The bins span twice the gap, to take in variables that will soon violate optimality too.
     Each kind's last bin is for those of no interest.
@@ -92,14 +93,17 @@ def _sort_into_bins(working: WorkingSet, problem: Problem) -> None:
     slopes, state, bins, histogram = problem.slope, problem.state, working.bin, working.histogram
     top, bottom = splat(slopes, state.top), splat(slopes, state.bottom)
     per_slope = splat(slopes, (BINS - 1) / (2 * (state.top - state.bottom)))
-    zero, last, next_kind = splat(slopes, 0.0), splat(slopes, BINS - 1), splat(slopes, BINS)
+    zero, last = splat(slopes, 0.0), splat(slopes, BINS - 1)
+    rises, falls = splat(slopes, RISES * BINS), splat(slopes, FALLS * BINS)
+    free_high, free_low = splat(slopes, FREE_HIGH * BINS), splat(slopes, FREE_LOW * BINS)
     for at in range(0, state.size, 4):
         slope, beta = load(slopes, at), load(problem.beta, at)
         can_rise, can_fall = load(problem.upper, at) > beta, beta > load(problem.lower, at)
         rising = where(can_rise, (top - slope) * per_slope, last)
         falling = where(can_fall, (slope - bottom) * per_slope, last)
         place = maximum(minimum(minimum(rising, falling), last), zero)
-        kind = where(can_fall, where(can_rise, next_kind + next_kind, next_kind), zero)
+        free = where(rising > falling, free_low, free_high)
+        kind = where(can_fall, where(can_rise, free, falls), rises)
         store(bins, at, kind + place)
     for place in range(len(histogram)):
         histogram[place] = 0
@@ -146,8 +150,13 @@ def choose(working: WorkingSet, problem: Problem, shrinking: bool) -> None:
     n_kept = min(n_free, MAX_SIZE - min(entrants, MAX_SIZE // 4))
     per_side = min(entrants, MAX_SIZE - n_kept) // 2
     quota, bins = working.histogram, working.bin
-    for kind in range(3):
-        left = n_kept if kind == 2 else per_side
+    # Both sides must be seated, or free variables tied at one end could crowd out every partner.
+    n_low = 0
+    for place in range(FREE_LOW * BINS, N_KINDS * BINS):
+        n_low += quota[place]
+    n_low = min(n_low, max(n_kept // 2, n_kept - (n_free - n_low)))
+    for kind in range(N_KINDS):
+        left = n_low if kind == FREE_LOW else n_kept - n_low if kind == FREE_HIGH else per_side
         for place in range(kind * BINS, kind * BINS + BINS - 1):
             quota[place] = min(quota[place], left)
             left -= quota[place]
