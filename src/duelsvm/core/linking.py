@@ -13,7 +13,7 @@ from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin
+from numba.extending import lower_builtin, models, register_model
 
 
 class _Fragment(JITCodeLibrary):  # type: ignore[misc]
@@ -24,6 +24,27 @@ class _Fragment(JITCodeLibrary):  # type: ignore[misc]
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+class _WholeTuple(models.TupleModel):  # type: ignore[misc]
+    """A tuple passed as one value. Numba would write code for every field of every array in it."""
+
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    def from_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+
+def _model_of_tuple(manager: Any, kind: Any) -> Any:
+    is_ours = kind.instance_class.__module__.startswith("duelsvm.")
+    return (_WholeTuple if is_ours else models.TupleModel)(manager, kind)
+
+
+register_model(types.NamedTuple)(_model_of_tuple)
 
 
 def _translate(function: Callable[..., Any], arguments: tuple[Any, ...], inline: bool) -> Any:
