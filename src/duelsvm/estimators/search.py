@@ -137,14 +137,14 @@ class SVMSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: 
 
         return rate
 
-    def _merit(self, trial: Trial) -> float:
+    def _deciding_scores(self, trial: Trial) -> Array:
         scores = list(trial.scores.values())
         if trial.error:
-            return -np.inf
+            return np.array([np.nan])
         if isinstance(scores[0], dict):
             name = self.refit if isinstance(self.refit, str) else next(iter(scores[0]))
             scores = [score[name] for score in scores]
-        return float(np.nan_to_num(np.mean(scores), nan=-np.inf).round(12))
+        return np.array(scores, float)
 
     def _origin(self, base: KernelClassifier, sample: Sample) -> Setting:
         """Give the values that the data's scale suggests, for the parameters to be found."""
@@ -163,7 +163,7 @@ class SVMSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: 
         origin = self._origin(trials.estimator, trials.sample)
 
         def climb(on: Trials) -> Climb:
-            return Climb(origin, lambda settings: on.run(settings, report), self._merit)
+            return Climb(origin, lambda settings: on.run(settings, report), self._deciding_scores)
 
         full, part = climb(trials), pilot_rows(trials.sample.labels, trials.sample.weights)
         if part is None or not (pilot_trials := trials.restricted(part)):

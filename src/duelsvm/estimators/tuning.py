@@ -16,6 +16,7 @@ COARSE_GAMMA = (0, -2, 2, -4)  # the likeliest first, in case time runs out
 C_RANGE, GAMMA_RANGE = range(-6, 15), range(-12, 9)
 PILOT_ROWS = 3000  # the coarse search of a larger set uses about this many
 PILOT_CLASS_ROWS = 40  # but no fewer of any class
+WORTHWHILE_GAIN = 0.25  # standard errors of the score, for a large set's climb to go on
 
 
 def pilot_rows(labels: Array, weights: Array) -> Array | None:
@@ -35,9 +36,9 @@ class Climb:
         self,
         origin: Setting,
         run: Callable[[list[Setting]], list[Trial]],
-        merit: Callable[[Trial], float],
+        fold_scores: Callable[[Trial], Array],
     ) -> None:
-        self.origin, self.run, self.merit = origin, run, merit
+        self.origin, self.run, self.fold_scores = origin, run, fold_scores
         self.trials: dict[Point, Trial] = {}
         self.out_of_time = False
 
@@ -59,24 +60,34 @@ class Climb:
         self.trials.update((new[settings.index(trial.setting)], trial) for trial in done)
         self.out_of_time = len(done) < len(new)
 
+    def _merit(self, point: Point) -> float:
+        mean = self.fold_scores(self.trials[point]).mean()
+        return -np.inf if np.isnan(mean) else float(mean.round(12))
+
+    def _is_level_with_best(self, point: Point) -> bool:
+        """Tell whether the best point's lead over another is lost in the folds' noise."""
+        scores = self.fold_scores(self.trials[point])
+        if not np.isfinite(scores).all():
+            return False
+        error = scores.std() / np.sqrt(len(scores))
+        return bool(self._merit(self.best) - self._merit(point) < WORTHWHILE_GAIN * error)
+
     @property
     def best(self) -> Point:
         """Give the best point so far; among equals, the one nearest to the usual choice."""
-        return max(
-            sorted(self.trials, key=preference),
-            key=lambda point: self.merit(self.trials[point]),
-            default=(0, 0),
-        )
+        return max(sorted(self.trials, key=preference), key=self._merit, default=(0, 0))
 
-    def _ascend(self, c_step: int, gamma_step: int, diagonals: bool, at: Point) -> None:
+    def _ascend(self, c_step: int, gamma_step: int, thorough: bool, at: Point) -> None:
         """Try the neighbours of the best point, until it is surrounded by worse ones."""
         along_c, along_gamma = (0, -c_step, c_step), (0, -gamma_step, gamma_step)
         while True:
-            if diagonals:
+            if thorough:
                 self._visit(self._around(along_c, along_gamma, at))
             else:
                 self._visit(self._around(along_c, [0], at) + self._around([0], along_gamma, at))
             if self.best == at or self.out_of_time:
+                return
+            if not thorough and self._is_level_with_best(at):
                 return
             at = self.best
 
