@@ -2,8 +2,11 @@
 
 import ctypes
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -61,19 +64,25 @@ class _Worker:
         self.team_size = team_size
         self.error: BaseException | None = None
 
-    def _update_as_team(self) -> None:
+    def _update_as_team(self, team: ThreadPoolExecutor) -> None:
         solver = self.solver
+        update = partial(apply_changes, solver.cache, solver.changes, solver.problem.field)
         blocks = np.linspace(0, solver.cache.state["stride"] // PADDING, self.team_size + 1)
+        own, *others = pairwise((blocks.astype(int) * PADDING).tolist())
         try:
-            map_in_threads(
-                lambda span: apply_changes(
-                    solver.cache, solver.changes, solver.problem.field, *span
-                ),
-                pairwise((blocks.astype(int) * PADDING).tolist()),
-                self.team_size,
-            )
+            shares = [team.submit(update, *span) for span in others]
+            update(*own)
+            for share in shares:
+                share.result()
         except BaseException as error:  # It cannot travel up through compiled code.
             self.error, solver.signals["stop"] = error, True
+
+    @contextmanager
+    def _team_on_call(self) -> Iterator[None]:
+        with ThreadPoolExecutor(self.team_size - 1) as team:
+            callback = ctypes.CFUNCTYPE(None)(partial(self._update_as_team, team))
+            self.solver.signals["team"] = ctypes.c_void_p.from_buffer(callback).value
+            yield
 
     def solve(self, chosen: Array, n_rows: int) -> Part:
         """Solve some duels, which have `n_rows` rows between them."""
@@ -94,10 +103,8 @@ class _Worker:
             np.empty((outputs, n_rows * task.n_planes)),
             np.zeros((outputs, len(task.work.members) * task.watches_rows), np.bool_),
         )
-        if self.team_size > 1:
-            callback = ctypes.CFUNCTYPE(None)(self._update_as_team)
-            self.solver.signals["team"] = ctypes.c_void_p.from_buffer(callback).value
-        solve_batch(self.solver, self.scratch, task.work, batch, harvest)
+        with self._team_on_call() if self.team_size > 1 else nullcontext():
+            solve_batch(self.solver, self.scratch, task.work, batch, harvest)
         ends = list(enumerate(harvest.starts[:, -1].tolist()))
         return Part(
             chosen,
