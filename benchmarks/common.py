@@ -1,6 +1,7 @@
 """What the benchmarks share: their data, their clock and their tables."""
 
 import argparse
+import re
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -65,6 +66,19 @@ def timed(function, *args, budget=1.5, most=15):
         result = function(*args)
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def megabytes(field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def watched(function, *args):
+    """Give a call's time, the process's peak memory, and how much of that the call added."""
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, start = megabytes("VmRSS"), time.perf_counter()
+    function(*args)
+    seconds, peak = time.perf_counter() - start, megabytes("VmHWM")
+    return {"seconds": seconds, "peak, MB": peak, "added, MB": peak - before}
 
 
 def geometric_mean(values):

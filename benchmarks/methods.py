@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import sklearn.svm
-from common import arguments, by_row, geometric_mean, read, scaled, show, split, timed
+from common import arguments, by_row, geometric_mean, read, scaled, show, split, timed, watched
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics import log_loss
 from sklearn.multiclass import OneVsRestClassifier
@@ -86,7 +86,8 @@ def speed(folder):
     show("Cost on letter", by_row(rows, "method"), 0)
     X, y = read(folder, "shuttle")
     (X,) = scaled(X)
-    print(f"\nMemberships of shuttle's {len(y):,} rows: {timed(density_membership, X, y)[0]:.1f} s")
+    cost = watched(density_membership, X, y)
+    print(f"\nMemberships of shuttle's {len(y):,} rows:", {k: round(v, 1) for k, v in cost.items()})
 
 
 def noise(folder):

@@ -25,7 +25,10 @@ def main():
     for measure, (unit, factor) in measures.items():
         table = factor * results.pivot_table(measure, "dataset", "method", sort=False)
         table.loc["**mean**"] = table.mean()
-        show(f"{measure} at each method's best grid point, {unit}", table)
+        show(
+            f"{measure.replace('_', ' ').capitalize()} at each method's best grid point, {unit}",
+            table,
+        )
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from common import arguments, by_row, read, scaled, show, timed
 from matplotlib.figure import Figure
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import PredefinedSplit, StratifiedKFold, cross_val_score
 
 from duelsvm import SVC
 from duelsvm.stats import paired_t_test, win_draw_loss
@@ -41,6 +41,7 @@ STRATEGIES = ["ddag", "adag", "max_wins", "se", "radag", "we", "vcf"]
 # Tables 2 to 5: each strategy, and the one that it is tested against.
 RIVALS = [("radag", "adag"), ("se", "ddag"), ("we", "ddag"), ("vcf", "max_wins")]
 RIVALS += [("radag", "max_wins"), ("we", "max_wins")]
+KINDS = ("rbf", "poly")
 N_ORDERS = 50_000
 
 
@@ -145,7 +146,7 @@ def tables(folder, names, kind):
 def letter_study(folder):
     X, y = read(folder, "letter")
     X, y, X_test, y_test = next(folds(*scaled(X), y))
-    model = fit(X, y, {"gamma": 0.5})
+    model = fit(X, y, kernels("letter", "poly")[2])  # degree 4, as in its Figure 4
     scores, (i, j) = model.decision_function(X_test), np.triu_indices(26, 1)
     is_own = (y_test[:, None] == i) | (y_test[:, None] == j)
     test_error = (((scores > 0) != (y_test[:, None] == i)) & is_own).sum(axis=0) / is_own.sum(
@@ -169,6 +170,7 @@ def letter_study(folder):
     costs, errors = {}, model.pair_errors_
     for strategy in STRATEGIES:
         other = model.with_strategy(strategy)
+        other.predict(X_test)  # compiles
         played = [[errors[duel[:2]] for duel in other.explain(row)] for row in X_test[:400]]
         costs[strategy] = {
             "duels a row": np.mean(list(map(len, played))),
@@ -195,9 +197,25 @@ def letter_study(folder):
     figure.savefig("letter_figures.png")
 
 
+def libras_study(folder):
+    """Show how far the choice of folds alone moves the set that is farthest from the paper."""
+    X, y = read(folder, "libras")
+    splitters = {f"seed {k}": StratifiedKFold(5, shuffle=True, random_state=k) for k in range(5)}
+    splitters["rows dealt in turn"] = PredefinedSplit(np.arange(len(y)) % 5)
+
+    def accuracy(kind, cv):
+        models = (SVC(C="svmlight", **kernel) for kernel in kernels("libras", kind))
+        return 100 * np.mean([cross_val_score(model, *scaled(X), y, cv=cv) for model in models])
+
+    rows = {k: {kind: accuracy(kind, cv) for kind in KINDS} for k, cv in splitters.items()}
+    show("Max Wins on libras, by the choice of folds, %", by_row(rows, "folds"), 1)
+
+
 if __name__ == "__main__":
     options = arguments(__doc__, PUBLISHED)
-    for kind in ("rbf", "poly"):
+    for kind in KINDS:
         tables(options.data, options.only, kind)
     if "letter" in options.only:
         letter_study(options.data)
+    if "libras" in options.only:
+        libras_study(options.data)

@@ -2,13 +2,10 @@
 
 import argparse
 import multiprocessing
-import re
-import time
-from pathlib import Path
 
 import numpy as np
 import sklearn.svm
-from common import by_row, show, timed
+from common import by_row, show, timed, watched
 
 from duelsvm import SVC
 
@@ -20,19 +17,6 @@ def blobs(n_classes, n_rows, n_features, spread):
     X *= spread
     X += rng.normal(size=(n_classes, n_features))[y]
     return X, y
-
-
-def megabytes(field):
-    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
-
-def watched(function, *args):
-    """Give a call's time, the process's peak memory, and how much of that the call added."""
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before, start = megabytes("VmRSS"), time.perf_counter()
-    function(*args)
-    seconds, peak = time.perf_counter() - start, megabytes("VmHWM")
-    return {"seconds": seconds, "peak, MB": peak, "added, MB": peak - before}
 
 
 def warmed_up(**parameters):

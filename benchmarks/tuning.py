@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import sklearn.svm
-from common import arguments, by_row, geometric_mean, read, show, split, timed
+from common import arguments, by_row, geometric_mean, read, show, split, timed, watched
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
 
 from duelsvm import SVC, SVMSearchCV, load
@@ -32,12 +32,14 @@ def grid(folder):
         ours = SVMSearchCV(SVC(break_ties=False), values, cv=FOLDS)
         peer = GridSearchCV(sklearn.svm.SVC(), values, cv=FOLDS, n_jobs=2)
         ours.fit(X[::20], y[::20])  # loads the compiled code
+        memory = watched(ours.fit, X, y)["added, MB"]
         own_time, peer_time = (timed(search.fit, X, y, budget=3)[0] for search in (ours, peer))
         scores = [search.cv_results_["mean_test_score"] for search in (ours, peer)]
         rows[name] = {
             "duelsvm, s": own_time,
             "GridSearchCV, s": peer_time,
             "times faster": peer_time / own_time,
+            "memory added, MB": memory,
             "largest score difference": np.abs(scores[0] - scores[1]).max(),
         }
     rows["**geometric mean**"] = {"times faster": geometric_mean(by_row(rows)["times faster"])}
