@@ -37,7 +37,7 @@ def _confusion(pairs: Counter[tuple[str, str]], classes: list[str], data: str) -
     import pandas as pd
 
     from duelsvm.estimators.inputs import MAX_CLASSES
-    from duelsvm.io.cells import listed
+    from duelsvm.io.cells import listed, reading_order
 
     if n_unlabelled := sum(count for (true, _), count in pairs.items() if not true):
         notify(f"Skipped {n_unlabelled:,} row(s) with no label.")
@@ -58,7 +58,8 @@ def _confusion(pairs: Counter[tuple[str, str]], classes: list[str], data: str) -
     for (true, predicted), count in pairs.items():
         if true:
             counts[place[known.get(true, true)], place[predicted]] += count
-    return pd.DataFrame(counts, list(place), list(place))
+    order = reading_order(place)
+    return pd.DataFrame(counts, list(place), list(place)).iloc[order, order]
 
 
 def _show_scores(counts: Any) -> None:

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.explanation import Explanation
 from duelsvm.evaluation.canvas import BLUE, GREY, ORANGE, canvas, name_ticks, plain_text
+from duelsvm.io.cells import reading_order
 
 NUMBERED_CLASSES = 30  # up to here, a confusion matrix has room for its counts
 
@@ -62,7 +63,8 @@ def draw_confusion(counts: pd.DataFrame, ax: Axes | None = None) -> Figure:
 def confusion_matrix(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Figure:
     """Plot which classes a model takes for which, on the given rows."""
     true, predicted = (np.asarray(labels).astype(str) for labels in (y, model.predict(X)))
-    classes = list(dict.fromkeys([*np.asarray(model.classes_).astype(str), *true]))
+    classes = pd.unique(np.concatenate([np.asarray(model.classes_).astype(str), true]))
+    classes = classes[reading_order(classes)]
     return draw_confusion(
         pd.crosstab(true, predicted).reindex(index=classes, columns=classes, fill_value=0), ax
     )
@@ -76,9 +78,9 @@ def pair_errors(model: Any, ax: Axes | None = None) -> Figure:
         "support": "support vectors",
         "margin": "‖w‖, of the largest",
     }
-    figure, ax = _class_matrix(
-        model.pair_errors_, model.classes_.tolist(), legends[model.pair_error], ax
-    )
+    order = reading_order(model.classes_)
+    errors, classes = model.pair_errors_[np.ix_(order, order)], model.classes_[order].tolist()
+    figure, ax = _class_matrix(errors, classes, legends[model.pair_error], ax)
     ax.set_title("Pair errors")
     return figure
 
@@ -120,6 +122,7 @@ def draw_explanation(
     explanation: Explanation, classes: Sequence[Any], ax: Axes | None = None
 ) -> Figure:
     """Draw duels in the order played, each as a line between its sides' classes."""
+    classes = [classes[number] for number in reading_order(classes)]
     place = {label: number for number, label in enumerate(classes)}
     figure, ax = canvas(
         ax, float(np.clip(3 + 0.16 * len(explanation), 5.5, 14)), _extent(len(classes)) * 0.85 + 1.4

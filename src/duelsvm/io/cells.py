@@ -41,6 +41,12 @@ def parse_number(cell: str, decimal: str) -> float | None:
     return float(digits) / (100 if is_percent else 1)
 
 
+def reading_order(labels: Collection[Any]) -> Array:
+    """Give the order in which to show labels: 2 before 10 if all are numbers, else as they are."""
+    numbers = np.array([parse_number(str(label), ".") for label in labels], np.float64)
+    return np.arange(len(labels)) if np.isnan(numbers).any() else numbers.argsort(kind="stable")
+
+
 def _written(value: Any) -> str:
     is_whole = isinstance(value, (float, np.floating)) and float(value).is_integer()
     return str(int(value)) if is_whole else str(value).strip()
