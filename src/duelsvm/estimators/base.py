@@ -162,7 +162,7 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             evidence = own_scores(held_out, referee.duels, referee.n_classes)
             referee = replace(referee, sigmoids=fit_sigmoids(evidence, referee.duels.size))
         if held_out and self._wants_probability:
-            calibration = calibrate(referee, held_out)
+            calibration = calibrate(referee, held_out, count_threads(self.n_jobs))
         self._fitted = Fitted(machine, referee, pair_errors, calibration)
 
     def __sklearn_is_fitted__(self) -> bool:

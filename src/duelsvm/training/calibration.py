@@ -6,17 +6,21 @@ class logits, and a softmax blends the two. The sum of its weights is the invers
 """
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from duelsvm.core.arrays import Array
+from duelsvm.core.threads import map_in_threads
 from duelsvm.strategies.referee import Referee
 from duelsvm.strategies.tree import log_path_products
 from duelsvm.training.sigmoids import HeldOut, fit_sigmoids, own_scores
 
 MAX_LOG_ODDS = 200.0
+CHUNK_SCORES = 2**18  # coupled at once, so that they stay in the cache
+MIN_CHUNK_ROWS = 16
 LEAD = 1e-9  # by which a winner stays ahead of the classes that it was pooled with
 PRIOR_ROWS = 1.0  # the pull of the blend towards temperature 1, for when no held-out row is wrong
 
@@ -55,7 +59,7 @@ class Calibration:
     blend: Array = field(default_factory=lambda: np.ones(1))
 
     def logits(self, referee: Referee, table: Array) -> Array:
-        """Give the (rows, entrants, 1 or 2) logits that are blended."""
+        """Give the (1 or 2, rows, entrants) logits that are blended."""
         if referee.n_classes == 2 and referee.strategy != "apbdt":
             views = [np.column_stack([-self.shared_slope * table[:, 0], np.zeros(len(table))])]
         elif referee.family == "tree":
@@ -69,12 +73,12 @@ class Calibration:
             ]
             if referee.family == "pairs":
                 views = [couple_pairs(log_odds, referee) for log_odds in views]
-        return np.stack(views, axis=-1)[:, referee.entrants]
+        return np.stack(views).take(referee.entrants, axis=2)
 
     def probabilities(self, referee: Referee, table: Array) -> Array:
         """Give each row's probabilities, with the strategy's winner the most probable."""
         blend = np.ones(1) if referee.strategy == "apbdt" else self.blend
-        blended = (self.logits(referee, table) * blend).sum(axis=-1)
+        blended = (self.logits(referee, table) * blend[:, None, None]).sum(axis=0)
         probabilities = np.zeros((len(table), referee.n_classes))
         probabilities[:, referee.entrants] = softmax(blended, axis=1)
         return keep_winners_ahead(probabilities, referee.decide_table(table))
@@ -82,32 +86,37 @@ class Calibration:
 
 def _fit_blend(logits: Array, labels: Array, weights: Array) -> Array:
     """Minimise the softmax's log-loss by Newton's method."""
-    rows, size = np.arange(len(labels)), logits.shape[-1]
-    logits = logits - logits[rows, labels][:, None]
+    rows, size = np.arange(len(labels)), len(logits)
+    logits = logits - logits[:, rows, labels, None]  # The true class's is now 0.
     blend = prior = np.full(size, 1 / size)
 
-    def loss(blend: Array) -> float:
-        fit = weights @ log_softmax(logits @ blend, axis=1)[rows, labels]
-        return float(PRIOR_ROWS * ((blend - prior) ** 2).sum() / 2 - fit)
+    def evaluate(blend: Array) -> tuple[float, Array]:
+        """Give the loss and the probabilities."""
+        blended = np.einsum("v,vrc->rc", blend, logits)
+        top = blended.max(axis=1)
+        odds = np.exp(blended - top[:, None])
+        sums = odds.sum(axis=1)
+        loss = (weights * (top + np.log(sums))).sum() + PRIOR_ROWS * (
+            (blend - prior) ** 2
+        ).sum() / 2
+        return float(loss), odds / sums[:, None]
 
-    current = loss(blend)
+    current, probabilities = evaluate(blend)
     for _ in range(50):
-        weighted = softmax(logits @ blend, axis=1)[..., None] * logits
-        means = weighted.sum(axis=1)
-        slope = weights @ means + PRIOR_ROWS * (blend - prior)
-        second = (weighted * weights[:, None, None]).reshape(-1, size).T @ logits.reshape(-1, size)
-        step = np.linalg.solve(
-            second - (means.T * weights) @ means + PRIOR_ROWS * np.eye(size), slope
-        )
-        while (tried := loss(blend - step)) > current * (1 + 1e-12) + 1e-12:
+        means = np.einsum("rc,vrc->vr", probabilities, logits)
+        slope = (means * weights).sum(axis=1) + PRIOR_ROWS * (blend - prior)
+        spread = logits - means[..., None]
+        curvature = np.einsum("urc,vrc->uv", spread * (probabilities * weights[:, None]), spread)
+        step = np.linalg.solve(curvature + PRIOR_ROWS * np.eye(size), slope)
+        while (tried := evaluate(blend - step))[0] > current * (1 + 1e-12) + 1e-12:
             step /= 2
-        blend, current = blend - step, tried
+        blend, (current, probabilities) = blend - step, tried
         if step @ slope < 1e-10:
             break
     return blend
 
 
-def calibrate(referee: Referee, held_out: HeldOut) -> Calibration:
+def calibrate(referee: Referee, held_out: HeldOut, n_threads: int) -> Calibration:
     """Fit on out-of-fold scores. Two classes get no offset, which would move the winner."""
     calibration = Calibration()
     if referee.family != "tree" or referee.n_classes == 2:
@@ -119,5 +128,8 @@ def calibrate(referee: Referee, held_out: HeldOut) -> Calibration:
         calibration = Calibration(fit_sigmoids(evidence, referee.duels.size), shared_slope)
     place = np.zeros(referee.n_classes, np.int64)
     place[referee.entrants] = np.arange(len(referee.entrants))
-    logits = calibration.logits(referee, held_out.table)
+    step = max(MIN_CHUNK_ROWS, CHUNK_SCORES // referee.duels.size)
+    chunks = np.split(held_out.table, range(step, len(held_out.table), step))
+    pieces = map_in_threads(partial(calibration.logits, referee), chunks, n_threads)
+    logits = np.concatenate(pieces, axis=1)
     return replace(calibration, blend=_fit_blend(logits, place[held_out.labels], held_out.weights))

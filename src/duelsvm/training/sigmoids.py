@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, spans, starts_of
 from duelsvm.strategies.duels import Duels
@@ -26,7 +26,7 @@ class HeldOut(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """One entry for each duel and held-out row of its own classes."""
+    """One entry for each duel and held-out row of its own classes, duel by duel."""
 
     duel: Array
     score: Array
@@ -47,9 +47,8 @@ def own_scores(held_out: HeldOut, duels: Duels, n_classes: int) -> Evidence:
 def fit_sigmoids(evidence: Evidence, n_duels: int, with_offset: bool = True) -> Array:
     """Minimise each duel's log-loss against Platt's targets by Newton's method; give (A, B)."""
     duel, score, on_first, weight = evidence
-
-    def total(values: Array) -> Array:
-        return np.bincount(duel, weight * values, n_duels)
+    starts = duel.searchsorted(np.arange(n_duels + 1))
+    total = sp.csr_array((weight, np.arange(len(duel)), starts), (n_duels, len(duel))).dot
 
     n_first, n_second = total(on_first), total(~on_first)
     target = np.where(on_first, ((n_first + 1) / (n_first + 2))[duel], (1 / (n_second + 2))[duel])
@@ -58,14 +57,16 @@ def fit_sigmoids(evidence: Evidence, n_duels: int, with_offset: bool = True) -> 
     size[size < 1e-100] = 1
     score = score / size[duel]
 
-    def loss(a: Array, b: Array) -> Array:
+    def evaluate(a: Array, b: Array) -> tuple[Array, Array]:
+        """Give each duel's loss, and each entry's probability."""
         against = a[duel] * score + b[duel]
-        return total(np.logaddexp(0, -against) + target * against)
+        odds = np.exp(-np.abs(against))
+        losses = np.log(1 + odds) + (target - (against < 0)) * against
+        return total(losses), np.where(against < 0, 1, odds) / (1 + odds)
 
     a, b = np.zeros(n_duels), with_offset * np.log((n_second + 1) / (n_first + 1))
-    current = loss(a, b)
+    current, p = evaluate(a, b)
     for _ in range(MAX_STEPS):
-        p = expit(-(a[duel] * score + b[duel]))
         residual, variance = target - p, p * (1 - p)
         slope_a, slope_b = total(residual * score), with_offset * total(residual)
         aa, bb = total(variance * score**2) + RIDGE, total(variance) + RIDGE
@@ -74,7 +75,7 @@ def fit_sigmoids(evidence: Evidence, n_duels: int, with_offset: bool = True) -> 
         step_a = (ab * slope_b - bb * slope_a) / determinant
         step_b = (ab * slope_a - aa * slope_b) / determinant
         for _ in range(40):
-            tried = loss(a + step_a, b + step_b)
+            tried, p = evaluate(a + step_a, b + step_b)
             worse = tried > current * (1 + 1e-12) + 1e-12
             if not worse.any():
                 break
