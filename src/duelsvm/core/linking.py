@@ -5,8 +5,10 @@ code, so a helper n calls deep is compiled n times. Here a helper only becomes L
 its outermost caller optimises. That cuts the first run's wait to less than half.
 """
 
-from collections.abc import Callable
-from typing import Any
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
 
 from numba import types
 from numba.core import compiler
@@ -47,15 +49,48 @@ def _model_of_tuple(manager: Any, kind: Any) -> Any:
 register_model(types.NamedTuple)(_model_of_tuple)
 
 
+class _Flags(compiler.Flags):  # type: ignore[misc]
+    """Flags that compare quickly. Numba does so for every overload of every operator it meets."""
+
+    def __hash__(self) -> int:
+        return hash(self.forceinline)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Flags) and vars(self) == vars(other)
+
+
+class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
+    """Numba's compiler, with its passes put in order only once."""
+
+    _passes: ClassVar[list[Any]] = []
+
+    def define_pipelines(self) -> list[Any]:
+        if not self._passes:
+            self._passes.append(compiler.DefaultPassBuilder.define_nopython_pipeline(self.state))
+        return self._passes
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Keep the garbage collector from walking Numba's many objects again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _translate(function: Callable[..., Any], arguments: tuple[Any, ...], inline: bool) -> Any:
-    flags = compiler.Flags()
+    flags = _Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.nrt, flags.error_model, flags.forceinline = False, "numpy", inline
     context = cpu_target.target_context
     library = _Fragment(context.codegen(), function.__name__)
-    return compiler.compile_extra(
-        cpu_target.typing_context, context, function, arguments, None, flags, {}, library=library
-    )
+    translator = _Compiler(cpu_target.typing_context, context, library, arguments, None, flags, {})
+    with _collector_paused():
+        return translator.compile_extra(function)
 
 
 def link_into_callers(function: Callable[..., Any], inline: bool) -> None:
