@@ -24,6 +24,7 @@ SETS = {
     "plants_texture": (10, 0.05),
 }
 NOISY_SETS = ["segment", "optdigits", "pendigits", "satellite", "mfeat_karhunen", "vowel_indian"]
+PEERS = "scikit-learn", "temperature"
 
 
 def peers_with_probabilities(C, gamma):
@@ -54,15 +55,14 @@ def probabilities(folder):
         rows[name] = {}
         for label, model in models.items():
             with warnings.catch_warnings(action="ignore"):
-                times[name, label], _ = timed(
-                    model.fit, X, y, most=1 + (label == "max_wins"), budget=5
-                )
+                is_compared = name == "letter" and label in (*PEERS, "max_wins")
+                times[name, label], _ = timed(model.fit, X, y, most=1 + 2 * is_compared, budget=60)
             rows[name][label] = log_loss(y_test, model.predict_proba(X_test), labels=model.classes_)
     table = by_row(rows)
     table.insert(2, "the better", table.iloc[:, :2].min(axis=1))
     table.loc["**geometric mean**"] = table.apply(geometric_mean)
     show("Held-out log-loss", table, 3)
-    for peer in ("scikit-learn", "temperature"):
+    for peer in PEERS:
         ratio = times["letter", peer] / times["letter", "max_wins"]
         print(f"\nOn letter, the fit is {ratio:.1f} times faster than {peer}")
 

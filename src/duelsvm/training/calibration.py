@@ -7,6 +7,7 @@ class logits, and a softmax blends the two. The sum of its weights is the invers
 
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import call
 
 import numpy as np
 import scipy.sparse as sp
@@ -122,10 +123,12 @@ def calibrate(referee: Referee, held_out: HeldOut, n_threads: int) -> Calibratio
     if referee.family != "tree" or referee.n_classes == 2:
         evidence = own_scores(held_out, referee.duels, referee.n_classes)
         pooled = evidence._replace(duel=np.zeros_like(evidence.duel))
-        shared_slope = float(fit_sigmoids(pooled, 1, with_offset=False)[0, 0])
+        fit_shared = partial(fit_sigmoids, pooled, 1, with_offset=False)
         if referee.n_classes == 2:
-            return Calibration(shared_slope=shared_slope)
-        calibration = Calibration(fit_sigmoids(evidence, referee.duels.size), shared_slope)
+            return Calibration(shared_slope=float(fit_shared()[0, 0]))
+        fit_own = partial(fit_sigmoids, evidence, referee.duels.size)
+        own, shared = map_in_threads(call, [fit_own, fit_shared], n_threads)
+        calibration = Calibration(own, float(shared[0, 0]))
     place = np.zeros(referee.n_classes, np.int64)
     place[referee.entrants] = np.arange(len(referee.entrants))
     step = max(MIN_CHUNK_ROWS, CHUNK_SCORES // referee.duels.size)
