@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import sklearn.svm
 from helpers import blobs, rbf, sparse_blobs
+from sklearn.datasets import make_classification
 from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.preprocessing import scale
 
 from duelsvm import NPSVC, SVC
 
@@ -31,6 +33,16 @@ def test_random_problems_are_solved_to_the_tolerance(seed):
     model = SVC(kernel=name, C=C, tol=tol, shrinking=seed % 4 > 0, **kernel).fit(X, y, weights)
     K = pairwise_kernels(X, metric=name, filter_params=True, **kernel)
     assert optimality_gap(model, K, y, C * weights) < 1.5 * tol
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("kernel", ["linear", "precomputed"])
+def test_a_kernel_of_low_rank_does_not_stall_the_solver(kernel, seed):
+    X, y = make_classification(160, 6, n_informative=4, n_classes=4, flip_y=0.05, random_state=seed)
+    X, y = scale(X)[y >= 2], y[y >= 2] - 2
+    model = SVC(kernel=kernel, C=100, tol=1e-6, max_iter=100_000)
+    model.fit(X if kernel == "linear" else X @ X.T, y)
+    assert optimality_gap(model, X @ X.T, y, np.full(len(y), 100.0)) < 1.5e-6
 
 
 def test_more_free_variables_than_a_working_set_holds():

@@ -1,12 +1,13 @@
 """Newton steps on the free variables, for where SMO zigzags: large C, or a flat kernel.
 
-With the bounded variables held, the best move of the free ones is d = P·slope, where P starts as
-the inverse of their kernel block. A constraint cᵀd = 0 is imposed by one update,
+With the bounded variables held, the best move of the free ones is d = RRᵀ·slope, where RRᵀ starts
+as the inverse of their kernel block. A constraint cᵀd = 0 is imposed by making R's rows
+orthogonal to Rᵀc: first for Σd = 0, and then for each variable that the move drives to a bound.
 
-    P ← P - (Pc)(Pc)ᵀ / cᵀPc,
-
-first for Σd = 0, and then for each variable that the move drives to a bound.
+Updating the inverse itself would be cheaper, but loses every digit on a kernel of low rank.
 """
+
+import math
 
 from duelsvm.core.arrays import Array
 from duelsvm.core.cache import ABSENT
@@ -15,7 +16,7 @@ from duelsvm.core.simd import fma, lanes, load, splat, store, total
 from duelsvm.core.working_set import MAX_FREE, WorkingSet, mark_bounds
 
 # Relative to the diagonal. It must exceed the rounding that makes the kernel indefinite, and
-# leave the inverse a few correct digits.
+# leave the factor a few correct digits.
 RIDGE_32, RIDGE_64 = 1e-6, 1e-10
 
 
@@ -36,8 +37,8 @@ def _dot(system: Array, first: int, second: int, size: int) -> float:
 
 
 @helper
-def _invert(working: WorkingSet, values: Array, size: int) -> bool:
-    """Invert the free variables' kernel block by Gauss-Jordan; False if it is not positive."""
+def _factor(working: WorkingSet, values: Array, size: int) -> bool:
+    """Find R, the inverse of the block's Cholesky factor; False if the block is not positive."""
     system, free, scale = working.system, working.free, 0.0
     for a in range(size):
         scale = max(scale, working.diagonal[free[a]])
@@ -48,17 +49,18 @@ def _invert(working: WorkingSet, values: Array, size: int) -> bool:
             system[a, b] = values[working.offset[free[a]] + free[b]] + scale if is_inside else 0.0
     for a in range(size):
         system[a, a] += scale * (RIDGE_32 if lanes(values) == 8 else RIDGE_64)
+    # Elimination in place: the zeros that it makes are where the inverse factor grows.
     for pivot in range(size):
         if not system[pivot, pivot] > 0:
             return False
         inverse, system[pivot, pivot] = 1 / system[pivot, pivot], 1.0
-        for b in range(size):
-            system[pivot, b] *= inverse
-        for a in range(size):
-            if a != pivot:
-                factor = system[a, pivot]
-                _add_multiple(system, a, -factor, pivot, size)
-                system[a, pivot] = -factor * inverse
+        for a in range(pivot + 1, size):
+            factor = system[a, pivot] * inverse
+            _add_multiple(system, a, -factor, pivot, size)
+            system[a, pivot] = -factor
+        root = system[pivot, pivot] = math.sqrt(inverse)
+        for a in range(pivot):
+            system[a, pivot], system[pivot, a] = system[pivot, a] * root, 0.0
     return True
 
 
@@ -66,24 +68,20 @@ def _invert(working: WorkingSet, values: Array, size: int) -> bool:
 def _walk(working: WorkingSet, size: int) -> None:
     """Move the free variables, holding each that reaches a bound, until a step is taken whole."""
     system, free, beta = working.system, working.free, working.beta
-    slope, direction, held = size, size + 1, size + 2  # three spare rows; `held` is Pc
+    pull, normal, direction = size, size + 1, size + 2  # spare rows: Rᵀ·slope, Rᵀc and d
     for a in range(size):
-        system[slope, a] = working.slope[free[a]]
-        _add_multiple(system, held, 1.0, a, size)
-    curvature = 0.0
-    for a in range(size):
-        system[direction, a] = _dot(system, a, slope, size)
-        curvature += system[held, a]
-    violation = _dot(system, held, slope, size)  # cᵀd
+        _add_multiple(system, pull, float(working.slope[free[a]]), a, size)
+        _add_multiple(system, normal, 1.0, a, size)
 
     for n_moving in range(size, 1, -1):
-        if not curvature > 0:
+        square, drift = _dot(system, normal, normal, size), 0.0
+        if not square > 0:
             return
-        _add_multiple(system, direction, -violation / curvature, held, size)
-        drift = 0.0
+        _add_multiple(system, pull, -_dot(system, pull, normal, size) / square, normal, size)
         for a in range(size):
             if working.lower[free[a]] < beta[free[a]] < working.upper[free[a]]:
-                _add_multiple(system, a, -system[held, a] / curvature, held, size)
+                _add_multiple(system, a, -_dot(system, a, normal, size) / square, normal, size)
+                system[direction, a] = _dot(system, a, pull, size)
                 drift += system[direction, a] / n_moving
         length, blocker, count = 1.0, ABSENT, 0
         for a in range(size):
@@ -102,11 +100,24 @@ def _walk(working: WorkingSet, size: int) -> None:
             beta[k] = min(max(beta[k] + length * move, working.lower[k]), working.upper[k])
             if a == blocker:
                 beta[k] = working.upper[k] if move > 0 else working.lower[k]
-            system[direction, a] *= 1 - length
-            system[held, a] = system[max(blocker, 0), a]
+            system[pull, a] *= 1 - length
+            system[normal, a] = system[max(blocker, 0), a]
         if blocker == ABSENT:
             return
-        curvature, violation = system[held, blocker], system[direction, blocker]
+
+
+@helper
+def _gain(working: WorkingSet, values: Array, size: int) -> float:
+    """Give how far the walk has lowered the objective."""
+    free, moves, gain = working.free, working.system[size], 0.0
+    for a in range(size):
+        moves[a] = working.beta[free[a]] - working.free_start[a]
+    for a in range(size):
+        slope = float(working.slope[free[a]])
+        for b in range(size):
+            slope -= values[working.offset[free[a]] + free[b]] * moves[b] / 2
+        gain += slope * moves[a]
+    return gain
 
 
 @helper
@@ -121,8 +132,12 @@ def newton(working: WorkingSet, values: Array, budget: int) -> bool:
             size += 1
     if size < 3 or size * size * (size + 30) > budget * (800 + 3 * working.state.size):
         return False
-    if _invert(working, values, size):
+    if _factor(working, values, size):
         _walk(working, size)
+    # A step that rounding had sent uphill could undo SMO's work over and over.
+    if not _gain(working, values, size) > 0:
+        for a in range(size):
+            working.beta[working.free[a]] = working.free_start[a]
     for a in range(size):
         k = working.free[a]
         mark_bounds(working, k)
