@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin, is_classifier
+from sklearn.base import MetaEstimatorMixin, clone, is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter, validate_data
@@ -12,9 +12,9 @@ from duelsvm.core.arrays import Array, Matrix, spans
 from duelsvm.core.machine import Machine
 from duelsvm.core.threads import count_threads
 from duelsvm.estimators.base import DuelClassifier
-from duelsvm.estimators.inputs import as_sample
+from duelsvm.estimators.inputs import as_sample, class_weights
 from duelsvm.estimators.parameters import check_parameters
-from duelsvm.learners.foreign import fit_duel, score_duel, score_duels
+from duelsvm.learners.foreign import fit_duel, score_duel, score_duels, settings_by_class
 from duelsvm.strategies.duels import Duels
 from duelsvm.strategies.referee import Referee
 from duelsvm.training.cluster import cluster_is_active
@@ -48,7 +48,8 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
     ----------
     estimator : classifier
         Scored by its `decision_function`, or else its `predict_proba`, or else its `predict`.
-        Sample weights and memberships need it to take `sample_weight`.
+        Sample weights and memberships need it to take `sample_weight`. A dict as its
+        `class_weight` names the classes of `y`, and reaches each duel as sample weights.
     pair_error : {"cv"}, default="cv"
         The other two estimates exist only for an SVM.
 
@@ -100,10 +101,31 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
                 f"pair_error={self.pair_error!r} reads an SVM's solution, which {name} does not "
                 "give. Use pair_error='cv'."
             )
-        weighing = "membership='density'" if self.membership else "sample_weight"
-        is_weighed = self.membership or sample_weight is not None
-        if is_weighed and not has_fit_parameter(self.estimator, "sample_weight"):
-            raise ValueError(f"{weighing} weighs the rows, but {name} takes no sample_weight.")
+        if settings := settings_by_class(self._duellist):
+            raise ValueError(
+                f"{name}'s {settings[0]} is given class by class, but a duel sees only two "
+                "sides. Leave it out, or pass sample_weight."
+            )
+        weighings = {
+            "membership='density'": self.membership,
+            "sample_weight": sample_weight,
+            "class_weight": self._class_weight,
+        }
+        for weighing, value in weighings.items():
+            if value is not None and not has_fit_parameter(self.estimator, "sample_weight"):
+                raise ValueError(f"{weighing} weighs the rows, but {name} takes no sample_weight.")
+
+    @property
+    def _class_weight(self) -> dict[Any, float] | None:
+        given = self.estimator.get_params(deep=False).get("class_weight")
+        return given if isinstance(given, dict) else None
+
+    @property
+    def _duellist(self) -> Any:
+        """The estimator less its class weights, which a duel would apply to its sides 0 and 1."""
+        if self._class_weight is None:
+            return self.estimator
+        return clone(self.estimator).set_params(class_weight=None)
 
     def _validate(self, X: Any, reset: bool) -> Matrix:
         tags = get_tags(self).input_tags
@@ -122,6 +144,7 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
         every = [weights, *(fold.weights for fold in folds)]
         weighted = any(((each != 0) & (each != 1)).any() for each in every)
         members, starts = sample.members(weights)
+        duellist = self._duellist
 
         def task(duel: int) -> Any:
             first, second = duels.sides(duel)
@@ -129,7 +152,7 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
             own_folds = [Fold(fold.weights[rows], fold.held_out[rows]) for fold in folds]
             on_first = np.isin(sample.labels[rows], first)
             return delayed(_fit_with_folds)(
-                self.estimator, sample.X[rows], on_first, weights[rows], own_folds, weighted
+                duellist, sample.X[rows], on_first, weights[rows], own_folds, weighted
             )
 
         n_jobs = -1 if cluster_is_active() else count_threads(self.n_jobs)
@@ -162,9 +185,8 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
         with self._unchanged_on_failure():
             sample = as_sample(self._validate(X, reset=True), y, sample_weight)
             self._check_score_shape(self.strategy, sample.n_classes)
-            weighting = Weighting(
-                (1.0,) * sample.n_classes, self.membership, self.membership_radius
-            )
+            by_class = class_weights(self._class_weight, sample)
+            weighting = Weighting(tuple(by_class), self.membership, self.membership_radius)
             weights, _ = sample.penalty_weights(weighting, self.n_jobs)
             entrants = sample.entrants(weights)
             duels, children = self._layout(sample, entrants)
@@ -186,6 +208,7 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
                 draft = draft.with_support_ratios(np.zeros(duels.size))
             if self._needs_held_out_scores:
                 held_out = score_held_out(score, folds, sample, duels.size, n_threads=1)
+                held_out = held_out.weighed_by_class(by_class)
             self._finish_fit(Machine.of_table(duels.size), draft, pair_errors, held_out)
         return self
 

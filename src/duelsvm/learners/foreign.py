@@ -21,6 +21,16 @@ class Walkover:
         return np.full(X.shape[0], 1.0 if self.first_side_wins else -1.0)
 
 
+def settings_by_class(estimator: Any) -> list[str]:
+    """List the parameters, nested ones too, that hold a value for each class."""
+    return [
+        name
+        for name, value in estimator.get_params().items()
+        if name.rpartition("__")[2] in ("class_weight", "priors", "class_prior")
+        and not isinstance(value, str | None)
+    ]
+
+
 def fit_duel(estimator: Any, X: Matrix, on_first: Array, weights: Array, weighted: bool) -> Any:
     """Fit a copy of the estimator, with the first side as class 1, on the rows that have weight."""
     rows = np.flatnonzero(weights)
