@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn.svm
 from helpers import blobs, rbf, sparse_blobs
+from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 
 from duelsvm import NPSVC, SVC, SVMSearchCV
 from duelsvm.training import local
@@ -105,3 +107,22 @@ def test_out_of_time_it_still_returns_a_model(grid):
     with pytest.warns(ConvergenceWarning, match="max_time"):
         search = SVMSearchCV(SVC(), grid, max_time=0).fit(X, y)
     assert search.score(X, y) > 0.5
+
+
+def test_a_scorer_gets_the_labels_with_their_index():
+    def among_even_rows(model, X, y):
+        return (model.predict(X) == y)[y.index % 2 == 0].mean()
+
+    X, y, _ = blobs()
+    assert_same_results(SVC(), {"C": [0.1, 10]}, X, pd.Series(y), scoring=among_even_rows)
+
+
+def test_groups_can_be_routed_to_a_nested_search():
+    X, y, _ = blobs()
+    settings = {"cv": GroupKFold(2), "params": {"groups": np.arange(len(y)) % 8}}
+    arguments = {"estimator": SVC(tol=1e-7), "param_grid": GRID, "cv": GroupKFold(2)}
+    with config_context(enable_metadata_routing=True):
+        ours = SVMSearchCV(**arguments).set_fit_request(groups=True)
+        scores = cross_val_score(ours, X, y, **settings)
+        expected = cross_val_score(GridSearchCV(**arguments), X, y, **settings)
+    np.testing.assert_allclose(scores, expected)

@@ -10,8 +10,9 @@ import pytest
 import scipy.sparse as sp
 import sklearn.svm
 from helpers import PAIRWISE, blobs, pair_scores, rbf, sparse_blobs
+from sklearn.base import clone
 from sklearn.datasets import load_digits
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import PredefinedSplit, StratifiedKFold
 
 from duelsvm import NPSVC, SVC
 
@@ -75,6 +76,7 @@ def test_precomputed_and_callable_kernels():
     function = SVC(kernel=lambda A, B: rbf(A, B, 0.3), tol=1e-7).fit(X, y)
     np.testing.assert_allclose(pair_scores(table, rbf(fresh, X, 0.3)), expected, atol=1e-4)
     np.testing.assert_allclose(pair_scores(function, fresh), expected, atol=1e-4)
+    assert function.shape_fit_ == sklearn.svm.SVC(kernel=function.kernel).fit(X, y).shape_fit_
 
 
 def test_a_callable_kernel_may_take_strings():
@@ -171,3 +173,15 @@ def test_bad_settings_name_their_cause_and_leave_the_model_whole(settings, messa
     with pytest.raises(ValueError, match=message):
         model.set_params(**settings).fit(X[:, :3], y)
     np.testing.assert_array_equal(model.set_params(**SVC().get_params()).predict(fresh), before)
+
+
+def test_a_predefined_split_counts_the_rows_of_no_weight_too():
+    X, y, fresh = blobs()
+    fold_of, kept = np.arange(len(y)) % 3, np.arange(len(y)) % 7 > 0
+    model = SVC(strategy="we", probability=True, tol=1e-8)
+    weighed = clone(model).set_params(cv=PredefinedSplit(fold_of)).fit(X, y, kept)
+    removed = model.set_params(cv=PredefinedSplit(fold_of[kept])).fit(X[kept], y[kept])
+    np.testing.assert_allclose(weighed.pair_errors_, removed.pair_errors_)
+    np.testing.assert_allclose(
+        weighed.predict_proba(fresh), removed.predict_proba(fresh), atol=1e-5
+    )

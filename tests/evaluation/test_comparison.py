@@ -110,3 +110,17 @@ def test_plots_show_the_models_numbers_and_keep_names_as_text():
     assert sum(int(text.get_text()) for text in confusion.texts) == len(y)
     assert len(duels.collections[0].get_segments()) == len(model.explain(X[0]))
     assert len(tree.lines) == 5
+
+
+@pytest.mark.parametrize(
+    ("methods", "datasets", "message"),
+    [
+        ([SVC()], {"blobs": DATA}, "two dicts"),
+        ({"svc": SVC()}, DATA, "two dicts"),
+        ({"table": SVC(kernel="precomputed")}, {"blobs": DATA}, "'table' needs a precomputed"),
+        ({"own": SVC(kernel=lambda A, B: A @ B.T)}, {"blobs": DATA}, "no lambda"),
+    ],
+)
+def test_a_mistaken_call_names_its_cause(methods, datasets, message, tmp_path):
+    with pytest.raises((TypeError, ValueError), match=message):
+        compare(methods, datasets, checkpoint=tmp_path)

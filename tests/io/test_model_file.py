@@ -12,7 +12,7 @@ from helpers import STRATEGIES, blobs, rbf, sparse_blobs
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import RepeatedStratifiedKFold
 
-from duelsvm import NPSVC, SVC, MulticlassClassifier, load, save
+from duelsvm import NPSVC, SVC, MulticlassClassifier, SVMSearchCV, load, save
 
 VERSION_1 = Path(__file__).parent / "version_1"
 KEPT_MODELS = sorted(path.stem for path in VERSION_1.glob("*.npz"))
@@ -178,3 +178,11 @@ def test_damaged_bytes_are_refused_or_change_nothing(tmp_path):
 
 def test_a_sparse_model_stays_sparse():
     assert sp.issparse(load(VERSION_1 / "libsvm_data.npz")[-1].support_vectors_)
+
+
+def test_save_names_a_mistaken_call(tmp_path):
+    search = SVMSearchCV(SVC(), {"C": [1]}, refit=False).fit(*blobs()[:2])
+    with pytest.raises(TypeError, match="the model first"):
+        save(tmp_path / "model", search)
+    with pytest.raises(ValueError, match="refit=True"):
+        save(search, tmp_path / "model")

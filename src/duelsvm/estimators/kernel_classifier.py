@@ -175,7 +175,9 @@ class KernelClassifier(DuelClassifier):
         self.classes_ = sample.classes
         self._finish_fit(machine, draft, pair_errors, held_out)
         self._set_views(np.bincount(sample.labels[machine.support], minlength=sample.n_classes))
-        self.class_weight_, self.shape_fit_ = plan.class_weights, X.shape
+        given = self._training_rows if callable(self.kernel) else X
+        self.shape_fit_ = getattr(given, "shape", X.shape[:1])
+        self.class_weight_ = plan.class_weights
         self.n_iter_ = solution.planes.reports["iterations"].flatten()
         self.fit_status_ = int(not solution.converged.all())
 
@@ -251,7 +253,7 @@ class KernelClassifier(DuelClassifier):
         return values
 
     def _input_width(self) -> int:
-        return int(self.shape_fit_[1])
+        return int(self.shape_fit_[0 if callable(self.kernel) else 1])
 
     @property
     def _views(self) -> Attributes:

@@ -122,18 +122,19 @@ class SVMSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: 
     def _is_automatic(self) -> bool:
         return self.param_grid is None or isinstance(self.param_grid, Set)
 
-    def _rater(self, X: Any, sample: Sample, is_weighted: bool) -> Any:
+    def _rater(self, X: Any, y: Any, sample: Sample, is_weighted: bool) -> Any:
         """Give the function that scores a model on held-out rows, or None for plain accuracy."""
         if self.scoring is None or self.scoring == "accuracy":
             return None
         keeps_own_rows = hasattr(X, "iloc") or callable(self.estimator.kernel)
-        X, y = X if keeps_own_rows else sample.X, sample.classes[sample.labels]
+        X = X if keeps_own_rows else sample.X
+        y = y if hasattr(y, "iloc") else sample.classes[sample.labels]
         accepted = inspect.signature(self.scorer_).parameters.values()
         is_weighted &= any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in accepted)
 
         def rate(model: Any, rows: Array) -> Any:
             extra = {"sample_weight": sample.weights[rows]} if is_weighted else {}
-            return self.scorer_(model, _take_rows(X, rows), y[rows], **extra)
+            return self.scorer_(model, _take_rows(X, rows), _take_rows(y, rows), **extra)
 
         return rate
 
@@ -208,7 +209,7 @@ class SVMSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: 
         if not splits:
             raise ValueError("cv gave no splits. If it is a generator, pass it as a list.")
         self.scorer_, self.n_splits_ = check_scoring(base, self.scoring), len(splits)
-        rate = self._rater(X, sample, sample_weight is not None)
+        rate = self._rater(X, y, sample, sample_weight is not None)
         trials = Trials(base, sample, splits, control, rate, self.error_score == "raise")
 
         settings = [] if self._is_automatic else list(ParameterGrid(self.param_grid))

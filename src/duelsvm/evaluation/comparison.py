@@ -1,6 +1,7 @@
 """Cross-validating many methods on many data sets, on the same folds."""
 
 import json
+import pickle
 import time
 from collections.abc import Callable, Mapping
 from numbers import Integral
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn.model_selection import check_cv
+from sklearn.utils import get_tags
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.estimators.base import DuelClassifier
@@ -83,6 +85,25 @@ def _splits(name: str, X: Any, y: Array, cv: Any, random_state: Any) -> list[Any
     return splits
 
 
+def _check_entries(methods: Any, datasets: Any) -> None:
+    if not isinstance(methods, Mapping) or not isinstance(datasets, Mapping):
+        raise TypeError("compare takes two dicts, as in compare({'svc': SVC()}, {'mine': (X, y)}).")
+    if not methods or not datasets:
+        raise ValueError("compare needs at least one method and one data set.")
+    for name, method in methods.items():
+        if hasattr(method, "__sklearn_tags__") and get_tags(method).input_tags.pairwise:
+            raise ValueError(f"Method {name!r} needs a precomputed matrix; compare gives features.")
+
+
+def _checkpoint_file(folder: PathLike, *work: Any) -> Path:
+    try:
+        key = joblib.hash(work)
+    except pickle.PicklingError as error:
+        raise TypeError("A checkpoint needs methods that can be pickled: no lambda.") from error
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    return Path(folder, f"{key}.json")
+
+
 def compare(
     methods: Mapping[str, Any],
     datasets: Mapping[str, tuple[Any, Any]],
@@ -101,7 +122,8 @@ def compare(
     methods : dict
         Names and classifiers: this package's, or any of scikit-learn's kind.
     datasets : dict
-        Names and ``(X, y)`` pairs. A frame may have text columns and empty cells.
+        Names and ``(X, y)`` pairs. A frame may have text columns and empty cells; the methods
+        get it encoded, as an array.
     cv : int or splitter, default=5
         A count gives stratified folds, shuffled by `random_state`.
     tune : bool, or a `param_grid`, default=False
@@ -122,8 +144,7 @@ def compare(
         Its `folds`, `summary` and `scores` are DataFrames.
     """
     check_parameters("compare", {"cv": cv, "random_state": random_state})
-    if not methods or not datasets:
-        raise ValueError("compare needs at least one method and one data set.")
+    _check_entries(methods, datasets)
     if scale not in SCALES:
         raise ValueError(f"scale must be one of {SCALES}, not {scale!r}.")
     prepared = {}
@@ -138,9 +159,7 @@ def compare(
         for name, (X, y, splits) in prepared.items():
             saved = None
             if checkpoint is not None:
-                key = joblib.hash((list(methods.items()), X, y, splits, tune, scale))
-                saved = Path(checkpoint, f"{key}.json")
-                saved.parent.mkdir(parents=True, exist_ok=True)
+                saved = _checkpoint_file(checkpoint, [*methods.items()], X, y, splits, tune, scale)
             if saved and saved.exists():
                 rows = json.loads(saved.read_text("utf-8"))
                 bar.update(len(splits))

@@ -34,10 +34,14 @@ def save(model: Any, path: PathLike) -> None:
     path : str or path
         Used as it is; ``.npz`` is the customary ending.
     """
+    if isinstance(model, str | Path):
+        raise TypeError("save takes the model first, and then the path.")
     encoder = None
     if isinstance(model, Pipeline) and len(model) == 2 and isinstance(model[0], Encoder):
         encoder, model = model
     if isinstance(model, SVMSearchCV):
+        if not model.refit:
+            raise ValueError("A search has a model to save only with refit=True.")
         check_is_fitted(model, "best_estimator_")
         model = model.best_estimator_
     if type(model) not in CLASSIFIERS.values():

@@ -4,7 +4,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import PredefinedSplit, check_cv
 from sklearn.utils import check_random_state
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
@@ -29,12 +29,12 @@ def _deal(labels: Array, n_folds: int, random_state: Any) -> Array:
 
 
 def split_rows(cv: Any, random_state: Any, X: Matrix, labels: Array, rows: Array) -> list[Split]:
-    """Split the given rows by a count or a splitter. A list of splits speaks of all rows."""
+    """Split the given rows by a count or a splitter. Fixed splits speak of all rows."""
     cv = 5 if cv is None else cv
     if isinstance(cv, Integral):
         fold_of = _deal(labels[rows], int(cv), random_state)
         pairs = [(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(int(cv))]
-    elif hasattr(cv, "split"):
+    elif hasattr(cv, "split") and not isinstance(cv, PredefinedSplit):
         pairs = [(rows[train], rows[test]) for train, test in cv.split(X[rows], labels[rows])]
     else:
         every = np.arange(len(labels))
