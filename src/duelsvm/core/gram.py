@@ -10,9 +10,20 @@ from duelsvm.core.arrays import Array
 from duelsvm.core.jit import helper, inlined
 from duelsvm.core.kernels import Kernel, apply_kernel, is_of_distance
 from duelsvm.core.points import DENSE, PADDING, SPARSE, Panel, Points
-from duelsvm.core.simd import Vector, fma, keep_order, lanes, load, maximum, splat, store
+from duelsvm.core.simd import (
+    Vector,
+    fma,
+    keep_order,
+    lanes,
+    load,
+    load_tile,
+    maximum,
+    splat,
+    store,
+    zero_tile,
+)
 
-ROWS_PER_TILE = 4  # times two vectors: eight sums, enough to keep two FMA units busy
+ROWS_PER_TILE = 4  # of two registers each: eight sums, enough to keep two FMA units busy
 # The panel is walked in strips that stay in L2 while all the rows pass over them, and whose
 # results stay in L1 until the kernel is applied.
 STRIP_VALUES = 32_768
@@ -40,29 +51,24 @@ def _four_rows(
     points: Points, tiles: Array, request: Request, k: int, span: tuple[int, int], by_distance: bool
 ) -> None:
     """Relate the requested rows k to k + 3 to a span of columns, a tile at a time."""
-    values, width, step = points.values, points.width, lanes(tiles)
+    values, width, zero = points.values, points.width, zero_tile(tiles)
     rows, offsets, out = request
     a, b = values[rows[k] * width :], values[rows[k + 1] * width :]
     c, d = values[rows[k + 2] * width :], values[rows[k + 3] * width :]
     to_a, to_b, to_c, to_d = offsets[k], offsets[k + 1], offsets[k + 2], offsets[k + 3]
-    for column in range(span[0], span[1], 2 * step):
-        a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(tiles, 0.0)
+    for column in range(span[0], span[1], lanes(zero)):
+        sum_a = sum_b = sum_c = sum_d = zero
         for feature in range(width):
-            at = column * width + 2 * step * feature
-            left, right = load(tiles, at), load(tiles, at + step)
-            x = splat(tiles, a[feature])
-            a0, a1 = _relate(a0, x, left, by_distance), _relate(a1, x, right, by_distance)
-            x = splat(tiles, b[feature])
-            b0, b1 = _relate(b0, x, left, by_distance), _relate(b1, x, right, by_distance)
-            x = splat(tiles, c[feature])
-            c0, c1 = _relate(c0, x, left, by_distance), _relate(c1, x, right, by_distance)
-            x = splat(tiles, d[feature])
-            d0, d1 = _relate(d0, x, left, by_distance), _relate(d1, x, right, by_distance)
+            tile = load_tile(tiles, column * width + lanes(zero) * feature)
+            sum_a = _relate(sum_a, splat(zero, a[feature]), tile, by_distance)
+            sum_b = _relate(sum_b, splat(zero, b[feature]), tile, by_distance)
+            sum_c = _relate(sum_c, splat(zero, c[feature]), tile, by_distance)
+            sum_d = _relate(sum_d, splat(zero, d[feature]), tile, by_distance)
             keep_order()  # or the unrolled loop runs out of AVX2's sixteen registers
-        _store_tile(out, to_a + column, a0, a1)
-        _store_tile(out, to_b + column, b0, b1)
-        _store_tile(out, to_c + column, c0, c1)
-        _store_tile(out, to_d + column, d0, d1)
+        store(out, to_a + column, sum_a)
+        store(out, to_b + column, sum_b)
+        store(out, to_c + column, sum_c)
+        store(out, to_d + column, sum_d)
 
 
 @inlined
@@ -70,21 +76,18 @@ def _one_row(
     points: Points, tiles: Array, request: Request, k: int, span: tuple[int, int], by_distance: bool
 ) -> None:
     """Relate the requested row k to a span of columns, two tiles at a time."""
-    width, step = points.width, lanes(tiles)
-    row = points.values[request.rows[k] * width :]
+    width, zero = points.width, zero_tile(tiles)
+    row, step = points.values[request.rows[k] * width :], lanes(zero)
     out, offset = request.out, request.offsets[k]
-    for column in range(span[0], span[1], 4 * step):
-        a0 = a1 = b0 = b1 = splat(tiles, 0.0)
+    for left in range(span[0], span[1], 2 * step):
+        right = min(left + step, span[1] - step)  # A last odd tile is done twice.
+        on_left = on_right = zero
         for feature in range(width):
-            x = splat(tiles, row[feature])
-            at = column * width + 2 * step * feature
-            a0 = _relate(a0, x, load(tiles, at), by_distance)
-            a1 = _relate(a1, x, load(tiles, at + step), by_distance)
-            at += 2 * step * width
-            b0 = _relate(b0, x, load(tiles, at), by_distance)
-            b1 = _relate(b1, x, load(tiles, at + step), by_distance)
-        _store_tile(out, offset + column, a0, a1)
-        _store_tile(out, offset + column + 2 * step, b0, b1)
+            x, at = splat(zero, row[feature]), step * feature
+            on_left = _relate(on_left, x, load_tile(tiles, left * width + at), by_distance)
+            on_right = _relate(on_right, x, load_tile(tiles, right * width + at), by_distance)
+        store(out, offset + left, on_left)
+        store(out, offset + right, on_right)
 
 
 @inlined
@@ -97,12 +100,6 @@ def _next_rows(
         return k + ROWS_PER_TILE
     _one_row(points, tiles, request, k, span, by_distance)
     return k + 1
-
-
-@inlined
-def _store_tile(out: Array, at: int, left: Vector, right: Vector) -> None:
-    store(out, at, left)
-    store(out, at + lanes(out), right)
 
 
 @helper

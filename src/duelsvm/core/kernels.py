@@ -10,13 +10,15 @@ from duelsvm.core.jit import helper, inlined
 from duelsvm.core.simd import (
     Vector,
     fma,
+    is_single,
     lanes,
-    load,
+    load_tile,
     low_bits_as_exponent,
     maximum,
     splat,
     store,
     where,
+    zero_tile,
 )
 
 KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
@@ -65,7 +67,7 @@ def is_of_distance(kernel: Kernel) -> bool:
 @inlined
 def exp2(x: Vector) -> Vector:
     """Compute 2**x for x <= 0, to within a rounding error. Tiny results become 0, not denormal."""
-    single = lanes(x) == 8
+    single = is_single(x)
     floor = splat(x, -90.0 if single else -900.0)
     # Adding this rounds to a whole number, and leaves its biased exponent in the lowest bits.
     rounder = splat(x, 1.5 * 2.0**23 + 127 if single else 1.5 * 2.0**52 + 1023)
@@ -85,22 +87,19 @@ def exp2(x: Vector) -> Vector:
 @helper
 def apply_kernel(kernel: Kernel, values: Array, first: int, last: int) -> None:
     """Map the squared distances or dot products in ``values[first:last]`` to kernel values."""
-    step = lanes(values)
-    zero, one = splat(values, 0.0), splat(values, 1.0)
-    gamma, coef0 = splat(values, kernel.gamma), splat(values, kernel.coef0)
+    zero = zero_tile(values)
+    step, one = lanes(zero), splat(zero, 1.0)
+    gamma, coef0 = splat(zero, kernel.gamma), splat(zero, kernel.coef0)
     if kernel.kind == RBF:
-        rate = splat(values, -kernel.gamma * LOG2_E)
-        for at in range(first, last, 4 * step):  # Four at a time hide the polynomial's latency.
-            a, b = rate * load(values, at), rate * load(values, at + step)
-            c, d = rate * load(values, at + 2 * step), rate * load(values, at + 3 * step)
-            a, b, c, d = exp2(a), exp2(b), exp2(c), exp2(d)
+        rate = splat(zero, -kernel.gamma * LOG2_E)
+        for at in range(first, last, 2 * step):  # Two at a time hide the polynomial's latency.
+            other = min(at + step, last - step)
+            a, b = exp2(rate * load_tile(values, at)), exp2(rate * load_tile(values, other))
             store(values, at, a)
-            store(values, at + step, b)
-            store(values, at + 2 * step, c)
-            store(values, at + 3 * step, d)
+            store(values, other, b)
     elif kernel.kind == POLY:
         for at in range(first, last, step):
-            base, power, exponent = fma(gamma, load(values, at), coef0), one, kernel.degree
+            base, power, exponent = fma(gamma, load_tile(values, at), coef0), one, kernel.degree
             while exponent:
                 if exponent & 1:
                     power = power * base
@@ -108,7 +107,7 @@ def apply_kernel(kernel: Kernel, values: Array, first: int, last: int) -> None:
             store(values, at, power)
     elif kernel.kind == SIGMOID:
         for at in range(first, last, step):
-            x = fma(gamma, load(values, at), coef0)
+            x = fma(gamma, load_tile(values, at), coef0)
             decay = exp2(splat(x, -2 * LOG2_E) * maximum(x, zero - x))
             size = (one - decay) / (one + decay)
             store(values, at, where(x > zero, size, zero - size))

@@ -12,7 +12,7 @@ import math
 from duelsvm.core.arrays import Array
 from duelsvm.core.cache import ABSENT
 from duelsvm.core.jit import helper, inlined
-from duelsvm.core.simd import fma, lanes, load, splat, store, total
+from duelsvm.core.simd import fma, is_single, lanes, load, splat, store, total
 from duelsvm.core.working_set import MAX_FREE, WorkingSet, mark_bounds
 
 # Relative to the diagonal. It must exceed the rounding that makes the kernel indefinite, and
@@ -48,7 +48,7 @@ def _factor(working: WorkingSet, values: Array, size: int) -> bool:
             # As Σd = 0, adding a constant changes nothing but the conditioning.
             system[a, b] = values[working.offset[free[a]] + free[b]] + scale if is_inside else 0.0
     for a in range(size):
-        system[a, a] += scale * (RIDGE_32 if lanes(values) == 8 else RIDGE_64)
+        system[a, a] += scale * (RIDGE_32 if is_single(values) else RIDGE_64)
     # Elimination in place: the zeros that it makes are where the inverse factor grows.
     for pivot in range(size):
         if not system[pivot, pivot] > 0:

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from duelsvm.core.arrays import Array, Matrix, aligned_empty, plain
 from duelsvm.core.jit import compiled, helper, inlined
-from duelsvm.core.simd import fma, lanes, load, splat, store_four, total
+from duelsvm.core.simd import fma, lanes, load, splat, store_four, total, zero_tile
 
 DENSE, SPARSE, TABLE = range(3)
 
@@ -32,7 +32,7 @@ class Points(NamedTuple):
 class Panel(NamedTuple):
     """Some points, arranged so that one row is quickly compared with them all.
 
-    Dense points lie in tiles two vectors wide, feature after feature. Sparse points form an
+    Dense points lie in tiles, feature after feature. Sparse points form an
     inverted index: for each feature, the columns that have it. A table needs only the columns.
     """
 
@@ -143,7 +143,7 @@ def new_panel(points: Points, capacity: int) -> Panel:
 @helper
 def _pack_tiles(points: Points, rows: Array, panel: Panel) -> None:
     values, tiles, width = points.values, panel.values, points.width
-    tile, last = 2 * lanes(values), len(rows) - 1
+    tile, last = lanes(zero_tile(values)), len(rows) - 1
     for column in range(0, padded(len(rows)), 4):
         a, b = (
             values[rows[min(column, last)] * width :],

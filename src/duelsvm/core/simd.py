@@ -1,4 +1,4 @@
-"""A 256-bit vector type for Numba: eight float32 lanes, or four float64.
+"""Vectors for Numba: 256 bits of float32 or float64, and tiles that fill two registers.
 
 LLVM vectorises neither an argmax nor a register-blocked matrix product by itself. These few
 operations say it outright, in portable LLVM, which each host lowers to its own instructions.
@@ -10,13 +10,17 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 Vector: TypeAlias = Any
 
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 VECTOR_BYTES = 32
+# Lanes of a tile are never combined, so no result depends on its width.
+TILE_BYTES = 128 if "+avx512f" in _FEATURES else 64
 MAX_TAGS = 2048  # which leaves a tagged float32 12 bits of precision
 _INT32 = ir.IntType(32)
 
@@ -24,12 +28,16 @@ _INT32 = ir.IntType(32)
 class VectorType(types.Type):  # type: ignore[misc]
     """Lanes of one float type or, as a mask, the outcome of comparing them."""
 
-    def __init__(self, dtype: Any, mask: bool = False) -> None:
-        self.dtype = dtype
-        self.count = VECTOR_BYTES * 8 // dtype.bitwidth
+    def __init__(self, dtype: Any, size: int = VECTOR_BYTES, mask: bool = False) -> None:
+        self.dtype, self.size = dtype, size
+        self.count = size * 8 // dtype.bitwidth
         element = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
         self.llvm = ir.VectorType(ir.IntType(1) if mask else element, self.count)
-        super().__init__(name=f"{'Mask' if mask else 'Vector'}({dtype})")
+        super().__init__(name=f"{'Mask' if mask else 'Vector'}({self.count} x {dtype})")
+
+
+def _vector_like(like: Any) -> VectorType:
+    return like if isinstance(like, VectorType) else VectorType(like.dtype)
 
 
 register_model(VectorType)(
@@ -46,7 +54,7 @@ def _instruction(typing: Callable[..., Any]) -> Callable[..., Any]:
 def _overload(operation: Any, emit: Callable[..., Any], mask: bool = False) -> None:
     def result_type(left: Any, right: Any) -> Any:
         fits = isinstance(left, VectorType) and left == right
-        return VectorType(left.dtype, mask) if fits else None
+        return VectorType(left.dtype, left.size, mask) if fits else None
 
     type_callable(operation)(lambda context: result_type)
     lower_builtin(operation, VectorType, VectorType)(
@@ -71,6 +79,13 @@ def _pointer(context: Any, builder: Any, signature: Any, values: Any, vector: An
     return builder.bitcast(builder.gep(array.data, [index]), vector.as_pointer())
 
 
+def _loading(vector: VectorType, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, values, vector.llvm), align=1)
+
+    return vector(array, index), emit
+
+
 def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(value, value, ir.VectorType(_INT32, len(order))(order))
 
@@ -93,19 +108,34 @@ def _reduction(vector: Any, combine: Callable[..., Any]) -> Any:
 @_instruction
 def lanes(typing: Any, like: Any) -> Any:
     """Count the lanes of a vector, or of a vector loaded from an array."""
-    count = VectorType(like.dtype).count
+    count = _vector_like(like).count
     return types.intp(like), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@_instruction
+def is_single(typing: Any, like: Any) -> Any:
+    """Tell whether an array or vector is of float32."""
+    answer = like.dtype == types.float32
+    return types.boolean(like), lambda context, *_: context.get_constant(types.boolean, answer)
 
 
 @_instruction
 def load(typing: Any, array: Any, index: Any) -> Any:
     """Read a vector from a contiguous array, starting at a flat index."""
-    vector = VectorType(array.dtype)
+    return _loading(VectorType(array.dtype), array, index)
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, values, vector.llvm), align=1)
 
-    return vector(array, index), emit
+@_instruction
+def load_tile(typing: Any, array: Any, index: Any) -> Any:
+    """Read a tile from a contiguous array, starting at a flat index."""
+    return _loading(VectorType(array.dtype, TILE_BYTES), array, index)
+
+
+@_instruction
+def zero_tile(typing: Any, like: Any) -> Any:
+    """Give a tile of zeros, of an array's float type."""
+    tile = VectorType(like.dtype, TILE_BYTES)
+    return tile(like), lambda *_: tile.llvm(None)
 
 
 @_instruction
@@ -129,7 +159,7 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
         pointer = _pointer(context, builder, signature, values, vector.llvm)
         builder.store(values[2], pointer, align=1)
 
-    return types.void(array, index, VectorType(array.dtype)), emit
+    return types.void(array, index, VectorType(array.dtype, vector.size)), emit
 
 
 @_instruction
@@ -148,8 +178,8 @@ def store_four(typing: Any, array: Any, index: Any, a: Any, b: Any, c: Any, d: A
 
 @_instruction
 def splat(typing: Any, like: Any, scalar: Any) -> Any:
-    """Repeat a number in a vector of the same float type as an array or vector."""
-    vector = VectorType(like.dtype)
+    """Repeat a number in a vector like the given one, or like one loaded from an array."""
+    vector = _vector_like(like)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         number = context.cast(builder, values[1], scalar, vector.dtype)
