@@ -134,10 +134,10 @@ def newton(working: WorkingSet, values: Array, budget: int) -> bool:
         return False
     if _factor(working, values, size):
         _walk(working, size)
-    # A step that rounding had sent uphill could undo SMO's work over and over.
-    if not _gain(working, values, size) > 0:
-        for a in range(size):
-            working.beta[working.free[a]] = working.free_start[a]
+        # A step that rounding had sent uphill could undo SMO's work over and over.
+        if not _gain(working, values, size) > 0:
+            for a in range(size):
+                working.beta[working.free[a]] = working.free_start[a]
     for a in range(size):
         k = working.free[a]
         mark_bounds(working, k)
