@@ -1,0 +1,75 @@
+"""Pickles and model files that a release wrote stay whole for good."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from released.freeze import MODEL_FILES, answers, data
+from sklearn.base import clone
+
+from duelsvm import load, save
+
+HERE = Path(__file__).parent
+FILES = sorted([*HERE.glob("*/*.npz"), *HERE.glob("*/*.pickle")])
+FITTED = [path for path in FILES if not path.stem.startswith("loaded_")]
+
+# The pickles name the version of scikit-learn that wrote them.
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def opened(path):
+    return load(path) if path.suffix == ".npz" else pickle.loads(path.read_bytes())
+
+
+def assert_answers(model, X, expected, tolerance):
+    found = answers(model, X)
+    assert found.keys() == expected.keys() - {"rows"}
+    assert found.pop("predict") == expected["predict"]
+    for method, values in found.items():
+        np.testing.assert_allclose(values, expected[method], atol=tolerance)
+
+
+@pytest.mark.parametrize("path", FITTED, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_it_predicts_prints_clones_refits_and_saves(path, tmp_path):
+    expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
+    model, (X, y) = opened(path), data(expected["rows"])
+    assert_answers(model, X[:8], expected, 1e-9)
+    assert_answers(pickle.loads(pickle.dumps(model)), X[:8], expected, 1e-9)
+    assert repr(clone(model)) == repr(model)
+    if path.with_suffix(".npz").exists():
+        save(model, tmp_path / "again.npz")
+        assert_answers(load(tmp_path / "again.npz"), X[:8], expected, 1e-9)
+    weights = {"sample_weight": y < 3} if path.stem == "walkover" else {}
+    for refitted in (clone(model), model):
+        assert refitted.fit(X, y, **weights).predict(X[:8]).tolist() == expected["predict"]
+
+
+@pytest.mark.parametrize("name", ["svc_warm", "npsvc_warm"])
+def test_a_warm_start_keeps_the_pickled_duels(name):
+    model = opened(HERE / "0.1.0" / f"{name}.pickle")
+    assert model.n_iter_.any()
+    X, y = data("dense" if name == "svc_warm" else "sparse")
+    assert not model.fit(X, y).n_iter_.any()
+
+
+@pytest.mark.parametrize("path", sorted(set(FILES) - set(FITTED)), ids=lambda path: path.name)
+def test_a_loaded_model_was_pickled_whole(path, tmp_path):
+    name, model = path.stem.removeprefix("loaded_"), opened(path)
+    case = json.loads((MODEL_FILES / "expected.json").read_text())[name]
+    rows = pd.DataFrame(case["rows"]) if isinstance(case["rows"], dict) else np.array(case["rows"])
+    save(model, tmp_path / "again.npz")
+    assert repr(clone(model)) == repr(model)
+    refitted = clone(model).fit(rows, np.arange(len(rows)) % 2)
+    assert set(refitted.predict(rows)) <= {0, 1}
+    for each in (model, load(tmp_path / "again.npz")):
+        assert each.predict(rows).tolist() == case["predict"]
+
+
+def test_no_file_has_gone_missing():
+    for listing in HERE.glob("*/expected.json"):
+        pickles = {path.stem for path in listing.parent.glob("*.pickle")}
+        assert pickles >= json.loads(listing.read_text()).keys()
+    assert len(FILES) >= 36
