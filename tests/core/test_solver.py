@@ -96,7 +96,9 @@ def test_the_shared_table_changes_no_bit(data, kernel, monkeypatch):
     X, y, _ = data
     models = []
     for pays in (False, True):
-        monkeypatch.setattr("duelsvm.training.local._table_pays", lambda *_, pays=pays: pays)
+        monkeypatch.setattr(
+            "duelsvm.training.engine.local._sharing_pays", lambda *_, pays=pays: pays
+        )
         models.append(SVC(kernel=kernel, strategy="we").fit(X, y))
     assert abs(models[0].dual_coef_ - models[1].dual_coef_).max() == 0
     assert (models[0].pair_errors_ == models[1].pair_errors_).all()

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 
 from duelsvm import NPSVC, SVC, SVMSearchCV
-from duelsvm.training import local
+from duelsvm.training.engine import local
 
 GRID = {"C": [0.1, 1, 30], "gamma": [0.03, 0.3, "scale"]}
 
@@ -69,9 +69,9 @@ def test_sparse_and_precomputed_input():
 def test_pairwise_strategies_cost_no_new_solves(monkeypatch):
     solved, solve_batch = [], local.solve_batch
 
-    def counting(solver, scratch, work, batch, harvest):
+    def counting(solver, scratch, work, batch, buffers):
         solved.append(batch.duels.size * len(work.variants))
-        solve_batch(solver, scratch, work, batch, harvest)
+        solve_batch(solver, scratch, work, batch, buffers)
 
     monkeypatch.setattr(local, "solve_batch", counting)
     grid = {"strategy": ["max_wins", "ddag", "se", "vcf"], "vcf_threshold": [5, 50]}

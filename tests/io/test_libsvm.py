@@ -10,7 +10,7 @@ import pytest
 from helpers import blobs, sparse_blobs
 
 from duelsvm import load, save
-from duelsvm.io.libsvm_data import LibsvmFile
+from duelsvm.io.data.libsvm_data import LibsvmFile
 
 needs_libsvm = pytest.mark.skipif(not shutil.which("svm-train"), reason="needs libsvm-tools")
 

@@ -12,8 +12,8 @@ import pytest
 from helpers import blobs
 
 from duelsvm import load
-from duelsvm.io import tables
-from duelsvm.io.layout import ReadOptions
+from duelsvm.io.data import tables
+from duelsvm.io.data.layout import ReadOptions
 from duelsvm.io.training_data import Roles, read_dataset
 
 X, y, _ = blobs(45, 3, 4)

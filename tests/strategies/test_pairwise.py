@@ -101,7 +101,7 @@ def test_it_follows_its_definition(strategy, n):
     for seed in range(4):
         referee, table, tournaments = random_case(strategy, n, seed)
         expected = [getattr(tournament, strategy)() for tournament in tournaments]
-        assert referee.decide_table(table).tolist() == expected
+        assert referee.decide_scores(table).tolist() == expected
         assert referee.grade(table).argmax(axis=1).tolist() == expected
         for row, tournament, label in zip(table, tournaments, expected, strict=True):
             winner, played = referee.trace(row)
@@ -112,7 +112,7 @@ def test_it_follows_its_definition(strategy, n):
 
 def test_without_break_ties_the_lowest_index_wins():
     _, table, tournaments = random_case("max_wins", 9, 0)
-    winners = Referee("max_wins", 9, np.arange(9), break_ties=False).decide_table(table)
+    winners = Referee("max_wins", 9, np.arange(9), break_ties=False).decide_scores(table)
     assert winners.tolist() == [tournament.votes().argmax() for tournament in tournaments]
 
 
@@ -127,7 +127,7 @@ def test_an_unbeaten_class_wins_without_the_shortcut_too(strategy):
 
 def test_weak_elimination_picks_the_class_whose_first_defeat_is_latest():
     referee, table, tournaments = random_case("we", 12, 0)
-    for winner, tournament in zip(referee.decide_table(table), tournaments, strict=True):
+    for winner, tournament in zip(referee.decide_scores(table), tournaments, strict=True):
         losers = [tournament.play(*pair)[1] for pair in tournament.order] + list(range(12))
         assert winner == max(range(12), key=losers.index)
 

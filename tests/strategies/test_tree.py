@@ -9,7 +9,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from duelsvm import SVC
 from duelsvm.strategies.referee import Referee
 from duelsvm.strategies.tree import grow_tree, log_path_products
-from duelsvm.training.centres import centre_distances
+from duelsvm.training.data.centres import centre_distances
 
 
 def tree_on_a_line(*centres):
@@ -30,7 +30,7 @@ def test_path_products_can_overrule_the_signs():
     np.testing.assert_allclose(products, [[0.6 * 0.55, 0.6 * 0.45, 0.4]])
     for strategy, winner in [("bdt", 0), ("apbdt", 2)]:
         referee = Referee(strategy, 3, np.arange(3), children=children, sigmoids=sigmoids)
-        assert referee.decide_table(table) == [winner]
+        assert referee.decide_scores(table) == [winner]
 
 
 def test_best_first_search_is_exact_and_visits_few_nodes():
@@ -40,7 +40,7 @@ def test_best_first_search_is_exact_and_visits_few_nodes():
     referee = Referee("apbdt", 40, np.arange(40), children=children, sigmoids=sigmoids)
     table = 3 * rng.normal(size=(300, 39))
     products = log_path_products(children, 40, sigmoids, table)
-    np.testing.assert_array_equal(referee.decide_table(table), products.argmax(axis=1))
+    np.testing.assert_array_equal(referee.decide_scores(table), products.argmax(axis=1))
     assert referee.count_duels(table).mean() < 15
 
 

@@ -5,8 +5,8 @@ from sklearn.linear_model import LogisticRegression
 
 from duelsvm import NPSVC, SVC
 from duelsvm.strategies.referee import Referee
-from duelsvm.training.calibration import couple_pairs, keep_winners_ahead
-from duelsvm.training.sigmoids import Evidence, fit_sigmoids
+from duelsvm.training.calibration.probabilities import couple_pairs, keep_winners_ahead
+from duelsvm.training.calibration.sigmoids import Evidence, fit_sigmoids
 
 
 def test_a_sigmoid_is_logistic_regression_on_platts_targets():

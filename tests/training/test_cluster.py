@@ -13,7 +13,7 @@ from sklearn.base import clone
 from duelsvm import NPSVC, SVC, SVMSearchCV, load
 from duelsvm.cli.main import main
 from duelsvm.strategies.duels import every_pair
-from duelsvm.training.cluster import share_out
+from duelsvm.training.engine.cluster import share_out
 
 
 @pytest.fixture(scope="module")

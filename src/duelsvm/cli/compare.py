@@ -86,7 +86,7 @@ def compare(
 
     from duelsvm.evaluation.comparison import compare as run
     from duelsvm.io.atomic import replacing
-    from duelsvm.io.cells import inert
+    from duelsvm.io.data.cells import inert
     from duelsvm.io.training_data import read_dataset
 
     read_options, roles = shared.take_read_options(options), shared.take_roles(options)

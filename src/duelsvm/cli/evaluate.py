@@ -20,7 +20,7 @@ CLASSES_SHOWN = 30
 
 def _as_classes(labels: set[str], classes: list[str]) -> dict[str, str]:
     """Match labels to a model's classes: as written or else, if it is unambiguous, as retyped."""
-    from duelsvm.io.cells import name_key, parse_number
+    from duelsvm.io.data.cells import name_key, parse_number
 
     def key(label: str) -> Any:
         number = parse_number(label, ".")
@@ -37,7 +37,7 @@ def _confusion(pairs: Counter[tuple[str, str]], classes: list[str], data: str) -
     import pandas as pd
 
     from duelsvm.estimators.inputs import MAX_CLASSES
-    from duelsvm.io.cells import listed, reading_order
+    from duelsvm.io.data.cells import listed, reading_order
 
     if n_unlabelled := sum(count for (true, _), count in pairs.items() if not true):
         notify(f"Skipped {n_unlabelled:,} row(s) with no label.")
@@ -103,7 +103,7 @@ def evaluate(
     """Score a model on labelled rows."""
     check_output(plot, [model, data], figure=True)
 
-    from duelsvm.io.model_file import load
+    from duelsvm.io.model.model_file import load
     from duelsvm.io.streaming import Feed
 
     feed = Feed(load(model), target=target, labelled=True)

@@ -38,8 +38,8 @@ def export(model: str, output: str | None, number_labels: bool) -> None:
 
     from duelsvm.io import libsvm_model
     from duelsvm.io.atomic import replacing
-    from duelsvm.io.cells import inert, listed
-    from duelsvm.io.model_file import load
+    from duelsvm.io.data.cells import inert, listed
+    from duelsvm.io.model.model_file import load
     from duelsvm.io.streaming import split_model
 
     encoder, classifier = split_model(load(model))

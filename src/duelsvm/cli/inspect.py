@@ -24,7 +24,7 @@ def _number(value: Any) -> str:
 
 def describe(encoder: Any, model: Any) -> dict[str, str]:
     """Sum up a model in a few lines."""
-    from duelsvm.io.cells import listed
+    from duelsvm.io.data.cells import listed
     from duelsvm.io.libsvm_model import ImportedSVC
 
     is_imported = isinstance(model, ImportedSVC)
@@ -90,8 +90,8 @@ def inspect(model: str, data: str | None, row: int, plot: str | None, **options:
     """Describe a model, or how it classifies one row."""
     check_output(plot, [model], figure=True)
 
-    from duelsvm.io.cells import listed
-    from duelsvm.io.model_file import load
+    from duelsvm.io.data.cells import listed
+    from duelsvm.io.model.model_file import load
     from duelsvm.io.streaming import Feed
 
     feed = Feed(load(model))

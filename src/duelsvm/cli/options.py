@@ -131,7 +131,7 @@ scheduler = click.option("--scheduler", metavar="ADDRESS", help="Train on this D
 
 def take_read_options(options: dict[str, Any]) -> Any:
     """Remove the `reading` group from a command's options."""
-    from duelsvm.io.layout import ReadOptions
+    from duelsvm.io.data.layout import ReadOptions
 
     names = ("encoding", "separator", "decimal", "header", "sheet")
     return ReadOptions(**{name: options.pop(name) for name in names})

@@ -17,7 +17,7 @@ PROBABILITIES_AT_ONCE = 2**20
 def _records(classifier: Any, chunk: Any, proba: bool) -> Iterator[Any]:
     import numpy as np
 
-    from duelsvm.io.cells import inert
+    from duelsvm.io.data.cells import inert
 
     names = np.array([inert(str(label)) for label in classifier.classes_], object)
     n_rows = chunk.X.shape[0]
@@ -55,8 +55,8 @@ def predict(
     check_output(output, [model, data])
 
     from duelsvm.io.atomic import replacing
-    from duelsvm.io.cells import inert
-    from duelsvm.io.model_file import load
+    from duelsvm.io.data.cells import inert
+    from duelsvm.io.model.model_file import load
     from duelsvm.io.streaming import Feed
 
     feed = Feed(load(model), keep)

@@ -22,8 +22,8 @@ from duelsvm.cli.inspect import describe
 def _tune(classifier: Any, names: set[str], X: Any, y: Any) -> Any:
     from sklearn.base import clone
 
-    from duelsvm.estimators.search import SVMSearchCV
-    from duelsvm.training.folds import index_splits
+    from duelsvm.estimators.search.search_cv import SVMSearchCV
+    from duelsvm.training.data.folds import index_splits
 
     if len(splits := index_splits(classifier.cv, classifier.random_state, y)) < 2:
         notify("There are too few rows to tune; using the defaults.")
@@ -96,8 +96,8 @@ def train(
     if not (to_tune := shared.names_to_tune(options)) and plot:
         raise click.UsageError("--plot shows the tuning, so leave out -C or --gamma.")
 
-    from duelsvm.io.model_file import save, with_encoder
-    from duelsvm.io.sources import naming
+    from duelsvm.io.data.sources import naming
+    from duelsvm.io.model.model_file import save, with_encoder
     from duelsvm.io.training_data import read_dataset
 
     read_options, roles = shared.take_read_options(options), shared.take_roles(options)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.machine import Machine
+from duelsvm.core.machine.model import Machine
 
 
 def libsvm_layout(machine: Machine, n_support: Array) -> Array:

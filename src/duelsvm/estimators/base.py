@@ -14,17 +14,17 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.machine import Machine
-from duelsvm.core.threads import count_threads, map_in_threads
+from duelsvm.core.machine.model import Machine
 from duelsvm.estimators.explanation import Explanation, explain_scores
 from duelsvm.estimators.inputs import count_rows
 from duelsvm.estimators.parameters import check_parameters
+from duelsvm.native.threads import count_threads, map_in_threads
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.strategies.duels import Duels
 from duelsvm.strategies.referee import Referee, as_square, duels_of, family_of
-from duelsvm.training.calibration import Calibration, calibrate
-from duelsvm.training.sample import Sample
-from duelsvm.training.sigmoids import HeldOut, fit_sigmoids, own_scores
+from duelsvm.training.calibration.probabilities import Calibration, calibrate
+from duelsvm.training.calibration.sigmoids import HeldOut, fit_sigmoids, own_scores
+from duelsvm.training.data.sample import Sample
 
 # Parameters that take no part in training a duel.
 DECISION_PARAMETERS = frozenset(
@@ -137,7 +137,7 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         order = order[np.isin(order, entrants)]
         return order if STRATEGIES[self.strategy].follows_class_order else np.sort(order)
 
-    def _appoint(self, old: Referee, pair_errors: dict[str, Array]) -> Referee:
+    def _configure_referee(self, old: Referee, pair_errors: dict[str, Array]) -> Referee:
         """Set up the referee that the parameters ask for, from what another one knows."""
         ordered = STRATEGIES[self.strategy].needs_pair_errors
         return replace(
@@ -157,7 +157,7 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         held_out: HeldOut | None,
     ) -> None:
         """Fit what is fitted on out-of-fold scores, and keep the result."""
-        referee, calibration = self._appoint(draft, pair_errors), None
+        referee, calibration = self._configure_referee(draft, pair_errors), None
         if held_out and referee.family == "tree":
             evidence = own_scores(held_out, referee.duels, referee.n_classes)
             referee = replace(referee, sigmoids=fit_sigmoids(evidence, referee.duels.size))
@@ -206,11 +206,13 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         map_in_threads(do_chunk, range(0, n_rows, step), n_threads)
         return out["all"]
 
-    def _map_tables(self, X: Any, compute: Callable[[Array], Array]) -> Array:
+    def _map_scores(self, X: Any, compute: Callable[[Array], Array]) -> Array:
         """Compute something from each checked row's scores in all duels."""
         scorer = self._fitted.machine.exact
         cost = 2 * scorer.cost + 8 * len(scorer.planes.coefficients)
-        return self._map_rows(X, lambda rows: compute(scorer.table(rows)), cost, scorer.table_rows)
+        return self._map_rows(
+            X, lambda rows: compute(scorer.scores(rows)), cost, scorer.rows_at_once
+        )
 
     def _winners(self, X: Any) -> Array:
         """Give each checked row's class as a number."""
@@ -251,10 +253,10 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         X, referee = self._checked(X), self._referee
         self._check_score_shape(referee.strategy, referee.n_classes)
         if referee.n_classes == 2:
-            return self._map_tables(X, referee.grade_second_class)
+            return self._map_scores(X, referee.grade_second_class)
         if self.decision_function_shape == "ovo":
-            return self._map_tables(X, lambda table: table)
-        return self._map_tables(X, referee.grade)
+            return self._map_scores(X, lambda table: table)
+        return self._map_scores(X, referee.grade)
 
     def _check_score_shape(self, strategy: str, n_classes: int) -> None:
         has_pairs = STRATEGIES[strategy].family == "pairs" or n_classes == 2
@@ -285,7 +287,7 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         calibration = Calibration() if referee.strategy == "apbdt" else self._fitted.calibration
         if calibration is None:
             raise NotFittedError("This model was fitted with probability=False; fit it again.")
-        return self._map_tables(X, lambda table: calibration.probabilities(referee, table))
+        return self._map_scores(X, lambda table: calibration.probabilities(referee, table))
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Array:
@@ -313,7 +315,7 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         row = self._checked(row)
         if count_rows(row) != 1:
             raise ValueError(f"explain takes one row, not {count_rows(row)}.")
-        scores = self._map_tables(row, lambda table: table)[0]
+        scores = self._map_scores(row, lambda table: table)[0]
         return explain_scores(self._referee, scores, self.classes_)
 
     @property
@@ -352,7 +354,9 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"Going from strategy {self.strategy!r} to {name!r} needs a refit: {lacking}."
             )
         other._check_score_shape(name, len(self.classes_))
-        other._fitted = replace(fitted, referee=other._appoint(fitted.referee, fitted.pair_errors))
+        other._fitted = replace(
+            fitted, referee=other._configure_referee(fitted.referee, fitted.pair_errors)
+        )
         return other  # type: ignore[no-any-return]
 
     def _lacks(self, fitted: Fitted, training_parameters: set[str]) -> str | None:

@@ -8,7 +8,7 @@ from sklearn.utils import check_array
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.inputs import as_sample
 from duelsvm.estimators.parameters import RULES, check_parameters
-from duelsvm.training.membership import memberships
+from duelsvm.training.data.membership import memberships
 
 
 def density_membership(

@@ -9,7 +9,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.training.sample import Sample
+from duelsvm.training.data.sample import Sample
 
 MAX_CLASSES = 5000
 MAX_LONE_CLASSES = 1000  # when there are fewer than two rows a class

@@ -10,22 +10,22 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.kernels import KERNEL_NAMES, LINEAR, PRECOMPUTED, Kernel
-from duelsvm.core.solver import Settings
-from duelsvm.core.threads import count_threads
+from duelsvm.core.kernels.functions import KERNEL_NAMES, LINEAR, PRECOMPUTED, Kernel
+from duelsvm.core.solver.outer_loop import StopRule
 from duelsvm.estimators.attributes import Attributes
 from duelsvm.estimators.base import DuelClassifier
 from duelsvm.estimators.inputs import as_sample, canonical, class_weights, count_rows, encode_labels
 from duelsvm.estimators.parameters import check_parameters
 from duelsvm.learners.planes import Learner
+from duelsvm.native.threads import count_threads
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.strategies.referee import Referee
-from duelsvm.training.control import Control
+from duelsvm.training.calibration.held_out import score_held_out
+from duelsvm.training.data.sample import Sample, Weighting
 from duelsvm.training.diagnosis import iteration_limit, scaling_advice
-from duelsvm.training.held_out import score_held_out
+from duelsvm.training.engine.budget import Budget
 from duelsvm.training.jobs import Job, Solution, build_machine
 from duelsvm.training.pair_errors import estimate_pair_errors
-from duelsvm.training.sample import Sample, Weighting
 from duelsvm.training.trainer import Trainer
 from duelsvm.training.warm_start import Memory, refit, row_digests
 
@@ -136,20 +136,29 @@ class KernelClassifier(DuelClassifier):
         weights, counts = sample.penalty_weights(weighting, self.n_jobs)
         entrants = sample.entrants(weights)
         duels, children = self._layout(sample, entrants)
-        kernel, learner, scales = self._resolve_kernel(sample), self._learner(), None
+        kernel, learner, c_factors = self._resolve_kernel(sample), self._learner(), None
         if self._uses_svmlight_c:
             key = "svmlight", kernel, id(duels)
-            scales = sample.remember(key, lambda: sample.svmlight_c(kernel, duels))
+            c_factors = sample.remember(key, lambda: sample.svmlight_c(kernel, duels))
         folds: tuple[Any, ...] = ()
         if self._needs_folds:
             folds = sample.folds(weighting, self.cv, self.random_state, self.n_jobs)
         limit = self.max_iter
         if limit < 0:
             limit = iteration_limit(sample, kernel, duels.size * learner.n_planes)
-        settings = Settings(float(self.tol), int(limit), bool(self.shrinking))
+        stop_rule = StopRule(float(self.tol), int(limit), bool(self.shrinking))
         keep_folds = self._needs_held_out_scores
         job = Job(
-            kernel, duels, settings, learner, weights, counts, scales, folds, keep_folds, watched
+            kernel,
+            duels,
+            stop_rule,
+            learner,
+            weights,
+            counts,
+            c_factors,
+            folds,
+            keep_folds,
+            watched,
         )
         draft = Referee(self.strategy, sample.n_classes, entrants, children=children)
         return Plan(job, draft, by_class)
@@ -163,7 +172,7 @@ class KernelClassifier(DuelClassifier):
 
             def score(fold: int | None, rows: Array) -> Array:
                 planes = solution.planes if fold is None else solution.fold_planes[fold]
-                return build_machine(X, job.kernel, solution.members, planes).exact.table(X[rows])
+                return build_machine(X, job.kernel, solution.members, planes).exact.scores(X[rows])
 
             held_out = score_held_out(
                 score, job.folds, sample, job.duels.size, count_threads(self.n_jobs)
@@ -202,29 +211,29 @@ class KernelClassifier(DuelClassifier):
         self
         """
         self._check_combination()
-        control = Control.starting_now(
+        budget = Budget.starting_now(
             self.n_jobs, self.cache_size, self.max_time, bool(self.verbose)
         )
         with self._unchanged_on_failure():
             sample = self._read_sample(X, y, sample_weight)
             plan = self._plan(sample)
-            trainer = Trainer(sample, control)
+            trainer = Trainer(sample, budget)
             memory = refit(trainer, sample, plan.job, self._memory) if self.warm_start else None
             solution = memory.solution if memory else trainer.train(plan.job)
             self._adopt(sample, plan, solution)
             self._memory, self._gamma_was_scaled = memory, self.gamma == "scale"
         if self.fit_status_:
-            self._warn_of_early_stop(sample, plan.job, solution, control)
+            self._warn_of_early_stop(sample, plan.job, solution, budget)
         return self
 
     def _warn_of_early_stop(
-        self, sample: Sample, job: Job, solution: Solution, control: Control
+        self, sample: Sample, job: Job, solution: Solution, budget: Budget
     ) -> None:
-        if control.time_left <= 0:
+        if budget.time_left <= 0:
             cause = f"max_time={self.max_time}. With warm_start=True, another fit goes on."
         else:
             names = getattr(self, "feature_names_in_", None)
-            cause = f"max_iter={job.settings.max_iterations}, or the limit of float64. "
+            cause = f"max_iter={job.stop_rule.max_iterations}, or the limit of float64. "
             cause += scaling_advice(sample.X, job.kernel, names)
         count = f"{np.count_nonzero(~solution.converged)} of {job.duels.size} duels"
         message = f"Solver terminated early: {count} stopped short of tol={self.tol} at {cause}"

@@ -9,20 +9,20 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from duelsvm.core.arrays import Array, Matrix, spans
-from duelsvm.core.machine import Machine
-from duelsvm.core.threads import count_threads
+from duelsvm.core.machine.model import Machine
 from duelsvm.estimators.base import DuelClassifier
 from duelsvm.estimators.inputs import as_sample, class_weights
 from duelsvm.estimators.parameters import check_parameters
 from duelsvm.learners.foreign import fit_duel, score_duel, score_duels, settings_by_class
+from duelsvm.native.threads import count_threads
 from duelsvm.strategies.duels import Duels
 from duelsvm.strategies.referee import Referee
-from duelsvm.training.cluster import cluster_is_active
-from duelsvm.training.control import progress_bar
-from duelsvm.training.held_out import score_held_out
+from duelsvm.training.calibration.held_out import score_held_out
+from duelsvm.training.data.sample import Sample, Weighting
+from duelsvm.training.engine.budget import progress_bar
+from duelsvm.training.engine.cluster import cluster_is_active
 from duelsvm.training.jobs import Fold
 from duelsvm.training.pair_errors import share_of_rows
-from duelsvm.training.sample import Sample, Weighting
 
 
 def _fit_with_folds(
@@ -209,7 +209,7 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
             if self._needs_held_out_scores:
                 held_out = score_held_out(score, folds, sample, duels.size, n_threads=1)
                 held_out = held_out.weighed_by_class(by_class)
-            self._finish_fit(Machine.of_table(duels.size), draft, pair_errors, held_out)
+            self._finish_fit(Machine.of_scores(duels.size), draft, pair_errors, held_out)
         return self
 
     def _check_rows(self, X: Any) -> Matrix:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from duelsvm.core.kernels import KERNEL_NAMES
+from duelsvm.core.kernels.functions import KERNEL_NAMES
 from duelsvm.strategies.catalogue import STRATEGIES
-from duelsvm.training.centres import TREE_METRICS
+from duelsvm.training.data.centres import TREE_METRICS
 
 Rule = tuple[Callable[[Any], bool], str]
 

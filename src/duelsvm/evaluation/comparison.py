@@ -22,10 +22,10 @@ from duelsvm.estimators.parameters import check_parameters
 from duelsvm.evaluation.results import Comparison
 from duelsvm.evaluation.shared_fits import fit_all
 from duelsvm.io.atomic import PathLike, replacing
-from duelsvm.io.cells import with_types
+from duelsvm.io.data.cells import with_types
 from duelsvm.io.encoders import SCALES, SparseEncoder, TableEncoder
-from duelsvm.training.control import progress_bar
-from duelsvm.training.folds import index_splits
+from duelsvm.training.data.folds import index_splits
+from duelsvm.training.engine.budget import progress_bar
 
 ROWS_FOR_DUEL_COUNTS = 1000
 
@@ -38,7 +38,7 @@ def _measure(model: Any, X: Matrix, y: Array) -> dict[str, float]:
     duels = np.nan
     if isinstance(model, DuelClassifier):
         some = X[:: max(1, len(y) // ROWS_FOR_DUEL_COUNTS)]
-        duels = model._map_tables(model._checked(some), model._referee.count_duels).mean()
+        duels = model._map_scores(model._checked(some), model._referee.count_duels).mean()
     return {
         "accuracy": float(is_right.mean()),
         "balanced_accuracy": float(pd.Series(is_right).groupby(y).mean().mean()),

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.explanation import Explanation
 from duelsvm.evaluation.canvas import BLUE, GREY, ORANGE, canvas, name_ticks, plain_text
-from duelsvm.io.cells import reading_order
+from duelsvm.io.data.cells import reading_order
 
 NUMBERED_CLASSES = 30  # up to here, a confusion matrix has room for its counts
 

@@ -12,10 +12,10 @@ from sklearn.base import clone
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.estimators.base import DECISION_PARAMETERS
 from duelsvm.estimators.kernel_classifier import KernelClassifier
-from duelsvm.estimators.search import SVMSearchCV
+from duelsvm.estimators.search.search_cv import SVMSearchCV
 from duelsvm.strategies.catalogue import STRATEGIES
-from duelsvm.training.control import Control
-from duelsvm.training.folds import index_splits
+from duelsvm.training.data.folds import index_splits
+from duelsvm.training.engine.budget import Budget
 from duelsvm.training.trainer import Trainer
 
 
@@ -43,12 +43,12 @@ def _fit_group(models: list[KernelClassifier], X: Matrix, y: Array, tune: Any) -
         max((plan.job for plan in plans), key=lambda job: len(job.folds)),
         keep_folds=any(plan.job.keep_folds for plan in plans),
     )
-    control = Control.starting_now(first.n_jobs, first.cache_size, first.max_time)
-    solution = Trainer(sample, control).train(job)
+    budget = Budget.starting_now(first.n_jobs, first.cache_size, first.max_time)
+    solution = Trainer(sample, budget).train(job)
     for model, plan in zip(models, plans, strict=True):
         model._adopt(sample, plan, solution)
     if first.fit_status_:
-        first._warn_of_early_stop(sample, job, solution, control)
+        first._warn_of_early_stop(sample, job, solution, budget)
 
 
 def fit_all(

@@ -9,16 +9,16 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from duelsvm.core.arrays import Array, Matrix, spans, starts_of
-from duelsvm.core.kernels import KERNEL_NAMES, PRECOMPUTED, Kernel
-from duelsvm.core.machine import Machine
-from duelsvm.core.points import squared_norms
-from duelsvm.core.scoring import pair_index
+from duelsvm.core.kernels.functions import KERNEL_NAMES, PRECOMPUTED, Kernel
+from duelsvm.core.kernels.points import squared_norms
+from duelsvm.core.machine.model import Machine
+from duelsvm.core.machine.scoring import pair_index
 from duelsvm.estimators.attributes import libsvm_layout
 from duelsvm.estimators.base import Fitted
 from duelsvm.estimators.inputs import MAX_CLASSES, canonical
 from duelsvm.estimators.svc import SVC
+from duelsvm.io.data.libsvm_data import parse_pairs, resized
 from duelsvm.io.encoders import Encoder, TableEncoder
-from duelsvm.io.libsvm_data import parse_pairs, resized
 from duelsvm.strategies.referee import Referee
 
 KERNEL_TYPES = ("linear", "polynomial", "rbf", "sigmoid")

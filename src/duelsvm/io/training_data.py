@@ -10,12 +10,12 @@ import pandas as pd
 
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.inputs import encode_labels
-from duelsvm.io.cells import as_text, listed, match_names, name_key, parse_number, with_types
+from duelsvm.io.data.cells import as_text, listed, match_names, name_key, parse_number, with_types
+from duelsvm.io.data.layout import TARGET_NAMES, ReadOptions
+from duelsvm.io.data.libsvm_data import LibsvmFile
+from duelsvm.io.data.sources import open_source
+from duelsvm.io.data.tables import Table
 from duelsvm.io.encoders import Encoder, SparseEncoder, TableEncoder
-from duelsvm.io.layout import TARGET_NAMES, ReadOptions
-from duelsvm.io.libsvm_data import LibsvmFile
-from duelsvm.io.sources import open_source
-from duelsvm.io.tables import Table
 
 Notify = Callable[[str], None]
 MIN_ROWS_TO_JUDGE = 20  # below it, any column may be all distinct by chance

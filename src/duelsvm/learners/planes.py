@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from duelsvm.core.arrays import Array, Record
-from duelsvm.core.jit import helper, inlined
-from duelsvm.core.problem import Problem, set_size, set_variable
+from duelsvm.core.solver.problem import Problem, set_size, set_variable
+from duelsvm.native.marks import helper, inlined
 
 HARD_MARGIN = 1e15  # stands in for an infinite C
 

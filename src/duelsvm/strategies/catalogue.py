@@ -1,22 +1,15 @@
 """The strategies by name, each compiled into its own loop over rows when it is first used."""
 
-from collections.abc import Callable
-from functools import cache
 from typing import Literal, NamedTuple
 
-from duelsvm.core.arrays import Array
-from duelsvm.core.jit import compiled
-from duelsvm.core.points import Points
-from duelsvm.core.scoring import Expansion, Scoreboard, begin_row, load_rows
 from duelsvm.strategies.dags import adag, ddag
 from duelsvm.strategies.elimination import se, vcf, we
 from duelsvm.strategies.one_vs_rest import ovr
-from duelsvm.strategies.rules import Notes, Rules
+from duelsvm.strategies.rules import Play
 from duelsvm.strategies.tree import apbdt, bdt
 from duelsvm.strategies.voting import max_wins, unbeaten
 
 Family = Literal["pairs", "rest", "tree"]
-Play = Callable[[Scoreboard, Rules, Notes], int]
 
 
 class Strategy(NamedTuple):
@@ -41,31 +34,5 @@ STRATEGIES = {
     "bdt": Strategy("tree", bdt),
     "apbdt": Strategy("tree", apbdt),
 }
+PLAYS = tuple(dict.fromkeys(strategy.play for strategy in STRATEGIES.values()))
 PAIRWISE = tuple(name for name, strategy in STRATEGIES.items() if strategy.family == "pairs")
-
-# The rows of what a loop writes.
-WINNER, N_PLAYED, IN_DOUBT = range(3)
-
-
-@cache
-def row_loop(play: Play) -> Callable[..., None]:
-    """Close a loop over a strategy: as an argument, it would defeat Numba's disk cache."""
-
-    def decide(
-        board: Scoreboard,
-        expansion: Expansion,
-        points: Points,
-        rules: Rules,
-        notes: Notes,
-        outcome: Array,
-    ) -> None:
-        n_rows = outcome.shape[1]
-        for first in range(0, n_rows, len(board.rows)):
-            for k in range(load_rows(board, expansion, points, first, n_rows)):
-                begin_row(board, k)
-                outcome[WINNER, first + k] = play(board, rules, notes)
-                outcome[N_PLAYED, first + k] = board.state.n_played
-                outcome[IN_DOUBT, first + k] = board.state.in_doubt
-
-    decide.__qualname__ = f"decide_by_{play.__name__}"
-    return compiled(decide)

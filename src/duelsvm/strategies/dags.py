@@ -1,12 +1,12 @@
 """The decision DAG and the adaptive DAG: N - 1 duels, in an order fixed by a list of classes."""
 
-from duelsvm.core.jit import helper
-from duelsvm.core.scoring import Scoreboard, winner
-from duelsvm.strategies.rules import Notes, Rules
+from duelsvm.core.machine.scoring import Scoreboard, winner
+from duelsvm.native.marks import helper
+from duelsvm.strategies.rules import ClassScratch, Rules
 
 
 @helper
-def ddag(board: Scoreboard, rules: Rules, notes: Notes) -> int:
+def ddag(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
     """Play the first in the list against the last, and drop the loser."""
     live = rules.entrants
     first, last = 0, len(live) - 1
@@ -19,9 +19,9 @@ def ddag(board: Scoreboard, rules: Rules, notes: Notes) -> int:
 
 
 @helper
-def adag(board: Scoreboard, rules: Rules, notes: Notes) -> int:
+def adag(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
     """Fold the list in half each round. The middle class has a bye, and stays behind the rest."""
-    live, size = notes.marks, len(rules.entrants)
+    live, size = scratch.marks, len(rules.entrants)
     for place in range(size):
         live[place] = rules.entrants[place]
     while size > 1:

@@ -1,9 +1,9 @@
 """Strong and weak elimination, and candidate filtering: one pass down the pairs, best first."""
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.jit import helper, inlined
-from duelsvm.core.scoring import Scoreboard, winner
-from duelsvm.strategies.rules import UNDECIDED, Notes, Rules
+from duelsvm.core.machine.scoring import Scoreboard, winner
+from duelsvm.native.marks import helper, inlined
+from duelsvm.strategies.rules import UNDECIDED, ClassScratch, Rules
 from duelsvm.strategies.voting import unbeaten
 
 
@@ -28,31 +28,31 @@ def _eliminate(board: Scoreboard, rules: Rules, is_live: Array, live_to_play: in
 
 
 @helper
-def se(board: Scoreboard, rules: Rules, notes: Notes) -> int:
+def se(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
     """Play a pair only if both its classes are live."""
     for label in rules.entrants:
-        notes.marks[label] = True
-    return _eliminate(board, rules, notes.marks, 2)
+        scratch.marks[label] = True
+    return _eliminate(board, rules, scratch.marks, 2)
 
 
 @helper
-def we(board: Scoreboard, rules: Rules, notes: Notes) -> int:
+def we(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
     """Play a pair if either class is live: losing to an eliminated class eliminates too."""
-    champion = unbeaten(board, rules, notes) if rules.shortcut else UNDECIDED
+    champion = unbeaten(board, rules, scratch) if rules.shortcut else UNDECIDED
     if champion != UNDECIDED:
         return champion
     for label in rules.entrants:
-        notes.marks[label] = True
-    return _eliminate(board, rules, notes.marks, 1)
+        scratch.marks[label] = True
+    return _eliminate(board, rules, scratch.marks, 1)
 
 
 @helper
-def vcf(board: Scoreboard, rules: Rules, notes: Notes) -> int:
+def vcf(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
     """Vote, then run weak elimination with only the classes near the top live."""
-    champion = unbeaten(board, rules, notes) if rules.shortcut else UNDECIDED
+    champion = unbeaten(board, rules, scratch) if rules.shortcut else UNDECIDED
     if champion != UNDECIDED:
         return champion
-    entrants, votes, top = rules.entrants, notes.counts, 0
+    entrants, votes, top = rules.entrants, scratch.counts, 0
     for label in entrants:
         votes[label] = 0
     for place in range(len(entrants)):
@@ -61,5 +61,5 @@ def vcf(board: Scoreboard, rules: Rules, notes: Notes) -> int:
     for label in entrants:
         top = max(top, votes[label])
     for label in entrants:
-        notes.marks[label] = 100 * (top - votes[label]) <= rules.threshold * top
-    return _eliminate(board, rules, notes.marks, 1)
+        scratch.marks[label] = 100 * (top - votes[label]) <= rules.threshold * top
+    return _eliminate(board, rules, scratch.marks, 1)

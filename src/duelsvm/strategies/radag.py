@@ -6,7 +6,7 @@ import numpy as np
 import rustworkx
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.scoring import pair_index
+from duelsvm.core.machine.scoring import pair_index
 
 RESOLUTION = 2**40  # rustworkx wants whole numbers; errors are at most 1
 REMEMBERED_ROUNDS = 4096

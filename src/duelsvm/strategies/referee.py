@@ -7,21 +7,15 @@ from typing import Any
 import numpy as np
 
 from duelsvm.core.arrays import Array, Matrix, plain
-from duelsvm.core.machine import Machine
-from duelsvm.core.scorer import Scorer
-from duelsvm.core.scoring import Scoreboard
-from duelsvm.strategies.catalogue import (
-    IN_DOUBT,
-    N_PLAYED,
-    STRATEGIES,
-    WINNER,
-    Family,
-    row_loop,
-)
+from duelsvm.core.machine.model import Machine
+from duelsvm.core.machine.scorer import Scorer
+from duelsvm.core.machine.scoring import Scoreboard
+from duelsvm.strategies.catalogue import STRATEGIES, Family
 from duelsvm.strategies.duels import Duels, each_against_rest, every_pair
 from duelsvm.strategies.radag import Radag
-from duelsvm.strategies.rules import UNDECIDED, Rules, new_notes
-from duelsvm.strategies.seat import Seat
+from duelsvm.strategies.row_loop import IN_DOUBT, N_PLAYED, WINNER
+from duelsvm.strategies.row_predictor import RowPredictor, play_rows
+from duelsvm.strategies.rules import UNDECIDED, Rules
 from duelsvm.strategies.tree import along_paths, log_path_products, tree_duels
 from duelsvm.strategies.voting import max_wins, tally
 
@@ -109,25 +103,22 @@ class Referee:
     @cached_property
     def _loop(self) -> Any:
         strategy = STRATEGIES[self.strategy]
-        return row_loop(strategy.play if strategy.family == self.family else max_wins)
+        return strategy.play if strategy.family == self.family else max_wins
 
     @cached_property
     def _radag(self) -> Radag:
         return Radag(as_square(self.errors, self.n_classes), self.entrants)
 
     @cached_property
-    def _table_machine(self) -> Machine:
-        return Machine.of_table(self.duels.size)
+    def _scores_machine(self) -> Machine:
+        return Machine.of_scores(self.duels.size)
 
     @cached_property
-    def _free_seats(self) -> list[Seat]:
+    def _free_seats(self) -> list[RowPredictor]:
         return []
 
     def _play(self, scorer: Scorer, X: Matrix, rules: Rules) -> tuple[Array, Scoreboard]:
-        outcome = np.empty((3, X.shape[0]), np.int64)
-        board, notes = scorer.scoreboard(X.shape[0]), new_notes(self.n_classes)
-        self._loop(board, scorer.expansion, scorer.points(X), rules, notes, outcome)
-        return outcome, board
+        return play_rows(self._loop, scorer, X, rules)
 
     def decide(self, machine: Machine, X: Matrix) -> Array:
         """Find each row's winner: in float32 where that is safe, with close calls redone."""
@@ -137,8 +128,8 @@ class Referee:
         if scorer.dtype is np.float32 and len(close := outcome[IN_DOUBT].nonzero()[0]):
             winners[close] = self._play(machine.exact, X[close], self.rules)[0][WINNER]
         if self.strategy == "radag":
-            for rows in machine.exact.in_table_sizes((winners == UNDECIDED).nonzero()[0]):
-                winners[rows] = [self._radag.play(row)[0] for row in machine.exact.table(X[rows])]
+            for rows in machine.exact.in_chunks((winners == UNDECIDED).nonzero()[0]):
+                winners[rows] = [self._radag.play(row)[0] for row in machine.exact.scores(X[rows])]
         return winners
 
     def decide_row(self, machine: Machine, row: Matrix) -> int:
@@ -149,21 +140,21 @@ class Referee:
         except IndexError:  # The first call, or other threads have them all.
             seat = None
         if seat is None or seat.scorer is not scorer:
-            seat = Seat(self._loop, scorer, self.rules, row)
+            seat = RowPredictor(self._loop, scorer, self.rules, row)
         winner = seat.play(row)
         seats.append(seat)
         return int(self.decide(machine, row)[0]) if winner == UNDECIDED else winner
 
-    def decide_table(self, table: Array) -> Array:
+    def decide_scores(self, table: Array) -> Array:
         """Find each row's winner from a (rows, duels) table of scores."""
-        return self.decide(self._table_machine, table)
+        return self.decide(self._scores_machine, table)
 
     def trace(self, scores: Array) -> tuple[int, list[int]]:
         """Play one row of a table as the strategy is defined, and list the duels in order."""
         if self.strategy == "radag":
             return self._radag.play(scores)
         rules = self.rules._replace(shortcut=False)
-        outcome, board = self._play(self._table_machine.exact, scores[None], rules)
+        outcome, board = self._play(self._scores_machine.exact, scores[None], rules)
         return int(outcome[WINNER, 0]), board.played[: outcome[N_PLAYED, 0]].tolist()
 
     def count_duels(self, table: Array) -> Array:
@@ -171,7 +162,7 @@ class Referee:
         if self.strategy == "radag":
             return np.full(len(table), len(self.entrants) - 1)
         rules = self.rules._replace(shortcut=False)
-        counts: Array = self._play(self._table_machine.exact, table, rules)[0][N_PLAYED]
+        counts: Array = self._play(self._scores_machine.exact, table, rules)[0][N_PLAYED]
         return counts
 
     def grade(self, table: Array) -> Array:
@@ -196,7 +187,7 @@ class Referee:
             # Finite, for scorers' sake, but so low that its exponential is 0.
             last = graded[:, self.entrants].min(axis=1, keepdims=True) - 1000
             graded = np.where(np.isinf(graded), last, graded)
-        return lift_winners(graded, self.decide_table(table))
+        return lift_winners(graded, self.decide_scores(table))
 
     def grade_second_class(self, table: Array) -> Array:
         """Give one score for each row of a two-class table, positive where the second one wins."""

@@ -1,10 +1,12 @@
 """What a compiled strategy knows besides the scores, and the memory it works in."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from duelsvm.core.arrays import Array
+from duelsvm.core.machine.scoring import Scoreboard
 
 UNDECIDED = -1
 
@@ -22,7 +24,7 @@ class Rules(NamedTuple):
     shortcut: bool  # look for an unbeaten class first
 
 
-class Notes(NamedTuple):
+class ClassScratch(NamedTuple):
     """Three vectors over the classes, for a strategy to use as it likes."""
 
     marks: Array
@@ -30,6 +32,11 @@ class Notes(NamedTuple):
     values: Array
 
 
-def new_notes(n_classes: int) -> Notes:
-    """Allocate one thread's notes."""
-    return Notes(np.empty(n_classes, np.int64), np.empty(n_classes, np.int64), np.empty(n_classes))
+Play = Callable[[Scoreboard, Rules, ClassScratch], int]
+
+
+def new_class_scratch(n_classes: int) -> ClassScratch:
+    """Allocate one thread's scratch."""
+    return ClassScratch(
+        np.empty(n_classes, np.int64), np.empty(n_classes, np.int64), np.empty(n_classes)
+    )

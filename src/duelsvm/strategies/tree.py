@@ -9,10 +9,10 @@ import math
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.jit import helper, inlined
-from duelsvm.core.scoring import Scoreboard, doubt_if_close, first_side_wins, score
+from duelsvm.core.machine.scoring import Scoreboard, doubt_if_close, first_side_wins, score
+from duelsvm.native.marks import helper, inlined
 from duelsvm.strategies.duels import Duels, between_groups
-from duelsvm.strategies.rules import Notes, Rules
+from duelsvm.strategies.rules import ClassScratch, Rules
 
 
 def grow_tree(distances: Array, entrants: Array) -> Array:
@@ -64,7 +64,7 @@ def log_path_products(children: Array, n_classes: int, sigmoids: Array, table: A
 
 
 @helper
-def bdt(board: Scoreboard, rules: Rules, notes: Notes) -> int:
+def bdt(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
     """Follow the signs down to a class."""
     node = 0
     while node >= 0:
@@ -78,9 +78,9 @@ def _softplus(x: float) -> float:
 
 
 @helper
-def apbdt(board: Scoreboard, rules: Rules, notes: Notes) -> int:
+def apbdt(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
     """Find the most probable class. Products only fall, so the first class to lead has won."""
-    frontier, log_probability = notes.marks, notes.values
+    frontier, log_probability = scratch.marks, scratch.values
     frontier[0], log_probability[0] = 0, 0.0
     size, best, error = 1, 0, 0.0
     while frontier[best] >= 0:

@@ -1,13 +1,13 @@
 """Max Wins, and the search for a class that wins all its duels."""
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.jit import compiled, helper
-from duelsvm.core.scoring import Scoreboard, forget_duels, pair_index, score, winner
-from duelsvm.strategies.rules import UNDECIDED, Notes, Rules
+from duelsvm.core.machine.scoring import Scoreboard, forget_duels, pair_index, score, winner
+from duelsvm.native.marks import compiled, helper
+from duelsvm.strategies.rules import UNDECIDED, ClassScratch, Rules
 
 
 @helper
-def unbeaten(board: Scoreboard, rules: Rules, notes: Notes) -> int:
+def unbeaten(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
     """Find the class that wins all its duels, if any: it wins under every pairwise strategy."""
     champion: int = rules.entrants[0]
     for challenger in rules.entrants[1:]:
@@ -31,17 +31,17 @@ def _sum_of_scores(board: Scoreboard, rules: Rules, label: int) -> float:
 
 
 @helper
-def max_wins(board: Scoreboard, rules: Rules, notes: Notes) -> int:
+def max_wins(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
     """Find the class with most votes, without playing the duels that cannot change it.
 
     A class with the fewest known losses duels those it has not met, until it loses or has met all.
     """
     if rules.shortcut:
-        champion = unbeaten(board, rules, notes)
+        champion = unbeaten(board, rules, scratch)
         if champion != UNDECIDED:
             return champion
         forget_duels(board)
-    entrants, losses, n_met = rules.entrants, notes.counts, notes.marks
+    entrants, losses, n_met = rules.entrants, scratch.counts, scratch.marks
     size = len(entrants)
     for label in entrants:
         losses[label] = n_met[label] = 0

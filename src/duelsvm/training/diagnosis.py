@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.kernels import LINEAR, POLY, Kernel
-from duelsvm.training.sample import Sample
+from duelsvm.core.kernels.functions import LINEAR, POLY, Kernel
+from duelsvm.training.data.sample import Sample
 
 ITERATIONS = 10_000_000  # for each plane, or 100 for each row if that is more: LIBSVM's limit
 LOPSIDED = 1000  # times the typical column's size; SMO's progress falls with its square

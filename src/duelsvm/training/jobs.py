@@ -7,9 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.kernels import PRECOMPUTED, Kernel
-from duelsvm.core.machine import Machine
-from duelsvm.core.solver import Settings
+from duelsvm.core.kernels.functions import PRECOMPUTED, Kernel
+from duelsvm.core.machine.model import Machine
+from duelsvm.core.solver.outer_loop import StopRule
 from duelsvm.learners.planes import Learner
 from duelsvm.strategies.duels import Duels
 
@@ -27,13 +27,13 @@ class Job:
 
     kernel: Kernel
     duels: Duels
-    settings: Settings
+    stop_rule: StopRule
     learner: Learner
     weights: Array
     """Each row's factor on C: its sample weight, class weight and membership."""
     counts: Array
     """How many rows each row stands for."""
-    scales: Array | None = None
+    c_factors: Array | None = None
     """Each duel's factor on C."""
     folds: tuple[Fold, ...] = ()
     keep_folds: bool = False
@@ -43,8 +43,8 @@ class Job:
     @property
     def main_work(self) -> tuple[Any, ...]:
         """Give a key that two jobs share if all but their folds is the same work."""
-        arrays = self.duels, self.weights, self.scales
-        return self.kernel, self.settings, self.learner, *map(id, arrays)
+        arrays = self.duels, self.weights, self.c_factors
+        return self.kernel, self.stop_rule, self.learner, *map(id, arrays)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,8 @@ import numpy as np
 
 from duelsvm.core.arrays import Array
 from duelsvm.strategies.duels import Duels
+from duelsvm.training.data.sample import Sample
 from duelsvm.training.jobs import Job, Solution
-from duelsvm.training.sample import Sample
 
 
 def share_of_rows(sample: Sample, duels: Duels, amounts: Array, weights: Array) -> Array:

@@ -9,16 +9,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
-from duelsvm.core.kernels import LINEAR, Kernel
-from duelsvm.core.points import densified
-from duelsvm.core.precision import Prepared, prepare
-from duelsvm.training.batch import COLD, GIVEN, NEIGHBOUR, NONE, VARIANT, Workload
-from duelsvm.training.cluster import cluster_is_active, run_on_cluster
-from duelsvm.training.control import Control, progress_bar
+from duelsvm.core.kernels.functions import LINEAR, Kernel
+from duelsvm.core.kernels.points import densified
+from duelsvm.core.kernels.precision import Prepared, prepare
+from duelsvm.training.data.sample import Sample
+from duelsvm.training.engine.batch import COLD, GIVEN, NEIGHBOUR, NONE, VARIANT, TaskArrays
+from duelsvm.training.engine.budget import Budget, progress_bar
+from duelsvm.training.engine.cluster import cluster_is_active, run_on_cluster
+from duelsvm.training.engine.local import run_here
+from duelsvm.training.engine.task import BatchResult, Task
 from duelsvm.training.jobs import Job, Planes, Solution
-from duelsvm.training.local import run_here
-from duelsvm.training.sample import Sample
-from duelsvm.training.task import Part, Task
 
 # float32 is tried when the largest coefficient's rounding is within this share of the tolerance,
 FLOAT32_SHARE = 0.25
@@ -41,12 +41,12 @@ class _Rows:
 
 
 def _list_variants(jobs: Sequence[Job], from_given: bool) -> tuple[Array, Array, Array]:
-    """Give the variants, and the weights and scales that they point to."""
-    weights, scales, unscaled = _Rows(), _Rows(), np.ones(jobs[0].duels.size)
+    """Give the variants, and the weights and c_factors that they point to."""
+    weights, c_factors, unscaled = _Rows(), _Rows(), np.ones(jobs[0].duels.size)
     variants, n_outputs = [], 0
     for previous, job in zip([None, *jobs], jobs, strict=False):
         start = NEIGHBOUR if previous and previous.weights is job.weights else COLD
-        scale = scales.add(unscaled if job.scales is None else job.scales)
+        scale = c_factors.add(unscaled if job.c_factors is None else job.c_factors)
         own, counts = weights.add(job.weights), weights.add(job.counts)
         learner = tuple(job.learner)
         watched = NONE if job.watched is None else weights.add(job.watched)
@@ -58,10 +58,10 @@ def _list_variants(jobs: Sequence[Job], from_given: bool) -> tuple[Array, Array,
             output = n_outputs if job.keep_folds else NONE
             variants.append((learner, own, NONE, held_out, scale, NEIGHBOUR, output))
             n_outputs += job.keep_folds
-    return np.array(variants, VARIANT), weights.stacked(), scales.stacked()
+    return np.array(variants, VARIANT), weights.stacked(), c_factors.stacked()
 
 
-def _collect(parts: list[Part], output: int, order: Array, n_members: int) -> Matrix:
+def _collect(parts: list[BatchResult], output: int, order: Array, n_members: int) -> Matrix:
     """Join one output's planes from all the parts, letting go of each piece as it is used."""
     starts = starts_of(np.concatenate([part.lengths[output] for part in parts]))
     members = np.concatenate([part.members[output] for part in parts])
@@ -79,8 +79,8 @@ def _collect(parts: list[Part], output: int, order: Array, n_members: int) -> Ma
 class Trainer:
     """Solves jobs on one labelled data set."""
 
-    def __init__(self, sample: Sample, control: Control) -> None:
-        self.X, self.sample, self.control = densified(sample.X), sample, control
+    def __init__(self, sample: Sample, budget: Budget) -> None:
+        self.X, self.sample, self.budget = densified(sample.X), sample, budget
         self._last: tuple[Kernel, Prepared] | None = None
 
     def _prepared(self, kernel: Kernel) -> Prepared:
@@ -89,9 +89,9 @@ class Trainer:
         return self._last[1]
 
     def _float_type(self, job: Job) -> Any:
-        scale = 1.0 if job.scales is None else job.scales.max()
+        scale = 1.0 if job.c_factors is None else job.c_factors.max()
         largest = job.learner.largest_penalty * job.weights.max() * scale
-        tolerance = job.settings.tolerance
+        tolerance = job.stop_rule.tolerance
         rounding = self._prepared(job.kernel).noise * largest
         safe = tolerance >= FLOAT32_TOLERANCE and rounding <= FLOAT32_SHARE * tolerance
         return np.float32 if safe else np.float64
@@ -99,20 +99,20 @@ class Trainer:
     def _solve(
         self, jobs: Sequence[Job], dtype: Any, chosen: Array | None, given: Matrix | None = None
     ) -> list[Solution]:
-        """Solve jobs that share their kernel, duels and settings, on one cache for each duel."""
+        """Solve jobs that share their kernel, duels and stop_rule, on one cache for each duel."""
         first, prepared = jobs[0], self._prepared(jobs[0].kernel)
-        variants, weights, scales = _list_variants(jobs, given is not None)
+        variants, weights, c_factors = _list_variants(jobs, given is not None)
         members, class_starts = self.sample.members(weights.max(axis=0))
-        work = Workload(
-            members, class_starts, weights.take(members, axis=1), variants, first.settings
+        work = TaskArrays(
+            members, class_starts, weights.take(members, axis=1), variants, first.stop_rule
         )
         duels = first.duels
         if chosen is not None:
-            duels, scales = duels.take(chosen), scales[:, chosen]
-        task = Task(first.kernel, prepared, dtype, work, duels, scales, given)
+            duels, c_factors = duels.take(chosen), c_factors[:, chosen]
+        task = Task(first.kernel, prepared, dtype, work, duels, c_factors, given)
         run = run_on_cluster if cluster_is_active() else run_here
-        with progress_bar(self.control.verbose, duels.size, "Training", "duel") as bar:
-            parts = run(task, self.control, lambda finished: bar.update(finished - bar.n))
+        with progress_bar(self.budget.verbose, duels.size, "Training", "duel") as bar:
+            parts = run(task, self.budget, lambda finished: bar.update(finished - bar.n))
 
         parts.sort(key=lambda part: part.duels[0])
         order = np.argsort(np.concatenate([part.duels for part in parts]))
@@ -147,10 +147,10 @@ class Trainer:
         """Solve a job, or some of its duels. Planes that float32 left inexact are polished."""
         dtype = self._float_type(job)
         (solution,) = self._solve([job], dtype, chosen, given)
-        if dtype is np.float64 or self.control.time_left <= 0:
+        if dtype is np.float64 or self.budget.time_left <= 0:
             return solution
         rounding = self._prepared(job.kernel).noise * solution.planes.reports["size"].max(axis=1)
-        is_rough = (rounding > ACCEPTED_SHARE * job.settings.tolerance) & solution.converged
+        is_rough = (rounding > ACCEPTED_SHARE * job.stop_rule.tolerance) & solution.converged
         if not is_rough.any():
             return solution
         rough, fine = np.flatnonzero(is_rough), np.flatnonzero(~is_rough)
@@ -159,7 +159,7 @@ class Trainer:
         (polished,) = self._solve([replace(job, folds=())], np.float64, numbers, start.coefficients)
         polished.planes.reports["iterations"] += start.reports["iterations"]
         # A polish that the deadline cut short is no better than what it started from.
-        if self.control.time_left <= 0:
+        if self.budget.time_left <= 0:
             return solution
         planes = Planes.join([solution.planes.take(fine), polished.planes])
         planes = planes.take(np.argsort(np.concatenate([fine, rough])))
@@ -171,7 +171,7 @@ class Trainer:
         merged, keys = _merge_equal(jobs)
         groups: dict[Any, list[Any]] = defaultdict(list)
         for key, job in sorted(merged.items(), key=lambda item: item[1].learner.largest_penalty):
-            shared = job.kernel, id(job.duels), job.settings, job.learner.n_planes
+            shared = job.kernel, id(job.duels), job.stop_rule, job.learner.n_planes
             groups[self._float_type(job), *shared].append(key)
         solved: dict[Any, Solution] = {}
         for (dtype, *_), group in groups.items():

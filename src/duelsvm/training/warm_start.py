@@ -10,8 +10,8 @@ import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, spans, starts_of
 from duelsvm.strategies.duels import Duels
+from duelsvm.training.data.sample import Sample
 from duelsvm.training.jobs import Job, Planes, Solution
-from duelsvm.training.sample import Sample
 from duelsvm.training.trainer import Trainer
 
 NEW = -1
@@ -109,8 +109,14 @@ def refit(trainer: Trainer, sample: Sample, job: Job, old: Memory | None) -> Mem
         [_digest(*(array[members[a:b]] for array in arrays)) for a, b in pairwise(starts)]
         for arrays in ([job.weights, job.counts], in_folds)
     )
-    settings = job.settings
-    parameters = job.kernel, job.learner, settings.tolerance, settings.shrinking, job.scales is None
+    stop_rule = job.stop_rule
+    parameters = (
+        job.kernel,
+        job.learner,
+        stop_rule.tolerance,
+        stop_rule.shrinking,
+        job.c_factors is None,
+    )
     rows = row_digests(sample)
 
     def remembered(solution: Solution) -> Memory:

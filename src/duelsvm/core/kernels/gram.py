@@ -1,0 +1,182 @@
+"""Kernel values between some points and a panel.
+
+Every value is one chain of operations in feature order, whichever loop computes it. So it is the
+same to the last bit in a batch or alone, cached or not, on one thread or many.
+"""
+
+from typing import NamedTuple
+
+from duelsvm.core.arrays import Array
+from duelsvm.core.kernels.functions import Kernel, apply_kernel, is_of_distance
+from duelsvm.core.kernels.points import DENSE, PADDING, SPARSE, Panel, Points
+from duelsvm.native.marks import helper, inlined
+from duelsvm.native.vectors import (
+    Vector,
+    fma,
+    keep_order,
+    lanes,
+    load,
+    load_tile,
+    maximum,
+    splat,
+    store,
+    zero_tile,
+)
+
+ROWS_PER_TILE = 4  # of two registers each: eight sums, enough to keep two FMA units busy
+# The panel is walked in strips that stay in L2 while all the rows pass over them, and whose
+# results stay in L1 until the kernel is applied.
+STRIP_VALUES = 32_768
+STRIP_COLUMNS = 1024
+
+
+class Request(NamedTuple):
+    """Which points to compare with a panel, and where in `out` each one's values begin."""
+
+    rows: Array
+    offsets: Array
+    out: Array
+
+
+@inlined
+def _relate(running: Vector, a: Vector, b: Vector, by_distance: bool) -> Vector:
+    if by_distance:
+        difference = a - b
+        return fma(difference, difference, running)
+    return fma(a, b, running)
+
+
+@inlined
+def _four_rows(
+    points: Points, tiles: Array, request: Request, k: int, span: tuple[int, int], by_distance: bool
+) -> None:
+    """Relate the requested rows k to k + 3 to a span of columns, a tile at a time."""
+    values, width, zero = points.values, points.width, zero_tile(tiles)
+    rows, offsets, out = request
+    a, b = values[rows[k] * width :], values[rows[k + 1] * width :]
+    c, d = values[rows[k + 2] * width :], values[rows[k + 3] * width :]
+    to_a, to_b, to_c, to_d = offsets[k], offsets[k + 1], offsets[k + 2], offsets[k + 3]
+    for column in range(span[0], span[1], lanes(zero)):
+        sum_a = sum_b = sum_c = sum_d = zero
+        for feature in range(width):
+            tile = load_tile(tiles, column * width + lanes(zero) * feature)
+            sum_a = _relate(sum_a, splat(zero, a[feature]), tile, by_distance)
+            sum_b = _relate(sum_b, splat(zero, b[feature]), tile, by_distance)
+            sum_c = _relate(sum_c, splat(zero, c[feature]), tile, by_distance)
+            sum_d = _relate(sum_d, splat(zero, d[feature]), tile, by_distance)
+            keep_order()  # or the unrolled loop runs out of AVX2's sixteen registers
+        store(out, to_a + column, sum_a)
+        store(out, to_b + column, sum_b)
+        store(out, to_c + column, sum_c)
+        store(out, to_d + column, sum_d)
+
+
+@inlined
+def _one_row(
+    points: Points, tiles: Array, request: Request, k: int, span: tuple[int, int], by_distance: bool
+) -> None:
+    """Relate the requested row k to a span of columns, two tiles at a time."""
+    width, zero = points.width, zero_tile(tiles)
+    row, step = points.values[request.rows[k] * width :], lanes(zero)
+    out, offset = request.out, request.offsets[k]
+    for left in range(span[0], span[1], 2 * step):
+        right = min(left + step, span[1] - step)  # A last odd tile is done twice.
+        on_left = on_right = zero
+        for feature in range(width):
+            x, at = splat(zero, row[feature]), step * feature
+            on_left = _relate(on_left, x, load_tile(tiles, left * width + at), by_distance)
+            on_right = _relate(on_right, x, load_tile(tiles, right * width + at), by_distance)
+        store(out, offset + left, on_left)
+        store(out, offset + right, on_right)
+
+
+@inlined
+def _next_rows(
+    points: Points, tiles: Array, request: Request, k: int, span: tuple[int, int], by_distance: bool
+) -> int:
+    """Relate a tile of rows from k on, or one if fewer are left, and give the next row to do."""
+    if k + ROWS_PER_TILE <= len(request.rows):
+        _four_rows(points, tiles, request, k, span, by_distance)
+        return k + ROWS_PER_TILE
+    _one_row(points, tiles, request, k, span, by_distance)
+    return k + 1
+
+
+@helper
+def _finish(
+    kernel: Kernel, points: Points, panel: Panel, row: int, out: Array, first: int, last: int
+) -> None:
+    """Turn a row's sums into kernel values; dot products by way of |a|² + |b|² - 2ab for RBF."""
+    if is_of_distance(kernel) and len(points.squared_norms):
+        own, minus_two = splat(out, points.squared_norms[row]), splat(out, -2.0)
+        for at in range(first, last, lanes(out)):
+            distance = fma(minus_two, load(out, at), own + load(panel.squared_norms, at))
+            store(out, at, maximum(splat(out, 0.0), distance))
+    apply_kernel(kernel, out, first, last)
+
+
+@helper
+def _fill_dense(
+    kernel: Kernel, points: Points, panel: Panel, request: Request, first: int, last: int
+) -> None:
+    tiles = panel.values
+    by_distance = is_of_distance(kernel) and len(points.squared_norms) == 0
+    strip = min(STRIP_COLUMNS, STRIP_VALUES // points.width) // PADDING * PADDING + PADDING
+    for start in range(first, last, strip):
+        stop, k = min(start + strip, last), 0
+        while k < len(request.rows):
+            # As constants: LLVM would leave a branch before each multiply-add.
+            if by_distance:
+                done = _next_rows(points, tiles, request, k, (start, stop), True)
+            else:
+                done = _next_rows(points, tiles, request, k, (start, stop), False)
+            for each in range(k, done):
+                out = request.out[request.offsets[each] :]
+                _finish(kernel, points, panel, request.rows[each], out, start, stop)
+            k = done
+
+
+@inlined
+def _first_at_least(columns: Array, low: int, high: int, column: int) -> int:
+    while low < high:
+        middle = (low + high) // 2
+        if columns[middle] < column:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@helper
+def _sparse_dots(points: Points, row: int, panel: Panel, out: Array, first: int, last: int) -> None:
+    for at in range(first, last, lanes(out)):
+        store(out, at, splat(out, 0.0))
+    for entry in range(points.starts[row], points.starts[row + 1]):
+        feature, value = points.features[entry], points.values[entry]
+        low, high = panel.starts[feature], panel.starts[feature + 1]
+        if first:
+            low = _first_at_least(panel.columns, low, high, first)
+        if low < high and panel.columns[high - 1] >= last:
+            high = _first_at_least(panel.columns, low, high, last)
+        columns, values = panel.columns[low:high], panel.values[low:high]
+        for k in range(len(columns)):
+            out[columns[k]] += value * values[k]
+
+
+@helper
+def fill(
+    kernel: Kernel, points: Points, panel: Panel, request: Request, first: int, last: int
+) -> None:
+    """Compute the requested rows for columns `first` to `last`, both multiples of the padding."""
+    if points.layout == DENSE:
+        _fill_dense(kernel, points, panel, request, first, last)
+        return
+    for k in range(len(request.rows)):
+        row, out = request.rows[k], request.out[request.offsets[k] :]
+        if points.layout == SPARSE:
+            _sparse_dots(points, row, panel, out, first, last)
+        else:
+            entries = points.values[row * points.width :]
+            for column in range(first, last):
+                out[column] = entries[panel.columns[column]]
+        _finish(kernel, points, panel, row, out, first, last)

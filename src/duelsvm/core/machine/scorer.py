@@ -1,0 +1,161 @@
+"""A machine laid out for fast evaluation in one float type."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from duelsvm.core.arrays import Array, Matrix, aligned_empty, plain
+from duelsvm.core.kernels.functions import LINEAR, PRECOMPUTED, RBF
+from duelsvm.core.kernels.points import (
+    Points,
+    as_points,
+    densified,
+    padded,
+    panel_of,
+    vocabulary_of,
+)
+from duelsvm.core.kernels.precision import Prepared, prepare, shifted
+from duelsvm.core.machine.scoring import (
+    Expansion,
+    PackedPlanes,
+    Scoreboard,
+    new_scoreboard,
+    score_all,
+)
+from duelsvm.native.marks import compiled
+from duelsvm.native.vectors import VECTOR_BYTES
+
+if TYPE_CHECKING:
+    from duelsvm.core.machine.model import Machine
+
+SAFETY = 4  # times the typical error of a kernel value, for a bound that is never reached
+DEVIATIONS = 8  # of a sum of independent errors
+MAX_QUICK_ERROR = 0.05  # beyond this, too many scores are close calls for float32 to pay
+BOARD_BYTES = 2**18  # kernel values kept at once: half of L2
+SCORES_AT_ONCE = 2**21
+MIN_BOARD_ROWS = 16  # so that a large panel is not read again for every few rows
+
+
+@compiled
+def _find_blocks(indptr: Array, indices: Array, step: int, starts: Array, columns: Array) -> None:
+    count = 0
+    for plane in range(len(indptr) - 1):
+        starts[plane], end = count, 0
+        for column in indices[indptr[plane] : indptr[plane + 1]]:
+            if column >= end:
+                columns[count], end = column & -step, (column & -step) + step
+                count += 1
+    starts[len(indptr) - 1] = count
+
+
+@compiled
+def _fill_blocks(
+    indptr: Array, indices: Array, data: Array, step: int, planes: PackedPlanes
+) -> None:
+    """Spread coefficients into their blocks, and bound each duel's error for unit noise."""
+    for plane in range(len(indptr) - 1):
+        block, absolute, squares = planes.starts[plane], 0.0, 0.0
+        for entry in range(indptr[plane], indptr[plane + 1]):
+            block += indices[entry] >= planes.columns[block] + step
+            planes.coefficients[block * step + indices[entry] - planes.columns[block]] = data[entry]
+            absolute, squares = absolute + abs(data[entry]), squares + data[entry] ** 2
+        # Errors are independent, so many of them add up in squares.
+        bound = min(absolute, DEVIATIONS * np.sqrt(squares))
+        if len(planes.scales):
+            planes.errors[plane // 2] += bound * planes.scales[plane]
+        else:
+            planes.errors[plane] = bound
+
+
+def _planes(machine: Machine, coefficients: Matrix, dtype: Any, noise: float) -> PackedPlanes:
+    step = VECTOR_BYTES // np.dtype(dtype).itemsize
+    indptr, indices = plain(coefficients.indptr, np.int64), plain(coefficients.indices, np.int32)
+    starts, columns = np.empty(len(indptr), np.int64), np.empty(len(indices), np.uint32)
+    _find_blocks(indptr, indices, step, starts, columns)
+    blocks = aligned_empty(starts[-1] * step, dtype)
+    blocks.fill(0)
+    biases, scales = plain(machine.biases, np.float64), plain(machine.scales, np.float64)
+    errors = np.zeros(machine.n_duels)
+    planes = PackedPlanes(starts, columns[: starts[-1]].copy(), blocks, biases, scales, errors)
+    _fill_blocks(indptr, indices, plain(coefficients.data, np.float64), step, planes)
+    errors *= SAFETY * noise
+    return planes
+
+
+class Scorer:
+    """Evaluates a machine's duels on rows. Threads may share one."""
+
+    def __init__(self, machine: Machine, dtype: Any, prepared: Prepared | None = None) -> None:
+        kernel, coefficients, vectors = machine.kernel, machine.coefficients, machine.vectors
+        self.dtype, self.is_precomputed = dtype, kernel.kind == PRECOMPUTED
+        if kernel.kind == LINEAR and len(machine.biases) < vectors.shape[0]:
+            # A linear plane is a single vector, w.
+            vectors = coefficients @ vectors
+            coefficients = sp.eye_array(len(machine.biases), format="csr")
+        self.centre, self.vocabulary, self.is_sparse = None, None, False
+        self.by_dots = False
+        if self.is_precomputed:
+            points, rows = as_points(np.empty((0, 0)), dtype, lookup=True), machine.support
+        else:
+            prepared = prepared or prepare(densified(vectors), kernel)
+            self.centre, self.vocabulary = prepared.centre, vocabulary_of(prepared.X)
+            self.is_sparse = sp.issparse(prepared.X)
+            self.by_dots = prepared.by_dots
+            points = as_points(prepared.X, dtype, by_dots=self.by_dots, vocabulary=self.vocabulary)
+            rows = np.arange(vectors.shape[0])
+        self.expansion = Expansion(kernel, panel_of(points, rows), padded(len(rows)))
+        noise = prepared.noise if prepared and dtype == np.float32 else 0.0
+        self.planes = _planes(machine, coefficients, dtype, noise)
+        row_bytes = max(1, self.expansion.stride * np.dtype(dtype).itemsize)
+        self._board_rows = max(MIN_BOARD_ROWS, min(256, BOARD_BYTES // row_bytes) // 4 * 4)
+        self.cost = len(points.values) + 16 * len(rows) + 64
+        """Roughly the multiplications that one row's kernel values take."""
+
+    @classmethod
+    def in_float32(cls, machine: Machine) -> Scorer | None:
+        """Lay a machine out in float32, if its error has a small bound that holds for any row."""
+        if machine.kernel.kind != RBF or sp.issparse(vectors := densified(machine.vectors)):
+            return None
+        prepared = prepare(vectors, machine.kernel)
+        if not prepared.noise < MAX_QUICK_ERROR:
+            return None
+        scorer = cls(machine, np.float32, prepared)
+        return scorer if scorer.planes.errors.mean() < MAX_QUICK_ERROR else None
+
+    def points(self, X: Matrix) -> Points:
+        """Bring rows into the support vectors' layout and frame."""
+        if self.is_sparse:
+            X = sp.csr_array(X, dtype=np.float64)
+        elif not isinstance(X, np.ndarray):
+            X = X.toarray()
+        X = shifted(X, self.centre)
+        return as_points(
+            X,
+            self.dtype,
+            lookup=self.is_precomputed,
+            by_dots=self.by_dots,
+            vocabulary=self.vocabulary,
+        )
+
+    def scoreboard(self, n_rows: int) -> Scoreboard:
+        """Allocate what one thread needs to evaluate up to `n_rows` rows."""
+        return new_scoreboard(self.planes, self.expansion.stride, min(n_rows, self._board_rows))
+
+    @property
+    def rows_at_once(self) -> int:
+        """Give the most rows whose table of scores to hold at once."""
+        return max(4, SCORES_AT_ONCE // len(self.planes.errors))
+
+    def in_chunks(self, rows: Array) -> list[Array]:
+        """Split some row numbers so that no table of their scores is too large."""
+        return [rows[at : at + self.rows_at_once] for at in range(0, len(rows), self.rows_at_once)]
+
+    def scores(self, X: Matrix) -> Array:
+        """Score every duel for every row."""
+        table = np.empty((X.shape[0], len(self.planes.errors)))
+        if len(table):
+            score_all(self.scoreboard(len(table)), self.expansion, self.points(X), table)
+        return table

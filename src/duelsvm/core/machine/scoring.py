@@ -1,0 +1,168 @@
+"""The one question that strategies ask of a model: who wins this duel, for this row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from duelsvm.core.arrays import Array, Record, aligned_empty, counters, new_record
+from duelsvm.core.kernels.functions import Kernel
+from duelsvm.core.kernels.gram import Request, fill
+from duelsvm.core.kernels.points import Panel, Points
+from duelsvm.native.marks import compiled, helper, inlined
+from duelsvm.native.vectors import fma, lanes, load, splat, total
+
+_STATE = counters("offset", "n_played", "in_doubt")
+
+
+class PackedPlanes(NamedTuple):
+    """Each plane's coefficients as blocks one vector long, leaving out the blocks of zeros."""
+
+    starts: Array
+    columns: Array  # of each block's first coefficient
+    coefficients: Array
+    biases: Array
+    scales: Array
+    errors: Array  # for each duel, a bound on its score's rounding error
+
+
+class Expansion(NamedTuple):
+    """The support vectors, ready to be compared with rows."""
+
+    kernel: Kernel
+    panel: Panel
+    stride: int  # their number, padded
+
+
+class Scoreboard(NamedTuple):
+    """The kernel values of a few rows, and the duels that the current one has played."""
+
+    planes: PackedPlanes
+    values: Array
+    rows: Array
+    offsets: Array
+    scores: Array
+    is_played: Array
+    played: Array
+    state: Record
+
+
+def new_scoreboard(planes: PackedPlanes, stride: int, n_rows: int) -> Scoreboard:
+    """Allocate one thread's memory for `n_rows` rows at a time."""
+    n_duels = len(planes.errors)
+    return Scoreboard(
+        planes,
+        values=aligned_empty(n_rows * stride, planes.coefficients.dtype),
+        rows=np.empty(n_rows, np.uint32),
+        offsets=np.empty(n_rows, np.int64),
+        scores=np.empty(n_duels),
+        is_played=np.zeros(n_duels, np.bool_),
+        played=np.empty(n_duels, np.int64),
+        state=new_record(_STATE),
+    )
+
+
+@helper
+def load_rows(
+    board: Scoreboard, expansion: Expansion, points: Points, first: int, n_points: int
+) -> int:
+    """Compute the kernel values of as many points from `first` on as fit, and count them."""
+    count = min(len(board.rows), n_points - first)
+    for k in range(count):
+        board.rows[k], board.offsets[k] = first + k, k * expansion.stride
+    request = Request(board.rows[:count], board.offsets[:count], board.values)
+    fill(expansion.kernel, points, expansion.panel, request, 0, expansion.stride)
+    return count
+
+
+@inlined
+def forget_duels(board: Scoreboard) -> None:
+    """Wipe the record of the duels played."""
+    for duel in board.played[: board.state.n_played]:
+        board.is_played[duel] = False
+    board.state.n_played, board.state.in_doubt = 0, False
+
+
+@inlined
+def begin_row(board: Scoreboard, k: int) -> None:
+    """Turn to the k-th loaded row."""
+    forget_duels(board)
+    board.state.offset = board.offsets[k]
+
+
+@inlined
+def _plane_value(planes: PackedPlanes, plane: int, values: Array, offset: int) -> float:
+    coefficients, columns, step = planes.coefficients, planes.columns, lanes(values)
+    even = odd = splat(values, 0.0)
+    block, end = np.uint64(planes.starts[plane]), np.uint64(planes.starts[plane + 1])
+    one, two = np.uint64(1), np.uint64(2)  # Unsigned indices need no test for a negative one.
+    while block + one < end:
+        at = np.int64(block) * step
+        even = fma(load(coefficients, at), load(values, offset + columns[block]), even)
+        odd = fma(load(coefficients, at + step), load(values, offset + columns[block + one]), odd)
+        block += two
+    if block < end:
+        at = np.int64(block) * step
+        even = fma(load(coefficients, at), load(values, offset + columns[block]), even)
+    value: float = total(even + odd) + planes.biases[plane]
+    return value
+
+
+@inlined
+def _evaluate(planes: PackedPlanes, duel: int, values: Array, offset: int) -> float:
+    if len(planes.scales) == 0:
+        return _plane_value(planes, duel, values, offset)
+    first: float = abs(_plane_value(planes, 2 * duel, values, offset)) * planes.scales[2 * duel]
+    second: float = abs(_plane_value(planes, 2 * duel + 1, values, offset))
+    second *= planes.scales[2 * duel + 1]
+    return float(second - first)
+
+
+@inlined
+def score(board: Scoreboard, duel: int) -> float:
+    """Give a duel's score for the current row, computing it only the first time."""
+    if not board.is_played[duel]:
+        board.scores[duel] = _evaluate(board.planes, duel, board.values, board.state.offset)
+        board.is_played[duel] = True
+        board.played[board.state.n_played] = duel
+        board.state.n_played += 1
+    value: float = board.scores[duel]
+    return value
+
+
+@inlined
+def doubt_if_close(board: Scoreboard, difference: float, error: float) -> None:
+    """Have the row redone in float64 if rounding may have decided a comparison."""
+    if not abs(difference) > error:
+        board.state.in_doubt = True
+
+
+@inlined
+def first_side_wins(board: Scoreboard, duel: int) -> bool:
+    """Play a duel."""
+    value = score(board, duel)
+    doubt_if_close(board, value, board.planes.errors[duel])
+    return value > 0
+
+
+@inlined
+def pair_index(n_classes: int, i: int, j: int) -> int:
+    """Give the place of a pair in the order (0, 1), (0, 2), ..., (1, 2), ..."""
+    low, high = min(i, j), max(i, j)
+    return low * (2 * n_classes - low - 1) // 2 + high - low - 1
+
+
+@inlined
+def winner(board: Scoreboard, n_classes: int, i: int, j: int) -> int:
+    """Play class i against class j."""
+    return min(i, j) if first_side_wins(board, pair_index(n_classes, i, j)) else max(i, j)
+
+
+@compiled
+def score_all(board: Scoreboard, expansion: Expansion, points: Points, table: Array) -> None:
+    """Fill a (rows, duels) table. Each plane is read once for all the loaded rows."""
+    for first in range(0, len(table), len(board.rows)):
+        count = load_rows(board, expansion, points, first, len(table))
+        for duel in range(table.shape[1]):
+            for k in range(count):
+                offset = k * expansion.stride
+                table[first + k, duel] = _evaluate(board.planes, duel, board.values, offset)

@@ -1,0 +1,1 @@
+"""The solver of the one quadratic program."""

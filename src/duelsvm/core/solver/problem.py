@@ -1,0 +1,137 @@
+"""The one quadratic program that every learner is written as.
+
+    minimise  ½ βᵀKβ - tᵀβ    subject to  Σβ = 0,  lower ≤ β ≤ upper
+
+Each variable points to a row, and two may point to the same one. The sum of a row's
+variables is its coefficient, and ``kernel_sums = K · coefficients``. The decision function is
+``kernel_sums + bias``, and a variable's *slope*, ``t - kernel_sums``, is what raising it would gain.
+
+The solution is optimal when no variable that can rise has a larger slope than one that can
+fall. The *gap* is by how much that fails.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from duelsvm.core.arrays import Array, Record, aligned_empty, new_record
+from duelsvm.core.kernels.points import padded
+from duelsvm.native.marks import helper, inlined
+from duelsvm.native.vectors import fma, largest, load, maximum, splat, total, where
+
+_STATE = np.dtype(
+    [
+        ("size", np.int64),  # variables in use
+        ("iterations", np.int64),
+        ("n_free", np.int64),
+        ("top", np.float64),  # the largest slope that can rise
+        ("bottom", np.float64),  # the smallest slope that can fall
+        ("bias", np.float64),
+    ],
+    align=True,
+)
+
+
+class Problem(NamedTuple):
+    """The program's vectors: the last two by row, the others by variable."""
+
+    row: Array
+    target: Array
+    lower: Array
+    upper: Array
+    beta: Array
+    slope: Array  # as of the last `measure_gap`
+    coefficient: Array
+    kernel_sums: Array
+    state: Record
+
+
+def new_problem(max_rows: int, max_variables: int) -> Problem:
+    """Allocate for programs of up to this size."""
+    size = padded(max_variables)
+    return Problem(
+        row=np.empty(size, np.uint32),
+        target=np.empty(size),
+        lower=aligned_empty(size, np.float64),
+        upper=aligned_empty(size, np.float64),
+        beta=aligned_empty(size, np.float64),
+        slope=aligned_empty(size, np.float64),
+        coefficient=np.empty(max_rows),
+        kernel_sums=aligned_empty(padded(max_rows), np.float64),
+        state=new_record(_STATE),
+    )
+
+
+@inlined
+def set_variable(
+    problem: Problem, k: int, row: int, target: float, lower: float, upper: float
+) -> None:
+    """Define variable k, at 0, which its box must hold. A row's two must be neighbours."""
+    problem.row[k], problem.target[k] = row, target
+    problem.lower[k], problem.upper[k], problem.beta[k] = lower, upper, 0.0
+
+
+@inlined
+def set_size(problem: Problem, size: int) -> None:
+    """End the list of variables, and pad it with some that cannot move."""
+    problem.state.size = size
+    for k in range(size, padded(size)):
+        problem.lower[k] = problem.upper[k] = problem.beta[k] = problem.slope[k] = 0.0
+
+
+@helper
+def start_near(problem: Problem, coefficients: Array) -> None:
+    """Set the variables to a feasible point near some coefficients, which are by row."""
+    beta, lower, upper = problem.beta, problem.lower, problem.upper
+    excess = left = 0.0
+    for k in range(problem.state.size):
+        if k == 0 or problem.row[k] != problem.row[k - 1]:
+            left = coefficients[problem.row[k]]
+        beta[k] = min(max(left, lower[k]), upper[k])
+        left -= beta[k]
+        excess += beta[k]
+    # Restore Σβ = 0 by moving variables towards zero: the free ones first, as they are least sure.
+    for bounded_too in (False, True):
+        movable = 0.0
+        for k in range(problem.state.size):
+            if beta[k] * excess > 0 and (bounded_too or lower[k] < beta[k] < upper[k]):
+                movable += beta[k]
+        if movable == 0 or abs(excess) < 1e-14 * abs(movable):
+            continue
+        share = min(1.0, excess / movable)
+        for k in range(problem.state.size):
+            if beta[k] * excess > 0 and (bounded_too or lower[k] < beta[k] < upper[k]):
+                beta[k] *= 1 - share
+        if share < 1:
+            return
+        excess -= movable
+
+
+@helper
+def measure_gap(problem: Problem) -> float:
+    """Find the gap in float64, and with it the bias and the number of free variables."""
+    slopes, size = problem.slope, problem.state.size
+    for k in range(size):
+        slopes[k] = problem.target[k] - problem.kernel_sums[problem.row[k]]
+    zero, one = splat(slopes, 0.0), splat(slopes, 1.0)
+    nothing = splat(slopes, -math.inf)
+    tops = bottoms = nothing
+    free_slopes = free_counts = zero
+    for at in range(0, size, 4):
+        slope, beta = load(slopes, at), load(problem.beta, at)
+        can_rise, can_fall = load(problem.upper, at) > beta, beta > load(problem.lower, at)
+        tops = maximum(where(can_rise, slope, nothing), tops)
+        bottoms = maximum(where(can_fall, zero - slope, nothing), bottoms)
+        is_free = where(can_rise, where(can_fall, one, zero), zero)
+        free_slopes, free_counts = fma(is_free, slope, free_slopes), free_counts + is_free
+    top, bottom, n_free = largest(tops), -largest(bottoms), int(total(free_counts))
+    state = problem.state
+    state.top, state.bottom, state.n_free = top, bottom, n_free
+    if n_free:
+        state.bias = total(free_slopes) / n_free
+    elif top > -math.inf and bottom < math.inf:
+        state.bias = (top + bottom) / 2
+    else:  # The rows are all on one side, or there are none.
+        state.bias = top if top > -math.inf else bottom if bottom < math.inf else 0.0
+    return float(top - bottom)

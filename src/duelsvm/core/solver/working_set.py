@@ -1,0 +1,265 @@
+"""Shrinking: the variables worth optimising now, copied into short contiguous arrays."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from duelsvm.core.arrays import Array, Record, aligned_empty, counters, new_record
+from duelsvm.core.kernels.gram import ROWS_PER_TILE, Request, fill
+from duelsvm.core.kernels.points import DENSE, Panel, Points, new_panel, pack, padded
+from duelsvm.core.solver.cache import ABSENT, RowCache, claim, fill_missing, release
+from duelsvm.core.solver.problem import Problem
+from duelsvm.native.marks import helper, inlined
+from duelsvm.native.vectors import load, maximum, minimum, splat, store, where
+
+MAX_SIZE = 2048  # its kernel block, 16 MB in float32, must stay in the processor's caches
+WHOLE_SIZE = 512  # up to here, a pass over all variables costs less than choosing among them
+MIN_VIOLATORS, MAX_VIOLATORS = 64, 160  # more violators than this mostly repeat one another
+MAX_FREE = 160  # variables in a Newton step, whose cost is their cube
+BINS = 128
+RISES, FALLS, FREE_HIGH, FREE_LOW, N_KINDS = range(5)  # a free slope is nearer the top, or bottom
+TINY = 64  # rows up to which nearly all are needed, and are best computed together
+WIDE = 48  # features from which four rows cost little more than one
+DIRECT_RATIO = 32  # rows for each working variable, from which full rows are never worth picking
+
+CHOSEN, SEATED = -1.0, -2.0  # in place of a variable's bin
+_STATE = counters("size", "stride", "n_newcomers", "is_whole", "is_packed")
+
+
+class WorkingSet(NamedTuple):
+    """The chosen variables. Their slopes are in the kernel's float type, relative to the bias."""
+
+    variable: Array
+    row: Array
+    beta: Array
+    lower: Array
+    upper: Array
+    slope: Array
+    diagonal: Array
+    rise_penalty: Array  # 0, or -inf where the variable cannot rise: a bound without a branch
+    fall_penalty: Array  # 0, or +inf where it cannot fall
+    offset: Array  # where its kernel row lies in the cache's store, once it has been needed
+    is_kept: Array  # its row from the last round is still there, but for the newcomers' columns
+    newcomers: Array
+    point: Array
+    panel: Panel
+    bin: Array  # for every variable of the problem, like the next
+    shortlist: Array
+    histogram: Array
+    free: Array  # the variables of a Newton step, their values before it, and its matrix
+    free_start: Array
+    system: Array
+    state: Record
+
+
+def new_working_set(points: Points, max_variables: int) -> WorkingSet:
+    """Allocate for programs of up to this many variables."""
+    size, dtype = padded(min(max_variables, MAX_SIZE)), points.values.dtype
+    state = new_record(_STATE)
+    state["stride"] = size + 16  # One cache line more keeps the rows from sharing cache sets.
+    return WorkingSet(
+        variable=np.empty(size, np.uint32),
+        row=np.empty(size, np.uint32),
+        beta=np.empty(size),
+        lower=np.empty(size),
+        upper=np.empty(size),
+        slope=aligned_empty(size, dtype),
+        diagonal=aligned_empty(size, dtype),
+        rise_penalty=aligned_empty(size, dtype),
+        fall_penalty=aligned_empty(size, dtype),
+        offset=np.empty(size, np.int64),
+        is_kept=np.empty(size, np.bool_),
+        newcomers=np.empty(size, np.uint32),
+        point=np.empty(size, np.uint32),
+        panel=new_panel(points, size),
+        bin=aligned_empty(padded(max_variables), np.float64),
+        shortlist=np.empty(max_variables, np.uint32),
+        histogram=np.empty(N_KINDS * BINS, np.int32),
+        free=np.empty(MAX_FREE, np.uint32),
+        free_start=np.empty(MAX_FREE),
+        system=aligned_empty((MAX_FREE + 4) ** 2, np.float64).reshape(MAX_FREE + 4, -1),
+        state=state,
+    )
+
+
+@helper
+def _sort_into_bins(working: WorkingSet, problem: Problem) -> None:
+    """Bin the variables by kind, then by violation, worst first.
+
+    The bins span twice the gap, to take in variables that will soon violate optimality too.
+    Each kind's last bin is for those of no interest.
+    """
+    slopes, state, bins, histogram = problem.slope, problem.state, working.bin, working.histogram
+    top, bottom = splat(slopes, state.top), splat(slopes, state.bottom)
+    per_slope = splat(slopes, (BINS - 1) / (2 * (state.top - state.bottom)))
+    zero, last = splat(slopes, 0.0), splat(slopes, BINS - 1)
+    rises, falls = splat(slopes, RISES * BINS), splat(slopes, FALLS * BINS)
+    free_high, free_low = splat(slopes, FREE_HIGH * BINS), splat(slopes, FREE_LOW * BINS)
+    for at in range(0, state.size, 4):
+        slope, beta = load(slopes, at), load(problem.beta, at)
+        can_rise, can_fall = load(problem.upper, at) > beta, beta > load(problem.lower, at)
+        rising = where(can_rise, (top - slope) * per_slope, last)
+        falling = where(can_fall, (slope - bottom) * per_slope, last)
+        place = maximum(minimum(minimum(rising, falling), last), zero)
+        free = where(rising > falling, free_low, free_high)
+        kind = where(can_fall, where(can_rise, free, falls), rises)
+        store(bins, at, kind + place)
+    for place in range(len(histogram)):
+        histogram[place] = 0
+    for k in range(state.size):
+        histogram[np.uint32(bins[k])] += 1
+
+
+@helper
+def _seat(working: WorkingSet, chosen: Array, has_last_round: bool) -> None:
+    """Place the chosen variables. Those that stay keep their seats, and so their kernel rows."""
+    state, bins = working.state, working.bin
+    is_close = has_last_round and not state.is_whole and len(chosen) > 0.8 * state.size
+    n_old = state.size if is_close else 0
+    for seat in range(n_old):
+        working.is_kept[seat] = working.offset[seat] != ABSENT
+        if bins[working.variable[seat]] == CHOSEN:
+            bins[working.variable[seat]] = SEATED
+    seat = count = 0
+    for variable in chosen:
+        if bins[variable] == CHOSEN:
+            while seat < n_old and bins[working.variable[seat]] == SEATED:
+                seat += 1
+            working.variable[seat], working.is_kept[seat] = variable, False
+            working.newcomers[count] = seat
+            seat, count = seat + 1, count + 1
+    state.size, state.n_newcomers = max(n_old, seat), count
+
+
+@helper
+def choose(working: WorkingSet, problem: Problem, shrinking: bool) -> None:
+    """Take the free variables, and as many of the worst violators on each side as will pay."""
+    n_variables, n_free = problem.state.size, problem.state.n_free
+    is_small = n_variables <= WHOLE_SIZE and problem.state.iterations == 0
+    is_mostly_free = 3 * n_free > n_variables
+    if n_variables <= MAX_SIZE and (is_small or is_mostly_free or not shrinking):
+        for k in range(n_variables):
+            working.variable[k], working.is_kept[k] = k, False
+        working.state.size = n_variables
+        return
+
+    _sort_into_bins(working, problem)
+    n_violators = max(min(max(n_variables // 16, MIN_VIOLATORS), MAX_VIOLATORS), n_free // 3)
+    n_violators = n_violators if shrinking else MAX_SIZE
+    n_kept = min(n_free, MAX_SIZE - min(n_violators, MAX_SIZE // 4))
+    per_side = min(n_violators, MAX_SIZE - n_kept) // 2
+    quota, bins = working.histogram, working.bin
+    # Both sides must be seated, or free variables tied at one end could crowd out every partner.
+    n_low = 0
+    for place in range(FREE_LOW * BINS, N_KINDS * BINS):
+        n_low += quota[place]
+    n_low = min(n_low, max(n_kept // 2, n_kept - (n_free - n_low)))
+    for kind in range(N_KINDS):
+        left = n_low if kind == FREE_LOW else n_kept - n_low if kind == FREE_HIGH else per_side
+        for place in range(kind * BINS, kind * BINS + BINS - 1):
+            quota[place] = min(quota[place], left)
+            left -= quota[place]
+        quota[kind * BINS + BINS - 1] = 0
+    # First without a branch, which would be mispredicted, keep all whose bin has any quota.
+    n_listed = size = 0
+    for k in range(n_variables):
+        working.shortlist[n_listed] = k
+        n_listed += quota[np.uint32(bins[k])] > 0
+    for k in working.shortlist[:n_listed]:
+        if quota[np.uint32(bins[k])]:
+            quota[np.uint32(bins[k])] -= 1
+            working.shortlist[size], bins[k] = k, CHOSEN
+            size += 1
+    _seat(working, working.shortlist[:size], problem.state.iterations > 0)
+
+
+@inlined
+def mark_bounds(working: WorkingSet, k: int) -> None:
+    """Bring the penalties of working variable k in line with its value."""
+    working.rise_penalty[k] = 0.0 if working.beta[k] < working.upper[k] else -math.inf
+    working.fall_penalty[k] = 0.0 if working.beta[k] > working.lower[k] else math.inf
+
+
+@helper
+def check_out(working: WorkingSet, problem: Problem, cache: RowCache, diagonal: Array) -> None:
+    """Copy the chosen variables in."""
+    size, n_rows = working.state.size, cache.state.n_rows
+    is_whole = size == problem.state.size == n_rows
+    for k in range(size):
+        variable = working.variable[k]
+        is_whole &= variable == k
+        row = working.row[k] = problem.row[variable]
+        working.point[k] = cache.rows[row]
+        working.beta[k] = problem.beta[variable]
+        working.lower[k], working.upper[k] = problem.lower[variable], problem.upper[variable]
+        working.slope[k] = problem.slope[variable] - problem.state.bias
+        working.diagonal[k] = diagonal[working.point[k]]
+        working.offset[k] = ABSENT
+        mark_bounds(working, k)
+    for k in range(size, padded(size)):
+        working.row[k] = working.slope[k] = working.diagonal[k] = 0
+        working.rise_penalty[k], working.fall_penalty[k] = -math.inf, math.inf
+    working.state.is_whole, working.state.is_packed = is_whole, False
+    if is_whole and n_rows <= TINY:
+        release(cache)
+        for k in range(size):
+            working.offset[k] = claim(cache, k)
+        fill_missing(cache, 0, cache.state.stride)
+
+
+@helper
+def _claim_likely_rows(working: WorkingSet, cache: RowCache) -> None:
+    """Fill up a tile with the uncached variables that violate optimality most."""
+    for _ in range(ROWS_PER_TILE - 1):
+        best, worst = ABSENT, -math.inf
+        for k in range(working.state.size):
+            if cache.slot_of[working.row[k]] == ABSENT:
+                slope = working.slope[k]
+                violation = max(slope + working.rise_penalty[k], -slope - working.fall_penalty[k])
+                if violation > worst:
+                    best, worst = k, violation
+        if best != ABSENT:
+            claim(cache, working.row[best])
+
+
+@inlined
+def _needs_no_full_row(working: WorkingSet, cache: RowCache) -> bool:
+    """Tell whether to compute an uncached row for the working set alone.
+
+    Its full row then waits for the kernel_sums's update, which computes whole tiles on all threads,
+    and only for variables that moved.
+    """
+    n_rows, size, points = cache.state.n_rows, working.state.size, cache.points
+    if n_rows > DIRECT_RATIO * size or cache.state.capacity < min(n_rows, 2 * size):
+        return True
+    return bool(points.layout == DENSE and points.width < WIDE and n_rows > 3 * size)
+
+
+@helper
+def fetch_row(working: WorkingSet, cache: RowCache, k: int) -> None:
+    """Make the kernel row of working variable k available at ``working.offset[k]``."""
+    state, rows = working.state, working.row
+    working.offset[k] = k * state.stride
+    if cache.slot_of[rows[k]] == ABSENT and _needs_no_full_row(working, cache):
+        if not state.is_packed:
+            pack(cache.points, working.point[: state.size], working.panel)
+            state.is_packed = True
+        request = Request(working.point[k : k + 1], working.offset[k : k + 1], cache.store)
+        fill(cache.kernel, cache.points, working.panel, request, 0, padded(state.size))
+        return
+
+    release(cache)
+    source = claim(cache, rows[k])
+    if cache.state.n_missing and cache.points.layout == DENSE and cache.points.width >= WIDE:
+        _claim_likely_rows(working, cache)
+    fill_missing(cache, 0, cache.state.stride)
+    full, short = cache.store[source:], cache.store[working.offset[k] :]
+    if state.is_whole and cache.state.capacity == cache.state.n_rows:
+        working.offset[k] = source
+    elif working.is_kept[k]:
+        for seat in working.newcomers[: state.n_newcomers]:
+            short[seat] = full[rows[seat]]
+    else:
+        for seat in range(state.size):
+            short[seat] = full[rows[seat]]

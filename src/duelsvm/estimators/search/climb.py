@@ -1,0 +1,110 @@
+"""Finding C and gamma with no grid given: coarse to fine, on a lattice of powers of two."""
+
+from collections.abc import Callable, Collection, Iterable
+from itertools import product
+
+import numpy as np
+
+from duelsvm.core.arrays import Array
+from duelsvm.estimators.search.trials import Params, Trial
+
+Point = tuple[int, int]
+"""log2 of C, and of gamma, each relative to what the data's scale suggests."""
+
+COARSE_C = (0, 2, 4, 6)
+COARSE_GAMMA = (0, -2, 2, -4)  # the likeliest first, in case time runs out
+C_RANGE, GAMMA_RANGE = range(-6, 15), range(-12, 9)
+PILOT_ROWS = 3000  # the coarse search of a larger set uses about this many
+PILOT_CLASS_ROWS = 40  # but no fewer of any class
+WORTHWHILE_GAIN = 0.25  # standard errors of the score, for a large set's climb to go on
+
+
+def pilot_rows(labels: Array, weights: Array) -> Array | None:
+    """Mark a stratified part of a large set for the coarse search; None if it is small."""
+    sizes = np.bincount(labels, weights > 0)
+    quota = np.maximum(sizes * PILOT_ROWS / sizes.sum(), PILOT_CLASS_ROWS)
+    if np.minimum(quota, sizes).sum() > sizes.sum() / 2:
+        return None
+    draws = np.random.default_rng(0).random(len(labels))
+    return np.asarray(draws * sizes[labels] < quota[labels])
+
+
+class Climb:
+    """Walks the lattice uphill. So it enters a slow corner only while the score keeps rising."""
+
+    def __init__(
+        self,
+        origin: Params,
+        run: Callable[[list[Params]], list[Trial]],
+        fold_scores: Callable[[Trial], Array],
+    ) -> None:
+        self.origin, self.run, self.fold_scores = origin, run, fold_scores
+        self.trials: dict[Point, Trial] = {}
+        self.out_of_time = False
+
+    def _setting(self, point: Point) -> Params:
+        powers = dict(zip(("C", "gamma"), point, strict=True))
+        return {name: value * 2.0 ** powers[name] for name, value in self.origin.items()}
+
+    def _around(self, c_steps: Iterable[int], gamma_steps: Iterable[int], at: Point) -> list[Point]:
+        cs = [at[0] + step for step in c_steps] if "C" in self.origin else [0]
+        gammas = [at[1] + step for step in gamma_steps] if "gamma" in self.origin else [0]
+        return [(c, g) for g, c in product(gammas, cs) if c in C_RANGE and g in GAMMA_RANGE]
+
+    def _visit(self, points: Collection[Point]) -> None:
+        new = [point for point in dict.fromkeys(points) if point not in self.trials]
+        if self.out_of_time or not new:
+            return
+        settings = [self._setting(point) for point in new]
+        done = self.run(settings)
+        self.trials.update((new[settings.index(trial.setting)], trial) for trial in done)
+        self.out_of_time = len(done) < len(new)
+
+    def _merit(self, point: Point) -> float:
+        mean = self.fold_scores(self.trials[point]).mean()
+        return -np.inf if np.isnan(mean) else float(mean.round(12))
+
+    def _is_level_with_best(self, point: Point) -> bool:
+        """Tell whether the best point's lead over another is lost in the folds' noise."""
+        scores = self.fold_scores(self.trials[point])
+        if not np.isfinite(scores).all():
+            return False
+        error = scores.std() / np.sqrt(len(scores))
+        return bool(self._merit(self.best) - self._merit(point) < WORTHWHILE_GAIN * error)
+
+    @property
+    def best(self) -> Point:
+        """Give the best point so far; among equals, the one nearest to the usual choice."""
+        return max(sorted(self.trials, key=preference), key=self._merit, default=(0, 0))
+
+    def _ascend(self, c_step: int, gamma_step: int, thorough: bool, at: Point) -> None:
+        """Try the neighbours of the best point, until it is surrounded by worse ones."""
+        along_c, along_gamma = (0, -c_step, c_step), (0, -gamma_step, gamma_step)
+        while True:
+            if thorough:
+                self._visit(self._around(along_c, along_gamma, at))
+            else:
+                self._visit(self._around(along_c, [0], at) + self._around([0], along_gamma, at))
+            if self.best == at or self.out_of_time:
+                return
+            if not thorough and self._is_level_with_best(at):
+                return
+            at = self.best
+
+    def coarse(self) -> None:
+        """Try a coarse grid, and go on past its edge if the best point lies there."""
+        self._visit(self._around(COARSE_C, COARSE_GAMMA, (0, 0)))
+        self._ascend(2, 2, True, self.best)
+
+    def fine(self) -> None:
+        """Refine around the best point."""
+        self._ascend(1, 1, True, self.best)
+
+    def from_pilot(self, start: Point) -> None:
+        """Refine a point found on fewer rows, with few trials, as each is costly."""
+        self._ascend(2, 1, False, start)
+
+
+def preference(point: Point) -> tuple[int, Point]:
+    """Order points of equal score. Ties come from small or easy sets, where extremes are risky."""
+    return abs(point[0] - 2) + abs(point[1]), point

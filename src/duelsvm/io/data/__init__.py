@@ -1,0 +1,1 @@
+"""Reading users' data: sources, dialects and tables."""

@@ -1,0 +1,217 @@
+"""Working out, from its first lines, how a delimited table is laid out."""
+
+import csv
+import math
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from duelsvm.io.data.cells import name_key, parse_number
+
+WHITESPACE = " "
+SEPARATORS = ("\t", ",", ";", "|", WHITESPACE)
+TARGET_NAMES = frozenset(["label", "labels", "class", "target", "y", "category", "species", "type"])
+COLUMNS_EXAMINED = 60  # from each end of a wide table
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user said about a file. None leaves it to be worked out."""
+
+    encoding: str = "utf-8"
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+
+
+class Layout(NamedTuple):
+    """Where a table's data starts, and how it is written."""
+
+    separator: str
+    decimal: str
+    names: list[str] | None
+    """The header's cells, one for each column, if there is a header."""
+    width: int
+    n_fields: int
+    """The most fields in a line, counting empty ones at its end."""
+    skipped_lines: int
+
+
+class Row(NamedTuple):
+    """A record that is not empty, and the lines that it spans, counted from 0."""
+
+    cells: list[str]
+    first_line: int
+    end_line: int
+
+
+def _split(lines: list[str], separator: str) -> list[Row]:
+    if separator == WHITESPACE:
+        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+    reader, rows, start = csv.reader(lines, delimiter=separator, skipinitialspace=True), [], 0
+    try:
+        for record in reader:
+            cells = [cell.strip() for cell in record]
+            if any(cells) and not (start == 0 and re.fullmatch(r'"?sep=.?"?\s*', lines[0])):
+                rows.append(Row(cells, start, reader.line_num))
+            start = reader.line_num
+    except csv.Error:  # a field of absurd length: this is not the separator
+        return []
+    return rows
+
+
+def _ends(cells: list[str]) -> list[str]:
+    short = len(cells) <= 2 * COLUMNS_EXAMINED
+    return cells if short else cells[:COLUMNS_EXAMINED] + cells[-COLUMNS_EXAMINED:]
+
+
+@lru_cache(4096)
+def _value(cell: str) -> float | None:
+    """Read a cell under either decimal mark."""
+    number = parse_number(cell, ".")
+    return parse_number(cell, ",") if number is None else number
+
+
+def _is_number(cell: str) -> bool:
+    return (number := _value(cell)) is not None and not math.isnan(number)
+
+
+def _usual_width(rows: list[Row]) -> int:
+    # Counted from the end, so that data wins a tie with titles.
+    return Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+
+
+def _merit(rows: list[Row]) -> float:
+    """Rate a separator: it should give rows of one width, and cells that are numbers."""
+    if not rows or (width := _usual_width(rows)) < 2:
+        return 0.0
+    regular = [row for row in rows if len(row.cells) == width]
+    cells = [cell for row in regular[-20:] for cell in _ends(row.cells) if cell]
+    return len(regular) / len(rows) * (0.5 + sum(map(_is_number, cells)) / len(cells))
+
+
+def _find_decimal(cells: list[str]) -> str:
+    readable = Counter(
+        (parse_number(cell, ".") is not None, parse_number(cell, ",") is not None, "," in cell)
+        for cell in cells
+    )
+    only_point = readable[True, False, False] + readable[True, False, True]
+    only_comma = readable[False, True, False] + readable[False, True, True]
+    if not only_point and not only_comma and readable[True, True, True]:
+        example = next(cell for cell in cells if "," in cell and _is_number(cell))
+        raise ValueError(
+            f"the comma in {example!r} could mark decimals or thousands. "
+            "Pass --decimal ',' or --decimal '.'."
+        )
+    return "," if only_comma > only_point else "."
+
+
+def _is_monotonic(cells: list[str]) -> bool:
+    numbers = [_value(cell) or 0.0 for cell in cells if _is_number(cell)]
+    steps = {(a < b) - (a > b) for a, b in pairwise(numbers)}
+    return len(numbers) >= 3 and steps in ({1}, {-1})
+
+
+def _numbers_are_names(first: list[str], body: list[list[str]], line: int) -> bool:
+    """Tell whether a first row of numbers is a header, as wavelengths or 0, 1, 2, ... are."""
+    filled = [cell for cell in first if cell]
+    if len(filled) > 2 and filled == [str(number) for number in range(len(filled))]:
+        return True
+    columns = list(zip(*body, strict=True))
+    novel = [
+        place
+        for place, column in enumerate(columns)
+        if _value(first[place]) is None and first[place] not in column
+    ]
+    if any(name_key(first[place]) in TARGET_NAMES for place in novel):
+        return True
+    stands_out = _is_monotonic(first) and sum(map(_is_monotonic, body)) <= len(body) / 20
+    is_long = sum(map(_is_number, first)) >= 8
+    if novel and stands_out and is_long:
+        return True
+    # A word is only surprising among numbers, or where the other rows repeat theirs.
+    surprising = any(
+        all(map(_is_number, columns[place])) or min(Counter(columns[place]).values()) > 2
+        for place in novel
+    )
+    if surprising and stands_out:
+        return True
+    if surprising or (stands_out and is_long):
+        raise ValueError(
+            f"line {line + 1} could be a header with numbers for names, or a row of data. "
+            "Pass --header or --no-header."
+        )
+    return False
+
+
+def _find_header(
+    rows: list[Row], width: int, known: Collection[str], told: bool | None
+) -> tuple[int, bool]:
+    """Give the place of the table's first row, below any titles, and whether it is a header."""
+    table = [_ends((row.cells + [""] * width)[:width]) for row in rows]
+    n_filled = [sum(map(bool, cells)) for cells in table]
+    later = table[len(table) // 2 :]
+    numeric = [
+        place
+        for place, column in enumerate(zip(*later, strict=True))
+        if 2 * sum(map(_is_number, column))
+        > sum(_value(c) is None or _is_number(c) for c in column)
+    ]
+
+    def is_data(place: int) -> bool:
+        cells = [table[place][column] for column in numeric]
+        has_numbers = sum(map(_is_number, cells)) > sum(_value(cell) is None for cell in cells)
+        return has_numbers and len(rows[place].cells) >= width - 1 and n_filled[place] > (width > 2)
+
+    first_data = next(filter(is_data, range(len(rows))), len(rows))
+    keys = set(map(name_key, known))
+    for place, row in enumerate(rows[: first_data + 1] if told is not False else []):
+        if keys and 2 * len(keys & set(map(name_key, row.cells))) > len(keys):
+            return place, True
+
+    above = [place for place in range(first_data) if 2 * n_filled[place] > len(table[0])]
+    above = [place for place in above if len(rows[place].cells) >= width - 1]
+    if not above:
+        first_data = first_data if first_data < len(rows) else 0
+        first, *body = table[first_data:]
+        if told is None:
+            told = bool(body) and _numbers_are_names(first, body, rows[first_data].first_line)
+        return first_data, told
+    start = max(above if numeric else above[:3], key=n_filled.__getitem__)
+    if told is None and not numeric:
+        first, *body = table[start:]
+        repeated = sum(any(cells[k] == cell for cells in body) for k, cell in enumerate(first))
+        told = 2 * repeated <= len(first)
+    return start, told is not False
+
+
+def find_layout(lines: list[str], options: ReadOptions, known: Collection[str] = ()) -> Layout:
+    """Work out a table's layout. `known` names that the header is expected to have."""
+    candidates = SEPARATORS if options.separator is None else (options.separator,)
+    splits = {separator: _split(lines, separator) for separator in candidates}
+    separator = max(splits, key=lambda separator: round(_merit(splits[separator]), 6))
+    if not (rows := splits[separator]):
+        raise ValueError("it has no rows.")
+    usual = _usual_width(rows)
+    # Columns at the end that are empty all the way down are only trailing separators.
+    regular = [row.cells for row in rows if len(row.cells) == usual]
+    width = max(max(k for k, cell in enumerate(cells, 1) if cell) for cells in regular)
+    start, has_header = _find_header(rows, width, known, options.header)
+
+    names, body = None, rows[start + has_header :]
+    if has_header:
+        names = rows[start].cells
+        if len(names) == width - 1 and body:  # R leaves its row names without a heading.
+            names = ["", *names]
+        width = max(width, max(k for k, name in enumerate(names, 1) if name))
+        names = (names + [""] * width)[:width]
+    cells = [cell for row in body for cell in _ends(row.cells) if "," in cell or "." in cell]
+    decimal = options.decimal or _find_decimal(cells)
+    n_fields = max(width, *(len(row.cells) for row in rows[start:]))
+    skipped = rows[start].end_line if has_header else rows[start].first_line
+    return Layout(separator, decimal, names, width, n_fields, skipped)

@@ -1,0 +1,110 @@
+"""Saving and loading models."""
+
+import io
+from pathlib import Path
+from typing import IO, Any
+
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from duelsvm.estimators.multiclass import MulticlassClassifier
+from duelsvm.estimators.search.search_cv import SVMSearchCV
+from duelsvm.io.atomic import PathLike, replacing
+from duelsvm.io.encoders import Encoder
+from duelsvm.io.libsvm_model import read_libsvm_model
+from duelsvm.io.model.archive import Archive, require, write_archive
+from duelsvm.io.model.stored_classifier import CLASSIFIERS, restore_classifier, store_classifier
+from duelsvm.io.model.stored_encoder import restore_encoder, store_encoder
+
+FORMAT, VERSION = "duelsvm", 1
+
+
+def with_encoder(encoder: Encoder, classifier: Any) -> Pipeline:
+    """Join the two halves of a model from the command line."""
+    return Pipeline([("encoder", encoder), ("classifier", classifier)])
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted model as plain arrays and JSON. If that fails, the old file stays whole.
+
+    Parameters
+    ----------
+    model : SVC, NPSVC, SVMSearchCV, or a pipeline that `load` returned
+        Of a search, the best estimator is saved.
+    path : str or path
+        Used as it is; ``.npz`` is the customary ending.
+    """
+    if isinstance(model, str | Path):
+        raise TypeError("save takes the model first, and then the path.")
+    encoder = None
+    if isinstance(model, Pipeline) and len(model) == 2 and isinstance(model[0], Encoder):
+        encoder, model = model
+    if isinstance(model, SVMSearchCV):
+        if not model.refit:
+            raise ValueError("A search has a model to save only with refit=True.")
+        check_is_fitted(model, "best_estimator_")
+        model = model.best_estimator_
+    if type(model) not in CLASSIFIERS.values():
+        what = type(model).__name__
+        if isinstance(model, MulticlassClassifier):
+            what += f" over {type(model.estimator).__name__}"
+        raise TypeError(f"save writes SVC and NPSVC as plain arrays. Use pickle for a {what}.")
+    check_is_fitted(model)
+    if callable(model.kernel):
+        raise TypeError("save writes no code, so not a callable kernel. Use pickle.")
+
+    document: dict[str, Any] = {"format": FORMAT, "version": VERSION, "encoder": None}
+    document["classifier"], arrays = store_classifier(model)
+    if encoder is not None:
+        document["encoder"], encoder_arrays = store_encoder(encoder)
+        arrays |= encoder_arrays
+    with replacing(path) as file:
+        write_archive(file, document, arrays)
+
+
+def _read(file: IO[bytes]) -> Any:
+    start = file.read(8)
+    file.seek(0)
+    if start == b"svm_type":
+        return read_libsvm_model(io.TextIOWrapper(file, "ascii"))
+    require(start.startswith(b"PK"), "it is neither a duelsvm model nor a LIBSVM one")
+    archive = Archive(file)
+    document = archive.document
+    require(document["format"] == FORMAT, "it is not a duelsvm model")
+    if (version := document["version"]) != VERSION:
+        advice = "; a newer duelsvm wrote it, so upgrade" if version > VERSION else ""
+        raise ValueError(f"it has format version {version}, and this one reads {VERSION}{advice}")
+    classifier = restore_classifier(document["classifier"], archive)
+    if document["encoder"] is None:
+        return classifier
+    encoder = restore_encoder(document["encoder"], archive, classifier.n_features_in_)
+    return with_encoder(encoder, classifier)
+
+
+def load(path: PathLike) -> Any:
+    """Read a model that `save` or ``duelsvm train`` wrote, or a C-SVC model of ``svm-train``.
+
+    Nothing in the file is run, and every shape and index is checked.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    SVC, NPSVC or Pipeline
+        A model from the command line is a pipeline, which takes raw frames.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, altered, too large or from a newer version.
+    """
+    with Path(path).open("rb") as file:
+        try:
+            return _read(file)
+        except ValueError as error:
+            raise ValueError(f"Cannot load the model {path}: {str(error).rstrip('.')}.") from error
+        except Exception as error:  # Damage can trip the zip, array and JSON readers in any way.
+            cause = f"{type(error).__name__}: {error}"
+            raise ValueError(f"Cannot load the model {path}: it is damaged ({cause}).") from error

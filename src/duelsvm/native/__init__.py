@@ -1,0 +1,1 @@
+"""The border with compiled code: its marks and operations, the library, and threads."""

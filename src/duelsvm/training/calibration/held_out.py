@@ -1,0 +1,47 @@
+"""Out-of-fold scores of all duels, from the models that the folds trained."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from duelsvm.core.arrays import Array
+from duelsvm.native.threads import map_in_threads
+from duelsvm.training.calibration.sigmoids import HeldOut
+from duelsvm.training.data.sample import Sample
+from duelsvm.training.jobs import Fold
+
+MAX_SCORES = 2**23  # in the table; beyond it, rows are sampled
+MIN_ROWS = 200
+
+
+def score_held_out(
+    score: Callable[[int | None, Array], Array],
+    folds: Sequence[Fold],
+    sample: Sample,
+    n_duels: int,
+    n_threads: int,
+) -> HeldOut:
+    """Tabulate ``score(fold, rows)`` for each fold's held-out rows.
+
+    A fold knows nothing of a class that it holds out whole. The full model, which is fold None,
+    scores those rows: they would otherwise teach the calibration that the duels are always wrong.
+    """
+    held_out = np.array([fold.held_out for fold in folds])
+    fold_of, rows = held_out.nonzero()
+    limit = max(MIN_ROWS, MAX_SCORES // n_duels)
+    if len(rows) > limit:
+        # Evenly through the classes, so that each keeps its share.
+        spread = np.linspace(0, len(rows) - 1, limit).astype(int)
+        kept = np.sort(np.argsort(sample.labels[rows], kind="stable")[spread])
+        fold_of, rows = fold_of[kept], rows[kept]
+    labels, weights = sample.labels[rows], held_out[fold_of, rows]
+    is_trained = np.array([sample.by_class(fold.weights) > 0 for fold in folds])
+    scored_by = np.where(is_trained[fold_of, labels], fold_of, len(folds))
+    table = np.empty((len(rows), n_duels))
+
+    def fill(fold: int) -> None:
+        here = scored_by == fold
+        table[here] = score(fold if fold < len(folds) else None, rows[here])
+
+    map_in_threads(fill, np.unique(scored_by).tolist(), n_threads)
+    return HeldOut(table, labels, weights)

@@ -1,0 +1,138 @@
+"""Probabilities from duel scores: sigmoids, coupling, and a fitted temperature.
+
+Each duel's score becomes log-odds twice: by its own sigmoid, which is best given many rows, and
+by one slope shared with all duels, which is best given few. Each set of log-odds is coupled into
+class logits, and a softmax blends the two. The sum of its weights is the inverse temperature.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import call
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import softmax
+
+from duelsvm.core.arrays import Array
+from duelsvm.native.threads import map_in_threads
+from duelsvm.strategies.referee import Referee
+from duelsvm.strategies.tree import log_path_products
+from duelsvm.training.calibration.sigmoids import HeldOut, fit_sigmoids, own_scores
+
+MAX_LOG_ODDS = 200.0
+CHUNK_SCORES = 2**18  # coupled at once, so that they stay in the cache
+MIN_CHUNK_ROWS = 16
+LEAD = 1e-9  # by which a winner stays ahead of the classes that it was pooled with
+PRIOR_ROWS = 1.0  # the pull of the blend towards temperature 1, for when no held-out row is wrong
+
+
+def couple_pairs(log_odds: Array, referee: Referee) -> Array:
+    """Give log p_i = -log(1 + Σ_j odds of j against i), which is exact if the pairs agree."""
+    first, second = referee.duels.classes.reshape(-1, 2).T
+    counts = np.isin(first, referee.entrants) & np.isin(second, referee.entrants)
+    pairs, shape = np.arange(len(first) + 1), (len(first), referee.n_classes)
+    to_first, to_second = (
+        sp.csr_array((counts * 1.0, side, pairs), shape) for side in (first, second)
+    )
+    odds = np.exp(np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS))
+    return np.asarray(-np.log1p((1 / odds) @ to_first + odds @ to_second))
+
+
+def keep_winners_ahead(probabilities: Array, winners: Array) -> Array:
+    """Pool a winner with the classes that are as probable or more, and leave it just ahead."""
+    own = probabilities[np.arange(len(winners)), winners]
+    in_pool = probabilities >= own[:, None] * (1 - LEAD)
+    rows = np.flatnonzero(in_pool.sum(axis=1) > 1)
+    in_pool, behind = in_pool[rows], probabilities[rows]
+    mean = (behind * in_pool).sum(axis=1) / in_pool.sum(axis=1)
+    behind = np.where(in_pool, mean[:, None] * (1 - LEAD), behind)
+    behind[np.arange(len(rows)), winners[rows]] += 1 - behind.sum(axis=1)
+    probabilities[rows] = behind
+    return probabilities
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """What maps a table of scores to probabilities. A tree's sigmoids are its referee's."""
+
+    sigmoids: Array = field(default_factory=lambda: np.empty((0, 2)))
+    shared_slope: float = 0.0
+    blend: Array = field(default_factory=lambda: np.ones(1))
+
+    def logits(self, referee: Referee, table: Array) -> Array:
+        """Give the (1 or 2, rows, entrants) logits that are blended."""
+        if referee.n_classes == 2 and referee.strategy != "apbdt":
+            views = [np.column_stack([-self.shared_slope * table[:, 0], np.zeros(len(table))])]
+        elif referee.family == "tree":
+            views = [
+                log_path_products(referee.children, referee.n_classes, referee.sigmoids, table)
+            ]
+        else:
+            views = [
+                -(self.sigmoids[:, 0] * table + self.sigmoids[:, 1]),
+                -self.shared_slope * table,
+            ]
+            if referee.family == "pairs":
+                views = [couple_pairs(log_odds, referee) for log_odds in views]
+        return np.stack(views).take(referee.entrants, axis=2)
+
+    def probabilities(self, referee: Referee, table: Array) -> Array:
+        """Give each row's probabilities, with the strategy's winner the most probable."""
+        blend = np.ones(1) if referee.strategy == "apbdt" else self.blend
+        blended = (self.logits(referee, table) * blend[:, None, None]).sum(axis=0)
+        probabilities = np.zeros((len(table), referee.n_classes))
+        probabilities[:, referee.entrants] = softmax(blended, axis=1)
+        return keep_winners_ahead(probabilities, referee.decide_scores(table))
+
+
+def _fit_blend(logits: Array, labels: Array, weights: Array) -> Array:
+    """Minimise the softmax's log-loss by Newton's method."""
+    rows, size = np.arange(len(labels)), len(logits)
+    logits = logits - logits[:, rows, labels, None]  # The true class's is now 0.
+    blend = prior = np.full(size, 1 / size)
+
+    def evaluate(blend: Array) -> tuple[float, Array]:
+        """Give the loss and the probabilities."""
+        blended = np.einsum("v,vrc->rc", blend, logits)
+        top = blended.max(axis=1)
+        odds = np.exp(blended - top[:, None])
+        sums = odds.sum(axis=1)
+        loss = (weights * (top + np.log(sums))).sum() + PRIOR_ROWS * (
+            (blend - prior) ** 2
+        ).sum() / 2
+        return float(loss), odds / sums[:, None]
+
+    current, probabilities = evaluate(blend)
+    for _ in range(50):
+        means = np.einsum("rc,vrc->vr", probabilities, logits)
+        slope = (means * weights).sum(axis=1) + PRIOR_ROWS * (blend - prior)
+        spread = logits - means[..., None]
+        curvature = np.einsum("urc,vrc->uv", spread * (probabilities * weights[:, None]), spread)
+        step = np.linalg.solve(curvature + PRIOR_ROWS * np.eye(size), slope)
+        while (tried := evaluate(blend - step))[0] > current * (1 + 1e-12) + 1e-12:
+            step /= 2
+        blend, (current, probabilities) = blend - step, tried
+        if step @ slope < 1e-10:
+            break
+    return blend
+
+
+def calibrate(referee: Referee, held_out: HeldOut, n_threads: int) -> Calibration:
+    """Fit on out-of-fold scores. Two classes get no offset, which would move the winner."""
+    calibration = Calibration()
+    if referee.family != "tree" or referee.n_classes == 2:
+        evidence = own_scores(held_out, referee.duels, referee.n_classes)
+        pooled = evidence._replace(duel=np.zeros_like(evidence.duel))
+        fit_shared = partial(fit_sigmoids, pooled, 1, with_offset=False)
+        if referee.n_classes == 2:
+            return Calibration(shared_slope=float(fit_shared()[0, 0]))
+        fit_own = partial(fit_sigmoids, evidence, referee.duels.size)
+        own, shared = map_in_threads(call, [fit_own, fit_shared], n_threads)
+        calibration = Calibration(own, float(shared[0, 0]))
+    place = np.zeros(referee.n_classes, np.int64)
+    place[referee.entrants] = np.arange(len(referee.entrants))
+    step = max(MIN_CHUNK_ROWS, CHUNK_SCORES // referee.duels.size)
+    chunks = np.split(held_out.table, range(step, len(held_out.table), step))
+    pieces = map_in_threads(partial(calibration.logits, referee), chunks, n_threads)
+    logits = np.concatenate(pieces, axis=1)
+    return replace(calibration, blend=_fit_blend(logits, place[held_out.labels], held_out.weights))

@@ -1,0 +1,134 @@
+"""Labelled, weighted rows, which remember what has been worked out about them."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from duelsvm.core.arrays import Array, Matrix, starts_of
+from duelsvm.core.kernels.functions import RBF, Kernel
+from duelsvm.core.kernels.points import squared_norms
+from duelsvm.strategies.duels import Duels
+from duelsvm.strategies.tree import grow_tree
+from duelsvm.training.data.centres import centre_distances
+from duelsvm.training.data.folds import split_rows
+from duelsvm.training.data.membership import memberships
+from duelsvm.training.jobs import Fold
+
+Value = TypeVar("Value")
+
+
+class Weighting(NamedTuple):
+    """What turns a row's sample weight into its factor on C."""
+
+    by_class: tuple[float, ...]
+    membership: str | None
+    radius: float | None
+
+
+class Sample:
+    """A training set. A row of weight 0 is as good as absent, so a search's fold is one too."""
+
+    def __init__(self, X: Matrix, labels: Array, classes: Array, weights: Array) -> None:
+        self.X, self.labels, self.classes, self.weights = X, labels, classes, weights
+        self.n_classes = len(classes)
+        self._known: dict[Hashable, Any] = {}
+
+    def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Compute something once. Jobs that get the very same arrays can then share work."""
+        if key not in self._known:
+            self._known[key] = compute()
+        value: Value = self._known[key]
+        return value
+
+    def reweighted(self, factors: Array) -> "Sample":
+        """Give the same rows with their weights multiplied."""
+        return Sample(self.X, self.labels, self.classes, self.weights * factors)
+
+    def by_class(self, weights: Array) -> Array:
+        """Add up some weights for each class."""
+        return np.bincount(self.labels, weights, self.n_classes)
+
+    def entrants(self, weights: Array) -> Array:
+        """List the classes that have any weight."""
+        entrants = np.flatnonzero(self.by_class(weights))
+        if len(entrants) < 2:
+            raise ValueError(
+                f"Training needs rows of at least two classes; got {len(entrants)} class "
+                "with any weight."
+            )
+        return entrants
+
+    def members(self, weights: Array) -> tuple[Array, Array]:
+        """List the rows that have any weight, class by class, and where each class starts."""
+        rows = np.flatnonzero(weights)
+        labels = self.labels[rows].astype(np.uint16)  # which NumPy sorts in linear time
+        sizes = np.bincount(labels, minlength=self.n_classes)
+        return rows[np.argsort(labels, kind="stable")], starts_of(sizes)
+
+    def penalty_weights(self, weighting: Weighting, n_jobs: int | None) -> tuple[Array, Array]:
+        """Give each row's factor on C, and how many rows it counts as."""
+
+        def weigh() -> tuple[Array, Array]:
+            weights = self.weights * np.array(weighting.by_class)[self.labels]
+            counts = self.weights * (weights > 0)
+            if weighting.membership:
+                weights *= memberships(self.X, self.labels, counts, weighting.radius, n_jobs)
+            return weights, counts
+
+        return self.remember(weighting, weigh)
+
+    def folds(
+        self, weighting: Weighting, cv: Any, random_state: Any, n_jobs: int | None
+    ) -> tuple[Fold, ...]:
+        """Split the rows that have weight. Each fold's memberships see only its training rows."""
+
+        def split() -> tuple[Fold, ...]:
+            _, counts = self.penalty_weights(weighting, n_jobs)
+            splits = split_rows(cv, random_state, self.X, self.labels, np.flatnonzero(counts))
+            return tuple(
+                Fold(self.reweighted(train).penalty_weights(weighting, n_jobs)[0], counts * test)
+                for train, test in splits
+            )
+
+        return self.remember((weighting, id(cv), id(random_state)), split)
+
+    def tree(self, metric: str, entrants: Array) -> Array:
+        """Grow the tree of classes."""
+        distances = centre_distances(self.X, self.labels, self.weights, self.n_classes, metric)
+        return grow_tree(distances, entrants)
+
+    def scale_gamma(self) -> float:
+        """Give 1 / (features · variance of all values), with weights as repetitions."""
+        X, shares = self.X, self.weights / self.weights.sum()
+        mean = shares @ np.asarray(X.sum(axis=1)).ravel() / X.shape[1]
+        with np.errstate(over="ignore"):
+            if sp.issparse(X):
+                zeros = X.shape[1] - np.diff(X.indptr)
+                deviations = sp.csr_array((X.data - mean, X.indices, X.indptr), X.shape)
+                spread = shares @ (squared_norms(deviations) + zeros * mean**2)
+            else:
+                spread = shares @ squared_norms(X - mean)
+        if not np.isfinite(spread):
+            raise ValueError("X has values so large that their variance overflows. Scale it.")
+        is_constant = spread <= X.shape[1] * (1e-14 * mean) ** 2
+        return 1.0 if is_constant else float(1 / spread)
+
+    def spread_gamma(self) -> float:
+        """Give 1 / the rows' mean squared distance from their centre, which no offset changes."""
+        X, shares = self.X, self.weights / self.weights.sum()
+        centre = shares @ X
+        if sp.issparse(X):
+            spread = shares @ squared_norms(X) - centre @ centre
+        else:
+            spread = shares @ squared_norms(X - centre)
+        return float(1 / spread) if 1e-24 * (centre @ centre) < spread < np.inf else 1.0
+
+    def svmlight_c(self, kernel: Kernel, duels: Duels) -> Array:
+        """Give SVM-light's C for each duel: 1 / (its rows' mean ‖φ(x) - φ(0)‖)²."""
+        own, zero = kernel.of(squared_norms(self.X)), kernel.of(np.zeros(1))
+        squares = 2 - 2 * own if kernel.kind == RBF else own - zero
+        lengths = duels.add_up(self.by_class(self.weights * np.sqrt(np.maximum(squares, 0))))
+        totals = duels.add_up(self.by_class(self.weights))
+        return np.divide(totals, lengths, out=np.ones(duels.size), where=lengths > 0) ** 2

@@ -1,0 +1,1 @@
+"""Running batches of duels, on threads or on a cluster."""

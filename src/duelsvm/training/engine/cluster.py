@@ -1,0 +1,79 @@
+"""Running a task through a joblib backend that reaches other machines, such as Dask's."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import joblib
+import numpy as np
+from joblib.parallel import (
+    LokyBackend,
+    MultiprocessingBackend,
+    SequentialBackend,
+    ThreadingBackend,
+    get_active_backend,
+)
+
+from duelsvm.core.arrays import Array, plain
+from duelsvm.strategies.duels import Duels
+from duelsvm.training.engine.batch import TaskArrays
+from duelsvm.training.engine.budget import Budget
+from duelsvm.training.engine.local import run_here
+from duelsvm.training.engine.task import BatchResult, Task
+
+TASKS_PER_WORKER = 3
+_ONE_MACHINE = (LokyBackend, MultiprocessingBackend, SequentialBackend, ThreadingBackend)
+
+
+def cluster_is_active() -> bool:
+    """Tell whether the user chose a cluster, and this is not already one of its tasks."""
+    backend, _ = get_active_backend()
+    return not isinstance(backend, _ONE_MACHINE) and not backend.nesting_level
+
+
+def share_out(duels: Duels, n_classes: int, n_tasks: int) -> list[Array]:
+    """Group duels so that each group needs the rows of few classes.
+
+    Pairs go by tiles of the classes-by-classes matrix: with g groups of classes, each row
+    travels g times, however many duels it is in.
+    """
+    if len(duels.classes) == 2 * duels.size:
+        n_groups = min(n_classes, math.ceil(math.sqrt(2 * n_tasks)))
+        first, second = (duels.classes % n_groups).reshape(-1, 2).T
+        tile = np.minimum(first, second) * n_groups + np.maximum(first, second)
+    else:
+        tile = np.arange(duels.size) % n_tasks
+    return [np.flatnonzero(tile == number) for number in np.unique(tile)]
+
+
+def _run_remotely(task: Task, budget: Budget) -> list[BatchResult]:
+    # Arrays come off the wire read-only, and compiled code would take that for another type.
+    members, starts, weights, variants = (plain(array, array.dtype) for array in task.work[:4])
+    work = TaskArrays(members, starts, weights, variants, task.work.stop_rule)
+    return run_here(
+        replace(task, work=work),
+        replace(budget, n_jobs=1, expected_passes=1, tables={}),
+        lambda _: None,
+    )
+
+
+def run_on_cluster(task: Task, budget: Budget, report: Callable[[int], None]) -> list[BatchResult]:
+    """Send out narrowed tasks, largest first, and translate their results back."""
+    n_tasks = TASKS_PER_WORKER * max(1, joblib.effective_n_jobs(-1))
+    work = task.duel_sizes().astype(float) ** 2
+    shares = share_out(task.duels, len(task.work.class_starts) - 1, n_tasks)
+    shares.sort(key=lambda share: -work[share].sum())
+    narrowed = [task.narrowed(share) for share in shares]
+    # The rows ride inside a `Task`, where joblib does not scatter them. Scattered data dies with
+    # its worker, whereas the scheduler can send a task out again.
+    results = joblib.Parallel(n_jobs=-1, batch_size=1, pre_dispatch="all", return_as="generator")(
+        joblib.delayed(_run_remotely)(small, budget) for small, _ in narrowed
+    )
+    parts: list[BatchResult] = []
+    for remote_parts, share, (_, kept) in zip(results, shares, narrowed, strict=True):
+        for part in remote_parts:
+            members = [kept[local].astype(np.int32) for local in part.members]
+            beaten = part.beaten[0], kept[part.beaten[1]]
+            parts.append(part._replace(duels=share[part.duels], members=members, beaten=beaten))
+        report(sum(len(part.duels) for part in parts))
+    return parts
