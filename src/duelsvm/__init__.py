@@ -1,9 +1,9 @@
 """Fast multi-class kernel SVMs, with a choice of strategies for combining their binary duels."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from duelsvm.lazy import offer
+from duelsvm.native import library as _library
 
 if TYPE_CHECKING:
     from duelsvm.estimators.density import density_membership
@@ -25,6 +25,8 @@ __all__ = [
     "load",
     "save",
 ]
+
+_library.load()
 
 # Imported on first use, so that `duelsvm --help` does not wait for scikit-learn.
 __getattr__ = offer(

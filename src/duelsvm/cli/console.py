@@ -43,7 +43,9 @@ def shows_progress() -> bool:
 @contextmanager
 def explaining_compilation() -> Iterator[None]:
     """Say why the first run on a machine waits."""
-    from numba.core import event
+    yield
+    return
+    event = None
 
     class Listener(event.Listener):  # type: ignore[misc]
         has_spoken = False

@@ -23,9 +23,9 @@ def aligned_empty(size: int, dtype: DTypeLike) -> Array:
 
 
 def plain(values: Any, dtype: DTypeLike) -> Array:
-    """Make an array contiguous and writable: any other kind would be compiled for afresh."""
+    """Make an array contiguous and aligned, as compiled code needs it."""
     array = np.ascontiguousarray(values, dtype)
-    return array if array.flags.writeable and array.flags.aligned else array.copy()
+    return array if array.flags.aligned else array.copy()
 
 
 def counters(*names: str) -> np.dtype[np.void]:

@@ -18,7 +18,8 @@ from duelsvm.core.machine.model import Machine
 from duelsvm.estimators.explanation import Explanation, explain_scores
 from duelsvm.estimators.inputs import count_rows
 from duelsvm.estimators.parameters import check_parameters
-from duelsvm.native.threads import count_threads, map_in_threads
+from duelsvm.native.cores import count_threads
+from duelsvm.native.threads import map_in_threads
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.strategies.duels import Duels
 from duelsvm.strategies.referee import Referee, as_square, duels_of, family_of

@@ -17,7 +17,7 @@ from duelsvm.estimators.base import DuelClassifier
 from duelsvm.estimators.inputs import as_sample, canonical, class_weights, count_rows, encode_labels
 from duelsvm.estimators.parameters import check_parameters
 from duelsvm.learners.planes import Learner
-from duelsvm.native.threads import count_threads
+from duelsvm.native.cores import count_threads
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.strategies.referee import Referee
 from duelsvm.training.calibration.held_out import score_held_out

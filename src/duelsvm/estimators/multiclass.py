@@ -14,7 +14,7 @@ from duelsvm.estimators.base import DuelClassifier
 from duelsvm.estimators.inputs import as_sample, class_weights
 from duelsvm.estimators.parameters import check_parameters
 from duelsvm.learners.foreign import fit_duel, score_duel, score_duels, settings_by_class
-from duelsvm.native.threads import count_threads
+from duelsvm.native.cores import count_threads
 from duelsvm.strategies.duels import Duels
 from duelsvm.strategies.referee import Referee
 from duelsvm.training.calibration.held_out import score_held_out

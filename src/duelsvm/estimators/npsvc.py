@@ -5,7 +5,8 @@ from typing import Any
 
 from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.estimators.parameters import POSITIVE_PAIR, RULES, check_parameters
-from duelsvm.learners.planes import Learner, npsvm
+from duelsvm.learners import npsvm
+from duelsvm.learners.planes import Learner
 
 
 class NPSVC(KernelClassifier):
@@ -83,4 +84,4 @@ class NPSVC(KernelClassifier):
     def _learner(self) -> Learner:
         C = 1.0 if self._uses_svmlight_c else self.C
         C_band = C if self.C_band is None else self.C_band
-        return npsvm(C, C_band, self.epsilon, self.plane_distance == "geometric")
+        return Learner.of(npsvm, C, C_band, self.epsilon, self.plane_distance == "geometric")

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from duelsvm.estimators.kernel_classifier import KernelClassifier
-from duelsvm.learners.planes import Learner, c_svm
+from duelsvm.learners import c_svm
+from duelsvm.learners.planes import Learner
 
 
 class SVC(KernelClassifier):
@@ -127,4 +128,4 @@ class SVC(KernelClassifier):
         self._keep_parameters(locals())
 
     def _learner(self) -> Learner:
-        return c_svm(1.0 if self._uses_svmlight_c else self.C)
+        return Learner.of(c_svm, 1.0 if self._uses_svmlight_c else self.C)

@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 
 from duelsvm.core.arrays import Array, Matrix, spans, starts_of
 from duelsvm.core.kernels.functions import KERNEL_NAMES, PRECOMPUTED, Kernel
-from duelsvm.core.kernels.points import squared_norms
+from duelsvm.core.kernels.layout import squared_norms
 from duelsvm.core.machine.model import Machine
 from duelsvm.core.machine.scoring import pair_index
 from duelsvm.estimators.attributes import libsvm_layout

@@ -1,27 +1,29 @@
-"""The C-SVM and the nonparallel SVM, each written as the solver's one program.
+"""A learner that the solver can train: its kind, and its settings.
 
-With row weights u, the **C-SVM** has one plane, positive on the duel's first side::
-
-    min ‖w‖²/2 + C Σ u·max(0, 1 - y·f(x))
-
-The **NPSVM** has a plane for each side, which runs through its own rows and away from the rest::
-
-    min ‖w‖²/2 + C_band Σ_own u·max(0, |f(x)| - ε) + C Σ_other u·max(0, 1 + f(x))
+A kind is a module with `N_PLANES`, one or two, and a `pose` that writes a plane as the solver's
+program, in at most `N_PLANES` variables for each row.
 """
 
-from typing import NamedTuple
+from collections.abc import Sized
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from duelsvm.core.arrays import Array, Record
-from duelsvm.core.solver.problem import Problem, set_size, set_variable
-from duelsvm.native.marks import helper, inlined
+from duelsvm.core.solver.problem import Problem
+from duelsvm.learners import c_svm, npsvm
+from duelsvm.native.marks import inlined, switch
+
+KINDS = (c_svm, npsvm)  # Pickles number them from 1, so add only at the end.
+N_PLANES = tuple(kind.N_PLANES for kind in KINDS)
+_pose = switch(*(kind.pose for kind in KINDS))
 
 HARD_MARGIN = 1e15  # stands in for an infinite C
 
 LEARNER = np.dtype(
     [
-        ("n_planes", np.int64),
+        ("kind", np.int64),
         ("penalty", np.float64, (2,)),
         ("band_penalty", np.float64, (2,)),
         ("epsilon", np.float64),
@@ -31,14 +33,32 @@ LEARNER = np.dtype(
 )
 
 
+def _for_each_plane(penalty: Any) -> tuple[float, float]:
+    first, second = penalty if isinstance(penalty, Sized) else (penalty, penalty)
+    return min(float(first), HARD_MARGIN), min(float(second), HARD_MARGIN)
+
+
 class Learner(NamedTuple):
     """A learner's settings, in the order of the record that compiled code reads."""
 
-    n_planes: int
+    kind: int
     penalty: tuple[float, float]
     band_penalty: tuple[float, float] = (0.0, 0.0)
     epsilon: float = 0.0
     geometric: bool = False
+
+    @classmethod
+    def of(
+        cls, kind: ModuleType, C: Any, C_band: Any = 0, epsilon: float = 0, geometric: bool = False
+    ) -> "Learner":
+        """Describe a learner. Each penalty is one number, or one for each plane."""
+        penalties = _for_each_plane(C), _for_each_plane(C_band)
+        return cls(KINDS.index(kind) + 1, *penalties, float(epsilon), geometric)
+
+    @property
+    def n_planes(self) -> int:
+        """Count the planes of a duel."""
+        return count_planes(self)
 
     @property
     def largest_penalty(self) -> float:
@@ -46,39 +66,16 @@ class Learner(NamedTuple):
         return max(*self.penalty, *self.band_penalty)
 
 
-def c_svm(C: float) -> Learner:
-    """Describe the C-SVM."""
-    penalty = min(float(C), HARD_MARGIN)
-    return Learner(1, (penalty, penalty))
+@inlined
+def count_planes(learner: Record) -> int:
+    """Count the planes of a duel."""
+    return int(N_PLANES[learner.kind - 1])
 
 
-def npsvm(C: object, C_band: object, epsilon: float, geometric: bool) -> Learner:
-    """Describe the nonparallel SVM. Each penalty is one number, or one for each plane."""
-
-    def per_plane(penalty: object) -> tuple[float, float]:
-        first, second = np.broadcast_to(np.minimum(np.asarray(penalty, float), HARD_MARGIN), 2)
-        return float(first), float(second)
-
-    return Learner(2, per_plane(C), per_plane(C_band), float(epsilon), geometric)
-
-
-@helper
+@inlined
 def pose(problem: Problem, learner: Record, plane: int, on_first: Array, weights: Array) -> None:
     """Write one plane's variables, given each row's side and weight."""
-    penalty, band_penalty = learner.penalty[plane], learner.band_penalty[plane]
-    n_planes, epsilon, k = learner.n_planes, learner.epsilon, 0
-    for row in range(len(weights)):
-        weight, is_own = weights[row], on_first[row] == (plane == 0)
-        if not is_own:
-            set_variable(problem, k, row, -1.0, -penalty * weight, 0.0)
-        elif n_planes == 1:
-            set_variable(problem, k, row, 1.0, 0.0, penalty * weight)
-        else:
-            set_variable(problem, k, row, -epsilon, 0.0, band_penalty * weight)
-            k += 1
-            set_variable(problem, k, row, epsilon, -band_penalty * weight, 0.0)
-        k += 1
-    set_size(problem, k)
+    _pose(learner.kind - 1, (problem, learner, plane, on_first, weights))
 
 
 @inlined

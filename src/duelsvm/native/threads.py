@@ -1,78 +1,177 @@
-"""Threads that live no longer than the call that starts them.
+"""The package's threads: parked between calls, and invited to help whichever thread calls.
 
-joblib's thread backend polls for results every 10 ms, which is longer than many whole fits, and
-a standing pool does not survive a fork.
+The caller always works too, and withdraws the invitations that nobody took up. So a call never
+waits for a thread to wake, and calls may nest. joblib's threads would poll every 10 ms.
 """
 
-import multiprocessing
+import ctypes
+import os
 import threading
-from collections.abc import Callable, Iterable
-from functools import cache
-from typing import TypeVar
+import time
+from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
-import joblib
-from joblib.parallel import get_active_backend
-from threadpoolctl import ThreadpoolController
+import numpy as np
+
+from duelsvm.native.cores import count_cores
+from duelsvm.native.team import ABANDON, FIRST_MEMBER, LINE, N_FINISHED, ORDER, WIND_UP, Team
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-
-@cache
-def _cores() -> int:
-    return int(joblib.cpu_count())
+NAP_SECONDS = 1e-4
+_Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)
 
 
-@cache
-def _worker_share() -> int:
-    """Count the threads that joblib allowed this worker process, by its limit on the BLAS."""
-    limits = [library["num_threads"] for library in ThreadpoolController().info()]
-    return min([_cores(), *limits])
+class _Invitation:
+    """A share of some work, which either a parked thread takes up or the caller withdraws."""
+
+    def __init__(self, work: Callable[[int], None], member: int) -> None:
+        self._work, self._member, self._taken = [work], member, threading.Lock()
+
+    def take_up(self) -> None:
+        if self._taken.acquire(blocking=False):
+            self._work.pop()(self._member)
+            self._taken.release()
+
+    def withdraw(self) -> None:
+        self._taken.acquire()
+        self._work.clear()
 
 
-def count_threads(n_jobs: int | None) -> int:
-    """Resolve `n_jobs` as joblib does, but count from this worker's share of the cores."""
-    backend, configured = get_active_backend()
-    if n_jobs is None:
-        n_jobs = configured or 1
-    if n_jobs > 0:
-        return int(n_jobs)
-    if multiprocessing.current_process().name.startswith("LokyProcess"):
-        available = _worker_share() if threading.current_thread() is threading.main_thread() else 1
-    else:
-        available = 1 if backend.nesting_level else _cores()
-    return max(1, available + 1 + int(n_jobs))
+class _Pool:
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        """Start with no threads, as a forked child must."""
+        self.invitations: SimpleQueue[_Invitation | None] = SimpleQueue()
+        self.threads: list[threading.Thread] = []
+        self.teams: dict[int, int] = {}  # the size of each calling thread's team
+
+    def _serve(self, invitations: SimpleQueue[_Invitation | None]) -> None:
+        while invitation := invitations.get():
+            invitation.take_up()
+
+    def invite(self, work: Callable[[int], None], n_threads: int) -> list[_Invitation]:
+        """Ask for help, unless other callers keep all the cores busy."""
+        n_callers, n_cores = len(self.teams), count_cores()
+        if n_callers > 1:
+            n_threads = min(n_threads, max(1, n_cores // n_callers))
+        wanted = max(n_threads - 1, min(sum(self.teams.copy().values()), n_cores) - n_callers)
+        with suppress(RuntimeError):  # If no more threads can start, fewer do the work.
+            while len(self.threads) < wanted:
+                thread = threading.Thread(
+                    None, self._serve, "duelsvm", [self.invitations], daemon=True
+                )
+                thread.start()
+                self.threads.append(thread)
+        invitations = [_Invitation(work, member) for member in range(1, n_threads)]
+        for invitation in invitations:
+            self.invitations.put(invitation)
+        return invitations
+
+    def retire(self) -> None:
+        """End the parked threads before a fork, of which Python would otherwise warn."""
+        if not self.teams:
+            invitations, threads = self.invitations, self.threads
+            self.invitations, self.threads = SimpleQueue(), []
+            for _ in threads:
+                invitations.put(None)
+            for thread in threads:
+                thread.join(0.1)
+
+
+_POOL = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_POOL.retire, after_in_child=_POOL.forget)
+
+
+def _together(work: Callable[[int], None], n_threads: int, abandon: Callable[[], None]) -> None:
+    """Run ``work(0)`` here, and ``work(k)`` on each thread that comes. Raise the first error."""
+    errors: list[BaseException] = []
+
+    def guarded(member: int) -> None:
+        try:
+            work(member)
+        except BaseException as error:
+            errors.append(error)
+            abandon()
+
+    caller, invitations = threading.get_ident(), []
+    is_outermost = caller not in _POOL.teams
+    try:
+        _POOL.teams.setdefault(caller, n_threads)
+        invitations = _POOL.invite(guarded, n_threads) if n_threads > 1 else []
+        guarded(0)
+    finally:
+        abandon()
+        if is_outermost:
+            _POOL.teams.pop(caller, None)
+        for invitation in invitations:
+            invitation.withdraw()
+    if errors:
+        raise errors[0]
 
 
 def map_in_threads(
     function: Callable[[Item], Result], items: Iterable[Item], n_threads: int
 ) -> list[Result]:
-    """Apply a quick function to each item, on this thread and ``n_threads - 1`` more."""
+    """Apply a quick function to each item, on this thread and up to ``n_threads - 1`` more."""
     pending = list(enumerate(items))[::-1]
-    results: dict[int, Result] = {}
-    errors: list[BaseException] = []
+    results: list[Any] = [None] * len(pending)
 
-    def work() -> None:
-        while pending and not errors:
+    def work(_: int) -> None:
+        while pending:
             try:
                 index, item = pending.pop()
             except IndexError:  # Another thread took the last one.
                 return
+            results[index] = function(item)
+
+    _together(work, min(n_threads, len(pending)), pending.clear)
+    return results
+
+
+_nap = _Callback(lambda _: time.sleep(NAP_SECONDS))
+
+
+def run_team(work: Callable[[Team], Any], size: int, go_on: Callable[[int], bool]) -> None:
+    """Run a compiled entry on a team. `go_on` is told the tasks finished, now and then."""
+    counters = np.zeros(FIRST_MEMBER + LINE * size, np.int64)
+    errors: list[BaseException] = []
+
+    def abandon() -> None:
+        counters[ORDER] = ABANDON
+
+    def look() -> None:
+        if not go_on(int(counters[N_FINISHED])):
+            counters[ORDER] = max(WIND_UP, counters[ORDER])
+
+    def visits() -> Generator[None, int, None]:
+        # Ctrl-C is raised as soon as Python resumes. In a plain callback that would be before
+        # any `try`, and ctypes would swallow it; a generator resumes inside one.
+        while True:
             try:
-                results[index] = function(item)
+                while True:
+                    if (yield):
+                        time.sleep(NAP_SECONDS)
+                    look()
+            except GeneratorExit:
+                return
             except BaseException as error:
+                abandon()
                 errors.append(error)
 
-    others = [threading.Thread(target=work) for _ in range(min(n_threads, len(pending)) - 1)]
-    try:
-        for thread in others:
-            thread.start()
-        work()
-    finally:
-        pending.clear()
-        for thread in others:
-            if thread.ident is not None:
-                thread.join()
+    def join(member: int) -> None:
+        address = ctypes.c_void_p.from_buffer(_nap if member else visit).value or 0
+        work(Team(counters, member, size, address))
+
+    look()
+    next(visitor := visits())
+    visit = _Callback(visitor.send)
+    _together(join, size, abandon)
     if errors:
         raise errors[0]
-    return [results[index] for index in range(len(results))]

@@ -1,12 +1,13 @@
 """What a compiled strategy knows besides the scores, and the memory it works in."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from duelsvm.core.arrays import Array
 from duelsvm.core.machine.scoring import Scoreboard
+from duelsvm.native.signatures import ArrayOf, FloatMatrix, Floats, IntMatrix, Ints
 
 UNDECIDED = -1
 
@@ -15,10 +16,12 @@ class Rules(NamedTuple):
     """A strategy's fitted settings. Each strategy reads the few that concern it."""
 
     n_classes: int
-    entrants: Array  # the classes that can win, in the order that the DAGs start from
-    order: Array  # (pairs, 2): the entrants' pairs, most reliable first
-    children: Array  # (nodes, 2): a node's number, or the complement (~) of a class
-    sigmoids: Array  # (nodes, 2): Platt's A and B
+    entrants: Ints  # the classes that can win, in the order that the DAGs start from
+    order: Annotated[
+        Array, ArrayOf(np.int16, 2)
+    ]  # (pairs, 2): the entrants' pairs, most reliable first
+    children: IntMatrix  # (nodes, 2): a node's number, or the complement (~) of a class
+    sigmoids: FloatMatrix  # (nodes, 2): Platt's A and B
     threshold: float
     break_ties: bool
     shortcut: bool  # look for an unbeaten class first
@@ -27,9 +30,9 @@ class Rules(NamedTuple):
 class ClassScratch(NamedTuple):
     """Three vectors over the classes, for a strategy to use as it likes."""
 
-    marks: Array
-    counts: Array
-    values: Array
+    marks: Ints
+    counts: Ints
+    values: Floats
 
 
 Play = Callable[[Scoreboard, Rules, ClassScratch], int]

@@ -4,13 +4,13 @@ Node k is duel k, and its children come after it. A child is a node's number, or
 (``~label``) of a class.
 """
 
-import math
-
 import numpy as np
 
 from duelsvm.core.arrays import Array
+from duelsvm.core.kernels.functions import LOG2_E, exp2
 from duelsvm.core.machine.scoring import Scoreboard, doubt_if_close, first_side_wins, score
 from duelsvm.native.marks import helper, inlined
+from duelsvm.native.vectors import largest, splat
 from duelsvm.strategies.duels import Duels, between_groups
 from duelsvm.strategies.rules import ClassScratch, Rules
 
@@ -73,8 +73,13 @@ def bdt(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
 
 
 @inlined
-def _softplus(x: float) -> float:
-    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
+def _softplus(x: float, like: Array) -> float:
+    """Give log(1 + exp(x)), by the series of 2·atanh(e / (2 + e)), so as to need no C library."""
+    small = largest(exp2(splat(like, -abs(x) * LOG2_E)))
+    ratio, series = small / (2 + small), 0.0
+    for odd in range(35, 0, -2):
+        series = series * ratio * ratio + 1 / odd
+    return max(x, 0.0) + 2 * ratio * series
 
 
 @helper
@@ -88,8 +93,8 @@ def apbdt(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
         against = rules.sigmoids[node, 0] * score(board, node) + rules.sigmoids[node, 1]
         error += abs(rules.sigmoids[node, 0]) * board.planes.errors[node]
         frontier[best], frontier[size] = rules.children[node, 0], rules.children[node, 1]
-        log_probability[best] = so_far - _softplus(against)
-        log_probability[size] = so_far - _softplus(-against)
+        log_probability[best] = so_far - _softplus(against, log_probability)
+        log_probability[size] = so_far - _softplus(-against, log_probability)
         size += 1
         for place in range(size):
             if log_probability[place] > log_probability[best]:

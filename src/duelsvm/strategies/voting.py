@@ -1,8 +1,9 @@
 """Max Wins, and the search for a class that wins all its duels."""
 
-from duelsvm.core.arrays import Array
 from duelsvm.core.machine.scoring import Scoreboard, forget_duels, pair_index, score, winner
-from duelsvm.native.marks import compiled, helper
+from duelsvm.native.calling import entry
+from duelsvm.native.marks import helper
+from duelsvm.native.signatures import FloatMatrix
 from duelsvm.strategies.rules import UNDECIDED, ClassScratch, Rules
 
 
@@ -70,8 +71,8 @@ def max_wins(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
     return best
 
 
-@compiled
-def tally(table: Array, votes: Array, sums: Array) -> None:
+@entry
+def tally(table: FloatMatrix, votes: FloatMatrix, sums: FloatMatrix) -> None:
     """Add each row's pair scores to its classes' votes and sums of scores."""
     n_classes = votes.shape[1]
     for row in range(len(table)):

@@ -10,13 +10,13 @@ import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
 from duelsvm.core.kernels.functions import LINEAR, Kernel
-from duelsvm.core.kernels.points import densified
+from duelsvm.core.kernels.layout import densified
 from duelsvm.core.kernels.precision import Prepared, prepare
 from duelsvm.training.data.sample import Sample
-from duelsvm.training.engine.batch import COLD, GIVEN, NEIGHBOUR, NONE, VARIANT, TaskArrays
 from duelsvm.training.engine.budget import Budget, progress_bar
 from duelsvm.training.engine.cluster import cluster_is_active, run_on_cluster
 from duelsvm.training.engine.local import run_here
+from duelsvm.training.engine.records import COLD, GIVEN, NEIGHBOUR, NONE, VARIANT, TaskArrays
 from duelsvm.training.engine.task import BatchResult, Task
 from duelsvm.training.jobs import Job, Planes, Solution
 

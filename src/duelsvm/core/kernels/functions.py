@@ -12,13 +12,13 @@ from duelsvm.native.vectors import (
     fma,
     is_single,
     lanes,
-    load_tile,
+    load_like,
     low_bits_as_exponent,
     maximum,
     splat,
     store,
     where,
-    zero_tile,
+    zeros,
 )
 
 KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
@@ -87,19 +87,20 @@ def exp2(x: Vector) -> Vector:
 @helper
 def apply_kernel(kernel: Kernel, values: Array, first: int, last: int) -> None:
     """Map the squared distances or dot products in ``values[first:last]`` to kernel values."""
-    zero = zero_tile(values)
+    zero = zeros(values, 128)  # several registers, which hide the latency of the polynomial
     step, one = lanes(zero), splat(zero, 1.0)
     gamma, coef0 = splat(zero, kernel.gamma), splat(zero, kernel.coef0)
     if kernel.kind == RBF:
         rate = splat(zero, -kernel.gamma * LOG2_E)
-        for at in range(first, last, 2 * step):  # Two at a time hide the polynomial's latency.
-            other = min(at + step, last - step)
-            a, b = exp2(rate * load_tile(values, at)), exp2(rate * load_tile(values, other))
-            store(values, at, a)
-            store(values, other, b)
+        for at in range(first, last, step):
+            store(values, at, exp2(rate * load_like(zero, values, at)))
     elif kernel.kind == POLY:
         for at in range(first, last, step):
-            base, power, exponent = fma(gamma, load_tile(values, at), coef0), one, kernel.degree
+            base, power, exponent = (
+                fma(gamma, load_like(zero, values, at), coef0),
+                one,
+                kernel.degree,
+            )
             while exponent:
                 if exponent & 1:
                     power = power * base
@@ -107,7 +108,7 @@ def apply_kernel(kernel: Kernel, values: Array, first: int, last: int) -> None:
             store(values, at, power)
     elif kernel.kind == SIGMOID:
         for at in range(first, last, step):
-            x = fma(gamma, load_tile(values, at), coef0)
+            x = fma(gamma, load_like(zero, values, at), coef0)
             decay = exp2(splat(x, -2 * LOG2_E) * maximum(x, zero - x))
             size = (one - decay) / (one + decay)
             store(values, at, where(x > zero, size, zero - size))

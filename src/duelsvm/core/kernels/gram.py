@@ -6,21 +6,35 @@ same to the last bit in a batch or alone, cached or not, on one thread or many.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from duelsvm.core.arrays import Array
 from duelsvm.core.kernels.functions import Kernel, apply_kernel, is_of_distance
-from duelsvm.core.kernels.points import DENSE, PADDING, SPARSE, Panel, Points
+from duelsvm.core.kernels.points import (
+    DENSE,
+    PADDING,
+    SPARSE,
+    TILE_BYTES,
+    WIDE_TILE_BYTES,
+    Panel,
+    Points,
+    padded,
+)
+from duelsvm.native.calling import entry
 from duelsvm.native.marks import helper, inlined
+from duelsvm.native.operations import has_wide_registers
+from duelsvm.native.signatures import Indices, Ints, Reals
 from duelsvm.native.vectors import (
     Vector,
     fma,
     keep_order,
     lanes,
     load,
-    load_tile,
+    load_like,
     maximum,
     splat,
     store,
-    zero_tile,
+    zeros,
 )
 
 ROWS_PER_TILE = 4  # of two registers each: eight sums, enough to keep two FMA units busy
@@ -33,9 +47,18 @@ STRIP_COLUMNS = 1024
 class Request(NamedTuple):
     """Which points to compare with a panel, and where in `out` each one's values begin."""
 
-    rows: Array
-    offsets: Array
-    out: Array
+    rows: Indices
+    offsets: Ints
+    out: Reals
+
+
+class Tiles(NamedTuple):
+    """A span of a dense panel's columns, and a vector as wide as one tile."""
+
+    values: Array
+    zero: Vector
+    first: int
+    last: int
 
 
 @inlined
@@ -47,19 +70,18 @@ def _relate(running: Vector, a: Vector, b: Vector, by_distance: bool) -> Vector:
 
 
 @inlined
-def _four_rows(
-    points: Points, tiles: Array, request: Request, k: int, span: tuple[int, int], by_distance: bool
-) -> None:
+def _four_rows(points: Points, tiles: Tiles, request: Request, k: int, by_distance: bool) -> None:
     """Relate the requested rows k to k + 3 to a span of columns, a tile at a time."""
-    values, width, zero = points.values, points.width, zero_tile(tiles)
+    panel, zero, first, last = tiles
+    values, width = points.values, points.width
     rows, offsets, out = request
     a, b = values[rows[k] * width :], values[rows[k + 1] * width :]
     c, d = values[rows[k + 2] * width :], values[rows[k + 3] * width :]
     to_a, to_b, to_c, to_d = offsets[k], offsets[k + 1], offsets[k + 2], offsets[k + 3]
-    for column in range(span[0], span[1], lanes(zero)):
+    for column in range(first, last, lanes(zero)):
         sum_a = sum_b = sum_c = sum_d = zero
         for feature in range(width):
-            tile = load_tile(tiles, column * width + lanes(zero) * feature)
+            tile = load_like(zero, panel, column * width + lanes(zero) * feature)
             sum_a = _relate(sum_a, splat(zero, a[feature]), tile, by_distance)
             sum_b = _relate(sum_b, splat(zero, b[feature]), tile, by_distance)
             sum_c = _relate(sum_c, splat(zero, c[feature]), tile, by_distance)
@@ -72,33 +94,30 @@ def _four_rows(
 
 
 @inlined
-def _one_row(
-    points: Points, tiles: Array, request: Request, k: int, span: tuple[int, int], by_distance: bool
-) -> None:
+def _one_row(points: Points, tiles: Tiles, request: Request, k: int, by_distance: bool) -> None:
     """Relate the requested row k to a span of columns, two tiles at a time."""
-    width, zero = points.width, zero_tile(tiles)
+    panel, zero, first, last = tiles
+    width = points.width
     row, step = points.values[request.rows[k] * width :], lanes(zero)
     out, offset = request.out, request.offsets[k]
-    for left in range(span[0], span[1], 2 * step):
-        right = min(left + step, span[1] - step)  # A last odd tile is done twice.
+    for left in range(first, last, 2 * step):
+        right = min(left + step, last - step)  # A last odd tile is done twice.
         on_left = on_right = zero
         for feature in range(width):
             x, at = splat(zero, row[feature]), step * feature
-            on_left = _relate(on_left, x, load_tile(tiles, left * width + at), by_distance)
-            on_right = _relate(on_right, x, load_tile(tiles, right * width + at), by_distance)
+            on_left = _relate(on_left, x, load_like(zero, panel, left * width + at), by_distance)
+            on_right = _relate(on_right, x, load_like(zero, panel, right * width + at), by_distance)
         store(out, offset + left, on_left)
         store(out, offset + right, on_right)
 
 
 @inlined
-def _next_rows(
-    points: Points, tiles: Array, request: Request, k: int, span: tuple[int, int], by_distance: bool
-) -> int:
+def _next_rows(points: Points, tiles: Tiles, request: Request, k: int, by_distance: bool) -> int:
     """Relate a tile of rows from k on, or one if fewer are left, and give the next row to do."""
     if k + ROWS_PER_TILE <= len(request.rows):
-        _four_rows(points, tiles, request, k, span, by_distance)
+        _four_rows(points, tiles, request, k, by_distance)
         return k + ROWS_PER_TILE
-    _one_row(points, tiles, request, k, span, by_distance)
+    _one_row(points, tiles, request, k, by_distance)
     return k + 1
 
 
@@ -115,21 +134,29 @@ def _finish(
     apply_kernel(kernel, out, first, last)
 
 
+@inlined
+def _relate_rows(points: Points, tiles: Tiles, request: Request, k: int, by_distance: bool) -> int:
+    # As constants: LLVM would leave a branch before each multiply-add.
+    if by_distance:
+        return _next_rows(points, tiles, request, k, True)
+    return _next_rows(points, tiles, request, k, False)
+
+
 @helper
 def _fill_dense(
     kernel: Kernel, points: Points, panel: Panel, request: Request, first: int, last: int
 ) -> None:
-    tiles = panel.values
     by_distance = is_of_distance(kernel) and len(points.squared_norms) == 0
     strip = min(STRIP_COLUMNS, STRIP_VALUES // points.width) // PADDING * PADDING + PADDING
     for start in range(first, last, strip):
         stop, k = min(start + strip, last), 0
         while k < len(request.rows):
-            # As constants: LLVM would leave a branch before each multiply-add.
-            if by_distance:
-                done = _next_rows(points, tiles, request, k, (start, stop), True)
+            if has_wide_registers():
+                wide = Tiles(panel.values, zeros(panel.values, WIDE_TILE_BYTES), start, stop)
+                done = _relate_rows(points, wide, request, k, by_distance)
             else:
-                done = _next_rows(points, tiles, request, k, (start, stop), False)
+                narrow = Tiles(panel.values, zeros(panel.values, TILE_BYTES), start, stop)
+                done = _relate_rows(points, narrow, request, k, by_distance)
             for each in range(k, done):
                 out = request.out[request.offsets[each] :]
                 _finish(kernel, points, panel, request.rows[each], out, start, stop)
@@ -151,8 +178,8 @@ def _first_at_least(columns: Array, low: int, high: int, column: int) -> int:
 def _sparse_dots(points: Points, row: int, panel: Panel, out: Array, first: int, last: int) -> None:
     for at in range(first, last, lanes(out)):
         store(out, at, splat(out, 0.0))
-    for entry in range(points.starts[row], points.starts[row + 1]):
-        feature, value = points.features[entry], points.values[entry]
+    for nonzero in range(points.starts[row], points.starts[row + 1]):
+        feature, value = points.features[nonzero], points.values[nonzero]
         low, high = panel.starts[feature], panel.starts[feature + 1]
         if first:
             low = _first_at_least(panel.columns, low, high, first)
@@ -180,3 +207,16 @@ def fill(
             for column in range(first, last):
                 out[column] = entries[panel.columns[column]]
         _finish(kernel, points, panel, row, out, first, last)
+
+
+@entry
+def fill_symmetric(
+    kernel: Kernel, points: Points, panel: Panel, request: Request, first: int
+) -> None:
+    """Compute some rows, from row `first` on, up to the diagonal; mirror them above it."""
+    _, offsets, matrix = request
+    fill(kernel, points, panel, request, 0, padded(first + len(offsets)))
+    for column in range(first):
+        mirrored = matrix[column * (offsets[0] // first) + first :]
+        for k in range(len(offsets)):
+            mirrored[k] = matrix[np.uint64(offsets[k] + column)]

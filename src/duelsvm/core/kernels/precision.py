@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.functions import LINEAR, POLY, PRECOMPUTED, RBF, Kernel
-from duelsvm.core.kernels.points import squared_norms
+from duelsvm.core.kernels.layout import squared_norms
 
 ROUNDING = 2.0**-24
 SAFE_RANGE = 1e12  # squares of numbers within it, and their sums, fit float32

@@ -33,7 +33,7 @@ class Machine:
 
     @classmethod
     def of_scores(cls, n_duels: int) -> "Machine":
-        """Make the machine whose input already is the table of duel scores."""
+        """Make the machine whose input already is the duels' scores."""
         return cls(
             Kernel(PRECOMPUTED),
             np.empty((0, 0)),

@@ -9,15 +9,10 @@ import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, aligned_empty, plain
 from duelsvm.core.kernels.functions import LINEAR, PRECOMPUTED, RBF
-from duelsvm.core.kernels.points import (
-    Points,
-    as_points,
-    densified,
-    padded,
-    panel_of,
-    vocabulary_of,
-)
+from duelsvm.core.kernels.layout import as_points, densified, panel_of, vocabulary_of
+from duelsvm.core.kernels.points import Points, padded
 from duelsvm.core.kernels.precision import Prepared, prepare, shifted
+from duelsvm.core.machine.packing import fill_blocks, find_blocks
 from duelsvm.core.machine.scoring import (
     Expansion,
     PackedPlanes,
@@ -25,62 +20,29 @@ from duelsvm.core.machine.scoring import (
     new_scoreboard,
     score_all,
 )
-from duelsvm.native.marks import compiled
 from duelsvm.native.vectors import VECTOR_BYTES
 
 if TYPE_CHECKING:
     from duelsvm.core.machine.model import Machine
 
 SAFETY = 4  # times the typical error of a kernel value, for a bound that is never reached
-DEVIATIONS = 8  # of a sum of independent errors
 MAX_QUICK_ERROR = 0.05  # beyond this, too many scores are close calls for float32 to pay
 BOARD_BYTES = 2**18  # kernel values kept at once: half of L2
 SCORES_AT_ONCE = 2**21
 MIN_BOARD_ROWS = 16  # so that a large panel is not read again for every few rows
 
 
-@compiled
-def _find_blocks(indptr: Array, indices: Array, step: int, starts: Array, columns: Array) -> None:
-    count = 0
-    for plane in range(len(indptr) - 1):
-        starts[plane], end = count, 0
-        for column in indices[indptr[plane] : indptr[plane + 1]]:
-            if column >= end:
-                columns[count], end = column & -step, (column & -step) + step
-                count += 1
-    starts[len(indptr) - 1] = count
-
-
-@compiled
-def _fill_blocks(
-    indptr: Array, indices: Array, data: Array, step: int, planes: PackedPlanes
-) -> None:
-    """Spread coefficients into their blocks, and bound each duel's error for unit noise."""
-    for plane in range(len(indptr) - 1):
-        block, absolute, squares = planes.starts[plane], 0.0, 0.0
-        for entry in range(indptr[plane], indptr[plane + 1]):
-            block += indices[entry] >= planes.columns[block] + step
-            planes.coefficients[block * step + indices[entry] - planes.columns[block]] = data[entry]
-            absolute, squares = absolute + abs(data[entry]), squares + data[entry] ** 2
-        # Errors are independent, so many of them add up in squares.
-        bound = min(absolute, DEVIATIONS * np.sqrt(squares))
-        if len(planes.scales):
-            planes.errors[plane // 2] += bound * planes.scales[plane]
-        else:
-            planes.errors[plane] = bound
-
-
 def _planes(machine: Machine, coefficients: Matrix, dtype: Any, noise: float) -> PackedPlanes:
     step = VECTOR_BYTES // np.dtype(dtype).itemsize
     indptr, indices = plain(coefficients.indptr, np.int64), plain(coefficients.indices, np.int32)
     starts, columns = np.empty(len(indptr), np.int64), np.empty(len(indices), np.uint32)
-    _find_blocks(indptr, indices, step, starts, columns)
+    find_blocks(indptr, indices, step, starts, columns)
     blocks = aligned_empty(starts[-1] * step, dtype)
     blocks.fill(0)
     biases, scales = plain(machine.biases, np.float64), plain(machine.scales, np.float64)
     errors = np.zeros(machine.n_duels)
     planes = PackedPlanes(starts, columns[: starts[-1]].copy(), blocks, biases, scales, errors)
-    _fill_blocks(indptr, indices, plain(coefficients.data, np.float64), step, planes)
+    fill_blocks(indptr, indices, plain(coefficients.data, np.float64), step, planes)
     errors *= SAFETY * noise
     return planes
 
@@ -146,16 +108,16 @@ class Scorer:
 
     @property
     def rows_at_once(self) -> int:
-        """Give the most rows whose table of scores to hold at once."""
+        """Give the most rows whose scores to hold at once."""
         return max(4, SCORES_AT_ONCE // len(self.planes.errors))
 
     def in_chunks(self, rows: Array) -> list[Array]:
-        """Split some row numbers so that no table of their scores is too large."""
+        """Split some row numbers so that their scores never take much memory."""
         return [rows[at : at + self.rows_at_once] for at in range(0, len(rows), self.rows_at_once)]
 
     def scores(self, X: Matrix) -> Array:
         """Score every duel for every row."""
-        table = np.empty((X.shape[0], len(self.planes.errors)))
-        if len(table):
-            score_all(self.scoreboard(len(table)), self.expansion, self.points(X), table)
-        return table
+        scores = np.empty((X.shape[0], len(self.planes.errors)))
+        if len(scores):
+            score_all(self.scoreboard(len(scores)), self.expansion, self.points(X), scores)
+        return scores

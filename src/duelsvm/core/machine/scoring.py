@@ -1,6 +1,6 @@
 """The one question that strategies ask of a model: who wins this duel, for this row."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -8,7 +8,9 @@ from duelsvm.core.arrays import Array, Record, aligned_empty, counters, new_reco
 from duelsvm.core.kernels.functions import Kernel
 from duelsvm.core.kernels.gram import Request, fill
 from duelsvm.core.kernels.points import Panel, Points
-from duelsvm.native.marks import compiled, helper, inlined
+from duelsvm.native.calling import entry
+from duelsvm.native.marks import helper, inlined
+from duelsvm.native.signatures import Flags, FloatMatrix, Floats, Indices, Ints, Reals, RecordOf
 from duelsvm.native.vectors import fma, lanes, load, splat, total
 
 _STATE = counters("offset", "n_played", "in_doubt")
@@ -17,12 +19,12 @@ _STATE = counters("offset", "n_played", "in_doubt")
 class PackedPlanes(NamedTuple):
     """Each plane's coefficients as blocks one vector long, leaving out the blocks of zeros."""
 
-    starts: Array
-    columns: Array  # of each block's first coefficient
-    coefficients: Array
-    biases: Array
-    scales: Array
-    errors: Array  # for each duel, a bound on its score's rounding error
+    starts: Ints
+    columns: Indices  # of each block's first coefficient
+    coefficients: Reals
+    biases: Floats
+    scales: Floats
+    errors: Floats  # for each duel, a bound on its score's rounding error
 
 
 class Expansion(NamedTuple):
@@ -37,13 +39,13 @@ class Scoreboard(NamedTuple):
     """The kernel values of a few rows, and the duels that the current one has played."""
 
     planes: PackedPlanes
-    values: Array
-    rows: Array
-    offsets: Array
-    scores: Array
-    is_played: Array
-    played: Array
-    state: Record
+    values: Reals
+    rows: Indices
+    offsets: Ints
+    scores: Floats
+    is_played: Flags
+    played: Ints
+    state: Annotated[Record, RecordOf(_STATE)]
 
 
 def new_scoreboard(planes: PackedPlanes, stride: int, n_rows: int) -> Scoreboard:
@@ -157,12 +159,12 @@ def winner(board: Scoreboard, n_classes: int, i: int, j: int) -> int:
     return min(i, j) if first_side_wins(board, pair_index(n_classes, i, j)) else max(i, j)
 
 
-@compiled
-def score_all(board: Scoreboard, expansion: Expansion, points: Points, table: Array) -> None:
-    """Fill a (rows, duels) table. Each plane is read once for all the loaded rows."""
-    for first in range(0, len(table), len(board.rows)):
-        count = load_rows(board, expansion, points, first, len(table))
-        for duel in range(table.shape[1]):
+@entry
+def score_all(board: Scoreboard, expansion: Expansion, points: Points, scores: FloatMatrix) -> None:
+    """Score every duel for every row. Each plane is read once for all the loaded rows."""
+    for first in range(0, len(scores), len(board.rows)):
+        count = load_rows(board, expansion, points, first, len(scores))
+        for duel in range(scores.shape[1]):
             for k in range(count):
                 offset = k * expansion.stride
-                table[first + k, duel] = _evaluate(board.planes, duel, board.values, offset)
+                scores[first + k, duel] = _evaluate(board.planes, duel, board.values, offset)

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duelsvm.core.arrays import Array, Record, aligned_empty, counters, new_record
+from duelsvm.core.arrays import Array, Record, counters
 from duelsvm.core.kernels.functions import Kernel
 from duelsvm.core.kernels.gram import ROWS_PER_TILE, Request, fill
-from duelsvm.core.kernels.points import Panel, Points, new_panel, pack, padded
+from duelsvm.core.kernels.points import Panel, Points, pack, padded, take_panel
 from duelsvm.native.marks import helper, inlined
+from duelsvm.native.operations import Arena, take
 
 ABSENT = -1
 _STATE = counters("n_rows", "stride", "capacity", "hand", "epoch", "n_missing")
@@ -31,26 +32,37 @@ class RowCache(NamedTuple):
     state: Record
 
 
-def new_cache(
-    kernel: Kernel, points: Points, max_rows: int, reserved: int, at_least: int, budget: int
+class Capacity(NamedTuple):
+    """The largest problem that a solver must hold."""
+
+    n_rows: int
+    n_variables: int
+    n_values: int  # kernel values that the budget allows
+    n_entries: int  # a bound on the nonzeros of that many sparse rows
+
+
+@helper
+def take_cache(
+    arena: Arena, kernel: Kernel, points: Points, capacity: Capacity, reserved: int, at_least: int
 ) -> RowCache:
-    """Allocate for problems of up to `max_rows`, within `budget` bytes or `at_least` values."""
-    dtype, stride = points.values.dtype, padded(max_rows)
-    size = min(budget // dtype.itemsize - reserved, max_rows * stride)
-    size = max(size, ROWS_PER_TILE * stride, at_least)
+    """Lay out a cache within the budget, unless that is below `at_least` values."""
+    max_rows, stride = capacity.n_rows, padded(capacity.n_rows)
+    size = max(
+        min(capacity.n_values - reserved, max_rows * stride), ROWS_PER_TILE * stride, at_least
+    )
     return RowCache(
         kernel,
         points,
-        rows=np.empty(max_rows, np.uint32),
-        panel=new_panel(points, max_rows),
-        store=aligned_empty(reserved + size, dtype),
+        rows=take(arena, np.uint32, max_rows),
+        panel=take_panel(arena, points, max_rows, capacity.n_entries),
         reserved=reserved,
-        slot_of=np.empty(max_rows, np.int64),
-        owner=np.empty(max_rows, np.int64),
-        claimed_in=np.empty(max_rows, np.int64),
-        missing_points=np.empty(max_rows, np.uint32),
-        missing_offsets=np.empty(max_rows, np.int64),
-        state=new_record(_STATE),
+        slot_of=take(arena, np.int64, max_rows),
+        owner=take(arena, np.int64, max_rows),
+        claimed_in=take(arena, np.int64, max_rows),
+        missing_points=take(arena, np.uint32, max_rows),
+        missing_offsets=take(arena, np.int64, max_rows),
+        state=take(arena, _STATE, 1)[0],
+        store=take(arena, points.values.dtype, reserved + size),
     )
 
 
@@ -60,7 +72,7 @@ def reset(cache: RowCache, n_rows: int) -> None:
     state = cache.state
     state.n_rows, state.stride = n_rows, padded(n_rows)
     state.capacity = min(n_rows, (len(cache.store) - cache.reserved) // state.stride)
-    state.hand = state.n_missing = 0
+    state.hand = state.epoch = state.n_missing = 0
     for row in range(n_rows):
         cache.slot_of[row] = cache.owner[row] = cache.claimed_in[row] = ABSENT
     pack(cache.points, cache.rows[:n_rows], cache.panel)

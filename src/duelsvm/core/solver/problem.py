@@ -2,9 +2,9 @@
 
     minimise  ½ βᵀKβ - tᵀβ    subject to  Σβ = 0,  lower ≤ β ≤ upper
 
-Each variable points to a row, and two may point to the same one. The sum of a row's
-variables is its coefficient, and ``kernel_sums = K · coefficients``. The decision function is
-``kernel_sums + bias``, and a variable's *slope*, ``t - kernel_sums``, is what raising it would gain.
+Each variable points to a row, and two may point to the same one. The sum of a row's variables is
+its coefficient, and ``kernel_sums = K · coefficients``. The decision function is that plus the
+bias. A variable's *slope*, ``t - kernel_sums``, is what raising it would gain.
 
 The solution is optimal when no variable that can rise has a larger slope than one that can
 fall. The *gap* is by how much that fails.
@@ -15,9 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duelsvm.core.arrays import Array, Record, aligned_empty, new_record
+from duelsvm.core.arrays import Array, Record
 from duelsvm.core.kernels.points import padded
 from duelsvm.native.marks import helper, inlined
+from duelsvm.native.operations import Arena, take
 from duelsvm.native.vectors import fma, largest, load, maximum, splat, total, where
 
 _STATE = np.dtype(
@@ -47,19 +48,20 @@ class Problem(NamedTuple):
     state: Record
 
 
-def new_problem(max_rows: int, max_variables: int) -> Problem:
-    """Allocate for programs of up to this size."""
+@helper
+def take_problem(arena: Arena, max_rows: int, max_variables: int) -> Problem:
+    """Lay out the vectors for programs of up to this size."""
     size = padded(max_variables)
     return Problem(
-        row=np.empty(size, np.uint32),
-        target=np.empty(size),
-        lower=aligned_empty(size, np.float64),
-        upper=aligned_empty(size, np.float64),
-        beta=aligned_empty(size, np.float64),
-        slope=aligned_empty(size, np.float64),
-        coefficient=np.empty(max_rows),
-        kernel_sums=aligned_empty(padded(max_rows), np.float64),
-        state=new_record(_STATE),
+        row=take(arena, np.uint32, size),
+        target=take(arena, np.float64, size),
+        lower=take(arena, np.float64, size),
+        upper=take(arena, np.float64, size),
+        beta=take(arena, np.float64, size),
+        slope=take(arena, np.float64, size),
+        coefficient=take(arena, np.float64, max_rows),
+        kernel_sums=take(arena, np.float64, padded(max_rows)),
+        state=take(arena, _STATE, 1)[0],
     )
 
 

@@ -12,12 +12,12 @@ Vector Machines"). That is two passes over contiguous arrays, with no branch in 
 
 import math
 
-from duelsvm.core.arrays import Array, Record
+from duelsvm.core.arrays import Array
 from duelsvm.core.solver.cache import ABSENT, RowCache
 from duelsvm.core.solver.newton import newton
 from duelsvm.core.solver.working_set import WorkingSet, fetch_row, mark_bounds
 from duelsvm.native.marks import helper, inlined
-from duelsvm.native.signals import stop_requested
+from duelsvm.native.team import Team, told_to_stop
 from duelsvm.native.vectors import (
     fma,
     lanes,
@@ -83,13 +83,13 @@ def _take_step(working: WorkingSet, values: Array, i: int, j: int) -> float:
 
 @helper
 def optimise(
-    working: WorkingSet, cache: RowCache, tolerance: float, max_steps: int, signals: Record
+    working: WorkingSet, cache: RowCache, tolerance: float, max_steps: int, team: Team
 ) -> int:
     """Take steps until the working set's gap is within the tolerance, and count them."""
     values, since_newton = cache.store, 0
     i = _move_and_find_steepest(working, working.diagonal, 0, 0, 0.0)
     for steps in range(max_steps):
-        if stop_requested(signals):
+        if steps % 8 == 7 and told_to_stop(team):
             return steps
         if working.offset[i] == ABSENT:
             fetch_row(working, cache, i)

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duelsvm.core.arrays import Array, Record, aligned_empty, counters, new_record
+from duelsvm.core.arrays import Array, Record, counters
 from duelsvm.core.kernels.gram import ROWS_PER_TILE, Request, fill
-from duelsvm.core.kernels.points import DENSE, Panel, Points, new_panel, pack, padded
-from duelsvm.core.solver.cache import ABSENT, RowCache, claim, fill_missing, release
+from duelsvm.core.kernels.points import DENSE, Panel, Points, pack, padded, take_panel
+from duelsvm.core.solver.cache import ABSENT, Capacity, RowCache, claim, fill_missing, release
 from duelsvm.core.solver.problem import Problem
 from duelsvm.native.marks import helper, inlined
+from duelsvm.native.operations import Arena, take
 from duelsvm.native.vectors import load, maximum, minimum, splat, store, where
 
 MAX_SIZE = 2048  # its kernel block, 16 MB in float32, must stay in the processor's caches
@@ -24,7 +25,7 @@ WIDE = 48  # features from which four rows cost little more than one
 DIRECT_RATIO = 32  # rows for each working variable, from which full rows are never worth picking
 
 CHOSEN, SEATED = -1.0, -2.0  # in place of a variable's bin
-_STATE = counters("size", "stride", "n_newcomers", "is_whole", "is_packed")
+_STATE = counters("size", "n_newcomers", "is_whole", "is_packed")
 
 
 class WorkingSet(NamedTuple):
@@ -50,36 +51,37 @@ class WorkingSet(NamedTuple):
     free: Array  # the variables of a Newton step, their values before it, and its matrix
     free_start: Array
     system: Array
+    stride: int  # of its kernel rows
     state: Record
 
 
-def new_working_set(points: Points, max_variables: int) -> WorkingSet:
-    """Allocate for programs of up to this many variables."""
-    size, dtype = padded(min(max_variables, MAX_SIZE)), points.values.dtype
-    state = new_record(_STATE)
-    state["stride"] = size + 16  # One cache line more keeps the rows from sharing cache sets.
+@helper
+def take_working_set(arena: Arena, points: Points, capacity: Capacity) -> WorkingSet:
+    """Lay out a working set."""
+    size, real = padded(min(capacity.n_variables, MAX_SIZE)), points.values.dtype
     return WorkingSet(
-        variable=np.empty(size, np.uint32),
-        row=np.empty(size, np.uint32),
-        beta=np.empty(size),
-        lower=np.empty(size),
-        upper=np.empty(size),
-        slope=aligned_empty(size, dtype),
-        diagonal=aligned_empty(size, dtype),
-        rise_penalty=aligned_empty(size, dtype),
-        fall_penalty=aligned_empty(size, dtype),
-        offset=np.empty(size, np.int64),
-        is_kept=np.empty(size, np.bool_),
-        newcomers=np.empty(size, np.uint32),
-        point=np.empty(size, np.uint32),
-        panel=new_panel(points, size),
-        bin=aligned_empty(padded(max_variables), np.float64),
-        shortlist=np.empty(max_variables, np.uint32),
-        histogram=np.empty(N_KINDS * BINS, np.int32),
-        free=np.empty(MAX_FREE, np.uint32),
-        free_start=np.empty(MAX_FREE),
-        system=aligned_empty((MAX_FREE + 4) ** 2, np.float64).reshape(MAX_FREE + 4, -1),
-        state=state,
+        variable=take(arena, np.uint32, size),
+        row=take(arena, np.uint32, size),
+        beta=take(arena, np.float64, size),
+        lower=take(arena, np.float64, size),
+        upper=take(arena, np.float64, size),
+        slope=take(arena, real, size),
+        diagonal=take(arena, real, size),
+        rise_penalty=take(arena, real, size),
+        fall_penalty=take(arena, real, size),
+        offset=take(arena, np.int64, size),
+        is_kept=take(arena, np.bool_, size),
+        newcomers=take(arena, np.uint32, size),
+        point=take(arena, np.uint32, size),
+        panel=take_panel(arena, points, size, capacity.n_entries),
+        bin=take(arena, np.float64, padded(capacity.n_variables)),
+        shortlist=take(arena, np.uint32, capacity.n_variables),
+        histogram=take(arena, np.int32, N_KINDS * BINS),
+        free=take(arena, np.uint32, MAX_FREE),
+        free_start=take(arena, np.float64, MAX_FREE),
+        system=take(arena, np.float64, (MAX_FREE + 4, MAX_FREE + 4)),
+        stride=size + 16,  # One cache line more keeps the rows from sharing cache sets.
+        state=take(arena, _STATE, 1)[0],
     )
 
 
@@ -227,7 +229,7 @@ def _claim_likely_rows(working: WorkingSet, cache: RowCache) -> None:
 def _needs_no_full_row(working: WorkingSet, cache: RowCache) -> bool:
     """Tell whether to compute an uncached row for the working set alone.
 
-    Its full row then waits for the kernel_sums's update, which computes whole tiles on all threads,
+    Its full row then waits for the update of the sums, which computes whole tiles on all threads,
     and only for variables that moved.
     """
     n_rows, size, points = cache.state.n_rows, working.state.size, cache.points
@@ -240,7 +242,7 @@ def _needs_no_full_row(working: WorkingSet, cache: RowCache) -> bool:
 def fetch_row(working: WorkingSet, cache: RowCache, k: int) -> None:
     """Make the kernel row of working variable k available at ``working.offset[k]``."""
     state, rows = working.state, working.row
-    working.offset[k] = k * state.stride
+    working.offset[k] = k * working.stride
     if cache.slot_of[rows[k]] == ABSENT and _needs_no_full_row(working, cache):
         if not state.is_packed:
             pack(cache.points, working.point[: state.size], working.panel)

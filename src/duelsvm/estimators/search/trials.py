@@ -13,7 +13,8 @@ from sklearn.exceptions import FitFailedWarning
 
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.kernel_classifier import KernelClassifier, Plan
-from duelsvm.native.threads import count_threads, map_in_threads
+from duelsvm.native.cores import count_threads
+from duelsvm.native.threads import map_in_threads
 from duelsvm.training.data.sample import Sample
 from duelsvm.training.engine.budget import Budget
 from duelsvm.training.jobs import Solution

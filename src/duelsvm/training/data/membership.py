@@ -7,8 +7,9 @@ import scipy.sparse as sp
 from sklearn.neighbors import NearestNeighbors
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.kernels.points import densified
-from duelsvm.native.threads import count_threads, map_in_threads
+from duelsvm.core.kernels.layout import densified
+from duelsvm.native.cores import count_threads
+from duelsvm.native.threads import map_in_threads
 
 NEIGHBOUR = 10  # the automatic radius is the median distance to this nearest other row
 ON_THE_SPHERE = 1 + 1e-9  # gridded data puts rows at exactly the radius

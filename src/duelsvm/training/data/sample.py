@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
 from duelsvm.core.kernels.functions import RBF, Kernel
-from duelsvm.core.kernels.points import squared_norms
+from duelsvm.core.kernels.layout import squared_norms
 from duelsvm.strategies.duels import Duels
 from duelsvm.strategies.tree import grow_tree
 from duelsvm.training.data.centres import centre_distances

@@ -1,289 +1,79 @@
-"""The compiled loop that solves a batch of duels, with all their variants on one kernel cache.
+"""The compiled loop that each member of a team runs on a batch of duels."""
 
-A *variant* is one learner with one set of row weights: the fit itself, one of its folds, or a
-point of a search.
-"""
-
-import math
-from typing import NamedTuple
-
-import numpy as np
-
-from duelsvm.core.arrays import Array, Record, aligned_empty
-from duelsvm.core.kernels.points import padded
-from duelsvm.core.solver.cache import RowCache, reset
-from duelsvm.core.solver.outer_loop import Solver, StopRule, solve
-from duelsvm.core.solver.problem import Problem, start_near
-from duelsvm.learners.planes import LEARNER, distance_scales, pose
-from duelsvm.native.marks import compiled, helper, inlined
-from duelsvm.native.signals import stop_requested
-from duelsvm.strategies.duels import Duels
-
-NONE = -1
-# Where a variant starts: from zero, from given coefficients, or from the last one that was no fold.
-COLD, GIVEN, NEIGHBOUR = range(3)
-CLOSE_CALL = 1e-3  # a win by less may be float32's doing
-FLAT_TOLERANCES = 10  # a plane that varies by less than this many is taken for w = 0
-
-VARIANT = np.dtype(
-    [
-        ("learner", LEARNER),
-        ("weights", np.int64),  # a row of `TaskArrays.weights`, like the next two
-        ("counts", np.int64),  # to count support vectors by; NONE marks a fold
-        ("held_out", np.int64),  # to count mistakes by, or NONE
-        ("scale", np.int64),  # a row of `Batch.c_factors`
-        ("start", np.int64),
-        ("output", np.int64),  # a row of `BatchBuffers.starts`, or NONE to discard the planes
-    ],
-    align=True,
+from duelsvm.core.arrays import CACHE_LINE
+from duelsvm.core.solver.outer_loop import Solver, share_in_update, take_solver
+from duelsvm.native.calling import entry
+from duelsvm.native.marks import helper
+from duelsvm.native.operations import Arena, microseconds, open_arena
+from duelsvm.native.signatures import Floats, Int32s
+from duelsvm.native.team import (
+    NO_BLOCK,
+    Team,
+    claim_block,
+    finish_task,
+    is_at_work,
+    next_task,
+    offer_help,
+    told_to_stop,
+    wait,
 )
-PLANE_REPORT = np.dtype(
-    [
-        ("bias", np.float64),
-        ("norm", np.float64),  # ‖w‖
-        ("scale", np.float64),
-        ("size", np.float64),  # ‖β‖
-        ("iterations", np.int64),
-        ("converged", np.bool_),
-    ],
-    align=True,
-)
-DUEL_REPORT = np.dtype([("support", np.float64), ("mistakes", np.float64)], align=True)
-
-
-class TaskArrays(NamedTuple):
-    """What all the batches of one training run share."""
-
-    members: Array  # the points, class by class
-    class_starts: Array
-    weights: Array  # rows of weights, each with one for every member
-    variants: Array
-    stop_rule: StopRule
-
-
-class Batch(NamedTuple):
-    """Some duels, with their factors on C and the CSR planes that GIVEN variants start from."""
-
-    duels: Duels
-    c_factors: Array
-    given_starts: Array
-    given_members: Array
-    given_coefficients: Array
-
-
-class BatchBuffers(NamedTuple):
-    """A batch's results: reports by (variant, duel), and a CSR matrix of planes for each output."""
-
-    planes: Array
-    duels: Array
-    starts: Array
-    members: Array
-    coefficients: Array
-    beaten: Array  # (outputs, members), or no columns if no output has held-out rows
-
-
-class Scratch(NamedTuple):
-    """One thread's vectors over the rows of a duel; the last three have one for each plane."""
-
-    member: Array
-    on_first: Array
-    weight: Array
-    start: Array
-    is_support: Array
-    values: Array
-    anchor_coefficients: Array
-    anchor_sums: Array
-
-
-def new_scratch(max_rows: int) -> Scratch:
-    """Allocate for duels of up to this many rows."""
-    return Scratch(
-        member=np.full(max_rows, NONE),
-        on_first=np.empty(max_rows, np.bool_),
-        weight=np.empty(max_rows),
-        start=aligned_empty(max_rows, np.float64),
-        is_support=np.empty(max_rows, np.bool_),
-        values=np.empty((2, max_rows)),
-        anchor_coefficients=np.empty((2, max_rows)),
-        anchor_sums=np.empty((2, max_rows)),
-    )
+from duelsvm.training.engine.duel import Scratch, solve_duel, take_scratch
+from duelsvm.training.engine.records import Batch, BatchBuffers, TaskArrays, Workspace
 
 
 @helper
-def _gather_rows(
-    cache: RowCache, scratch: Scratch, work: TaskArrays, duels: Duels, duel: int
-) -> int:
-    """List a duel's rows. One-vs-rest duels all have the same ones, and keep the cache."""
-    n_rows, same = 0, True
-    for entry in range(duels.starts[duel], duels.starts[duel + 1]):
-        label = duels.classes[entry]
-        for member in range(work.class_starts[label], work.class_starts[label + 1]):
-            same &= scratch.member[n_rows] == member
-            scratch.member[n_rows], scratch.on_first[n_rows] = member, duels.on_first[entry]
-            cache.rows[n_rows] = work.members[member]
-            n_rows += 1
-    if n_rows and not (same and n_rows == cache.state.n_rows):
-        reset(cache, n_rows)
-    return n_rows
+def _lay_out(space: Workspace, arena: Arena) -> tuple[Scratch, Solver]:
+    scratch = take_scratch(arena, space.capacity.n_rows)
+    return scratch, take_solver(arena, space.kernel, space.points, space.diagonal, space.capacity)
 
 
-@helper
-def _lone_side(scratch: Scratch, weights: Array, scale: float, n_rows: int) -> int:
-    """Set the rows' weights. Give 1 or -1 if only the first or second side has any, else 0."""
-    has_first = has_second = False
-    for row in range(n_rows):
-        weight = scratch.weight[row] = scale * weights[scratch.member[row]]
-        has_first |= scratch.on_first[row] & (weight > 0)
-        has_second |= ~scratch.on_first[row] & (weight > 0)
-    return 0 if has_first and has_second else 1 if has_first else -1
+@entry
+def memory_needed(space: Workspace) -> int:
+    """Count the bytes of one solver, by laying it out in no memory."""
+    arena = open_arena(space.memory)
+    start = arena[0]
+    _lay_out(space, arena)
+    return int(arena[0] - start + CACHE_LINE)
 
 
-@helper
-def _restart(problem: Problem, scratch: Scratch, plane: int, n_rows: int, warm: bool) -> None:
-    for row in range(n_rows):
-        coefficient = scratch.anchor_coefficients[plane, row] if warm else 0.0
-        problem.coefficient[row] = scratch.start[row] = coefficient
-        problem.kernel_sums[row] = scratch.anchor_sums[plane, row] if warm else 0.0
-    for row in range(n_rows, padded(n_rows)):
-        problem.kernel_sums[row] = 0.0
-
-
-@helper
-def _read_given(scratch: Scratch, batch: Batch, plane: int, n_rows: int) -> None:
-    entry, end = batch.given_starts[plane], batch.given_starts[plane + 1]
-    for row in range(n_rows):
-        if entry < end and batch.given_members[entry] == scratch.member[row]:
-            scratch.start[row] = batch.given_coefficients[entry]
-            entry += 1
-
-
-@helper
-def _report_plane(
-    problem: Problem, scratch: Scratch, plane: int, n_rows: int, report: Record, tolerance: float
-) -> None:
-    coefficients, kernel_sums, bias = problem.coefficient, problem.kernel_sums, problem.state.bias
-    energy = squares = 0.0
-    for row in range(n_rows):
-        if coefficients[row] != 0:
-            energy += coefficients[row] * kernel_sums[row]
-            squares += coefficients[row] ** 2
-    is_flat = True
-    for row in range(n_rows):
-        is_flat &= abs(kernel_sums[row] - kernel_sums[0]) < FLAT_TOLERANCES * tolerance
-        scratch.values[plane, row] = kernel_sums[row] + bias
-        scratch.is_support[row] = ((plane > 0) & scratch.is_support[row]) | (coefficients[row] != 0)
-    report.norm = 0.0 if is_flat or not energy > 0 else math.sqrt(energy)
-    report.bias, report.size = problem.state.bias, math.sqrt(squares)
-    report.iterations = problem.state.iterations
-
-
-@helper
-def _mark_duplicates(problem: Problem, scratch: Scratch, n_rows: int, tolerance: float) -> None:
-    """Count the copies of a support vector as such too, so that a weight equals a repetition."""
-    bias = problem.state.bias
-    for k in range(problem.state.size):
-        row = problem.row[k]
-        if (abs(problem.slope[k] - bias) <= tolerance) & ~scratch.is_support[row]:
-            n_copies, own = 0, problem.kernel_sums[row]
-            for other in range(n_rows):
-                n_copies += (problem.kernel_sums[other] == own) & (problem.coefficient[other] != 0)
-            scratch.is_support[row] = n_copies > 0
-
-
-@helper
-def _count_support(scratch: Scratch, counts: Array, n_rows: int) -> float:
-    total = 0.0
-    for row in range(n_rows):
-        total += counts[scratch.member[row]] * scratch.is_support[row]
-    return total
-
-
-@helper
-def _count_mistakes(
-    scratch: Scratch, held_out: Array, n_rows: int, reports: Array, beaten: Array
-) -> float:
-    """Weigh the held-out rows that the duel gets wrong. Their scores are already in the kernel_sums."""
-    total = 0.0
-    for row in range(n_rows):
-        score, member = scratch.values[0, row], scratch.member[row]
-        if len(reports) == 2:
-            score = abs(scratch.values[1, row]) * reports[1].scale - abs(score) * reports[0].scale
-        if (score if scratch.on_first[row] else -score) < CLOSE_CALL and held_out[member] > 0:
-            total += held_out[member] * ((score > 0) != scratch.on_first[row])
-            if len(beaten):
-                beaten[member] = True
-    return total
-
-
-@helper
-def _keep_plane(
-    problem: Problem, scratch: Scratch, buffers: BatchBuffers, output: int, plane: int, n_rows: int
-) -> None:
-    end = buffers.starts[output, plane]
-    for row in range(n_rows):
-        if problem.coefficient[row] != 0:
-            buffers.members[output, end] = scratch.member[row]
-            buffers.coefficients[output, end] = problem.coefficient[row]
-            end += 1
-    buffers.starts[output, plane + 1] = end
-
-
-@inlined
-def _forfeit(problem: Problem, n_planes: int, plane: int, side: int) -> None:
-    """Make a constant plane, by which the only side that has rows always wins."""
-    is_own = (side > 0) == (plane == 0)
-    problem.state.bias = side if n_planes == 1 else 0.0 if is_own else -1.0
-    problem.state.iterations = 0
-
-
-@compiled
+@entry
 def solve_batch(
-    solver: Solver, scratch: Scratch, work: TaskArrays, batch: Batch, buffers: BatchBuffers
+    space: Workspace, work: TaskArrays, batch: Batch, buffers: BatchBuffers, team: Team
 ) -> None:
-    """Solve every variant of every duel of the batch, until done or told to stop."""
-    problem, tolerance = solver.problem, work.stop_rule.tolerance
-    for duel in range(len(batch.duels.starts) - 1):
-        n_rows = 0
-        if not stop_requested(solver.signals):
-            n_rows = _gather_rows(solver.cache, scratch, work, batch.duels, duel)
-        for index in range(len(work.variants)):
-            variant, reports = work.variants[index], buffers.planes[index, duel]
-            learner, scale = variant.learner, batch.c_factors[variant.scale, duel]
-            side = _lone_side(scratch, work.weights[variant.weights], scale, n_rows)
-            for plane in range(learner.n_planes):
-                number = duel * learner.n_planes + plane
-                _restart(problem, scratch, plane, n_rows, variant.start == NEIGHBOUR and not side)
-                if side:
-                    _forfeit(problem, learner.n_planes, plane, side)
-                    reports[plane].converged = not stop_requested(solver.signals)
-                else:
-                    if variant.start == GIVEN:
-                        _read_given(scratch, batch, number, n_rows)
-                    pose(problem, learner, plane, scratch.on_first, scratch.weight[:n_rows])
-                    if variant.start != COLD:
-                        start_near(problem, scratch.start)
-                    reports[plane].converged = solve(solver, work.stop_rule, variant.start == COLD)
-                _report_plane(problem, scratch, plane, n_rows, reports[plane], tolerance)
-                if variant.counts != NONE and reports[plane].norm > 0:
-                    _mark_duplicates(problem, scratch, n_rows, tolerance)
-                if variant.output != NONE:
-                    _keep_plane(problem, scratch, buffers, variant.output, number, n_rows)
-                if variant.counts != NONE:
-                    for row in range(n_rows):
-                        scratch.anchor_coefficients[plane, row] = problem.coefficient[row]
-                        scratch.anchor_sums[plane, row] = problem.kernel_sums[row]
+    """Solve duels while any are left, and then help with those that others are still solving."""
+    n_duels, n_solvers = len(batch.order), len(space.memory)
+    if team.member < n_solvers:
+        scratch, solver = _lay_out(space, open_arena(space.memory[team.member]))
+        solver.cache.state.n_rows = 0
+        while is_at_work(team, n_duels):
+            turn = next_task(team)
+            if turn >= n_duels:
+                break
+            solve_duel(solver, scratch, work, batch, buffers, batch.order[turn], team)
+            finish_task(team)
 
-            if learner.n_planes == 2:
-                reports[0].scale, reports[1].scale = distance_scales(
-                    learner.geometric, reports[0].norm, reports[1].norm
+    offer_help(team)
+    since = microseconds()
+    while is_at_work(team, n_duels):
+        for owner in range(n_solvers):
+            block = claim_block(team, owner)
+            if block != NO_BLOCK:
+                share_in_update(
+                    _lay_out(space, open_arena(space.memory[owner]))[1], team, owner, block
                 )
-            summary = buffers.duels[index, duel]
-            if variant.counts != NONE:
-                counts = work.weights[variant.counts]
-                summary.support = _count_support(scratch, counts, n_rows)
-            if variant.held_out != NONE:
-                held_out = work.weights[variant.held_out]
-                beaten = buffers.beaten[max(variant.output, 0)]
-                beaten = beaten[: 0 if variant.output == NONE else len(beaten)]
-                summary.mistakes = _count_mistakes(scratch, held_out, n_rows, reports, beaten)
-        solver.signals.finished += 1
+                since = microseconds()
+        told_to_stop(team)
+        wait(team, since)
+
+
+@entry
+def put_in_order(buffers: BatchBuffers, members: Int32s, coefficients: Floats) -> None:
+    """Copy the coefficients out, output by output and plane by plane."""
+    end = 0
+    for output in range(len(buffers.places)):
+        for plane in range(buffers.places.shape[1]):
+            start = buffers.places[output, plane]
+            for place in range(start, start + buffers.lengths[output, plane]):
+                members[end] = buffers.members[place]
+                coefficients[end] = buffers.coefficients[place]
+                end += 1

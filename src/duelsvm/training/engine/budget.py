@@ -21,8 +21,8 @@ class Budget:
     verbose: bool = False
     expected_passes: int = 1
     """How many kernels will be tried on these rows."""
-    tables: dict[Any, Points] = field(default_factory=dict)
-    """The last table of distances, which the next kernel may use again."""
+    distances: dict[Any, Points] = field(default_factory=dict)
+    """The last shared distances, which the next kernel may use again."""
 
     @classmethod
     def starting_now(
@@ -41,13 +41,6 @@ class Budget:
     def time_left(self) -> float:
         """Give the seconds until the deadline."""
         return self.deadline - time.time()
-
-    @contextmanager
-    def off_the_clock(self) -> Iterator[None]:
-        """Leave time out of the budget, so that the first fit is not used up by compiling."""
-        start = time.time()
-        yield
-        self.deadline += time.time() - start
 
 
 class _NoBar:

@@ -16,9 +16,9 @@ from joblib.parallel import (
 
 from duelsvm.core.arrays import Array, plain
 from duelsvm.strategies.duels import Duels
-from duelsvm.training.engine.batch import TaskArrays
 from duelsvm.training.engine.budget import Budget
 from duelsvm.training.engine.local import run_here
+from duelsvm.training.engine.records import TaskArrays
 from duelsvm.training.engine.task import BatchResult, Task
 
 TASKS_PER_WORKER = 3
@@ -47,12 +47,12 @@ def share_out(duels: Duels, n_classes: int, n_tasks: int) -> list[Array]:
 
 
 def _run_remotely(task: Task, budget: Budget) -> list[BatchResult]:
-    # Arrays come off the wire read-only, and compiled code would take that for another type.
+    # Arrays may come off the wire unaligned.
     members, starts, weights, variants = (plain(array, array.dtype) for array in task.work[:4])
     work = TaskArrays(members, starts, weights, variants, task.work.stop_rule)
     return run_here(
         replace(task, work=work),
-        replace(budget, n_jobs=1, expected_passes=1, tables={}),
+        replace(budget, n_jobs=1, expected_passes=1, distances={}),
         lambda _: None,
     )
 

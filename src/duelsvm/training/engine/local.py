@@ -1,127 +1,37 @@
 """Running a task on this machine's threads."""
 
-import ctypes
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
 
-from duelsvm.core.arrays import Array, plain
+from duelsvm.core.arrays import Array, plain, starts_of
 from duelsvm.core.kernels.distances import shared_distances
 from duelsvm.core.kernels.functions import PRECOMPUTED, RBF
-from duelsvm.core.kernels.points import LOOKUP, PADDING, Points, as_points, vocabulary_of
-from duelsvm.core.solver.outer_loop import Solver, apply_changes, new_solver
-from duelsvm.native.threads import count_threads, map_in_threads
-from duelsvm.training.engine.batch import (
+from duelsvm.core.kernels.layout import as_points, most_entries, vocabulary_of
+from duelsvm.core.kernels.points import LOOKUP, Points
+from duelsvm.core.solver.cache import Capacity
+from duelsvm.native.cores import count_threads
+from duelsvm.native.threads import run_team
+from duelsvm.training.engine.batch import memory_needed, put_in_order, solve_batch
+from duelsvm.training.engine.budget import Budget
+from duelsvm.training.engine.records import (
     DUEL_REPORT,
     PLANE_REPORT,
     Batch,
     BatchBuffers,
-    Scratch,
-    new_scratch,
-    solve_batch,
+    Workspace,
 )
-from duelsvm.training.engine.budget import Budget
 from duelsvm.training.engine.task import BatchResult, Task
 
-BATCH_COEFFICIENTS = 2**22  # bounds the worst-case buffer of one batch
-SMALLEST_SHARE = 1 / 16  # of a thread's work; smaller batches cost more Python than they balance
-DUEL_OVERHEAD = 2000  # a duel costs about its rows squared, plus this
-# In multiply-adds: what it costs to mirror and store a table's entry, and to look one up.
+BATCH_COEFFICIENTS = 2**24  # bounds the worst-case buffer of one batch
+BATCH_DUELS = 8  # but each thread gets at least this many
+# In multiply-adds: what it costs to mirror and store a shared distance, and to look one up.
 STORE_COST, LOOKUP_COST = 50, 24
 ROWS_NEEDED = 300  # the kernel rows that a duel of dense data typically asks for
 DISTANCES_SHARE = 0.6  # of the cache's budget
-POLL_SECONDS = 0.1
-
-
-def split_evenly(sizes: Array, per_row: int, n_threads: int) -> list[Array]:
-    """Batch the duels, largest first, in shares that dwindle so that threads finish together."""
-    order = np.argsort(-sizes, kind="stable")
-    work = np.cumsum(sizes[order].astype(float) ** 2 + DUEL_OVERHEAD)
-    room = np.cumsum(sizes[order]) * per_row
-    batches, start = [], 0
-    while start < len(order):
-        done, used = (work[start - 1], room[start - 1]) if start else (0, 0)
-        share = max((work[-1] - done) / 2, SMALLEST_SHARE * work[-1]) / n_threads
-        by_work = work.searchsorted(done + share, "right") if n_threads > 1 else len(order)
-        stop = max(start + 1, min(by_work, room.searchsorted(used + BATCH_COEFFICIENTS)))
-        batches.append(order[start:stop])
-        start = int(stop)
-    return batches
-
-
-class _Worker:
-    """One thread's solver, which may call on a team of more threads for its large updates."""
-
-    def __init__(self, task: Task, solver: Solver, scratch: Scratch, team_size: int) -> None:
-        self.task, self.solver, self.scratch = task, solver, scratch
-        self.team_size = team_size
-        self.error: BaseException | None = None
-
-    def _update_as_team(self, team: ThreadPoolExecutor) -> None:
-        solver = self.solver
-        update = partial(apply_changes, solver.cache, solver.changes, solver.problem.kernel_sums)
-        blocks = np.linspace(0, solver.cache.state["stride"] // PADDING, self.team_size + 1)
-        own, *others = pairwise((blocks.astype(int) * PADDING).tolist())
-        try:
-            shares = [team.submit(update, *span) for span in others]
-            update(*own)
-            for share in shares:
-                share.result()
-        except BaseException as error:  # It cannot travel up through compiled code.
-            self.error, solver.signals["stop"] = error, True
-
-    @contextmanager
-    def _team_on_call(self) -> Iterator[None]:
-        with ThreadPoolExecutor(self.team_size - 1) as team:
-            callback = ctypes.CFUNCTYPE(None)(partial(self._update_as_team, team))
-            self.solver.signals["team"] = ctypes.c_void_p.from_buffer(callback).value
-            yield
-
-    def solve(self, chosen: Array, n_rows: int) -> BatchResult:
-        """Solve some duels, which have `n_rows` rows between them."""
-        task, given = self.task, self.task.given_for(chosen)
-        shape, outputs = (len(task.work.variants), len(chosen)), task.n_outputs
-        batch = Batch(
-            task.duels.take(chosen),
-            plain(task.c_factors[:, chosen], np.float64),
-            plain(() if given is None else given.indptr, np.int64),
-            plain(() if given is None else given.indices, np.int32),
-            plain(() if given is None else given.data, np.float64),
-        )
-        buffers = BatchBuffers(
-            np.zeros((*shape, task.n_planes), PLANE_REPORT),
-            np.zeros(shape, DUEL_REPORT),
-            np.zeros((outputs, len(chosen) * task.n_planes + 1), np.int64),
-            np.empty((outputs, n_rows * task.n_planes), np.int32),
-            np.empty((outputs, n_rows * task.n_planes)),
-            np.zeros((outputs, len(task.work.members) * task.watches_rows), np.bool_),
-        )
-        with self._team_on_call() if self.team_size > 1 else nullcontext():
-            solve_batch(self.solver, self.scratch, task.work, batch, buffers)
-        ends = list(enumerate(buffers.starts[:, -1].tolist()))
-        return BatchResult(
-            chosen,
-            buffers.planes,
-            buffers.duels,
-            np.diff(buffers.starts),
-            [buffers.members[output, :end].copy() for output, end in ends],
-            [buffers.coefficients[output, :end].copy() for output, end in ends],
-            buffers.beaten.nonzero(),
-        )
-
-    def compile(self) -> None:
-        """Compile on the calling thread, where Ctrl-C can interrupt it."""
-        solver = self.solver
-        self.solve(np.empty(0, np.int64), 0)
-        if self.team_size > 1:
-            apply_changes(solver.cache, solver.changes, solver.problem.kernel_sums, 0, 0)
 
 
 def _sharing_pays(task: Task, budget: Budget) -> bool:
@@ -143,87 +53,108 @@ def _sharing_pays(task: Task, budget: Budget) -> bool:
 def _lay_out(task: Task, budget: Budget, n_threads: int) -> tuple[Task, Points]:
     """Give the points that the solvers read, and the task in their numbering."""
     X, centre, diagonal, _, by_dots = task.data
-    members, wants_table = task.work.members, _sharing_pays(task, budget)
+    members, is_shared = task.work.members, _sharing_pays(task, budget)
     key = task.dtype, task.kernel.kind == RBF, by_dots, centre is None, members.tobytes()
-    if not (wants_table and key in budget.tables):
-        budget.tables.clear()
+    if not (is_shared and key in budget.distances):
+        budget.distances.clear()
         is_precomputed, known = task.kernel.kind == PRECOMPUTED, vocabulary_of(X)
         points = as_points(X, task.dtype, lookup=is_precomputed, by_dots=by_dots, vocabulary=known)
-        if not wants_table:
+        if not is_shared:
             return task, points
         # In the members' order, so that a duel reads a few runs of each row.
-        budget.tables[key] = shared_distances(task.kernel, points, members, n_threads)
+        budget.distances[key] = shared_distances(task.kernel, points, members, n_threads)
     data = task.data._replace(diagonal=diagonal[members])
     work = task.work._replace(members=np.arange(len(members)))
-    return replace(task, data=data, work=work), budget.tables[key]
+    return replace(task, data=data, work=work), budget.distances[key]
 
 
-def _hire(task: Task, max_rows: int, budget: Budget) -> list[_Worker]:
-    n_threads = count_threads(budget.n_jobs)
-    n_workers = min(n_threads, task.duels.size)
-    task, points = _lay_out(task, budget, n_threads)
-    diagonal = plain(task.data.diagonal, task.dtype)
+def _workspace(
+    task: Task, points: Points, max_rows: int, budget: Budget, n_solvers: int
+) -> Workspace:
     is_shared = points.layout == LOOKUP and task.kernel.kind != PRECOMPUTED
-    each = (budget.cache_bytes - is_shared * points.values.nbytes) // n_workers
-    return [
-        _Worker(
-            task,
-            new_solver(task.kernel, points, diagonal, max_rows, max_rows * task.n_planes, each),
-            new_scratch(max_rows),
-            n_threads // n_workers,
-        )
-        for _ in range(n_workers)
-    ]
+    n_bytes = (budget.cache_bytes - is_shared * points.values.nbytes) // n_solvers
+    n_variables = max_rows * task.n_planes
+    capacity = Capacity(
+        max_rows, n_variables, n_bytes // points.values.itemsize, most_entries(points, n_variables)
+    )
+    diagonal = plain(task.data.diagonal, task.dtype)
+    space = Workspace(task.kernel, points, diagonal, capacity, np.empty((0, 0), np.uint8))
+    return space._replace(memory=np.empty((n_solvers, memory_needed(space)), np.uint8))
+
+
+def _batches(room: Array, n_threads: int) -> Iterator[Array]:
+    """Split the duels into runs, given the most coefficients that each may have."""
+    ends, start = starts_of(room), 0
+    while start < len(room):
+        stop = int(ends.searchsorted(ends[start] + BATCH_COEFFICIENTS))
+        stop = min(len(room), max(stop, start + BATCH_DUELS * n_threads))
+        yield np.arange(start, stop)
+        start = stop
+
+
+def _batch(task: Task, chosen: Array, sizes: Array) -> Batch:
+    given = task.given_for(chosen)
+    starts, classes, on_first = (
+        task.duels if len(chosen) == task.duels.size else task.duels.take(chosen)
+    )
+    return Batch(
+        starts,
+        classes,
+        on_first,
+        np.argsort(-sizes, kind="stable"),
+        task.c_factors.take(chosen, axis=1),
+        plain(() if given is None else given.indptr, np.int64),
+        plain(() if given is None else given.indices, np.int32),
+        plain(() if given is None else given.data, np.float64),
+    )
+
+
+def _buffers(task: Task, n_duels: int, room: int) -> BatchBuffers:
+    shape, n_outputs = (len(task.work.variants), n_duels), task.n_outputs
+    places, lengths = np.zeros((2, n_outputs, n_duels * task.n_planes), np.int64)
+    return BatchBuffers(
+        np.zeros((*shape, task.n_planes), PLANE_REPORT),
+        np.zeros(shape, DUEL_REPORT),
+        places,
+        lengths,
+        np.zeros(1, np.int64),
+        np.empty(room, np.int32),
+        np.empty(room),
+        np.zeros((n_outputs, len(task.work.members) * task.watches_rows), np.bool_),
+    )
+
+
+def _result(chosen: Array, buffers: BatchBuffers) -> BatchResult:
+    members, coefficients = np.empty(buffers.n_used[0], np.int32), np.empty(buffers.n_used[0])
+    put_in_order(buffers, members, coefficients)
+    bounds = list(pairwise(starts_of(buffers.lengths.sum(axis=1)).tolist()))
+    return BatchResult(
+        chosen,
+        buffers.planes,
+        buffers.duels,
+        buffers.lengths,
+        [members[start:stop] for start, stop in bounds],
+        [coefficients[start:stop] for start, stop in bounds],
+        buffers.beaten.nonzero(),
+    )
 
 
 def run_here(task: Task, budget: Budget, report: Callable[[int], None]) -> list[BatchResult]:
-    """Solve on threads, while this one watches for Ctrl-C and the deadline and reports progress."""
-    sizes = task.duel_sizes()
-    workers = _hire(task, max(1, int(sizes.max())), budget)
-    with budget.off_the_clock():
-        workers[0].compile()
-    pending = iter(split_evenly(sizes, task.n_planes * task.n_outputs, len(workers)))
-    parts: list[BatchResult] = []
-    abandoned = False
+    """Solve on a team of threads, watching the deadline and reporting the duels finished."""
+    sizes, n_threads = task.duel_sizes(), count_threads(budget.n_jobs)
+    task, points = _lay_out(task, budget, n_threads)
+    space = _workspace(task, points, max(1, int(sizes.max())), budget, min(n_threads, len(sizes)))
+    solve, room = solve_batch.bind(space, task.work), sizes * (task.n_planes * task.n_outputs)
+    results, n_earlier = [], 0
 
-    def stop() -> None:
-        for worker in workers:
-            worker.solver.signals["stop"] = True
+    def go_on(n_finished: int) -> bool:
+        report(n_earlier + n_finished)
+        return budget.time_left > 0
 
-    def work(worker: _Worker) -> None:
-        try:
-            while not abandoned and (chosen := next(pending, None)) is not None:
-                parts.append(worker.solve(chosen, int(sizes[chosen].sum())))
-        except BaseException as error:
-            worker.error = error
-            stop()
-
-    def lead() -> None:
-        # The first worker starts the rest. This thread would wait milliseconds for a core to do it.
-        try:
-            map_in_threads(work, workers, len(workers))
-        except BaseException as error:  # No more threads could be started.
-            workers[0].error = error
-        finally:
-            done.set()
-
-    leader, done = threading.Thread(target=lead), threading.Event()
-    if budget.time_left <= 0:
-        stop()
-    try:
-        leader.start()
-        # Not `join`: interrupted by Ctrl-C, it can mark a running thread as finished.
-        while not done.wait(min(POLL_SECONDS, max(budget.time_left, 0.001))):
-            if budget.time_left <= 0:
-                stop()
-            report(sum(int(each.solver.signals["finished"]) for each in workers))
-    finally:
-        abandoned = True
-        stop()
-        if leader.ident is not None:
-            leader.join()
-    for worker in workers:
-        if worker.error:
-            raise worker.error
-    report(task.duels.size)
-    return parts
+    for chosen in _batches(room, n_threads):
+        buffers = _buffers(task, len(chosen), int(room[chosen].sum()))
+        run_team(solve.bind(_batch(task, chosen, sizes[chosen]), buffers), n_threads, go_on)
+        results.append(_result(chosen, buffers))
+        n_earlier += len(chosen)
+    report(n_earlier)
+    return results

@@ -10,11 +10,9 @@ import scipy.sparse as sp
 from duelsvm.core.arrays import Array, Matrix, spans, starts_of
 from duelsvm.core.kernels.functions import PRECOMPUTED, Kernel
 from duelsvm.core.kernels.precision import Prepared
+from duelsvm.learners.planes import N_PLANES
 from duelsvm.strategies.duels import Duels
-from duelsvm.training.engine.batch import (
-    NONE,
-    TaskArrays,
-)
+from duelsvm.training.engine.records import NONE, TaskArrays
 
 
 class BatchResult(NamedTuple):
@@ -46,7 +44,7 @@ class Task:
     @cached_property
     def n_planes(self) -> int:
         """Count the planes of each duel."""
-        return int(self.work.variants["learner"]["n_planes"][0])
+        return int(N_PLANES[self.work.variants["learner"]["kind"][0] - 1])
 
     @cached_property
     def n_outputs(self) -> int:
@@ -86,7 +84,7 @@ class Task:
             work._replace(
                 members=np.arange(len(rows)),
                 class_starts=starts_of(sizes),
-                weights=work.weights[:, kept],
+                weights=work.weights.take(kept, axis=1),
             ),
             duels,
             self.c_factors[:, chosen],

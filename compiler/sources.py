@@ -1,0 +1,57 @@
+"""Finding what there is to compile, and which files each part depends on."""
+
+import sys
+from collections.abc import Iterable
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+ROOT = Path(__file__).parents[1]
+OWN_FILES = ("entries", "operations", "targets", "translation", "vectors")
+
+
+class Unit(NamedTuple):
+    """The entries of one module for one float type, which are compiled and cached together."""
+
+    module: str
+    real: Any
+    sources: list[str]
+
+
+def import_afresh() -> None:
+    """Let the package's modules be imported without its ``__init__``, which needs them built."""
+    for name in [name for name in sys.modules if name.split(".")[0] == "duelsvm"]:
+        del sys.modules[name]
+    package = sys.modules["duelsvm"] = ModuleType("duelsvm")
+    package.__path__ = [str(ROOT / "src" / "duelsvm")]
+
+
+def entries_of(module: ModuleType, real: Any) -> list[Any]:
+    """List a module's entries that have a version for a float type; for None, the others."""
+    from duelsvm.native.calling import Entry
+    from duelsvm.native.signatures import declared_types, has_reals
+
+    return [
+        entry
+        for entry in vars(module).values()
+        if isinstance(entry, Entry) and entry.function.__module__ == module.__name__
+        if any(map(has_reals, declared_types(entry.function).values())) == (real is not None)
+    ]
+
+
+def find_units(more_modules: Iterable[str] = ()) -> list[Unit]:
+    """List the units, those with the most source first."""
+    source = ROOT / "src"
+    marked = [path for path in sorted(source.rglob("*.py")) if b"\n@entry" in path.read_bytes()]
+    names = [".".join(path.relative_to(source).with_suffix("").parts) for path in marked]
+    units = []
+    for name in [*names, *more_modules]:
+        import_afresh()
+        module = import_module(name)
+        used = [each for key, each in sys.modules.items() if key.startswith("duelsvm.")]
+        paths = {Path(str(each.__file__)).relative_to(ROOT).as_posix() for each in (module, *used)}
+        sources = sorted(paths | {f"compiler/{own}.py" for own in OWN_FILES})
+        reals = (None, *import_module("duelsvm.native.signatures").REAL_TYPES)
+        units += [Unit(name, real, sources) for real in reals if entries_of(module, real)]
+    return sorted(units, key=lambda unit: -len(unit.sources))

@@ -1,0 +1,250 @@
+"""The instructions behind `duelsvm.native.vectors`, in LLVM that every target can lower."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from compiler.translation import defines
+from duelsvm.native import vectors
+from duelsvm.native.vectors import MAX_TAGS, VECTOR_BYTES
+
+operation = defines(vectors)
+_INT32 = ir.IntType(32)
+
+
+class VectorType(types.Type):  # type: ignore[misc]
+    """Lanes of one float type or, as a mask, the outcome of comparing them."""
+
+    def __init__(self, dtype: Any, size: int = VECTOR_BYTES, mask: bool = False) -> None:
+        self.dtype, self.size = dtype, size
+        self.count = size * 8 // dtype.bitwidth
+        element = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
+        self.llvm = ir.VectorType(ir.IntType(1) if mask else element, self.count)
+        super().__init__(name=f"{'Mask' if mask else 'Vector'}({self.count} x {dtype})")
+
+
+def _vector_like(like: Any) -> VectorType:
+    return like if isinstance(like, VectorType) else VectorType(like.dtype)
+
+
+register_model(VectorType)(
+    lambda manager, vector: models.PrimitiveModel(manager, vector, vector.llvm)
+)
+
+
+def _overload(operation: Any, emit: Callable[..., Any], mask: bool = False) -> None:
+    def result_type(left: Any, right: Any) -> Any:
+        fits = isinstance(left, VectorType) and left == right
+        return VectorType(left.dtype, left.size, mask) if fits else None
+
+    type_callable(operation)(lambda context: result_type)
+    lower_builtin(operation, VectorType, VectorType)(
+        lambda context, builder, signature, values: emit(builder, *values)
+    )
+
+
+_overload(operator.add, ir.IRBuilder.fadd)
+_overload(operator.sub, ir.IRBuilder.fsub)
+_overload(operator.mul, ir.IRBuilder.fmul)
+_overload(operator.truediv, ir.IRBuilder.fdiv)
+_overload(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), mask=True)
+
+
+def _pointer(context: Any, builder: Any, kinds: Any, values: Any, vector: Any) -> Any:
+    """Point at ``array[index]`` as a vector, checking both ends in a bounds-checked build."""
+    array = context.make_array(kinds[0])(context, builder, values[0])
+    index = context.cast(builder, values[1], kinds[1], types.intp)
+    if context.enable_boundscheck:
+        for end in (index, builder.add(index, index.type(vector.count - 1))):
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [index]), vector.as_pointer())
+
+
+def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(value, value, ir.VectorType(_INT32, len(order))(order))
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _reduction(vector: Any, combine: Callable[..., Any]) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value, distance = values[0], vector.count // 2
+        while distance:
+            partner = _shuffle(builder, value, [k ^ distance for k in range(vector.count)])
+            value, distance = combine(builder, value, partner), distance // 2
+        return builder.extract_element(value, _INT32(0))
+
+    return vector.dtype(vector), emit
+
+
+@operation
+def _lanes(like: Any) -> Any:
+    count = _vector_like(like).count
+    return types.intp(like), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@operation
+def _is_single(like: Any) -> Any:
+    answer = like.dtype == types.float32
+    return types.boolean(like), lambda context, *_: context.get_constant(types.boolean, answer)
+
+
+@operation
+def _load(array: Any, index: Any) -> Any:
+    vector = VectorType(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(
+            _pointer(context, builder, signature.args, values, vector.llvm), align=1
+        )
+
+    return vector(array, index), emit
+
+
+@operation
+def _load_like(like: Any, array: Any, index: Any) -> Any:
+    stored = ir.VectorType(VectorType(array.dtype).llvm.element, like.count)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _pointer(context, builder, signature.args[1:], values[1:], stored)
+        value = builder.load(pointer, align=1)
+        return value if stored == like.llvm else builder.fpext(value, like.llvm)
+
+    return like(like, array, index), emit
+
+
+@operation
+def _zeros(array: Any, n_bytes: Any) -> Any:
+    if not isinstance(n_bytes, types.IntegerLiteral):
+        return None, None
+    vector = VectorType(array.dtype, n_bytes.literal_value)
+    return vector(array, n_bytes), lambda *_: vector.llvm(None)
+
+
+@operation
+def _store(array: Any, index: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = _pointer(context, builder, signature.args, values, vector.llvm)
+        builder.store(values[2], pointer, align=1)
+
+    return types.void(array, index, VectorType(array.dtype, vector.size)), emit
+
+
+@operation
+def _store_four(array: Any, index: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    four = ir.VectorType(VectorType(array.dtype).llvm.element, 4)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        vector = four(None)
+        for lane, number in enumerate(values[2:]):
+            vector = builder.insert_element(vector, number, _INT32(lane))
+        builder.store(vector, _pointer(context, builder, signature.args, values, four), align=1)
+
+    return types.void(array, index, *[array.dtype] * 4), emit
+
+
+@operation
+def _splat(like: Any, scalar: Any) -> Any:
+    vector = _vector_like(like)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        number = context.cast(builder, values[1], scalar, vector.dtype)
+        first = builder.insert_element(vector.llvm(None), number, _INT32(0))
+        return _shuffle(builder, first, [0] * vector.count)
+
+    return vector(like, scalar), emit
+
+
+@operation
+def _keep_order() -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.fence("acq_rel", "singlethread")
+
+    return types.void(), emit
+
+
+@operation
+def _tagged(vector: Any, first: Any) -> Any:
+    integers = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.count)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = context.cast(
+            builder, values[1], first, types.Integer.from_bitwidth(vector.dtype.bitwidth)
+        )
+        starts = _shuffle(
+            builder, builder.insert_element(integers(None), start, _INT32(0)), [0] * vector.count
+        )
+        tags = builder.or_(starts, integers(list(range(vector.count))))
+        kept = builder.and_(
+            builder.bitcast(values[0], integers), integers([-MAX_TAGS] * vector.count)
+        )
+        return builder.bitcast(builder.or_(kept, tags), vector.llvm)
+
+    return vector(vector, first), emit
+
+
+@operation
+def _tag_of(number: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], ir.IntType(number.bitwidth))
+        return builder.zext(builder.and_(bits, bits.type(MAX_TAGS - 1)), ir.IntType(64))
+
+    return types.int64(number), emit
+
+
+@operation
+def _fma(a: Any, b: Any, c: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        name = f"llvm.fmuladd.v{a.count}f{a.dtype.bitwidth}"
+        kind = ir.FunctionType(a.llvm, [a.llvm] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+    return a(a, a, a), emit
+
+
+@operation
+def _where(mask: Any, chosen: Any, other: Any) -> Any:
+    return chosen(mask, chosen, chosen), lambda _, builder, __, values: builder.select(*values)
+
+
+@operation
+def _maximum(a: Any, b: Any) -> Any:
+    return a(a, a), lambda _, builder, __, values: _larger(builder, *values)
+
+
+@operation
+def _minimum(a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *values), *values)
+
+    return a(a, a), emit
+
+
+@operation
+def _largest(vector: Any) -> Any:
+    return _reduction(vector, _larger)
+
+
+@operation
+def _total(vector: Any) -> Any:
+    return _reduction(vector, ir.IRBuilder.fadd)
+
+
+@operation
+def _low_bits_as_exponent(vector: Any) -> Any:
+    bits = vector.dtype.bitwidth
+    integers = ir.VectorType(ir.IntType(bits), vector.count)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        mantissa = integers([23 if bits == 32 else 52] * vector.count)
+        shifted = builder.shl(builder.bitcast(values[0], integers), mantissa)
+        return builder.bitcast(shifted, vector.llvm)
+
+    return vector(vector), emit

@@ -1,0 +1,102 @@
+"""From NumPy's and SciPy's matrices to the points and panels that compiled code reads."""
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import DTypeLike
+
+from duelsvm.core.arrays import Array, Matrix, aligned_empty, plain
+from duelsvm.core.kernels.points import (
+    DENSE,
+    LOOKUP,
+    SPARSE,
+    Panel,
+    Points,
+    add_squares,
+    pack_panel,
+    padded,
+    panel_sizes,
+)
+
+# From this share of nonzeros up, dense tiles beat an inverted index for little more memory.
+DENSE_ENOUGH = 0.15
+
+
+def densified(X: Matrix) -> Matrix:
+    """Turn a sparse matrix dense if that makes it faster."""
+    if sp.issparse(X) and X.nnz >= DENSE_ENOUGH * X.shape[0] * X.shape[1]:
+        return X.toarray()
+    return X
+
+
+def squared_norms(X: Matrix) -> Array:
+    """Compute each row's squared length."""
+    if sp.issparse(X):
+        return np.asarray(X.multiply(X).sum(axis=1), np.float64).ravel()
+    norms: Array = np.einsum("ij,ij->i", X, X, dtype=np.float64)
+    return norms
+
+
+_NO_FEATURES, _NO_STARTS = np.empty(0, np.uint32), np.empty(0, np.int64)
+
+
+def vocabulary_of(X: Matrix) -> Array | None:
+    """List the features in use, where most are not: hashed features can number billions."""
+    return np.unique(X.indices) if sp.issparse(X) and X.shape[1] > X.nnz else None
+
+
+def _dense_norms(X: Array) -> Array:
+    # Not NumPy's sum, whose last bit depends on where in memory a row lies.
+    norms = np.empty(len(X), X.dtype)
+    add_squares(X, norms)
+    return norms
+
+
+def as_points(
+    X: Matrix,
+    dtype: DTypeLike,
+    *,
+    lookup: bool = False,
+    by_dots: bool = False,
+    vocabulary: Array | None = None,
+) -> Points:
+    """Wrap a matrix. A vocabulary renumbers sparse features, and merges all that it lacks."""
+    if isinstance(X, np.ndarray):
+        X = plain(X, dtype)
+        values = X.reshape(-1)
+        norms = _dense_norms(X) if by_dots else values[:0]
+        return Points(
+            LOOKUP if lookup else DENSE, X.shape[1], values, _NO_FEATURES, _NO_STARTS, norms
+        )
+    width, features = X.shape[1], X.indices
+    if vocabulary is not None:
+        width = len(vocabulary) + 1
+        known = np.isin(features, vocabulary)
+        features = np.where(known, np.searchsorted(vocabulary, features), width - 1)
+    return Points(
+        SPARSE,
+        int(width),
+        plain(X.data, dtype),
+        plain(features, np.uint32),
+        plain(X.indptr, np.int64),
+        plain(squared_norms(X), dtype),
+    )
+
+
+def most_entries(points: Points, n_rows: int) -> int:
+    """Bound the nonzeros of any `n_rows` sparse points, even with one of them taken twice."""
+    if points.layout != SPARSE:
+        return 0
+    return 2 * int(np.sort(np.diff(points.starts))[::-1][:n_rows].sum())
+
+
+def panel_of(points: Points, rows: Array) -> Panel:
+    """Arrange the given rows as a new panel."""
+    n_values, n_columns, n_starts = panel_sizes(points, len(rows), most_entries(points, len(rows)))
+    panel = Panel(
+        aligned_empty(n_values, points.values.dtype),
+        np.empty(n_columns, np.uint32),
+        np.empty(n_starts, np.int64),
+        np.empty(padded(len(rows)), points.values.dtype),
+    )
+    pack_panel(points, plain(rows, np.uint32), panel)
+    return panel

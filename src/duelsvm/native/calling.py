@@ -1,0 +1,118 @@
+"""Calling compiled code, which checks nothing: so every argument is checked here."""
+
+import operator
+import struct
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+
+from duelsvm.native import library
+from duelsvm.native.signatures import REAL, REAL_TYPES, ArrayOf, RecordOf, TupleOf, declared_types
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+Packer = Callable[[Any, list[int], list[Any]], None]
+"""Appends a value's words to one list, and its arrays' float types to another."""
+
+
+def _array_packer(name: str, declared: ArrayOf) -> Packer:
+    is_real, ndim = declared.dtype is REAL, declared.ndim
+    allowed = REAL_TYPES if is_real else (np.dtype(declared.dtype),)
+
+    def pack(array: Any, words: list[int], reals: list[Any]) -> None:
+        if not (isinstance(array, np.ndarray) and array.dtype in allowed and array.ndim == ndim):
+            wanted = " or ".join(map(str, allowed))
+            raise TypeError(f"{name} must be a {ndim}-dimensional array of {wanted}.")
+        if not ((flags := array.flags).c_contiguous and flags.aligned):
+            raise TypeError(f"{name} must be contiguous, in C's order, and aligned.")
+        words.append(array.ctypes.data if array.size else 0)
+        words += array.shape
+        if is_real:
+            reals.append(array.dtype)
+
+    return pack
+
+
+def _packer(name: str, declared: Any) -> Packer:
+    if isinstance(declared, ArrayOf):
+        return _array_packer(name, declared)
+    if isinstance(declared, RecordOf):
+        pack_array = _array_packer(name, ArrayOf(declared.dtype))
+        return lambda record, words, reals: pack_array(record.base, words, reals)
+    if isinstance(declared, TupleOf):
+        packers = [_packer(f"{name}.{field}", each) for field, each in declared.fields.items()]
+
+        def pack(values: Any, words: list[int], reals: list[Any]) -> None:
+            for pack_field, value in zip(packers, values, strict=True):
+                pack_field(value, words, reals)
+
+        return pack
+    to_word: Callable[[Any], int] = {int: operator.index, bool: bool, float: _bits}[declared]
+    return lambda number, words, _: words.append(to_word(number))
+
+
+def _bits(number: float) -> int:
+    return int(struct.unpack("q", struct.pack("d", number))[0])
+
+
+class Bound:
+    """An entry with its first arguments checked and packed, for the calls that share them."""
+
+    def __init__(
+        self, entry: "Entry[..., Any]", packed: bytes, reals: list[Any], held: tuple[Any, ...]
+    ) -> None:
+        self._entry, self._packed, self._reals = entry, packed, reals
+        self._held = held  # The words hold only addresses.
+
+    def bind(self, *arguments: Any) -> "Bound":
+        """Add the next arguments."""
+        words: list[int] = []
+        reals = self._reals[:1]
+        for place, argument in enumerate(arguments, len(self._held)):
+            self._entry.packers[place](argument, words, reals)
+        if reals and reals.count(reals[0]) != len(reals):
+            raise TypeError(f"{self._entry.name} cannot mix float32 and float64.")
+        packed = self._packed + struct.pack(f"{len(words)}q", *words)
+        return Bound(self._entry, packed, reals, self._held + arguments)
+
+    def __call__(self, *arguments: Any) -> int:
+        """Call with the remaining arguments. The GIL is released meanwhile."""
+        call, entry = self.bind(*arguments) if arguments else self, self._entry
+        if len(call._held) != len(entry.packers):
+            raise TypeError(f"{entry.name} takes {len(entry.packers)} arguments.")
+        result = library.function(entry.symbol(*call._reals[:1]))(call._packed)
+        if result < 0:  # Only a bounds-checked build can fail.
+            raise IndexError(f"{entry.name} went outside an array.")
+        return result
+
+
+class Entry(Generic[Parameters, Result]):
+    """A compiled function that Python calls. It returns nothing, or a number from 0."""
+
+    def __init__(self, function: Callable[Parameters, Result]) -> None:
+        self.function, self.name = function, function.__name__.lstrip("_")
+
+    def symbol(self, real: np.dtype[Any] | None = None) -> str:
+        """Name one version in the library."""
+        return f"duelsvm_{self.name}" if real is None else f"duelsvm_{self.name}_{real.char}"
+
+    @cached_property
+    def packers(self) -> list[Packer]:
+        """Give a packer for each parameter."""
+        return [_packer(name, each) for name, each in declared_types(self.function).items()]
+
+    def bind(self, *arguments: Any) -> Bound:
+        """Check and pack the first arguments once."""
+        return Bound(self, b"", [], ()).bind(*arguments)
+
+    def __call__(self, *arguments: Parameters.args, **_: Parameters.kwargs) -> int:
+        """Call the compiled version."""
+        return self.bind(*arguments)()
+
+
+def entry(function: Callable[Parameters, Result]) -> Entry[Parameters, Result]:
+    """Mark a function to compile for Python to call. Its annotations are its signature."""
+    return Entry(function)

@@ -1,0 +1,75 @@
+"""Choosing and loading the compiled library."""
+
+import ctypes
+import json
+import os
+import zlib
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib.resources import as_file, files
+from pathlib import Path
+from typing import Any
+
+X86_LEVELS = ("baseline", "avx2", "avx512")
+PROBE = "processor"  # the small library that finds the level
+MANIFEST = "manifest.json"
+CHECKOUT = Path(__file__).parents[3]
+_REBUILD = f"Run `python -m compiler` in {CHECKOUT}, with the test extra installed."
+
+_loaded: Any = None
+
+
+def digest(root: Path, sources: Iterable[str]) -> str:
+    """Sum up some source files. One that is gone counts as empty."""
+    checksum = 0
+    for path in map(root.joinpath, sources):
+        checksum = zlib.crc32(path.read_bytes() if path.exists() else b"", checksum)
+    return f"{checksum:08x}"
+
+
+def _manifest(folder: Any) -> dict[str, Any]:
+    is_checkout = (CHECKOUT / "compiler" / "build.py").exists()
+    if not (folder / MANIFEST).is_file():
+        remedy = _REBUILD if is_checkout else "Install it again, with pip."
+        raise ImportError(f"duelsvm's native code has not been built. {remedy}")
+    manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
+    if is_checkout and digest(CHECKOUT, manifest["sources"]) != manifest["digest"]:
+        raise ImportError(f"duelsvm's compiled source has changed since it was built. {_REBUILD}")
+    return manifest
+
+
+def _open(file: Any) -> ctypes.CDLL:
+    with as_file(file) as path:  # A zipped package has it extracted.
+        return ctypes.CDLL(str(path))
+
+
+def runnable(folder: Any) -> dict[str, Any]:
+    """Give the libraries of a folder that this processor can run, by level, the best last."""
+    names = _manifest(folder)["libraries"]
+    level = _open(folder / names[PROBE]).duelsvm_highest_level(None) if PROBE in names else 0
+    return {isa: folder / names[isa] for isa in X86_LEVELS[: level + 1] if isa in names}
+
+
+def load(folder: Any = None, isa: str | None = None) -> str:
+    """Load the library that is asked for, or else the best, and name its instruction set."""
+    global _loaded
+    choices = runnable(folder or files(__package__) / "lib")
+    isa = isa or os.environ.get("DUELSVM_ISA", "").strip().lower() or [X86_LEVELS[0], *choices][-1]
+    if isa not in choices:
+        raise ImportError(
+            f"DUELSVM_ISA={isa} cannot be used. On this processor, this build of duelsvm runs "
+            f"{', '.join(choices) or 'nothing'}. Choose one of those, or unset DUELSVM_ISA."
+        )
+    _loaded = _open(choices[isa])
+    function.cache_clear()
+    return isa
+
+
+@cache
+def function(symbol: str) -> Callable[[bytes], int]:
+    """Find an entry in the loaded library."""
+    if not hasattr(_loaded, symbol):
+        raise ImportError(f"duelsvm's native code lacks {symbol}. {_REBUILD}")
+    found: Any = _loaded[symbol]
+    found.argtypes, found.restype = [ctypes.c_char_p], ctypes.c_int64
+    return found  # type: ignore[no-any-return]
