@@ -58,7 +58,6 @@ def fit_and_predict(model, data):
 
 def measure(data, parameters):
     ours, peer = SVC(**parameters, break_ties=False), sklearn.svm.SVC(**parameters)
-    ours.fit(data.X, data.y).predict(data.X_test)  # loads the compiled code
     fit_1, predict_1, _ = fit_and_predict(copy.copy(ours).set_params(n_jobs=1), data)
     fit, predict, labels = fit_and_predict(ours, data)
     peer_fit, peer_predict, peer_labels = fit_and_predict(peer, data)

@@ -1,36 +1,42 @@
-"""What a new process pays: compiling once, loading the compiled code later, and ``--help``."""
+"""A new process that fits and predicts digits, beside the same script with scikit-learn."""
 
-import os
+import statistics
 import subprocess
 import sys
-import tempfile
-from functools import partial
+import time
 
-from common import by_row, show, timed
+from common import by_row, show
 
-PEER = "import sklearn.svm, sklearn.datasets"
-OURS = f"""{PEER}
-from duelsvm import SVC
-X, y = sklearn.datasets.load_digits(return_X_y=True)
-SVC().fit(X[::2], y[::2]).predict(X + 0.5)
+SCRIPT = """
+from sklearn.datasets import load_digits
+from {} import SVC
+X, y = load_digits(return_X_y=True)
+SVC().fit(X[::2], y[::2]).predict(X[1::2])
 """
+COMMANDS = {
+    "duelsvm": ["-c", SCRIPT.format("duelsvm")],
+    "scikit-learn": ["-c", SCRIPT.format("sklearn.svm")],
+    "duelsvm --help": ["-m", "duelsvm", "--help"],
+}
+RUNS = 7
+
+
+def seconds(arguments):
+    start = time.perf_counter()
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+    return time.perf_counter() - start
 
 
 def main():
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-        run = partial(subprocess.run, env=environment, check=True, capture_output=True)
-
-        def seconds(*arguments, most=5):
-            return timed(run, [sys.executable, *arguments], budget=10, most=most)[0]
-
-        first, later, peer = seconds("-c", OURS, most=1), seconds("-c", OURS), seconds("-c", PEER)
-        rows = {
-            "first fit and predict ever, beyond importing scikit-learn": first - peer,
-            "the same in a later process": later - peer,
-            "duelsvm --help": seconds("-m", "duelsvm", "--help"),
+    runs = [{name: seconds(command) for name, command in COMMANDS.items()} for _ in range(RUNS)]
+    rows = {
+        name: {
+            "first run, s": runs[0][name],
+            "median, s": statistics.median(run[name] for run in runs),
         }
-    show("Start-up", by_row({name: {"seconds": value} for name, value in rows.items()}, "step"))
+        for name in COMMANDS
+    }
+    show("Start-up", by_row(rows, "script"))
 
 
 if __name__ == "__main__":

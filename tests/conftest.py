@@ -1,8 +1,14 @@
+import subprocess
+import sys
 from typing import NamedTuple
 
 import pytest
 
-from duelsvm.cli.main import main
+
+def pytest_configure(config):
+    """Bring the native code up to date, before anything imports it."""
+    if not hasattr(config, "workerinput"):
+        subprocess.run([sys.executable, "-m", "compiler"], cwd=config.rootpath, check=True)
 
 
 class Outcome(NamedTuple):
@@ -18,6 +24,8 @@ class Outcome(NamedTuple):
 @pytest.fixture
 def duelsvm(capsys, tmp_path, monkeypatch):
     """Run a command in a scratch folder. It must succeed, unless told what it fails with."""
+    from duelsvm.cli.main import main
+
     monkeypatch.chdir(tmp_path)
 
     def run(command, *more, fails_with=None):

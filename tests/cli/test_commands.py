@@ -8,12 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.datasets
-from helpers import blobs
+from helpers import PAIRWISE, STRATEGIES, blobs
 from sklearn.utils import Bunch
 
 from duelsvm import SVC, load, save
-from duelsvm.cli import options
-from duelsvm.strategies import catalogue
 
 QUICK = "-C 1 --gamma 1"
 
@@ -108,21 +106,25 @@ def test_a_mistake_gets_one_line(command, cause, duelsvm):
 def test_a_closed_pipe_ends_quietly(duelsvm):
     Path("data.csv").write_text("x,y\n" + "1,a\n2,b\n" * 5)
     duelsvm(f"train data.csv {QUICK}")
-    duelsvm("predict model.npz data.csv")  # so that the other process has nothing to compile
     Path("data.csv").write_text("x\n" + "1\n" * 300_000)
     command = [sys.executable, "-m", "duelsvm", "predict", "model.npz", "data.csv"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"prediction\n"
         process.stdout.close()
-        complaints = [line for line in process.stderr if not line.startswith(b"Compiling")]
-        assert (complaints, process.wait()) == ([], 0)
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
-def test_help_imports_nothing_heavy_and_lists_the_real_strategies():
-    code = "import sys, duelsvm.cli.main; print({'numpy', 'numba', 'pandas'} & sys.modules.keys())"
+def test_help_imports_nothing_heavy_and_lists_the_real_strategies(duelsvm):
+    code = (
+        "import sys, duelsvm.cli.main; print({'numpy', 'sklearn', 'pandas'} & sys.modules.keys())"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
-    assert tuple(catalogue.STRATEGIES) == options.STRATEGIES
-    assert options.PAIRWISE == catalogue.PAIRWISE
+    assert "|".join(STRATEGIES) in duelsvm("train --help").out
+
+
+def test_compare_tries_the_pairwise_strategies_by_default(duelsvm):
+    duelsvm(f"compare sklearn:iris {QUICK} --cv 2 -o r.csv")
+    assert pd.read_csv("r.csv")["method"].unique().tolist() == PAIRWISE
 
 
 def test_compare_writes_a_verdict_a_report_and_a_table(duelsvm):

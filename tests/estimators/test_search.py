@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 
 from duelsvm import NPSVC, SVC, SVMSearchCV
-from duelsvm.training.engine import local
+from duelsvm.training import trainer
 
 GRID = {"C": [0.1, 1, 30], "gamma": [0.03, 0.3, "scale"]}
 
@@ -67,13 +67,13 @@ def test_sparse_and_precomputed_input():
 
 
 def test_pairwise_strategies_cost_no_new_solves(monkeypatch):
-    solved, solve_batch = [], local.solve_batch
+    solved, run_here = [], trainer.run_here
 
-    def counting(solver, scratch, work, batch, buffers):
-        solved.append(batch.duels.size * len(work.variants))
-        solve_batch(solver, scratch, work, batch, buffers)
+    def counting(task, *more):
+        solved.append(task.duels.size * len(task.work.variants))
+        return run_here(task, *more)
 
-    monkeypatch.setattr(local, "solve_batch", counting)
+    monkeypatch.setattr(trainer, "run_here", counting)
     grid = {"strategy": ["max_wins", "ddag", "se", "vcf"], "vcf_threshold": [5, 50]}
     SVMSearchCV(SVC(cv=2), grid, cv=3, refit=False).fit(*blobs()[:2])
     assert sum(solved) == 6 * 3 * (1 + 2)

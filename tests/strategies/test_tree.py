@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.multiclass import OneVsRestClassifier
 
 from duelsvm import SVC
+from duelsvm.strategies.duels import log_odds_of
 from duelsvm.strategies.referee import Referee
 from duelsvm.strategies.tree import grow_tree, log_path_products
 from duelsvm.training.data.centres import centre_distances
@@ -25,12 +26,17 @@ def test_classes_join_the_nearer_seed_and_a_tie_goes_to_the_second():
 
 def test_path_products_can_overrule_the_signs():
     children, sigmoids = np.array([[1, ~2], [~0, ~1]]), np.array([[-1.0, 0], [-1, 0]])
-    table = np.log([[0.6 / 0.4, 0.55 / 0.45]])
-    products = np.exp(log_path_products(children, 3, sigmoids, table))
+    scores = np.log([[0.6 / 0.4, 0.55 / 0.45]])
+    products = np.exp(
+        log_path_products(
+            Referee("apbdt", 3, np.arange(3), children=children).rules,
+            log_odds_of(sigmoids, scores),
+        )
+    )
     np.testing.assert_allclose(products, [[0.6 * 0.55, 0.6 * 0.45, 0.4]])
     for strategy, winner in [("bdt", 0), ("apbdt", 2)]:
         referee = Referee(strategy, 3, np.arange(3), children=children, sigmoids=sigmoids)
-        assert referee.decide_scores(table) == [winner]
+        assert referee.decide_scores(scores) == [winner]
 
 
 def test_best_first_search_is_exact_and_visits_few_nodes():
@@ -38,10 +44,10 @@ def test_best_first_search_is_exact_and_visits_few_nodes():
     centres = rng.normal(size=(40, 3))
     children, sigmoids = grow_tree(cdist(centres, centres), np.arange(40)), rng.normal(size=(39, 2))
     referee = Referee("apbdt", 40, np.arange(40), children=children, sigmoids=sigmoids)
-    table = 3 * rng.normal(size=(300, 39))
-    products = log_path_products(children, 40, sigmoids, table)
-    np.testing.assert_array_equal(referee.decide_scores(table), products.argmax(axis=1))
-    assert referee.count_duels(table).mean() < 15
+    scores = 3 * rng.normal(size=(300, 39))
+    products = log_path_products(referee.rules, log_odds_of(sigmoids, scores))
+    np.testing.assert_array_equal(referee.decide_scores(scores), products.argmax(axis=1))
+    assert referee.count_duels(scores).mean() < 15
 
 
 @pytest.mark.parametrize("as_input", [np.asarray, sp.csr_array])

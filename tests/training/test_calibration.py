@@ -4,8 +4,9 @@ from helpers import STRATEGIES, blobs
 from sklearn.linear_model import LogisticRegression
 
 from duelsvm import NPSVC, SVC
+from duelsvm.strategies.pairs import couple_pairs
 from duelsvm.strategies.referee import Referee
-from duelsvm.training.calibration.probabilities import couple_pairs, keep_winners_ahead
+from duelsvm.training.calibration.probabilities import keep_winners_ahead
 from duelsvm.training.calibration.sigmoids import Evidence, fit_sigmoids
 
 
@@ -26,7 +27,9 @@ def test_a_sigmoid_is_logistic_regression_on_platts_targets():
 
 def test_coupling_recovers_probabilities_that_agree():
     p, (first, second) = np.array([0.5, 0.1, 0.15, 0.25]), np.triu_indices(4, 1)
-    coupled = couple_pairs(np.log(p[first] / p[second])[None], Referee("max_wins", 4, np.arange(4)))
+    coupled = couple_pairs(
+        Referee("max_wins", 4, np.arange(4)).rules, np.log(p[first] / p[second])[None]
+    )
     np.testing.assert_allclose(np.exp(coupled), [p])
 
 

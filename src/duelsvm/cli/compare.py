@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -12,19 +12,22 @@ from typing import Any
 import click
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, explaining_compilation, notify, show, shows_progress
+from duelsvm.cli.console import check_output, notify, show, shows_progress
+from duelsvm.strategies import STRATEGY_MODULES
 
 
 def _several(
-    flag: str, name: str, allowed: tuple[str, ...], default: tuple[str, ...]
+    flag: str, name: str, allowed: Collection[str], default: str | None, shown: str | None = None
 ) -> Callable[[shared.Command], shared.Command]:
     def convert(context: Any, parameter: Any, values: tuple[str, ...]) -> list[str]:
         chosen = [word.strip().lower() for value in values for word in value.split(",")]
         if unknown := set(chosen) - {*allowed, "all"}:
             raise click.BadParameter(f"{unknown.pop()!r} is not one of {', '.join(allowed)}, all.")
-        return list(allowed if "all" in chosen else dict.fromkeys(chosen or default))
+        if not chosen and default:
+            return [default]
+        return list(allowed if "all" in chosen else dict.fromkeys(chosen))
 
-    text = f"Any of {', '.join(allowed)}, with commas; or all.  [default: {','.join(default)}]"
+    text = f"Any of {', '.join(allowed)}, with commas; or all.  [default: {shown or default}]"
     return click.option(flag, name, metavar="NAMES", multiple=True, callback=convert, help=text)
 
 
@@ -47,9 +50,9 @@ def _short_names(specs: tuple[str, ...]) -> dict[str, str]:
     "--report", metavar="OUT.html", help="Write a report with the verdict, tables and figures."
 )
 @click.option("-o", "--output", metavar="OUT.csv", help="Write every fold's measurements.")
-@_several("--strategy", "strategies", shared.STRATEGIES, shared.PAIRWISE)
-@_several("--learner", "learners", shared.LEARNERS, ("svm",))
-@_several("--membership", "memberships", ("none", "density"), ("none",))
+@_several("--strategy", "strategies", STRATEGY_MODULES, None, "those over pairs")
+@_several("--learner", "learners", shared.LEARNERS, "svm")
+@_several("--membership", "memberships", ("none", "density"), "none")
 @click.option(
     "--tune", is_flag=True, help="Tune whichever of C and gamma is not given, inside each fold."
 )
@@ -70,6 +73,9 @@ def compare(
     output: str | None,
     tune: bool,
     checkpoint: str | None,
+    learners: list[str],
+    memberships: list[str],
+    strategies: list[str],
     **options: Any,
 ) -> None:
     """Cross-validate methods on the same folds, and say whether they really differ.
@@ -79,8 +85,7 @@ def compare(
     """
     check_output(report, data)
     check_output(output, [*data, *filter(None, [report])])
-    choices = [options.pop(name) for name in ("learners", "memberships", "strategies")]
-    shared.check_learners(choices[0], options)
+    shared.check_learners(learners, options)
 
     import joblib
 
@@ -88,13 +93,14 @@ def compare(
     from duelsvm.io.atomic import replacing
     from duelsvm.io.data.cells import inert
     from duelsvm.io.training_data import read_dataset
+    from duelsvm.strategies.catalogue import PAIRWISE
 
     read_options, roles = shared.take_read_options(options), shared.take_roles(options)
     scale, scheduler, cv = (options.pop(name) for name in ("scale", "scheduler", "cv"))
     methods = {}
-    for learner, membership, strategy in product(*choices):
+    for learner, membership, strategy in product(learners, memberships, strategies or PAIRWISE):
         parts = (
-            [learner] * (choices[0] != ["svm"]) + [strategy] + [membership] * (membership != "none")
+            [learner] * (learners != ["svm"]) + [strategy] + [membership] * (membership != "none")
         )
         own = {"strategy": strategy, "membership": None if membership == "none" else membership}
         methods[" ".join(parts)] = shared.build_classifier(learner, options | own)
@@ -114,7 +120,7 @@ def compare(
         scratch = folder / f".duelsvm-compare-{joblib.hash(list(methods))[:8]}"
         if scratch.exists():
             notify(f"Resuming from {scratch}.")
-    with explaining_compilation(), shared.on_cluster(scheduler):
+    with shared.on_cluster(scheduler):
         comparison = run(
             methods,
             datasets,

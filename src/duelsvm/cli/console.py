@@ -3,8 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,28 +37,6 @@ def show_facts(facts: Mapping[str, str]) -> None:
 def shows_progress() -> bool:
     """Tell whether someone is watching, as a progress bar only clutters a log."""
     return sys.stderr.isatty()
-
-
-@contextmanager
-def explaining_compilation() -> Iterator[None]:
-    """Say why the first run on a machine waits."""
-    yield
-    return
-    event = None
-
-    class Listener(event.Listener):  # type: ignore[misc]
-        has_spoken = False
-
-        def on_start(self, _: Any) -> None:
-            if not self.has_spoken:
-                self.has_spoken = True
-                notify("Compiling for this machine. It takes some seconds, the first time only.")
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Listener()):
-        yield
 
 
 def check_output(path: str | None, inputs: Iterable[str] = (), figure: bool = False) -> None:

@@ -6,14 +6,7 @@ from typing import Any
 import click
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import (
-    check_output,
-    explaining_compilation,
-    notify,
-    show,
-    show_facts,
-    write_figure,
-)
+from duelsvm.cli.console import check_output, notify, show, show_facts, write_figure
 
 CLASSES_SHOWN = 30
 
@@ -67,27 +60,27 @@ def _show_scores(counts: Any) -> None:
     import pandas as pd
 
     right = pd.Series(np.diag(counts), counts.index)
-    table = pd.DataFrame(
+    by_class = pd.DataFrame(
         {
             "rows": counts.sum(axis=1),
             "recall": right / counts.sum(axis=1),
             "precision": right / counts.sum(axis=0),
         }
     )
-    table = table[table["rows"] > 0]
-    n_right, n_rows = right.sum(), table["rows"].sum()
+    by_class = by_class[by_class["rows"] > 0]
+    n_right, n_rows = right.sum(), by_class["rows"].sum()
     show_facts(
         {
             "Accuracy": f"{n_right / n_rows:.2%} ({n_right:,} of {n_rows:,} rows)",
-            "Balanced accuracy": f"{table['recall'].mean():.2%}",
+            "Balanced accuracy": f"{by_class['recall'].mean():.2%}",
         }
     )
     show()
-    if len(table) > CLASSES_SHOWN:
-        show(f"The {CLASSES_SHOWN} of {len(table)} classes with the lowest recall:")
-        table = table.nsmallest(CLASSES_SHOWN, "recall")
-    table = table.rename_axis("class").reset_index()
-    show(table.to_string(index=False, float_format="{:.1%}".format, na_rep="-"))
+    if len(by_class) > CLASSES_SHOWN:
+        show(f"The {CLASSES_SHOWN} of {len(by_class)} classes with the lowest recall:")
+        by_class = by_class.nsmallest(CLASSES_SHOWN, "recall")
+    by_class = by_class.rename_axis("class").reset_index()
+    show(by_class.to_string(index=False, float_format="{:.1%}".format, na_rep="-"))
 
 
 @click.command()
@@ -109,9 +102,8 @@ def evaluate(
     feed = Feed(load(model), target=target, labelled=True)
     classifier = feed.classifier.set_params(n_jobs=n_jobs or -1)
     pairs: Counter[tuple[str, str]] = Counter()
-    with explaining_compilation():
-        for X, labels, _ in feed.chunks(data, shared.take_read_options(options), notify):
-            pairs.update(zip(labels, map(str, classifier.predict(X)), strict=True))
+    for X, labels, _ in feed.chunks(data, shared.take_read_options(options), notify):
+        pairs.update(zip(labels, map(str, classifier.predict(X)), strict=True))
     counts = _confusion(pairs, list(map(str, classifier.classes_)), data)
     _show_scores(counts)
     if plot:

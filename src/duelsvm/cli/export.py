@@ -36,18 +36,16 @@ def export(model: str, output: str | None, number_labels: bool) -> None:
     for path in (output, ranges, key):
         check_output(path, [model])
 
-    from duelsvm.io import libsvm_model
+    from duelsvm.export import libsvm
     from duelsvm.io.atomic import replacing
     from duelsvm.io.data.cells import inert, listed
     from duelsvm.io.model.model_file import load
     from duelsvm.io.streaming import split_model
 
     encoder, classifier = split_model(load(model))
-    libsvm_model.check_exportable(encoder, classifier)
+    libsvm.check_exportable(encoder, classifier)
     classes = classifier.classes_
-    labels = (
-        list(range(1, len(classes) + 1)) if number_labels else libsvm_model.integer_labels(classes)
-    )
+    labels = list(range(1, len(classes) + 1)) if number_labels else libsvm.integer_labels(classes)
     if labels is None:
         raise ValueError(
             f"LIBSVM's labels are distinct whole numbers, and these are {listed(classes)}. "
@@ -61,9 +59,9 @@ def export(model: str, output: str | None, number_labels: bool) -> None:
     written = {"Model": output}
     with ExitStack() as stack:
         file = stack.enter_context(replacing(output, text=True))
-        libsvm_model.write_libsvm_model(file, classifier, labels, first_index)
+        libsvm.write_libsvm_model(file, classifier, labels, first_index)
         if encoder is not None and is_scaled:
-            libsvm_model.write_ranges(stack.enter_context(replacing(ranges, text=True)), encoder)
+            libsvm.write_ranges(stack.enter_context(replacing(ranges, text=True)), encoder)
             written["Scaling"] = ranges
         if number_labels:
             writer = csv.writer(stack.enter_context(replacing(key, text=True)), lineterminator="\n")

@@ -5,14 +5,7 @@ from typing import Any
 import click
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import (
-    check_output,
-    explaining_compilation,
-    notify,
-    show,
-    show_facts,
-    write_figure,
-)
+from duelsvm.cli.console import check_output, notify, show, show_facts, write_figure
 
 PAIRS_SHOWN = 5
 SCALINGS = {"minmax": "scaled to [-1, 1]", "standard": "standardised", "none": "not scaled"}
@@ -24,8 +17,9 @@ def _number(value: Any) -> str:
 
 def describe(encoder: Any, model: Any) -> dict[str, str]:
     """Sum up a model in a few lines."""
+    from duelsvm.estimators.imported import ImportedSVC
+    from duelsvm.estimators.parts import take_apart
     from duelsvm.io.data.cells import listed
-    from duelsvm.io.libsvm_model import ImportedSVC
 
     is_imported = isinstance(model, ImportedSVC)
     data = f"{model.n_features_in_:,} features"
@@ -40,7 +34,7 @@ def describe(encoder: Any, model: Any) -> dict[str, str]:
     if hasattr(model, "predict_proba"):
         settings.append("probabilities")
     target = f" in {encoder.target_!r}" if getattr(encoder, "target_", None) else ""
-    n_duels = model._fitted.machine.n_duels
+    n_duels = take_apart(model).machine.n_duels
     return {
         "Data": data + (f", {SCALINGS[encoder.scale]}" if encoder else ""),
         "Classes": f"{len(model.classes_):,}{target}: {listed(model.classes_)}",
@@ -52,7 +46,10 @@ def describe(encoder: Any, model: Any) -> dict[str, str]:
 
 def _with_pair_errors(model: Any) -> Any:
     """Give the model with the best estimate of pair errors that it has, if it has any."""
-    known = [name for name in (model.pair_error, "support") if name in model._fitted.pair_errors]
+    from duelsvm.estimators.parts import take_apart
+
+    estimates = take_apart(model).pair_errors
+    known = [name for name in (model.pair_error, "support") if name in estimates]
     return model.with_strategy(model.strategy, pair_error=known[0]) if known else None
 
 
@@ -70,8 +67,7 @@ def _explain_row(feed: Any, data: str, row: int, read_options: Any) -> Any:
     passed = 0
     for chunk in feed.chunks(data, read_options, notify):
         if row <= passed + chunk.X.shape[0]:
-            with explaining_compilation():
-                return feed.classifier.explain(chunk.X[row - passed - 1 : row - passed])
+            return feed.classifier.explain(chunk.X[row - passed - 1 : row - passed])
         passed += chunk.X.shape[0]
     raise ValueError(f"{data} has only {passed:,} rows.")
 
@@ -90,13 +86,14 @@ def inspect(model: str, data: str | None, row: int, plot: str | None, **options:
     """Describe a model, or how it classifies one row."""
     check_output(plot, [model], figure=True)
 
+    from duelsvm.estimators.queries import referee_of
     from duelsvm.io.data.cells import listed
     from duelsvm.io.model.model_file import load
     from duelsvm.io.streaming import Feed
 
     feed = Feed(load(model))
     classifier, explanation = feed.classifier, None
-    with_errors, is_tree = _with_pair_errors(classifier), classifier._referee.family == "tree"
+    with_errors, is_tree = _with_pair_errors(classifier), len(referee_of(classifier).children) > 0
     if plot and not (data or is_tree or with_errors):
         raise ValueError(f"{model} has no tree or pair errors to plot. Add --explain DATA.")
     if data:

@@ -6,13 +6,11 @@ from typing import Any, TypeVar
 
 import click
 
+from duelsvm.estimators import KERNEL_ESTIMATORS
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-# Repeated here, and checked by a test, as importing them would mean importing Numba.
-PAIRWISE = ("max_wins", "ddag", "adag", "radag", "se", "we", "vcf")
-STRATEGIES = (*PAIRWISE, "ovr", "bdt", "apbdt")
-LEARNERS = ("svm", "npsvm")
-NPSVM_ONLY = {"epsilon": "--epsilon", "C_band": "--C-band", "plane_distance": "--plane-distance"}
+LEARNERS = {entry.learner: entry for entry in KERNEL_ESTIMATORS if entry.learner}
 
 
 def _choice(*names: str) -> "click.Choice[str]":
@@ -144,24 +142,33 @@ def take_roles(options: dict[str, Any]) -> Any:
     return Roles(options.pop("target"), options.pop("drop"), options.pop("text"))
 
 
+def _foreign_parameters(learners: list[str]) -> dict[str, str]:
+    """Give the parameters that none of these learners takes, each with a learner that does."""
+    own = {name for learner in learners for name in LEARNERS[learner].own_parameters}
+    return {
+        name: learner
+        for learner, entry in LEARNERS.items()
+        for name in entry.own_parameters
+        if name not in own
+    }
+
+
 def check_learners(learners: list[str], options: dict[str, Any]) -> None:
     """Refuse options that no chosen learner would read."""
-    for name, flag in NPSVM_ONLY.items():
-        if options[name] is not None and "npsvm" not in learners:
-            raise click.UsageError(f"{flag} applies to --learner npsvm, not to svm.")
+    for name, owner in _foreign_parameters(learners).items():
+        if options[name] is not None:
+            flag, chosen = "--" + name.replace("_", "-"), " or ".join(learners)
+            raise click.UsageError(f"{flag} applies to --learner {owner}, not to {chosen}.")
 
 
 def build_classifier(learner: str, options: dict[str, Any]) -> Any:
     """Make and check a classifier from the options that were given."""
-    from duelsvm.estimators.npsvc import NPSVC
-    from duelsvm.estimators.svc import SVC
+    from duelsvm.estimators.queries import check_trainable
 
-    given = {name: value for name, value in options.items() if value is not None}
-    if learner == "svm":
-        classifier: Any = SVC(**{k: v for k, v in given.items() if k not in NPSVM_ONLY})
-    else:
-        classifier = NPSVC(**given)
-    classifier._check_combination()
+    foreign = _foreign_parameters([learner])
+    given = {k: value for k, value in options.items() if value is not None and k not in foreign}
+    classifier = LEARNERS[learner].load()(**given)
+    check_trainable(classifier)
     return classifier
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, explaining_compilation, notify
+from duelsvm.cli.console import check_output, notify
 
 PROBABILITIES_AT_ONCE = 2**20
 
@@ -17,6 +17,7 @@ PROBABILITIES_AT_ONCE = 2**20
 def _records(classifier: Any, chunk: Any, proba: bool) -> Iterator[Any]:
     import numpy as np
 
+    from duelsvm.estimators.queries import predict_class_numbers
     from duelsvm.io.data.cells import inert
 
     names = np.array([inert(str(label)) for label in classifier.classes_], object)
@@ -28,7 +29,7 @@ def _records(classifier: Any, chunk: Any, proba: bool) -> Iterator[Any]:
             probabilities = classifier.predict_proba(chunk.X[rows])
             winners, extra = probabilities.argmax(axis=1), probabilities.T.tolist()
         else:
-            winners, extra = classifier._winners(classifier._checked(chunk.X[rows])), []
+            winners, extra = predict_class_numbers(classifier, chunk.X[rows]), []
         kept = [map(inert, column[rows]) for column in chunk.kept.values()]
         yield from zip(names[winners], *kept, *extra, strict=True)
 
@@ -65,7 +66,7 @@ def predict(
         raise ValueError(f"{model} has no probabilities. Train it with --probability.")
     chunks = feed.chunks(data, shared.take_read_options(options), notify)
     destination = replacing(output, text=True) if output else nullcontext(sys.stdout)
-    with destination as file, explaining_compilation():
+    with destination as file:
         writer = csv.writer(file, lineterminator="\n")
         for number, chunk in enumerate(chunks):
             if number == 0:

@@ -1,6 +1,5 @@
 """``duelsvm train``."""
 
-import re
 import time
 import warnings
 from typing import Any
@@ -8,15 +7,9 @@ from typing import Any
 import click
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import (
-    check_output,
-    explaining_compilation,
-    notify,
-    show_facts,
-    shows_progress,
-    write_figure,
-)
+from duelsvm.cli.console import check_output, notify, show_facts, shows_progress, write_figure
 from duelsvm.cli.inspect import describe
+from duelsvm.strategies import STRATEGY_MODULES
 
 
 def _tune(classifier: Any, names: set[str], X: Any, y: Any) -> Any:
@@ -54,7 +47,7 @@ def _tune(classifier: Any, names: set[str], X: Any, y: Any) -> Any:
 @shared.columns
 @click.option(
     "--strategy",
-    type=click.Choice(shared.STRATEGIES, case_sensitive=False),
+    type=click.Choice(STRATEGY_MODULES, case_sensitive=False),
     help="[default: max_wins]",
 )
 @click.option(
@@ -108,7 +101,7 @@ def train(
     X, y = encoder.transform(dataset.features), dataset.labels
 
     start = time.perf_counter()
-    with explaining_compilation(), shared.on_cluster(scheduler):
+    with shared.on_cluster(scheduler):
         search = _tune(classifier, to_tune, X, y) if to_tune else None
         classifier.set_params(**(search.best_params_ if search else {}), verbose=shows_progress())
         _fit_naming_columns(classifier, encoder, X, y).set_params(verbose=False)
@@ -131,15 +124,15 @@ def train(
 
 def _fit_naming_columns(classifier: Any, encoder: Any, X: Any, y: Any) -> Any:
     """Fit on encoded rows, but have a warning speak of the file's columns and of --scale."""
+    from duelsvm.training.diagnosis import EarlyStopWarning
+
     with warnings.catch_warnings(record=True, action="always") as caught:
         classifier.fit(X, y)
     names = getattr(encoder, "numbers_", [])
-
-    def by_name(found: re.Match[str]) -> str:
-        place = int(found[1])
-        return f"Column {names[place]!r}" if place < len(names) else f"Feature {place + 1}"
-
-    for warning in caught:
-        message = re.sub(r"Column (\d+)", by_name, str(warning.message))
-        notify(f"Warning: {message.replace('MinMaxScaler', '--scale minmax')}")
+    for warning in (each.message for each in caught):
+        message = str(warning)
+        if isinstance(warning, EarlyStopWarning) and (place := warning.column) is not None:
+            column = f"Column {names[place]!r}" if place < len(names) else f"Feature {place + 1}"
+            message = warning.describe(column, "--scale minmax")
+        notify(f"Warning: {message}")
     return classifier

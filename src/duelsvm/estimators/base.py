@@ -1,8 +1,7 @@
 """What all the classifiers share: everything that follows from trained duels and a strategy."""
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -21,11 +20,10 @@ from duelsvm.estimators.parameters import check_parameters
 from duelsvm.native.cores import count_threads
 from duelsvm.native.threads import map_in_threads
 from duelsvm.strategies.catalogue import STRATEGIES
-from duelsvm.strategies.duels import Duels
-from duelsvm.strategies.referee import Referee, as_square, duels_of, family_of
-from duelsvm.training.calibration.probabilities import Calibration, calibrate
-from duelsvm.training.calibration.sigmoids import HeldOut, fit_sigmoids, own_scores
-from duelsvm.training.data.sample import Sample
+from duelsvm.strategies.pairs import as_square
+from duelsvm.strategies.referee import Referee
+from duelsvm.strategies.strategy import Strategy
+from duelsvm.training.calibration.probabilities import Calibration
 
 # Parameters that take no part in training a duel.
 DECISION_PARAMETERS = frozenset(
@@ -87,43 +85,18 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     # Training
 
-    @contextmanager
-    def _unchanged_on_failure(self) -> Iterator[None]:
-        """Keep the last model whole through a failed fit: half of each would not be safe to run."""
-        before = self.__dict__.copy()
-        try:
-            yield
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
-
     @property
     def _wants_probability(self) -> bool:
         return self.probability != "deprecated" and bool(self.probability)
 
     @property
     def _needs_held_out_scores(self) -> bool:
-        return self._wants_probability or self.strategy == "apbdt"
+        return self._wants_probability or self._is_strategy_that(lambda it: it.needs_sigmoids)
 
-    @property
-    def _needs_folds(self) -> bool:
-        by_cv = STRATEGIES[self.strategy].needs_pair_errors and self.pair_error == "cv"
-        return by_cv or self._needs_held_out_scores
-
-    def _layout(self, sample: Sample, entrants: Array) -> tuple[Duels, Array]:
-        """Give the duels that the strategy needs, and the tree behind them, if any."""
-        self._in_class_order(sample.classes, entrants)  # fails now, and not after training
-        family = family_of(self.strategy, sample.n_classes)
-        if family != "tree":
-            no_tree = np.empty((0, 2), np.int64)
-            return duels_of(family, sample.n_classes, no_tree), no_tree
-
-        def grow() -> tuple[Duels, Array]:
-            children = sample.tree(self.tree_metric, entrants)
-            return duels_of(family, sample.n_classes, children), children
-
-        return sample.remember(("tree", self.tree_metric, entrants.tobytes()), grow)
+    def _is_strategy_that(self, holds: Callable[[Strategy], bool]) -> bool:
+        """Ask about a parameter that may be wrong: tags and `hasattr` come before its check."""
+        strategy = STRATEGIES.get(self.strategy) if isinstance(self.strategy, str) else None
+        return strategy is not None and holds(strategy)
 
     def _in_class_order(self, classes: Array, entrants: Array) -> Array:
         if self.class_order is None:
@@ -149,22 +122,6 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             threshold=float(self.vcf_threshold),
             errors=pair_errors[self.pair_error] if ordered else np.empty(0),
         )
-
-    def _finish_fit(
-        self,
-        machine: Machine,
-        draft: Referee,
-        pair_errors: dict[str, Array],
-        held_out: HeldOut | None,
-    ) -> None:
-        """Fit what is fitted on out-of-fold scores, and keep the result."""
-        referee, calibration = self._configure_referee(draft, pair_errors), None
-        if held_out and referee.family == "tree":
-            evidence = own_scores(held_out, referee.duels, referee.n_classes)
-            referee = replace(referee, sigmoids=fit_sigmoids(evidence, referee.duels.size))
-        if held_out and self._wants_probability:
-            calibration = calibrate(referee, held_out, count_threads(self.n_jobs))
-        self._fitted = Fitted(machine, referee, pair_errors, calibration)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
@@ -256,11 +213,11 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if referee.n_classes == 2:
             return self._map_scores(X, referee.grade_second_class)
         if self.decision_function_shape == "ovo":
-            return self._map_scores(X, lambda table: table)
+            return self._map_scores(X, lambda scores: scores)
         return self._map_scores(X, referee.grade)
 
     def _check_score_shape(self, strategy: str, n_classes: int) -> None:
-        has_pairs = STRATEGIES[strategy].family == "pairs" or n_classes == 2
+        has_pairs = STRATEGIES[strategy].family.is_pairwise or n_classes == 2
         if self.decision_function_shape == "ovo" and not has_pairs:
             raise ValueError(
                 f"decision_function_shape='ovo' needs a pairwise strategy, not {strategy!r}."
@@ -268,7 +225,8 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _has_probabilities(self) -> bool:
         if not self._needs_held_out_scores:
-            raise AttributeError("predict_proba needs probability=True or strategy='apbdt'.")
+            others = (f"strategy={name!r}" for name, it in STRATEGIES.items() if it.needs_sigmoids)
+            raise AttributeError(f"predict_proba needs probability=True or {' or '.join(others)}.")
         return True
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
@@ -285,10 +243,12 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ndarray of shape (n_samples, n_classes)
         """
         X, referee = self._checked(X), self._referee
-        calibration = Calibration() if referee.strategy == "apbdt" else self._fitted.calibration
+        calibration = (
+            Calibration() if referee.definition.needs_sigmoids else self._fitted.calibration
+        )
         if calibration is None:
             raise NotFittedError("This model was fitted with probability=False; fit it again.")
-        return self._map_scores(X, lambda table: calibration.probabilities(referee, table))
+        return self._map_scores(X, lambda scores: calibration.probabilities(referee, scores))
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Array:
@@ -307,7 +267,7 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Returns
         -------
         Explanation
-            It has `prediction` and `duels`, and prints as a table.
+            It has `prediction` and `duels`, and prints a line for each duel.
         """
         if np.ndim(row) < 2 and hasattr(row, "to_frame"):
             row = row.to_frame().T
@@ -316,7 +276,7 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         row = self._checked(row)
         if count_rows(row) != 1:
             raise ValueError(f"explain takes one row, not {count_rows(row)}.")
-        scores = self._map_scores(row, lambda table: table)[0]
+        scores = self._map_scores(row, lambda scores: scores)[0]
         return explain_scores(self._referee, scores, self.classes_)
 
     @property
@@ -324,9 +284,10 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The estimated error of each pair, as a symmetric (n_classes, n_classes) matrix."""
         check_is_fitted(self)
         if self.pair_error not in self._fitted.pair_errors:
+            *others, last = (name for name, it in STRATEGIES.items() if it.needs_pair_errors)
             raise AttributeError(
                 f"This model has no {self.pair_error!r} pair errors. They are computed for the "
-                "strategies that need them: radag, se, we and vcf."
+                f"strategies that need them: {', '.join(others)} and {last}."
             )
         return as_square(self._fitted.pair_errors[self.pair_error], len(self.classes_))
 
@@ -364,17 +325,15 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Say why these parameters cannot be served by something already fitted."""
         if training_parameters:
             return f"{', '.join(sorted(training_parameters))} can only be set before training"
-        if family_of(self.strategy, fitted.referee.n_classes) != fitted.referee.family:
+        strategy = STRATEGIES[self.strategy].among(fitted.referee.n_classes)
+        if strategy.family != fitted.referee.family:
             return "they play different duels"
-        if (
-            STRATEGIES[self.strategy].needs_pair_errors
-            and self.pair_error not in fitted.pair_errors
-        ):
+        if strategy.needs_pair_errors and self.pair_error not in fitted.pair_errors:
             known = " or ".join(f"pair_error={name!r}" for name in fitted.pair_errors)
             instead = f" ({known} would need none)" if known else ""
             return f"its {self.pair_error!r} pair errors were not computed{instead}"
-        if self.strategy == "apbdt" and not len(fitted.referee.sigmoids):
-            return "the tree's sigmoids were not fitted"
+        if strategy.needs_sigmoids and not len(fitted.referee.sigmoids):
+            return f"the {strategy.family.name}'s sigmoids were not fitted"
         if self._wants_probability and not fitted.calibration:
             return "it was fitted with probability=False"
         return None

@@ -64,7 +64,7 @@ def explain_scores(referee: Referee, scores: Array, classes: Array) -> Explanati
         first, second = (
             tuple(names[label] for label in side) for side in referee.duels.sides(duel)
         )
-        sides = (first[0], second[0]) if referee.family == "pairs" else (first, second)
+        sides = (first[0], second[0]) if referee.family.is_pairwise else (first, second)
         score = float(scores[duel])
         duels.append(PlayedDuel(sides[0], sides[1], score, sides[0 if score > 0 else 1]))
     return Explanation(referee.strategy, names[winner], tuple(duels))

@@ -111,3 +111,10 @@ def class_weights(class_weight: Any, sample: Sample) -> Array:
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError(f"class_weight must be finite and not negative; got {class_weight}.")
     return weights
+
+
+def resized(X: Matrix, width: int) -> Matrix:
+    """Cut or pad a CSR matrix to a width."""
+    if X.shape[1] > width:
+        return X[:, :width]
+    return sp.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width))

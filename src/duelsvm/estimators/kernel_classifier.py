@@ -1,11 +1,12 @@
 """How `SVC` and `NPSVC` are trained: from parameters to a job, and from its solution to a model."""
 
 import warnings
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -14,15 +15,13 @@ from duelsvm.core.kernels.functions import KERNEL_NAMES, LINEAR, PRECOMPUTED, Ke
 from duelsvm.core.solver.outer_loop import StopRule
 from duelsvm.estimators.attributes import Attributes
 from duelsvm.estimators.base import DuelClassifier
-from duelsvm.estimators.inputs import as_sample, canonical, class_weights, count_rows, encode_labels
+from duelsvm.estimators.inputs import as_sample, canonical, count_rows, encode_labels
 from duelsvm.estimators.parameters import check_parameters
+from duelsvm.estimators.pending import PendingFit, unchanged_on_failure
 from duelsvm.learners.planes import Learner
-from duelsvm.native.cores import count_threads
 from duelsvm.strategies.catalogue import STRATEGIES
-from duelsvm.strategies.referee import Referee
-from duelsvm.training.calibration.held_out import score_held_out
-from duelsvm.training.data.sample import Sample, Weighting
-from duelsvm.training.diagnosis import iteration_limit, scaling_advice
+from duelsvm.training.data.sample import Sample
+from duelsvm.training.diagnosis import EarlyStopWarning, iteration_limit, outsized_column
 from duelsvm.training.engine.budget import Budget
 from duelsvm.training.jobs import Job, Solution, build_machine
 from duelsvm.training.pair_errors import estimate_pair_errors
@@ -30,20 +29,13 @@ from duelsvm.training.trainer import Trainer
 from duelsvm.training.warm_start import Memory, refit, row_digests
 
 QUICK_CHECK_VALUES = 2**19  # up to here, checking an array here beats `validate_data`
+NOTED_OF_INPUT = ("n_features_in_", "feature_names_in_", "_training_rows")  # by `_read_sample`
 
 
 def _is_small_and_sound(X: Any) -> bool:
     """Tell whether rows are a finite float array, which needs no more checking."""
     is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.char in "fd"
     return bool(is_plain and 0 < X.size <= QUICK_CHECK_VALUES and np.isfinite(X).all())
-
-
-class Plan(NamedTuple):
-    """A job, with what is needed besides its solution to make a model."""
-
-    job: Job
-    draft: Referee
-    class_weights: Array
 
 
 class KernelClassifier(DuelClassifier):
@@ -64,6 +56,7 @@ class KernelClassifier(DuelClassifier):
     warm_start: bool
     _attributes: Attributes
     _memory: Memory | None = None
+    _gamma_was_scaled: bool
 
     def _learner(self) -> Learner:
         """Describe what each duel solves. With SVM-light's rule, C is 1 here."""
@@ -83,7 +76,7 @@ class KernelClassifier(DuelClassifier):
     def _check_combination(self) -> None:
         self._check_parameters()
         needs_features = {
-            f"strategy={self.strategy!r}": STRATEGIES[self.strategy].family == "tree",
+            f"strategy={self.strategy!r}": STRATEGIES[self.strategy].needs_features,
             "membership='density'": self.membership is not None,
             "C='svmlight'": self._uses_svmlight_c,
         }
@@ -128,71 +121,66 @@ class KernelClassifier(DuelClassifier):
         unchanged = set(self._memory.rows) & set(row_digests(sample))
         return self.gamma_ if len(unchanged) >= 2 else None
 
-    def _plan(self, sample: Sample, watched: Array | None = None) -> Plan:
+    def _plan(self, sample: Sample, watched: Array | None = None) -> PendingFit[Self]:
         """Turn the parameters into a job."""
-        self._check_score_shape(self.strategy, sample.n_classes)
-        by_class = class_weights(self.class_weight, sample)
-        weighting = Weighting(tuple(by_class), self.membership, self.membership_radius)
-        weights, counts = sample.penalty_weights(weighting, self.n_jobs)
-        entrants = sample.entrants(weights)
-        duels, children = self._layout(sample, entrants)
+        pending = PendingFit(self, sample, self.class_weight)
+        duels, keys = pending.duels, pending.keys
         kernel, learner, c_factors = self._resolve_kernel(sample), self._learner(), None
         if self._uses_svmlight_c:
-            key = "svmlight", kernel, id(duels)
-            c_factors = sample.remember(key, lambda: sample.svmlight_c(kernel, duels))
-        folds: tuple[Any, ...] = ()
-        if self._needs_folds:
-            folds = sample.folds(weighting, self.cv, self.random_state, self.n_jobs)
+            keys = keys._replace(c_factors=("svmlight", sample.key, kernel, keys.duels))
+            c_factors = sample.remember(keys.c_factors, lambda: sample.svmlight_c(kernel, duels))
         limit = self.max_iter
         if limit < 0:
             limit = iteration_limit(sample, kernel, duels.size * learner.n_planes)
-        stop_rule = StopRule(float(self.tol), int(limit), bool(self.shrinking))
-        keep_folds = self._needs_held_out_scores
-        job = Job(
+        pending.job = Job(
+            keys,
             kernel,
             duels,
-            stop_rule,
+            StopRule(float(self.tol), int(limit), bool(self.shrinking)),
             learner,
-            weights,
-            counts,
+            pending.weights,
+            pending.counts,
             c_factors,
-            folds,
-            keep_folds,
+            pending.folds,
+            pending.keep_folds,
             watched,
         )
-        draft = Referee(self.strategy, sample.n_classes, entrants, children=children)
-        return Plan(job, draft, by_class)
+        return pending
 
-    def _adopt(self, sample: Sample, plan: Plan, solution: Solution) -> None:
+    def _adopt(self, pending: PendingFit[Self], solution: Solution) -> None:
         """Become the model that a solved plan describes."""
-        job, draft, X = plan.job, plan.draft, sample.X
+        job, sample, X = pending.job, pending.sample, pending.sample.X
+
+        def score(fold: int | None, rows: Array) -> Array:
+            planes = solution.planes if fold is None else solution.fold_planes[fold]
+            return build_machine(X, job.kernel, solution.members, planes).exact.scores(X[rows])
+
         machine = build_machine(X, job.kernel, solution.members, solution.planes)
-        held_out, pair_errors = None, {}
-        if self._needs_held_out_scores:
-
-            def score(fold: int | None, rows: Array) -> Array:
-                planes = solution.planes if fold is None else solution.fold_planes[fold]
-                return build_machine(X, job.kernel, solution.members, planes).exact.scores(X[rows])
-
-            held_out = score_held_out(
-                score, job.folds, sample, job.duels.size, count_threads(self.n_jobs)
-            )
-            held_out = held_out.weighed_by_class(plan.class_weights)
-        if draft.family == "pairs":
-            pair_errors = estimate_pair_errors(sample, job, solution)
-            draft = draft.with_support_ratios(pair_errors["support"])
-        self.classes_ = sample.classes
-        self._finish_fit(machine, draft, pair_errors, held_out)
-        self._set_views(np.bincount(sample.labels[machine.support], minlength=sample.n_classes))
+        is_pairwise = pending.draft.family.is_pairwise
+        pair_errors = estimate_pair_errors(sample, job, solution) if is_pairwise else {}
+        pending.finish(machine, pair_errors, score, self.n_jobs)
         given = self._training_rows if callable(self.kernel) else X
-        self.shape_fit_ = getattr(given, "shape", X.shape[:1])
-        self.class_weight_ = plan.class_weights
-        self.n_iter_ = solution.planes.reports["iterations"].flatten()
-        self.fit_status_ = int(not solution.converged.all())
+        self._set_attributes(
+            n_support=np.bincount(sample.labels[machine.support], minlength=sample.n_classes),
+            shape_fit=getattr(given, "shape", X.shape[:1]),
+            class_weight=pending.class_weights,
+            n_iter=solution.planes.reports["iterations"].flatten(),
+            fit_status=int(not solution.converged.all()),
+        )
 
-    def _set_views(self, n_support: Array) -> None:
-        machine, is_pairwise = self._fitted.machine, self._fitted.referee.family == "pairs"
+    def _set_attributes(
+        self,
+        n_support: Array,
+        shape_fit: tuple[int, ...],
+        class_weight: Array,
+        n_iter: Array,
+        fit_status: int,
+    ) -> None:
+        """Add what scikit-learn's SVC has, to a model that was just trained or assembled."""
+        machine, is_pairwise = self._fitted.machine, self._fitted.referee.family.is_pairwise
         self._attributes = Attributes(machine, n_support.astype(np.int32), is_pairwise)
+        self.shape_fit_, self.class_weight_ = shape_fit, class_weight
+        self.n_iter_, self.fit_status_ = n_iter, fit_status
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train the duels, on all cores.
@@ -210,34 +198,21 @@ class KernelClassifier(DuelClassifier):
         -------
         self
         """
-        self._check_combination()
-        budget = Budget.starting_now(
-            self.n_jobs, self.cache_size, self.max_time, bool(self.verbose)
-        )
-        with self._unchanged_on_failure():
-            sample = self._read_sample(X, y, sample_weight)
-            plan = self._plan(sample)
-            trainer = Trainer(sample, budget)
-            memory = refit(trainer, sample, plan.job, self._memory) if self.warm_start else None
-            solution = memory.solution if memory else trainer.train(plan.job)
-            self._adopt(sample, plan, solution)
-            self._memory, self._gamma_was_scaled = memory, self.gamma == "scale"
-        if self.fit_status_:
-            self._warn_of_early_stop(sample, plan.job, solution, budget)
+        fit_together([self], X, y, sample_weight, verbose=bool(self.verbose))
         return self
 
-    def _warn_of_early_stop(
+    def _early_stop(
         self, sample: Sample, job: Job, solution: Solution, budget: Budget
-    ) -> None:
+    ) -> EarlyStopWarning:
+        n_stopped, limit = int(np.count_nonzero(~solution.converged)), job.stop_rule.max_iterations
+        warning = partial(EarlyStopWarning, n_stopped, job.duels.size, self.tol, limit)
         if budget.time_left <= 0:
-            cause = f"max_time={self.max_time}. With warm_start=True, another fit goes on."
-        else:
-            names = getattr(self, "feature_names_in_", None)
-            cause = f"max_iter={job.stop_rule.max_iterations}, or the limit of float64. "
-            cause += scaling_advice(sample.X, job.kernel, names)
-        count = f"{np.count_nonzero(~solution.converged)} of {job.duels.size} duels"
-        message = f"Solver terminated early: {count} stopped short of tol={self.tol} at {cause}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            return warning(max_time=self.max_time)
+        if not (outsized := outsized_column(sample.X, job.kernel)):
+            return warning()
+        (column, factor), names = outsized, getattr(self, "feature_names_in_", None)
+        name = None if names is None else str(names[column])
+        return warning(column=column, factor=factor, column_name=name)
 
     def _check_rows(self, X: Any) -> Any:
         if callable(self.kernel):
@@ -311,3 +286,38 @@ class KernelClassifier(DuelClassifier):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
+
+
+def fit_together(
+    models: Sequence[KernelClassifier],
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    verbose: bool = False,
+) -> None:
+    """Fit models on one set of duels, trained as the first one asks.
+
+    They may differ only in `DECISION_PARAMETERS`, and in strategies of one family.
+    """
+    first = models[0]
+    for model in models:
+        model._check_combination()
+    budget = Budget.starting_now(first.n_jobs, first.cache_size, first.max_time, verbose)
+    with unchanged_on_failure(models):
+        sample = first._read_sample(X, y, sample_weight)
+        for model in models[1:]:
+            for name in NOTED_OF_INPUT:
+                model.__dict__.pop(name, None)
+                if name in vars(first):
+                    setattr(model, name, getattr(first, name))
+        plans = [model._plan(sample) for model in models]
+        # The job that asks most of its folds serves all the others.
+        job = max((plan.job for plan in plans), key=lambda job: (job.keep_folds, len(job.folds)))
+        trainer = Trainer(sample, budget)
+        memory = refit(trainer, sample, job, first._memory) if first.warm_start else None
+        solution = memory.solution if memory else trainer.train(job)
+        for model, pending in zip(models, plans, strict=True):
+            model._adopt(pending, solution)
+            model._memory, model._gamma_was_scaled = memory, model.gamma == "scale"
+    if first.fit_status_:
+        warnings.warn(first._early_stop(sample, job, solution, budget), stacklevel=3)

@@ -11,18 +11,15 @@ from sklearn.utils.validation import has_fit_parameter, validate_data
 from duelsvm.core.arrays import Array, Matrix, spans
 from duelsvm.core.machine.model import Machine
 from duelsvm.estimators.base import DuelClassifier
-from duelsvm.estimators.inputs import as_sample, class_weights
+from duelsvm.estimators.inputs import as_sample
 from duelsvm.estimators.parameters import check_parameters
+from duelsvm.estimators.pending import PendingFit, unchanged_on_failure
 from duelsvm.learners.foreign import fit_duel, score_duel, score_duels, settings_by_class
 from duelsvm.native.cores import count_threads
-from duelsvm.strategies.duels import Duels
-from duelsvm.strategies.referee import Referee
-from duelsvm.training.calibration.held_out import score_held_out
-from duelsvm.training.data.sample import Sample, Weighting
+from duelsvm.training.data.folds import Fold
 from duelsvm.training.engine.budget import progress_bar
 from duelsvm.training.engine.cluster import cluster_is_active
-from duelsvm.training.jobs import Fold
-from duelsvm.training.pair_errors import share_of_rows
+from duelsvm.training.pair_errors import held_out_errors
 
 
 def _fit_with_folds(
@@ -137,10 +134,14 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
             reset=reset,
         )
 
-    def _fit_duels(
-        self, sample: Sample, duels: Duels, weights: Array, folds: tuple[Fold, ...]
-    ) -> tuple[list[list[Any]], Array]:
+    def _fit_duels(self, pending: PendingFit[Self]) -> tuple[list[list[Any]], Array]:
         """Give each duel's classifier followed by its folds', and each duel's mistakes."""
+        sample, duels, weights, folds = (
+            pending.sample,
+            pending.duels,
+            pending.weights,
+            pending.folds,
+        )
         every = [weights, *(fold.weights for fold in folds)]
         weighted = any(((each != 0) & (each != 1)).any() for each in every)
         members, starts = sample.members(weights)
@@ -160,7 +161,7 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
         fitted, mistakes = [], []
         with progress_bar(bool(self.verbose), duels.size, "Training", "duel") as bar:
             for classifiers, wrong in run(map(task, range(duels.size))):
-                fitted.append(classifiers if self._needs_held_out_scores else classifiers[:1])
+                fitted.append(classifiers if pending.keep_folds else classifiers[:1])
                 mistakes.append(wrong)
                 bar.update(1)
         return fitted, np.array(mistakes)
@@ -182,34 +183,20 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
         self
         """
         self._check_combination(sample_weight)
-        with self._unchanged_on_failure():
+        with unchanged_on_failure([self]):
             sample = as_sample(self._validate(X, reset=True), y, sample_weight)
-            self._check_score_shape(self.strategy, sample.n_classes)
-            by_class = class_weights(self._class_weight, sample)
-            weighting = Weighting(tuple(by_class), self.membership, self.membership_radius)
-            weights, _ = sample.penalty_weights(weighting, self.n_jobs)
-            entrants = sample.entrants(weights)
-            duels, children = self._layout(sample, entrants)
-            folds: tuple[Fold, ...] = ()
-            if self._needs_folds:
-                folds = sample.folds(weighting, self.cv, self.random_state, self.n_jobs)
-            fitted, mistakes = self._fit_duels(sample, duels, weights, folds)
+            pending = PendingFit(self, sample, self._class_weight)
+            fitted, mistakes = self._fit_duels(pending)
 
             def score(fold: int | None, rows: Array) -> Array:
                 place = 0 if fold is None else fold + 1
                 return score_duels([classifiers[place] for classifiers in fitted], sample.X[rows])
 
-            self.classes_, self.estimators_ = sample.classes, [each[0] for each in fitted]
-            draft = Referee(self.strategy, sample.n_classes, entrants, children=children)
-            pair_errors, held_out = {}, None
-            if folds and draft.family == "pairs":
-                tested = np.sum([fold.held_out for fold in folds], axis=0)
-                pair_errors["cv"] = share_of_rows(sample, duels, mistakes, tested)
-                draft = draft.with_support_ratios(np.zeros(duels.size))
-            if self._needs_held_out_scores:
-                held_out = score_held_out(score, folds, sample, duels.size, n_threads=1)
-                held_out = held_out.weighed_by_class(by_class)
-            self._finish_fit(Machine.of_scores(duels.size), draft, pair_errors, held_out)
+            pair_errors = {}
+            if pending.folds and pending.draft.family.is_pairwise:
+                pair_errors["cv"] = held_out_errors(sample, pending.duels, pending.folds, mistakes)
+            self.estimators_ = [classifiers[0] for classifiers in fitted]
+            pending.finish(Machine.of_scores(pending.duels.size), pair_errors, score, n_jobs=1)
         return self
 
     def _check_rows(self, X: Any) -> Matrix:
@@ -223,7 +210,9 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
 
     def __sklearn_tags__(self) -> Any:
         tags, theirs = super().__sklearn_tags__(), get_tags(self.estimator)
-        measures_rows = self.membership is not None or self.strategy in ("bdt", "apbdt")
+        measures_rows = self.membership is not None or self._is_strategy_that(
+            lambda it: it.needs_features
+        )
         tags.input_tags.sparse = theirs.input_tags.sparse
         tags.input_tags.allow_nan = theirs.input_tags.allow_nan and not measures_rows
         tags.input_tags.positive_only = theirs.input_tags.positive_only

@@ -19,6 +19,7 @@ from duelsvm.core.arrays import Array, Matrix
 from duelsvm.estimators.base import DuelClassifier
 from duelsvm.estimators.inputs import count_rows, encode_labels
 from duelsvm.estimators.parameters import check_parameters
+from duelsvm.estimators.queries import count_duels_played
 from duelsvm.evaluation.results import Comparison
 from duelsvm.evaluation.shared_fits import fit_all
 from duelsvm.io.atomic import PathLike, replacing
@@ -31,14 +32,14 @@ ROWS_FOR_DUEL_COUNTS = 1000
 
 
 def _measure(model: Any, X: Matrix, y: Array) -> dict[str, float]:
-    model.predict(X[:1])  # so that no method is charged for loading compiled code
+    model.predict(X[:1])  # so that no method is charged for laying its model out
     start = time.perf_counter()
     is_right = model.predict(X) == y
     seconds = time.perf_counter() - start
     duels = np.nan
     if isinstance(model, DuelClassifier):
         some = X[:: max(1, len(y) // ROWS_FOR_DUEL_COUNTS)]
-        duels = model._map_scores(model._checked(some), model._referee.count_duels).mean()
+        duels = count_duels_played(model, some).mean()
     return {
         "accuracy": float(is_right.mean()),
         "balanced_accuracy": float(pd.Series(is_right).groupby(y).mean().mean()),

@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentF
 from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.evaluation.canvas import BLUE, GREY, ORANGE, canvas, plain_text
-from duelsvm.evaluation.results import Comparison
+from duelsvm.evaluation.measurements import Measurements
 from duelsvm.evaluation.significance import bonferroni_dunn
 
 NUMBERED_CELLS = 200
@@ -83,13 +83,13 @@ def search_scores(search: Any, ax: Axes | None = None) -> Figure:
 
 
 def critical_difference(
-    comparison: Comparison | Any, ax: Axes | None = None, *, alpha: float = 0.05
+    comparison: Measurements | Any, ax: Axes | None = None, *, alpha: float = 0.05
 ) -> Figure:
     """Plot mean ranks, and the band within which a method does not differ from the best.
 
     It takes a comparison, or a (data sets, methods) table of scores.
     """
-    scores = comparison.scores if isinstance(comparison, Comparison) else pd.DataFrame(comparison)
+    scores = comparison.scores if isinstance(comparison, Measurements) else pd.DataFrame(comparison)
     test = bonferroni_dunn(scores, alpha)
     ranks = test.mean_ranks.sort_values(kind="stable")
     figure, ax = canvas(ax, 7, 1.5 + 0.32 * len(ranks))
@@ -113,7 +113,7 @@ def critical_difference(
 
 
 def accuracy_vs_cost(
-    comparison: Comparison, ax: Axes | None = None, *, cost: str = "predict_time"
+    comparison: Measurements, ax: Axes | None = None, *, cost: str = "predict_time"
 ) -> Figure:
     """Plot each method's mean accuracy against a cost: "predict_time", "duels" or "fit_time"."""
     by_method = comparison.summary.groupby("method", sort=False)

@@ -14,8 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.explanation import Explanation
+from duelsvm.estimators.queries import referee_of
 from duelsvm.evaluation.canvas import BLUE, GREY, ORANGE, canvas, name_ticks, plain_text
 from duelsvm.io.data.cells import reading_order
+from duelsvm.strategies.catalogue import STRATEGIES
 
 NUMBERED_CLASSES = 30  # up to here, a confusion matrix has room for its counts
 
@@ -46,7 +48,7 @@ def _class_matrix(
 
 
 def draw_confusion(counts: pd.DataFrame, ax: Axes | None = None) -> Figure:
-    """Draw a square table of counts: true classes down, predicted ones across."""
+    """Draw a square frame of counts: true classes down, predicted ones across."""
     values = counts.to_numpy()
     shares = values / np.maximum(values.sum(axis=1, keepdims=True), 1)
     figure, ax = _class_matrix(shares, counts.index.tolist(), "share of the true class", ax)
@@ -88,9 +90,10 @@ def pair_errors(model: Any, ax: Axes | None = None) -> Figure:
 def class_tree(model: Any, ax: Axes | None = None) -> Figure:
     """Plot the tree of a "bdt" or "apbdt" model. Each fork is one duel."""
     model = _classifier(model)
-    children = model._referee.children.tolist()
+    children = referee_of(model).children.tolist()
     if not children:
-        raise ValueError(f"Strategy {model.strategy!r} has no tree; 'bdt' and 'apbdt' do.")
+        trees = " and ".join(repr(name) for name, it in STRATEGIES.items() if it.family.grow_tree)
+        raise ValueError(f"Strategy {model.strategy!r} has no tree; {trees} do.")
     depth, leaves, pending = {0: 0}, [], [0]
     while pending:
         if (node := pending.pop()) < 0:

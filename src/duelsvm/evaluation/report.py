@@ -9,7 +9,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from duelsvm.evaluation.comparison_plots import accuracy_vs_cost, critical_difference
-from duelsvm.evaluation.results import Comparison
+from duelsvm.evaluation.measurements import Measurements
 from duelsvm.evaluation.significance import paired_t_test, win_draw_loss
 
 
@@ -19,7 +19,7 @@ def _embedded(figure: Figure) -> str:
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 
 
-def render_report(comparison: Comparison) -> str:
+def render_report(comparison: Measurements) -> str:
     """Give the page. Names are escaped, and the figures are embedded."""
     folds, scores = comparison.folds, comparison.scores
     baseline = scores.columns[0]

@@ -1,1 +1,1 @@
-"""Files: tables, LIBSVM data and models, and the model file."""
+"""Files: tables, LIBSVM data, reading LIBSVM models, and the model file."""

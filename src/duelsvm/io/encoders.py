@@ -9,9 +9,8 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.estimators.inputs import canonical
+from duelsvm.estimators.inputs import canonical, resized
 from duelsvm.io.data.cells import as_numbers, as_text, listed, match_names, with_types
-from duelsvm.io.data.libsvm_data import resized
 
 SCALES = ("minmax", "standard", "none")
 MAX_ONE_HOT = 5000

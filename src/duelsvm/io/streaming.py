@@ -10,13 +10,14 @@ import scipy.sparse as sp
 from sklearn.pipeline import Pipeline
 
 from duelsvm.core.arrays import Array, Matrix
+from duelsvm.estimators.imported import ImportedSVC
+from duelsvm.estimators.inputs import resized
 from duelsvm.io.data.cells import as_numbers, as_text, listed, match_names
 from duelsvm.io.data.layout import ReadOptions
-from duelsvm.io.data.libsvm_data import LibsvmFile, resized
+from duelsvm.io.data.libsvm_data import LibsvmFile
 from duelsvm.io.data.sources import open_source
 from duelsvm.io.data.tables import CHUNK_CELLS, Table
 from duelsvm.io.encoders import Encoder, SparseEncoder, TableEncoder
-from duelsvm.io.libsvm_model import ImportedSVC
 from duelsvm.io.training_data import Notify, find_columns
 
 _NOTICES = {

@@ -52,5 +52,5 @@ def score_duel(fitted: Any, X: Matrix) -> Array:
 
 
 def score_duels(fitted: list[Any], X: Matrix) -> Array:
-    """Give the (rows, duels) table of scores."""
+    """Give the (rows, duels) scores."""
     return np.column_stack([score_duel(duel, X) for duel in fitted]).astype(np.float64)

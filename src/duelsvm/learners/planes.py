@@ -4,7 +4,7 @@ A kind is a module with `N_PLANES`, one or two, and a `pose` that writes a plane
 program, in at most `N_PLANES` variables for each row.
 """
 
-from collections.abc import Sized
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -34,7 +34,7 @@ LEARNER = np.dtype(
 
 
 def _for_each_plane(penalty: Any) -> tuple[float, float]:
-    first, second = penalty if isinstance(penalty, Sized) else (penalty, penalty)
+    first, second = penalty if isinstance(penalty, Iterable) else (penalty, penalty)
     return min(float(first), HARD_MARGIN), min(float(second), HARD_MARGIN)
 
 

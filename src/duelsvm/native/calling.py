@@ -50,7 +50,7 @@ def _packer(name: str, declared: Any) -> Packer:
                 pack_field(value, words, reals)
 
         return pack
-    to_word: Callable[[Any], int] = {int: operator.index, bool: bool, float: _bits}[declared]
+    to_word: Any = {int: operator.index, bool: bool, float: _bits}[declared]
     return lambda number, words, _: words.append(to_word(number))
 
 

@@ -3,6 +3,7 @@
 from duelsvm.core.machine.scoring import Scoreboard, winner
 from duelsvm.native.marks import helper
 from duelsvm.strategies.rules import ClassScratch, Rules
+from duelsvm.strategies.voting import over_pairs
 
 
 @helper
@@ -29,3 +30,7 @@ def adag(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
             live[place] = winner(board, rules.n_classes, live[place], live[size - 1 - place])
         size -= size // 2
     return int(live[0])
+
+
+DDAG = over_pairs(ddag, follows_class_order=True)
+ADAG = over_pairs(adag, follows_class_order=True)

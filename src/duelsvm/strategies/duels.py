@@ -59,3 +59,8 @@ def between_groups(groups: list[tuple[Array, Array]]) -> Duels:
     on_first = [np.isin(both, first) for both, (first, _) in zip(classes, groups, strict=True)]
     starts = starts_of([len(both) for both in classes])
     return Duels(starts, np.concatenate(classes).astype(np.int64), np.concatenate(on_first))
+
+
+def log_odds_of(sigmoids: Array, scores: Array) -> Array:
+    """Give the first sides' log-odds, where P(first side) = 1 / (1 + exp(A·score + B))."""
+    return np.asarray(-(sigmoids[:, 0] * scores + sigmoids[:, 1]))

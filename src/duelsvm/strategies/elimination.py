@@ -4,7 +4,7 @@ from duelsvm.core.arrays import Array
 from duelsvm.core.machine.scoring import Scoreboard, winner
 from duelsvm.native.marks import helper, inlined
 from duelsvm.strategies.rules import UNDECIDED, ClassScratch, Rules
-from duelsvm.strategies.voting import unbeaten
+from duelsvm.strategies.voting import over_pairs, unbeaten
 
 
 @inlined
@@ -63,3 +63,8 @@ def vcf(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
     for label in entrants:
         scratch.marks[label] = 100 * (top - votes[label]) <= rules.threshold * top
     return _eliminate(board, rules, scratch.marks, 1)
+
+
+SE = over_pairs(se, needs_pair_errors=True)
+WE = over_pairs(we, needs_pair_errors=True)
+VCF = over_pairs(vcf, needs_pair_errors=True)

@@ -1,8 +1,14 @@
 """One duel for each class, against all the others."""
 
+import numpy as np
+
+from duelsvm.core.arrays import Array
 from duelsvm.core.machine.scoring import Scoreboard, doubt_if_close, score
 from duelsvm.native.marks import helper
+from duelsvm.strategies.duels import each_against_rest
 from duelsvm.strategies.rules import ClassScratch, Rules
+from duelsvm.strategies.strategy import Family, Strategy
+from duelsvm.strategies.voting import MAX_WINS
 
 
 @helper
@@ -15,3 +21,21 @@ def ovr(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
         if lead < 0:
             best = label
     return best
+
+
+def _own_scores(rules: Rules, scores: Array) -> Array:
+    graded = np.full_like(scores, -np.inf)
+    graded[:, rules.entrants] = scores[:, rules.entrants]
+    return graded
+
+
+REST = Family(
+    name="rest",
+    duels=lambda n_classes, _: each_against_rest(n_classes),
+    count_duels=lambda n_classes, _: n_classes,
+    logits=lambda _, log_odds: log_odds,
+)
+# With two classes, one against the rest is the only pair.
+OVR = Strategy(
+    family=REST, play=ovr, grade=_own_scores, unbeaten_wins=True, for_two_classes=MAX_WINS
+)

@@ -3,10 +3,12 @@
 from functools import lru_cache
 
 import numpy as np
-import rustworkx
 
 from duelsvm.core.arrays import Array
 from duelsvm.core.machine.scoring import pair_index
+from duelsvm.strategies.pairs import as_square
+from duelsvm.strategies.rules import Rules
+from duelsvm.strategies.voting import over_pairs, unbeaten
 
 RESOLUTION = 2**40  # rustworkx wants whole numbers; errors are at most 1
 REMEMBERED_ROUNDS = 4096
@@ -16,6 +18,8 @@ def least_error_matching(errors: Array, live: tuple[int, ...]) -> list[tuple[int
     """Pair off the live classes at the least total error. An odd one out has the bye."""
     if len(live) == 2:
         return [(live[0], live[1])]
+    import rustworkx  # Only this strategy needs it, and the build does not have it.
+
     first, second = np.triu_indices(len(live), 1)
     costs = np.rint(errors[np.ix_(live, live)][first, second] * RESOLUTION).astype(np.int64)
     # It only maximises; but all full matchings have as many edges, so mirroring the costs works.
@@ -30,9 +34,10 @@ def least_error_matching(errors: Array, live: tuple[int, ...]) -> list[tuple[int
 class Radag:
     """Plays rows round by round, remembering the matching for each set of survivors."""
 
-    def __init__(self, errors: Array, entrants: Array) -> None:
-        self._n_classes = len(errors)
-        self._entrants = tuple(sorted(entrants.tolist()))
+    def __init__(self, rules: Rules, pair_errors: Array) -> None:
+        errors = as_square(pair_errors, rules.n_classes)
+        self._n_classes = rules.n_classes
+        self._entrants = tuple(sorted(rules.entrants.tolist()))
         self._matching = lru_cache(REMEMBERED_ROUNDS)(
             lambda live: least_error_matching(errors, live)
         )
@@ -47,3 +52,11 @@ class Radag:
                 losers.add(j if scores[played[-1]] > 0 else i)
             live = tuple(label for label in live if label not in losers)
         return live[0], played
+
+    def count_duels(self, scores: Array) -> Array:
+        """Count each row's duels: every one eliminates a class."""
+        return np.full(len(scores), len(self._entrants) - 1)
+
+
+# Only the rows with no unbeaten class need the matchings.
+RADAG = over_pairs(unbeaten, finisher=Radag, needs_pair_errors=True)

@@ -1,6 +1,6 @@
 """A fitted strategy: it turns a machine's duels into winners and graded scores."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -10,36 +10,14 @@ from duelsvm.core.arrays import Array, Matrix, plain
 from duelsvm.core.machine.model import Machine
 from duelsvm.core.machine.scorer import Scorer
 from duelsvm.core.machine.scoring import Scoreboard
-from duelsvm.strategies.catalogue import STRATEGIES, Family
-from duelsvm.strategies.duels import Duels, each_against_rest, every_pair
-from duelsvm.strategies.radag import Radag
+from duelsvm.strategies.catalogue import STRATEGIES
+from duelsvm.strategies.duels import Duels
 from duelsvm.strategies.row_loop import IN_DOUBT, N_PLAYED, WINNER
 from duelsvm.strategies.row_predictor import RowPredictor, play_rows
 from duelsvm.strategies.rules import UNDECIDED, Rules
-from duelsvm.strategies.tree import along_paths, log_path_products, tree_duels
-from duelsvm.strategies.voting import max_wins, tally
+from duelsvm.strategies.strategy import Family, Finisher, Strategy
 
 LIFT = 1e-9  # how far a winner's graded score is put above the rest, relative to their size
-
-
-def family_of(strategy: str, n_classes: int) -> Family:
-    """Name the kind of duels. With two classes, one against the rest is the only pair."""
-    family = STRATEGIES[strategy].family
-    return "pairs" if family == "rest" and n_classes == 2 else family
-
-
-def duels_of(family: Family, n_classes: int, children: Array) -> Duels:
-    """List the duels of a family."""
-    if family == "tree":
-        return tree_duels(children)
-    return every_pair(n_classes) if family == "pairs" else each_against_rest(n_classes)
-
-
-def as_square(by_pair: Array, n_classes: int) -> Array:
-    """Spread a value for each pair into a symmetric matrix."""
-    square = np.zeros((n_classes, n_classes))
-    square[np.triu_indices(n_classes, 1)] = by_pair
-    return square + square.T
 
 
 def lift_winners(graded: Array, winners: Array) -> Array:
@@ -66,19 +44,25 @@ class Referee:
     children: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))
     sigmoids: Array = field(default_factory=lambda: np.empty((0, 2)))
 
+    @cached_property
+    def definition(self) -> Strategy:
+        """Give what the named strategy says about itself, among this many classes."""
+        return STRATEGIES[self.strategy].among(self.n_classes)
+
     @property
     def family(self) -> Family:
-        """Name the kind of duels."""
-        return family_of(self.strategy, self.n_classes)
+        """Give the family of duels."""
+        return self.definition.family
 
-    def with_support_ratios(self, ratios: Array) -> "Referee":
-        """Add what orders pairs of equal error."""
-        return replace(self, support_ratios=ratios)
+    @property
+    def n_duels(self) -> int:
+        """Count the duels."""
+        return self.family.count_duels(self.n_classes, self.children)
 
     @cached_property
     def duels(self) -> Duels:
         """List the duels, in the order of the machine's planes."""
-        return duels_of(self.family, self.n_classes, self.children)
+        return self.family.duels(self.n_classes, self.children)
 
     @cached_property
     def rules(self) -> Rules:
@@ -101,24 +85,20 @@ class Referee:
         )
 
     @cached_property
-    def _loop(self) -> Any:
-        strategy = STRATEGIES[self.strategy]
-        return strategy.play if strategy.family == self.family else max_wins
-
-    @cached_property
-    def _radag(self) -> Radag:
-        return Radag(as_square(self.errors, self.n_classes), self.entrants)
+    def _finisher(self) -> Finisher | None:
+        make = self.definition.finisher
+        return make(self.rules, self.errors) if make else None
 
     @cached_property
     def _scores_machine(self) -> Machine:
-        return Machine.of_scores(self.duels.size)
+        return Machine.of_scores(self.n_duels)
 
     @cached_property
-    def _free_seats(self) -> list[RowPredictor]:
+    def _free_predictors(self) -> list[RowPredictor]:
         return []
 
     def _play(self, scorer: Scorer, X: Matrix, rules: Rules) -> tuple[Array, Scoreboard]:
-        return play_rows(self._loop, scorer, X, rules)
+        return play_rows(self.definition.play, scorer, X, rules)
 
     def decide(self, machine: Machine, X: Matrix) -> Array:
         """Find each row's winner: in float32 where that is safe, with close calls redone."""
@@ -127,75 +107,64 @@ class Referee:
         winners: Array = outcome[WINNER]
         if scorer.dtype is np.float32 and len(close := outcome[IN_DOUBT].nonzero()[0]):
             winners[close] = self._play(machine.exact, X[close], self.rules)[0][WINNER]
-        if self.strategy == "radag":
+        if self._finisher:
             for rows in machine.exact.in_chunks((winners == UNDECIDED).nonzero()[0]):
-                winners[rows] = [self._radag.play(row)[0] for row in machine.exact.scores(X[rows])]
+                winners[rows] = [
+                    self._finisher.play(row)[0] for row in machine.exact.scores(X[rows])
+                ]
         return winners
 
     def decide_row(self, machine: Machine, row: Matrix) -> int:
         """Do as `decide` does, for one row, in half the time."""
-        seats, scorer = self._free_seats, machine.quick
+        free, scorer = self._free_predictors, machine.quick
         try:
-            seat = seats.pop()
+            predictor = free.pop()
         except IndexError:  # The first call, or other threads have them all.
-            seat = None
-        if seat is None or seat.scorer is not scorer:
-            seat = RowPredictor(self._loop, scorer, self.rules, row)
-        winner = seat.play(row)
-        seats.append(seat)
+            predictor = None
+        if predictor is None or predictor.scorer is not scorer:
+            predictor = RowPredictor(self.definition.play, scorer, self.rules, row)
+        winner = predictor.play(row)
+        free.append(predictor)
         return int(self.decide(machine, row)[0]) if winner == UNDECIDED else winner
 
-    def decide_scores(self, table: Array) -> Array:
-        """Find each row's winner from a (rows, duels) table of scores."""
-        return self.decide(self._scores_machine, table)
+    def decide_scores(self, scores: Array) -> Array:
+        """Find each row's winner from (rows, duels) scores."""
+        return self.decide(self._scores_machine, scores)
 
     def trace(self, scores: Array) -> tuple[int, list[int]]:
-        """Play one row of a table as the strategy is defined, and list the duels in order."""
-        if self.strategy == "radag":
-            return self._radag.play(scores)
+        """Play one row's scores as the strategy is defined, and list the duels in order."""
+        if self._finisher:
+            return self._finisher.play(scores)
         rules = self.rules._replace(shortcut=False)
         outcome, board = self._play(self._scores_machine.exact, scores[None], rules)
         return int(outcome[WINNER, 0]), board.played[: outcome[N_PLAYED, 0]].tolist()
 
-    def count_duels(self, table: Array) -> Array:
-        """Count the duels that the strategy, as defined, plays for each row of a table."""
-        if self.strategy == "radag":
-            return np.full(len(table), len(self.entrants) - 1)
+    def count_duels(self, scores: Array) -> Array:
+        """Count the duels that the strategy, as defined, plays for each row of scores."""
+        if self._finisher:
+            return self._finisher.count_duels(scores)
         rules = self.rules._replace(shortcut=False)
-        counts: Array = self._play(self._scores_machine.exact, table, rules)[0][N_PLAYED]
+        counts: Array = self._play(self._scores_machine.exact, scores, rules)[0][N_PLAYED]
         return counts
 
-    def grade(self, table: Array) -> Array:
-        """Give every class a score for each row of a table, with the winner's the largest."""
-        if self.family == "pairs":
-            graded, sums = np.zeros((2, len(table), self.n_classes))
-            tally(table, graded, sums)
-            # scikit-learn's values: the sums, squeezed to within a third of a vote, break ties.
-            graded += sums / (3 * (np.abs(sums) + 1))
-            if self.strategy == "max_wins" and not self.break_ties:
-                return np.asarray(graded)
-        elif self.family == "rest":
-            graded = np.full_like(table, -np.inf)
-            graded[:, self.entrants] = table[:, self.entrants]
-        elif self.strategy == "bdt":
-            graded = along_paths(
-                self.children, self.n_classes, np.array([table, -table]), np.minimum
-            )
-        else:
-            graded = log_path_products(self.children, self.n_classes, self.sigmoids, table)
-        if len(self.entrants) < self.n_classes and self.family != "pairs":
+    def grade(self, scores: Array) -> Array:
+        """Give every class a grade for each row of scores, with the winner's the largest."""
+        graded = self.definition.grade(self.rules, scores)
+        if self.definition.votes_as_libsvm and not self.break_ties:
+            return graded  # As in scikit-learn, a tie's winner then need not be the argmax.
+        if len(self.entrants) < self.n_classes:
             # Finite, for scorers' sake, but so low that its exponential is 0.
             last = graded[:, self.entrants].min(axis=1, keepdims=True) - 1000
             graded = np.where(np.isinf(graded), last, graded)
-        return lift_winners(graded, self.decide_scores(table))
+        return lift_winners(graded, self.decide_scores(scores))
 
-    def grade_second_class(self, table: Array) -> Array:
-        """Give one score for each row of a two-class table, positive where the second one wins."""
-        if self.strategy == "apbdt":
-            first, second = self.grade(table).T
+    def grade_second_class(self, scores: Array) -> Array:
+        """Give one score for each row, positive where the second of two classes wins."""
+        if not self.definition.unbeaten_wins:
+            first, second = self.grade(scores).T
             return np.asarray(second - first)
         # A score of exactly 0 goes to the second class.
-        return np.where(table[:, 0] == 0, np.finfo(float).tiny, -table[:, 0])
+        return np.where(scores[:, 0] == 0, np.finfo(float).tiny, -scores[:, 0])
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what is derived."""

@@ -11,8 +11,9 @@ from duelsvm.core.kernels.functions import LOG2_E, exp2
 from duelsvm.core.machine.scoring import Scoreboard, doubt_if_close, first_side_wins, score
 from duelsvm.native.marks import helper, inlined
 from duelsvm.native.vectors import largest, splat
-from duelsvm.strategies.duels import Duels, between_groups
+from duelsvm.strategies.duels import Duels, between_groups, log_odds_of
 from duelsvm.strategies.rules import ClassScratch, Rules
+from duelsvm.strategies.strategy import Family, Strategy
 
 
 def grow_tree(distances: Array, entrants: Array) -> Array:
@@ -57,10 +58,10 @@ def along_paths(children: Array, n_classes: int, steps: Array, combine: np.ufunc
     return by_class
 
 
-def log_path_products(children: Array, n_classes: int, sigmoids: Array, table: Array) -> Array:
-    """Give each class's log-probability, where P(first side) = 1 / (1 + exp(A·score + B))."""
-    against = sigmoids[:, 0] * table + sigmoids[:, 1]
-    return along_paths(children, n_classes, -np.logaddexp(0, [against, -against]), np.add)
+def log_path_products(rules: Rules, log_odds: Array) -> Array:
+    """Give each class's log-probability, from the log-odds of each node's first side."""
+    steps = -np.logaddexp(0, [-log_odds, log_odds])
+    return along_paths(rules.children, rules.n_classes, steps, np.add)
 
 
 @helper
@@ -103,3 +104,25 @@ def apbdt(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
         if place != best:
             doubt_if_close(board, log_probability[best] - log_probability[place], 2 * error)
     return int(~frontier[best])
+
+
+def _weakest_steps(rules: Rules, scores: Array) -> Array:
+    return along_paths(rules.children, rules.n_classes, np.array([scores, -scores]), np.minimum)
+
+
+def _log_probabilities(rules: Rules, scores: Array) -> Array:
+    return log_path_products(rules, log_odds_of(rules.sigmoids, scores))
+
+
+TREE = Family(
+    name="tree",
+    duels=lambda _, children: tree_duels(children),
+    count_duels=lambda _, children: len(children),
+    logits=log_path_products,
+    grow_tree=grow_tree,
+    keeps_sigmoids=True,
+)
+BDT = Strategy(family=TREE, play=bdt, grade=_weakest_steps, unbeaten_wins=True)
+APBDT = Strategy(
+    family=TREE, play=apbdt, grade=_log_probabilities, unbeaten_wins=False, needs_sigmoids=True
+)

@@ -1,10 +1,17 @@
 """Max Wins, and the search for a class that wins all its duels."""
 
+from typing import Any
+
+import numpy as np
+
+from duelsvm.core.arrays import Array
 from duelsvm.core.machine.scoring import Scoreboard, forget_duels, pair_index, score, winner
 from duelsvm.native.calling import entry
 from duelsvm.native.marks import helper
 from duelsvm.native.signatures import FloatMatrix
-from duelsvm.strategies.rules import UNDECIDED, ClassScratch, Rules
+from duelsvm.strategies.pairs import PAIRS
+from duelsvm.strategies.rules import UNDECIDED, ClassScratch, Play, Rules
+from duelsvm.strategies.strategy import Strategy
 
 
 @helper
@@ -72,16 +79,33 @@ def max_wins(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
 
 
 @entry
-def tally(table: FloatMatrix, votes: FloatMatrix, sums: FloatMatrix) -> None:
+def tally(scores: FloatMatrix, votes: FloatMatrix, sums: FloatMatrix) -> None:
     """Add each row's pair scores to its classes' votes and sums of scores."""
     n_classes = votes.shape[1]
-    for row in range(len(table)):
+    for row in range(len(scores)):
         pair = 0
         for i in range(n_classes):
             for j in range(i + 1, n_classes):
-                value = table[row, pair]
+                value = scores[row, pair]
                 votes[row, i] += value > 0
                 votes[row, j] += not value > 0
                 sums[row, i] += value
                 sums[row, j] -= value
                 pair += 1
+
+
+def grade_by_votes(rules: Rules, scores: Array) -> Array:
+    """Give scikit-learn's values: the votes, plus the sums of scores squeezed to a third of one."""
+    graded: Array
+    graded, sums = np.zeros((2, len(scores), rules.n_classes))
+    tally(scores, graded, sums)
+    graded += sums / (3 * (np.abs(sums) + 1))
+    return graded
+
+
+def over_pairs(play: Play, **traits: Any) -> Strategy:
+    """Describe a strategy over pairs that is graded by votes, and that an unbeaten class wins."""
+    return Strategy(family=PAIRS, play=play, grade=grade_by_votes, unbeaten_wins=True, **traits)
+
+
+MAX_WINS = over_pairs(max_wins, votes_as_libsvm=True)

@@ -1,9 +1,12 @@
 """How long a duel may run, and what to say when one stops short."""
 
+from dataclasses import astuple, dataclass
+
 import numpy as np
 import scipy.sparse as sp
+from sklearn.exceptions import ConvergenceWarning
 
-from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.arrays import Matrix
 from duelsvm.core.kernels.functions import LINEAR, POLY, Kernel
 from duelsvm.training.data.sample import Sample
 
@@ -38,13 +41,40 @@ def iteration_limit(sample: Sample, kernel: Kernel, n_solves: int) -> int:
     return max(ITERATIONS, 100 * n_rows)
 
 
-def scaling_advice(X: Matrix, kernel: Kernel, names: Array | None) -> str:
-    """Say what is likely to make a stalled fit converge."""
-    if not (found := outsized_column(X, kernel)):
-        return "Scale the features, or lower C."
-    column, factor = found
-    name = f"{column}" if names is None else f"{str(names[column])!r}"
-    return (
-        f"Column {name} is about {float(f'{factor:.1g}'):,.0f} times larger than the others: "
-        "scale the features, for example with MinMaxScaler."
-    )
+@dataclass(eq=False)
+class EarlyStopWarning(ConvergenceWarning):  # type: ignore[misc]
+    """Some duels stopped short of the tolerance. The fields say how many, and the likely cause."""
+
+    n_stopped: int
+    n_duels: int
+    tol: float
+    max_iter: int
+    max_time: float | None = None
+    """Set only if the time ran out."""
+    column: int | None = None
+    """A column that dwarfs the others, if there is one."""
+    factor: float = 1.0
+    """How many times larger that column is."""
+    column_name: str | None = None
+
+    def __post_init__(self) -> None:
+        self.args = astuple(self)  # from which pickle builds an exception again
+
+    def describe(self, column: str, scaler: str) -> str:
+        """Put the facts in words, with the reader's own for the outsized column and its remedy."""
+        if self.max_time is not None:
+            cause = f"max_time={self.max_time}. With warm_start=True, another fit goes on."
+        else:
+            advice = "Scale the features, or lower C."
+            if self.column is not None:
+                advice = (
+                    f"{column} is about {float(f'{self.factor:.1g}'):,.0f} times larger than the "
+                    f"others: scale the features, for example with {scaler}."
+                )
+            cause = f"max_iter={self.max_iter}, or the limit of float64. {advice}"
+        count = f"{self.n_stopped} of {self.n_duels} duels"
+        return f"Solver terminated early: {count} stopped short of tol={self.tol} at {cause}"
+
+    def __str__(self) -> str:
+        name = self.column if self.column_name is None else self.column_name
+        return self.describe(f"Column {name!r}", "MinMaxScaler")

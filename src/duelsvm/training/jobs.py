@@ -1,5 +1,6 @@
 """What there is to train, and what comes of it."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -12,19 +13,24 @@ from duelsvm.core.machine.model import Machine
 from duelsvm.core.solver.outer_loop import StopRule
 from duelsvm.learners.planes import Learner
 from duelsvm.strategies.duels import Duels
+from duelsvm.training.data.folds import Fold
 
 
-class Fold(NamedTuple):
-    """A weight for every row: as a factor on C in training, and as a held-out row."""
+class WorkKeys(NamedTuple):
+    """Names for a job's arrays. Among jobs trained together, equal keys stand for equal arrays."""
 
-    weights: Array
-    held_out: Array
+    duels: Hashable
+    weights: Hashable
+    """Also stands for the counts and the watched rows."""
+    folds: Hashable = None
+    c_factors: Hashable = None
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """The duels of one fit. Jobs that hold the very same arrays share the work on them."""
+    """The duels of one fit. Jobs with equal keys share the work on those arrays."""
 
+    keys: WorkKeys
     kernel: Kernel
     duels: Duels
     stop_rule: StopRule
@@ -43,8 +49,8 @@ class Job:
     @property
     def main_work(self) -> tuple[Any, ...]:
         """Give a key that two jobs share if all but their folds is the same work."""
-        arrays = self.duels, self.weights, self.c_factors
-        return self.kernel, self.stop_rule, self.learner, *map(id, arrays)
+        keys = self.keys
+        return self.kernel, self.stop_rule, self.learner, keys.duels, keys.weights, keys.c_factors
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """Turning jobs into variants of shared tasks, and the tasks' results into solutions."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,33 +28,37 @@ FLOAT32_TOLERANCE = 1e-5
 
 
 class _Rows:
-    """A table of distinct arrays, told apart by identity."""
+    """Arrays to be stacked, one for each key, in the order in which they came."""
 
     def __init__(self) -> None:
-        self.arrays: dict[int, tuple[int, Array]] = {}
+        self.arrays: dict[Hashable, tuple[int, Array]] = {}
 
-    def add(self, array: Array) -> int:
-        return self.arrays.setdefault(id(array), (len(self.arrays), array))[0]
+    def add(self, key: Hashable, array: Array) -> int:
+        return self.arrays.setdefault(key, (len(self.arrays), array))[0]
 
     def stacked(self) -> Array:
         return np.array([array for _, array in self.arrays.values()], np.float64)
 
 
 def _list_variants(jobs: Sequence[Job], from_given: bool) -> tuple[Array, Array, Array]:
-    """Give the variants, and the weights and c_factors that they point to."""
+    """Give the variants, and the weights and factors on C that they point to."""
     weights, c_factors, unscaled = _Rows(), _Rows(), np.ones(jobs[0].duels.size)
     variants, n_outputs = [], 0
     for previous, job in zip([None, *jobs], jobs, strict=False):
-        start = NEIGHBOUR if previous and previous.weights is job.weights else COLD
-        scale = c_factors.add(unscaled if job.c_factors is None else job.c_factors)
-        own, counts = weights.add(job.weights), weights.add(job.counts)
-        learner = tuple(job.learner)
-        watched = NONE if job.watched is None else weights.add(job.watched)
+        keys, learner = job.keys, tuple(job.learner)
+        start = NEIGHBOUR if previous and previous.keys.weights == keys.weights else COLD
         start = GIVEN if from_given else start
+        scale = c_factors.add(keys.c_factors, unscaled if job.c_factors is None else job.c_factors)
+        own = weights.add((keys.weights, "weights"), job.weights)
+        counts = weights.add((keys.weights, "counts"), job.counts)
+        watched = (
+            NONE if job.watched is None else weights.add((keys.weights, "watched"), job.watched)
+        )
         variants.append((learner, own, counts, watched, scale, start, n_outputs))
         n_outputs += 1
-        for fold in job.folds:
-            own, held_out = weights.add(fold.weights), weights.add(fold.held_out)
+        for number, fold in enumerate(job.folds):
+            own = weights.add((keys.folds, number, "weights"), fold.weights)
+            held_out = weights.add((keys.folds, number, "held out"), fold.held_out)
             output = n_outputs if job.keep_folds else NONE
             variants.append((learner, own, NONE, held_out, scale, NEIGHBOUR, output))
             n_outputs += job.keep_folds
@@ -99,7 +103,7 @@ class Trainer:
     def _solve(
         self, jobs: Sequence[Job], dtype: Any, chosen: Array | None, given: Matrix | None = None
     ) -> list[Solution]:
-        """Solve jobs that share their kernel, duels and stop_rule, on one cache for each duel."""
+        """Solve jobs that share their kernel, duels and stop rule, on one cache for each duel."""
         first, prepared = jobs[0], self._prepared(jobs[0].kernel)
         variants, weights, c_factors = _list_variants(jobs, given is not None)
         members, class_starts = self.sample.members(weights.max(axis=0))
@@ -171,11 +175,15 @@ class Trainer:
         merged, keys = _merge_equal(jobs)
         groups: dict[Any, list[Any]] = defaultdict(list)
         for key, job in sorted(merged.items(), key=lambda item: item[1].learner.largest_penalty):
-            shared = job.kernel, id(job.duels), job.stop_rule, job.learner.n_planes
+            shared = job.kernel, job.keys.duels, job.stop_rule, job.learner.kind
             groups[self._float_type(job), *shared].append(key)
         solved: dict[Any, Solution] = {}
         for (dtype, *_), group in groups.items():
-            group.sort(key=lambda key: id(merged[key].weights))
+            # Jobs of the same weights go side by side, so that each starts from the last.
+            by_weights: dict[Hashable, list[Any]] = defaultdict(list)
+            for key in group:
+                by_weights[merged[key].keys.weights].append(key)
+            group = [key for run in by_weights.values() for key in run]
             solutions = self._solve([merged[key] for key in group], dtype, None)
             solved.update(zip(group, solutions, strict=True))
         return [solved[key] for key in keys]
@@ -189,12 +197,12 @@ def _undo_centring(all_planes: list[Planes], along_centre: Array) -> None:
 
 def _merge_equal(jobs: Sequence[Job]) -> tuple[dict[Any, Job], list[Any]]:
     """Key each job by its work. One without folds rides along with its twin that has some."""
-    twins = {job.main_work: job.folds for job in jobs if job.folds}
+    twins = {job.main_work: job for job in jobs if job.folds}
     merged: dict[Any, Job] = {}
     keys = []
     for job in jobs:
-        folds = job.folds or twins.get(job.main_work, ())
-        keys.append(key := (job.main_work, id(folds)))
+        lender = job if job.folds else twins.get(job.main_work, job)
+        keys.append(key := (job.main_work, lender.keys.folds))
         keep = job.keep_folds or (key in merged and merged[key].keep_folds)
-        merged[key] = replace(job, folds=folds, keep_folds=keep)
+        merged[key] = replace(job, keys=lender.keys, folds=lender.folds, keep_folds=keep)
     return merged, keys

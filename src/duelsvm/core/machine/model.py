@@ -7,29 +7,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.functions import PRECOMPUTED, Kernel
 from duelsvm.core.machine.scorer import Scorer
+from duelsvm.core.machine.weights import Weights
 
 
 @dataclass(frozen=True, eq=False)
-class Machine:
-    """PackedPlanes ``f(x) = Σ coefficient · K(vector, x) + bias``, one or two for each duel.
-
-    A duel with one plane scores ``f``; with two, ``|f₂|·scale₂ - |f₁|·scale₁``. A positive score
-    is a win for its first side.
-    """
-
-    kernel: Kernel
-    vectors: Matrix
-    """The distinct support vectors; no rows when the kernel is precomputed."""
-    support: Array
-    """Each one's training row, which is also its column in a precomputed kernel."""
-    coefficients: Matrix
-    """CSR, (planes, support vectors)."""
-    biases: Array
-    scales: Array
-    """One for each plane when duels have two; otherwise empty."""
+class Machine(Weights):
+    """The weights, and their layouts for evaluation, each made when it is first needed."""
 
     @classmethod
     def of_scores(cls, n_duels: int) -> "Machine":
@@ -42,11 +27,6 @@ class Machine:
             np.zeros(n_duels),
             np.empty(0),
         )
-
-    @property
-    def n_duels(self) -> int:
-        """Count the duels."""
-        return len(self.biases) // (2 if len(self.scales) else 1)
 
     @cached_property
     def exact(self) -> Scorer:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,10 +20,8 @@ from duelsvm.core.machine.scoring import (
     new_scoreboard,
     score_all,
 )
+from duelsvm.core.machine.weights import Weights
 from duelsvm.native.vectors import VECTOR_BYTES
-
-if TYPE_CHECKING:
-    from duelsvm.core.machine.model import Machine
 
 SAFETY = 4  # times the typical error of a kernel value, for a bound that is never reached
 MAX_QUICK_ERROR = 0.05  # beyond this, too many scores are close calls for float32 to pay
@@ -32,7 +30,7 @@ SCORES_AT_ONCE = 2**21
 MIN_BOARD_ROWS = 16  # so that a large panel is not read again for every few rows
 
 
-def _planes(machine: Machine, coefficients: Matrix, dtype: Any, noise: float) -> PackedPlanes:
+def _planes(machine: Weights, coefficients: Matrix, dtype: Any, noise: float) -> PackedPlanes:
     step = VECTOR_BYTES // np.dtype(dtype).itemsize
     indptr, indices = plain(coefficients.indptr, np.int64), plain(coefficients.indices, np.int32)
     starts, columns = np.empty(len(indptr), np.int64), np.empty(len(indices), np.uint32)
@@ -50,7 +48,7 @@ def _planes(machine: Machine, coefficients: Matrix, dtype: Any, noise: float) ->
 class Scorer:
     """Evaluates a machine's duels on rows. Threads may share one."""
 
-    def __init__(self, machine: Machine, dtype: Any, prepared: Prepared | None = None) -> None:
+    def __init__(self, machine: Weights, dtype: Any, prepared: Prepared | None = None) -> None:
         kernel, coefficients, vectors = machine.kernel, machine.coefficients, machine.vectors
         self.dtype, self.is_precomputed = dtype, kernel.kind == PRECOMPUTED
         if kernel.kind == LINEAR and len(machine.biases) < vectors.shape[0]:
@@ -77,7 +75,7 @@ class Scorer:
         """Roughly the multiplications that one row's kernel values take."""
 
     @classmethod
-    def in_float32(cls, machine: Machine) -> Scorer | None:
+    def in_float32(cls, machine: Weights) -> Scorer | None:
         """Lay a machine out in float32, if its error has a small bound that holds for any row."""
         if machine.kernel.kind != RBF or sp.issparse(vectors := densified(machine.vectors)):
             return None

@@ -98,12 +98,12 @@ def _plane_value(planes: PackedPlanes, plane: int, values: Array, offset: int) -
     block, end = np.uint64(planes.starts[plane]), np.uint64(planes.starts[plane + 1])
     one, two = np.uint64(1), np.uint64(2)  # Unsigned indices need no test for a negative one.
     while block + one < end:
-        at = np.int64(block) * step
+        at = int(np.int64(block)) * step
         even = fma(load(coefficients, at), load(values, offset + columns[block]), even)
         odd = fma(load(coefficients, at + step), load(values, offset + columns[block + one]), odd)
         block += two
     if block < end:
-        at = np.int64(block) * step
+        at = int(np.int64(block)) * step
         even = fma(load(coefficients, at), load(values, offset + columns[block]), even)
     value: float = total(even + odd) + planes.biases[plane]
     return value

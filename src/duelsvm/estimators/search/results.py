@@ -1,4 +1,4 @@
-"""Trials as the `cv_results_` table of `GridSearchCV`."""
+"""Trials as the `cv_results_` of `GridSearchCV`."""
 
 from collections.abc import Iterable
 from numbers import Number

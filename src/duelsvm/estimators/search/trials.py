@@ -6,13 +6,15 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
 from duelsvm.core.arrays import Array
-from duelsvm.estimators.kernel_classifier import KernelClassifier, Plan
+from duelsvm.estimators.kernel_classifier import KernelClassifier
+from duelsvm.estimators.pending import PendingFit
 from duelsvm.native.cores import count_threads
 from duelsvm.native.threads import map_in_threads
 from duelsvm.training.data.sample import Sample
@@ -38,12 +40,8 @@ class Trial:
     stopped_short: bool = False
 
 
-@dataclass(eq=False)
-class _Fit:
-    trial: Trial
-    split: int
-    model: KernelClassifier
-    plan: Plan
+# The fits that are trained together, by their trial and split.
+_Batch = dict[tuple[Trial, int], PendingFit[KernelClassifier]]
 
 
 class Trials:
@@ -66,7 +64,8 @@ class Trials:
         self.trainer = Trainer(sample, budget)
         n_rows = len(sample.labels)
         self.training = [
-            sample.reweighted(np.bincount(train, minlength=n_rows)) for train, _ in splits
+            sample.reweighted(np.bincount(train, minlength=n_rows), split)
+            for split, (train, _) in enumerate(splits)
         ]
         self.held_out = [sample.weights * np.bincount(test, minlength=n_rows) for _, test in splits]
 
@@ -79,9 +78,9 @@ class Trials:
             self.estimator, self.sample, splits, self.budget, self.score, self.raise_errors
         )
 
-    def _plan(self, trial: Trial, split: int) -> _Fit:
-        # A shallow copy: models that hold the same `cv` object share their folds.
-        model = copy.copy(self.estimator).set_params(**trial.setting)
+    def _plan(self, trial: Trial, split: int) -> PendingFit[KernelClassifier]:
+        # A shallow copy keeps the rows that a callable kernel is evaluated against.
+        model: KernelClassifier = copy.copy(self.estimator).set_params(**trial.setting)
         model._check_combination()
         if model._has_features != self.estimator._has_features or (
             not model._has_features and model.kernel != self.estimator.kernel
@@ -90,32 +89,31 @@ class Trials:
                 "Set a precomputed or callable kernel on the estimator, not in a grid."
             )
         model.n_jobs = 1 if self.score is None else model.n_jobs
-        plan = model._plan(self.training[split], watched=self.held_out[split])
-        return _Fit(trial, split, model, plan)
+        return model._plan(self.training[split], watched=self.held_out[split])
 
-    def _batches(self, trials: list[Trial]) -> Iterator[list[_Fit]]:
+    def _batches(self, trials: list[Trial]) -> Iterator[_Batch]:
         """Plan the fits, in batches whose solutions fit in half of the cache's budget."""
-        batch: list[_Fit] = []
+        batch: _Batch = {}
         mains: set[Any] = set()
         room, used = self.budget.cache_bytes / 2, 0.0
         for split in range(len(self.splits)):
             for trial in trials:
                 try:
-                    fit = self._plan(trial, split)
+                    pending = self._plan(trial, split)
                 except (ValueError, TypeError) as error:
                     self._fail(trial, error)
                     continue
-                job = fit.plan.job
+                job = pending.job
                 if job.main_work not in mains:
                     rows = job.duels.add_up(self.sample.by_class(job.weights > 0)).sum()
                     copies = job.learner.n_planes * (1 + job.keep_folds * len(job.folds))
                     size = SOLUTION_BYTES * rows * copies
                     if batch and used + size > room:
                         yield batch
-                        batch, mains, used = [], set(), 0.0
+                        batch, mains, used = {}, set(), 0.0
                     mains.add(job.main_work)
                     used += size
-                batch.append(fit)
+                batch[trial, split] = pending
         if batch:
             yield batch
 
@@ -127,35 +125,37 @@ class Trials:
             warnings.warn(message, FitFailedWarning, stacklevel=2)
         trial.error = error
 
-    def _accuracy(self, fit: _Fit, solution: Solution) -> float:
-        """Predict only the rows whose own class lost a duel: the others are right."""
-        sample, weights = self.training[fit.split], self.held_out[fit.split]
-        rows = np.flatnonzero(weights)
-        if fit.model.strategy != "apbdt" and solution.beaten is not None:
-            untrained = ~np.isin(sample.labels[rows], fit.plan.draft.entrants)
+    def _accuracy(
+        self, pending: PendingFit[KernelClassifier], solution: Solution, weights: Array
+    ) -> float:
+        """Predict only the rows whose own class lost a duel, if the others must be right."""
+        sample, rows = pending.sample, np.flatnonzero(weights)
+        if pending.draft.definition.unbeaten_wins and solution.beaten is not None:
+            untrained = ~np.isin(sample.labels[rows], pending.draft.entrants)
             rows = np.union1d(solution.beaten, rows[untrained])
         if not len(rows):
             return 1.0
-        fit.model._adopt(sample, fit.plan, solution)
-        fitted = fit.model._fitted
+        pending.model._adopt(pending, solution)
+        fitted = pending.model._fitted
         step = max(16, 2**20 // sample.X.shape[1])
         chunks = (sample.X[rows[at : at + step]] for at in range(0, len(rows), step))
         winners = np.concatenate([fitted.referee.decide(fitted.machine, X) for X in chunks])
         return float(1 - weights[rows[winners != sample.labels[rows]]].sum() / weights.sum())
 
-    def _rate(self, fit: _Fit, solution: Solution) -> None:
-        start, trial = time.perf_counter(), fit.trial
+    def _rate(self, batch: _Batch, solved: tuple[tuple[Trial, int], Solution]) -> None:
+        """Score one fit, and take it out of its batch so that its model is freed."""
+        (trial, split), solution = solved
+        start, pending = time.perf_counter(), batch.pop((trial, split))
         try:
             if self.score is None:
-                trial.scores[fit.split] = self._accuracy(fit, solution)
+                trial.scores[split] = self._accuracy(pending, solution, self.held_out[split])
             else:
-                fit.model._adopt(self.training[fit.split], fit.plan, solution)
-                trial.scores[fit.split] = self.score(fit.model, self.splits[fit.split][1])
+                pending.model._adopt(pending, solution)
+                trial.scores[split] = self.score(pending.model, self.splits[split][1])
         except ValueError as error:
             self._fail(trial, error)
-        trial.score_times[fit.split] = time.perf_counter() - start
+        trial.score_times[split] = time.perf_counter() - start
         trial.stopped_short |= not solution.converged.all()
-        del fit.model
 
     def run(self, settings: list[Params], report: Any = None) -> list[Trial]:
         """Try settings, and give those that were finished before the deadline, in order."""
@@ -170,14 +170,14 @@ class Trials:
         for group in by_kernel.values():
             for batch in self._batches(group):
                 start = time.perf_counter()
-                solutions = self.trainer.train_together([fit.plan.job for fit in batch])
+                solutions = self.trainer.train_together([pending.job for pending in batch.values()])
                 if self.budget.time_left <= 0:
                     return [trial for trial in trials if trial in finished]
                 share = (time.perf_counter() - start) / len(batch)
-                for fit in batch:
-                    fit.trial.fit_times[fit.split] = share
+                for trial, split in batch:
+                    trial.fit_times[split] = share
                 map_in_threads(
-                    lambda pair: self._rate(*pair), zip(batch, solutions, strict=True), n_threads
+                    partial(self._rate, batch), zip(list(batch), solutions, strict=True), n_threads
                 )
                 del solutions
             finished.update(group)

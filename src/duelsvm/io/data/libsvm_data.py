@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
+from duelsvm.estimators.inputs import resized
 
 MAX_INDEX = 100_000_000
 CHUNK_CHARACTERS = 2**22
@@ -96,10 +97,3 @@ class LibsvmFile:
         width = max(part.X.shape[1] for part in parts)
         X = sp.vstack([resized(part.X, width) for part in parts], format="csr")
         return SparseRows(X, np.concatenate([part.labels for part in parts]))
-
-
-def resized(X: Matrix, width: int) -> Matrix:
-    """Cut or pad a CSR matrix to a width."""
-    if X.shape[1] > width:
-        return X[:, :width]
-    return sp.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width))

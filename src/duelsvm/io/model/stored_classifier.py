@@ -3,7 +3,6 @@
 Compiled code has no bounds checks, so reading verifies every shape and index that it will use.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,30 +10,29 @@ import numpy as np
 from duelsvm.core.arrays import Array
 from duelsvm.core.kernels.functions import KERNEL_NAMES, PRECOMPUTED, Kernel
 from duelsvm.core.machine.model import Machine
-from duelsvm.estimators.base import Fitted
+from duelsvm.estimators import KERNEL_ESTIMATORS
+from duelsvm.estimators.imported import ImportedSVC
 from duelsvm.estimators.inputs import MAX_CLASSES
 from duelsvm.estimators.kernel_classifier import KernelClassifier
-from duelsvm.estimators.npsvc import NPSVC
 from duelsvm.estimators.parameters import check_parameters
-from duelsvm.estimators.svc import SVC
-from duelsvm.io.libsvm_model import ImportedSVC
+from duelsvm.estimators.parts import Parts, assemble, take_apart
+from duelsvm.estimators.queries import planes_per_duel
 from duelsvm.io.model.archive import Archive, matrix_entries, require
 from duelsvm.io.model.values import from_json, to_json
 from duelsvm.strategies.catalogue import STRATEGIES
-from duelsvm.strategies.referee import Referee, family_of
+from duelsvm.strategies.referee import Referee
 from duelsvm.training.calibration.probabilities import Calibration
 
 CLASSIFIERS: dict[str, type[KernelClassifier]] = {
-    "SVC": SVC,
-    "NPSVC": NPSVC,
-    "ImportedSVC": ImportedSVC,
+    entry.class_name: entry.load() for entry in KERNEL_ESTIMATORS
 }
 MAX_FEATURES = 2**31 - 1
 
 
 def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Take a fitted classifier apart."""
-    machine, referee, calibration = model._fitted.machine, model._referee, model._fitted.calibration
+    """Give a fitted classifier's document and arrays."""
+    parts = take_apart(model)
+    machine, referee, calibration = parts.machine, parts.referee, parts.calibration
     parameters = {}
     for name, value in model.get_params().items():
         try:
@@ -52,8 +50,8 @@ def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str,
         "shape_fit": [int(length) for length in model.shape_fit_],
         "feature_names": to_json(list(getattr(model, "feature_names_in_", []))),
         "fit_status": model.fit_status_,
-        "first_index": getattr(model, "first_index", 1),
-        "spare_column": isinstance(model, ImportedSVC) and model._is_open_ended,
+        "first_index": parts.first_index,
+        "spare_column": parts.has_spare_column,
     }
     arrays = {
         **matrix_entries("vectors", machine.vectors),
@@ -68,7 +66,7 @@ def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str,
         "children": referee.children,
         "node_sigmoids": referee.sigmoids,
         "order_errors": referee.errors,
-        **{f"pair_errors_{name}": errors for name, errors in model._fitted.pair_errors.items()},
+        **{f"pair_errors_{name}": errors for name, errors in parts.pair_errors.items()},
     }
     if model.classes_.dtype == object:
         document["classes"] = to_json(model.classes_.tolist())
@@ -94,32 +92,34 @@ def _read_classes(document: dict[str, Any], archive: Archive) -> Array:
 
 def _read_referee(
     document: dict[str, Any], archive: Archive, n_classes: int
-) -> tuple[Referee, dict[str, Array], int]:
-    """Give the referee, the known pair errors and the number of duels."""
+) -> tuple[Referee, dict[str, Array]]:
+    """Give the referee and the known pair errors."""
     strategy, threshold = document["strategy"], document["vcf_threshold"]
     check_parameters("the model", {"strategy": strategy, "vcf_threshold": threshold})
     entrants = archive.integers("entrants", 0, n_classes, None)
     require(2 <= len(set(entrants.tolist())) == len(entrants), "its entrants are impossible")
-    family, n_pairs = family_of(strategy, n_classes), n_classes * (n_classes - 1) // 2
-    n_nodes = len(entrants) - 1 if family == "tree" else 0
+    definition, n_pairs = STRATEGIES[strategy].among(n_classes), n_classes * (n_classes - 1) // 2
+    family = definition.family
+    n_nodes = len(entrants) - 1 if family.grow_tree else 0
     children = archive.integers("children", -n_classes, n_nodes, n_nodes, 2).astype(np.int64)
     if n_nodes:
         each_once = sorted(children.ravel()) == sorted([*~entrants, *range(1, n_nodes)])
         downward = ((children < 0) | (children > np.arange(n_nodes)[:, None])).all()
         require(each_once and downward, "its tree is not a tree")
     sigmoids = archive.floats("node_sigmoids", None, 2)
-    needs_sigmoids = strategy == "apbdt" or "calibration_blend" in archive
-    require(len(sigmoids) in (n_nodes, n_nodes * needs_sigmoids), "its tree lacks sigmoids")
+    n_sigmoids = family.count_duels(n_classes, children) * family.keeps_sigmoids
+    needs_sigmoids = definition.needs_sigmoids or "calibration_blend" in archive
+    require(len(sigmoids) in (n_sigmoids, n_sigmoids * needs_sigmoids), "its tree lacks sigmoids")
 
     names = [name for name in ("cv", "support", "margin") if f"pair_errors_{name}" in archive]
     pair_errors = {name: archive.floats(f"pair_errors_{name}", n_pairs) for name in names}
-    errors = archive.floats("order_errors", n_pairs * STRATEGIES[strategy].needs_pair_errors)
+    errors = archive.floats("order_errors", n_pairs * definition.needs_pair_errors)
     in_range = all(
         ((each >= 0) & (each <= 1 + 1e-9)).all() for each in (errors, *pair_errors.values())
     )
     is_ordered = "support" in names or not (names or len(errors))
     require(
-        in_range and is_ordered and (family == "pairs" or not names),
+        in_range and is_ordered and (family.is_pairwise or not names),
         "its pair errors are impossible",
     )
     referee = Referee(
@@ -132,11 +132,11 @@ def _read_referee(
         children=children,
         sigmoids=sigmoids,
     )
-    return referee, pair_errors, {"pairs": n_pairs, "rest": n_classes, "tree": n_nodes}[family]
+    return referee, pair_errors
 
 
 def _read_machine(
-    document: dict[str, Any], archive: Archive, n_duels: int, planes_per_duel: int
+    document: dict[str, Any], archive: Archive, n_duels: int, per_duel: int
 ) -> Machine:
     name, numbers = (
         document["kernel"]["kind"],
@@ -146,7 +146,7 @@ def _read_machine(
     gamma, coef0, degree = numbers.values()
     kernel = Kernel(KERNEL_NAMES.index(name), float(gamma), float(coef0), int(degree))
     n_rows, width = document["shape_fit"]
-    is_precomputed, n_planes = kernel.kind == PRECOMPUTED, n_duels * planes_per_duel
+    is_precomputed, n_planes = kernel.kind == PRECOMPUTED, n_duels * per_duel
     support = archive.integers("support", 0, min(n_rows, width) if is_precomputed else n_rows, None)
     shape = (0, 0) if is_precomputed else (len(support), width + bool(document["spare_column"]))
     return Machine(
@@ -155,16 +155,16 @@ def _read_machine(
         support,
         archive.csr("coefficients", n_planes, len(support)),
         archive.floats("biases", n_planes),
-        archive.floats("scales", n_planes if planes_per_duel == 2 else 0),
+        archive.floats("scales", n_planes if per_duel == 2 else 0),
     )
 
 
-def _read_calibration(archive: Archive, referee: Referee, n_duels: int) -> Calibration | None:
+def _read_calibration(archive: Archive, referee: Referee) -> Calibration | None:
     if "calibration_blend" not in archive:
         return None
-    has_two_views = referee.n_classes > 2 and referee.family != "tree"
+    has_two_views = referee.n_classes > 2 and not referee.family.keeps_sigmoids
     return Calibration(
-        archive.floats("calibration_sigmoids", n_duels * has_two_views, 2),
+        archive.floats("calibration_sigmoids", referee.n_duels * has_two_views, 2),
         float(archive.floats("calibration_slope", 1)[0]),
         archive.floats("calibration_blend", 1 + has_two_views),
     )
@@ -173,38 +173,37 @@ def _read_calibration(archive: Archive, referee: Referee, n_duels: int) -> Calib
 def restore_classifier(document: dict[str, Any], archive: Archive) -> KernelClassifier:
     """Put a classifier together again, checking every part."""
     parameters = {name: from_json(value) for name, value in document["parameters"].items()}
-    model = CLASSIFIERS[document["type"]](**parameters)
-    model._check_parameters()
+    template = CLASSIFIERS[document["type"]](**parameters)
+    per_duel = planes_per_duel(template)
     n_rows, width = document["shape_fit"]
     is_possible = (
         all(type(length) is int for length in (n_rows, width)) and 0 < width < MAX_FEATURES
     )
     require(is_possible, "its number of features is impossible")
-    require(
-        isinstance(model, ImportedSVC) or not document["spare_column"], "its width is impossible"
-    )
-    model.classes_ = _read_classes(document, archive)
-    n_classes = len(model.classes_)
-    referee, pair_errors, n_duels = _read_referee(document, archive, n_classes)
-    referee = replace(referee, break_ties=bool(model.break_ties))
-    machine = _read_machine(document, archive, n_duels, 2 if isinstance(model, NPSVC) else 1)
-    model._fitted = Fitted(
-        machine, referee, pair_errors, _read_calibration(archive, referee, n_duels)
-    )
-
-    n_support = archive.integers("n_support", 0, len(machine.support) + 1, n_classes)
+    is_imported = isinstance(template, ImportedSVC)
+    require(is_imported or not document["spare_column"], "its width is impossible")
+    classes = _read_classes(document, archive)
+    referee, pair_errors = _read_referee(document, archive, len(classes))
+    machine = _read_machine(document, archive, referee.n_duels, per_duel)
+    n_support = archive.integers("n_support", 0, len(machine.support) + 1, len(classes))
     require(n_support.sum() == len(machine.support), "its support vectors do not add up")
-    model._set_views(n_support)
-    model.n_iter_ = archive.array("n_iter", "i", (len(machine.biases),))
-    model.class_weight_ = archive.floats("class_weight", n_classes)
-    model.shape_fit_, model.n_features_in_ = (n_rows, width), width
-    model.fit_status_ = int(document["fit_status"])
     if names := document["feature_names"]:
         require(
             len(names) == width and all(isinstance(name, str) for name in names),
             "its feature names do not fit",
         )
-        model.feature_names_in_ = np.array(names, object)
-    if isinstance(model, ImportedSVC):
-        model.first_index = int(bool(document["first_index"]))
-    return model
+    parts = Parts(
+        classes=classes,
+        machine=machine,
+        referee=referee,
+        n_support=n_support,
+        shape_fit=(n_rows, width),
+        pair_errors=pair_errors,
+        calibration=_read_calibration(archive, referee),
+        feature_names=np.array(names, object) if names else None,
+        class_weight=archive.floats("class_weight", len(classes)),
+        n_iter=archive.array("n_iter", "i", (len(machine.biases),)),
+        fit_status=int(document["fit_status"]),
+        first_index=int(bool(document["first_index"])) if is_imported else 1,
+    )
+    return assemble(template, parts)

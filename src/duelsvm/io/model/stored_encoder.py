@@ -49,19 +49,19 @@ def restore_encoder(document: dict[str, Any], archive: Archive, width: int) -> E
         return sparse
 
     require(document["type"] == "table", "its encoder is unknown")
-    table = TableEncoder(document["scale"])
-    table.columns_, table.file_columns_ = (
+    encoder = TableEncoder(document["scale"])
+    encoder.columns_, encoder.file_columns_ = (
         _names(document["columns"]),
         _names(document["file_columns"]),
     )
-    table.categories_ = {name: _names(values) for name, values in document["categories"].items()}
-    table.numbers_ = [name for name in table.columns_ if name not in table.categories_]
-    table.target_, table.has_names_ = document["target"], bool(document["has_names"])
-    are_nested = table.categories_.keys() <= set(table.columns_) <= set(table.file_columns_)
-    n_outputs = len(table.numbers_) + sum(map(len, table.categories_.values()))
-    has_target = table.target_ is None or table.target_ in table.file_columns_
+    encoder.categories_ = {name: _names(values) for name, values in document["categories"].items()}
+    encoder.numbers_ = [name for name in encoder.columns_ if name not in encoder.categories_]
+    encoder.target_, encoder.has_names_ = document["target"], bool(document["has_names"])
+    are_nested = encoder.categories_.keys() <= set(encoder.columns_) <= set(encoder.file_columns_)
+    n_outputs = len(encoder.numbers_) + sum(map(len, encoder.categories_.values()))
+    has_target = encoder.target_ is None or encoder.target_ in encoder.file_columns_
     require(are_nested and has_target and n_outputs == width, "its columns do not fit its features")
-    table.medians_ = archive.floats("encoder_medians", len(table.numbers_))
-    table.centre_ = archive.floats("encoder_centre", width)
-    table.factor_ = archive.floats("encoder_factor", width)
-    return table
+    encoder.medians_ = archive.floats("encoder_medians", len(encoder.numbers_))
+    encoder.centre_ = archive.floats("encoder_centre", width)
+    encoder.factor_ = archive.floats("encoder_factor", width)
+    return encoder

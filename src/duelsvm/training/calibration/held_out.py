@@ -7,10 +7,10 @@ import numpy as np
 from duelsvm.core.arrays import Array
 from duelsvm.native.threads import map_in_threads
 from duelsvm.training.calibration.sigmoids import HeldOut
+from duelsvm.training.data.folds import Fold
 from duelsvm.training.data.sample import Sample
-from duelsvm.training.jobs import Fold
 
-MAX_SCORES = 2**23  # in the table; beyond it, rows are sampled
+MAX_SCORES = 2**23  # in all; beyond it, rows are sampled
 MIN_ROWS = 200
 
 
@@ -21,7 +21,7 @@ def score_held_out(
     n_duels: int,
     n_threads: int,
 ) -> HeldOut:
-    """Tabulate ``score(fold, rows)`` for each fold's held-out rows.
+    """Gather ``score(fold, rows)`` for each fold's held-out rows.
 
     A fold knows nothing of a class that it holds out whole. The full model, which is fold None,
     scores those rows: they would otherwise teach the calibration that the duels are always wrong.
@@ -37,11 +37,11 @@ def score_held_out(
     labels, weights = sample.labels[rows], held_out[fold_of, rows]
     is_trained = np.array([sample.by_class(fold.weights) > 0 for fold in folds])
     scored_by = np.where(is_trained[fold_of, labels], fold_of, len(folds))
-    table = np.empty((len(rows), n_duels))
+    scores = np.empty((len(rows), n_duels))
 
     def fill(fold: int) -> None:
         here = scored_by == fold
-        table[here] = score(fold if fold < len(folds) else None, rows[here])
+        scores[here] = score(fold if fold < len(folds) else None, rows[here])
 
     map_in_threads(fill, np.unique(scored_by).tolist(), n_threads)
-    return HeldOut(table, labels, weights)
+    return HeldOut(scores, labels, weights)

@@ -10,32 +10,18 @@ from functools import partial
 from operator import call
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.special import softmax
 
 from duelsvm.core.arrays import Array
 from duelsvm.native.threads import map_in_threads
+from duelsvm.strategies.duels import log_odds_of
 from duelsvm.strategies.referee import Referee
-from duelsvm.strategies.tree import log_path_products
 from duelsvm.training.calibration.sigmoids import HeldOut, fit_sigmoids, own_scores
 
-MAX_LOG_ODDS = 200.0
 CHUNK_SCORES = 2**18  # coupled at once, so that they stay in the cache
 MIN_CHUNK_ROWS = 16
 LEAD = 1e-9  # by which a winner stays ahead of the classes that it was pooled with
 PRIOR_ROWS = 1.0  # the pull of the blend towards temperature 1, for when no held-out row is wrong
-
-
-def couple_pairs(log_odds: Array, referee: Referee) -> Array:
-    """Give log p_i = -log(1 + Σ_j odds of j against i), which is exact if the pairs agree."""
-    first, second = referee.duels.classes.reshape(-1, 2).T
-    counts = np.isin(first, referee.entrants) & np.isin(second, referee.entrants)
-    pairs, shape = np.arange(len(first) + 1), (len(first), referee.n_classes)
-    to_first, to_second = (
-        sp.csr_array((counts * 1.0, side, pairs), shape) for side in (first, second)
-    )
-    odds = np.exp(np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS))
-    return np.asarray(-np.log1p((1 / odds) @ to_first + odds @ to_second))
 
 
 def keep_winners_ahead(probabilities: Array, winners: Array) -> Array:
@@ -53,36 +39,31 @@ def keep_winners_ahead(probabilities: Array, winners: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """What maps a table of scores to probabilities. A tree's sigmoids are its referee's."""
+    """What maps duels' scores to probabilities. A family may keep its sigmoids in the referee."""
 
     sigmoids: Array = field(default_factory=lambda: np.empty((0, 2)))
     shared_slope: float = 0.0
     blend: Array = field(default_factory=lambda: np.ones(1))
 
-    def logits(self, referee: Referee, table: Array) -> Array:
+    def logits(self, referee: Referee, scores: Array) -> Array:
         """Give the (1 or 2, rows, entrants) logits that are blended."""
-        if referee.n_classes == 2 and referee.strategy != "apbdt":
-            views = [np.column_stack([-self.shared_slope * table[:, 0], np.zeros(len(table))])]
-        elif referee.family == "tree":
-            views = [
-                log_path_products(referee.children, referee.n_classes, referee.sigmoids, table)
-            ]
+        if referee.n_classes == 2 and not referee.definition.needs_sigmoids:
+            views = [np.column_stack([-self.shared_slope * scores[:, 0], np.zeros(len(scores))])]
         else:
-            views = [
-                -(self.sigmoids[:, 0] * table + self.sigmoids[:, 1]),
-                -self.shared_slope * table,
-            ]
-            if referee.family == "pairs":
-                views = [couple_pairs(log_odds, referee) for log_odds in views]
+            if referee.family.keeps_sigmoids:
+                views = [log_odds_of(referee.sigmoids, scores)]
+            else:
+                views = [log_odds_of(self.sigmoids, scores), -self.shared_slope * scores]
+            views = [referee.family.logits(referee.rules, log_odds) for log_odds in views]
         return np.stack(views).take(referee.entrants, axis=2)
 
-    def probabilities(self, referee: Referee, table: Array) -> Array:
+    def probabilities(self, referee: Referee, scores: Array) -> Array:
         """Give each row's probabilities, with the strategy's winner the most probable."""
-        blend = np.ones(1) if referee.strategy == "apbdt" else self.blend
-        blended = (self.logits(referee, table) * blend[:, None, None]).sum(axis=0)
-        probabilities = np.zeros((len(table), referee.n_classes))
+        blend = np.ones(1) if referee.definition.needs_sigmoids else self.blend
+        blended = (self.logits(referee, scores) * blend[:, None, None]).sum(axis=0)
+        probabilities = np.zeros((len(scores), referee.n_classes))
         probabilities[:, referee.entrants] = softmax(blended, axis=1)
-        return keep_winners_ahead(probabilities, referee.decide_scores(table))
+        return keep_winners_ahead(probabilities, referee.decide_scores(scores))
 
 
 def _fit_blend(logits: Array, labels: Array, weights: Array) -> Array:
@@ -120,7 +101,7 @@ def _fit_blend(logits: Array, labels: Array, weights: Array) -> Array:
 def calibrate(referee: Referee, held_out: HeldOut, n_threads: int) -> Calibration:
     """Fit on out-of-fold scores. Two classes get no offset, which would move the winner."""
     calibration = Calibration()
-    if referee.family != "tree" or referee.n_classes == 2:
+    if not referee.family.keeps_sigmoids or referee.n_classes == 2:
         evidence = own_scores(held_out, referee.duels, referee.n_classes)
         pooled = evidence._replace(duel=np.zeros_like(evidence.duel))
         fit_shared = partial(fit_sigmoids, pooled, 1, with_offset=False)
@@ -132,7 +113,7 @@ def calibrate(referee: Referee, held_out: HeldOut, n_threads: int) -> Calibratio
     place = np.zeros(referee.n_classes, np.int64)
     place[referee.entrants] = np.arange(len(referee.entrants))
     step = max(MIN_CHUNK_ROWS, CHUNK_SCORES // referee.duels.size)
-    chunks = np.split(held_out.table, range(step, len(held_out.table), step))
+    chunks = np.split(held_out.scores, range(step, len(held_out.scores), step))
     pieces = map_in_threads(partial(calibration.logits, referee), chunks, n_threads)
     logits = np.concatenate(pieces, axis=1)
     return replace(calibration, blend=_fit_blend(logits, place[held_out.labels], held_out.weights))

@@ -15,7 +15,7 @@ RIDGE = 1e-9  # keeps Newton's step finite when a duel's scores are all the same
 class HeldOut(NamedTuple):
     """Out-of-fold scores of every duel for some rows, with those rows' classes and weights."""
 
-    table: Array
+    scores: Array
     labels: Array
     weights: Array
 
@@ -35,13 +35,13 @@ class Evidence(NamedTuple):
 
 
 def own_scores(held_out: HeldOut, duels: Duels, n_classes: int) -> Evidence:
-    """Pick from the table each duel's scores for the rows of its own classes."""
+    """Pick each duel's scores for the rows of its own classes."""
     sizes = np.bincount(held_out.labels, minlength=n_classes)
     rows = np.argsort(held_out.labels, kind="stable")[spans(starts_of(sizes), duels.classes)]
     repeats = sizes[duels.classes]
     duel = np.repeat(np.repeat(np.arange(duels.size), np.diff(duels.starts)), repeats)
     on_first = np.repeat(duels.on_first, repeats)
-    return Evidence(duel, held_out.table[rows, duel], on_first, held_out.weights[rows])
+    return Evidence(duel, held_out.scores[rows, duel], on_first, held_out.weights[rows])
 
 
 def fit_sigmoids(evidence: Evidence, n_duels: int, with_offset: bool = True) -> Array:

@@ -10,6 +10,13 @@ from sklearn.utils import check_random_state
 from duelsvm.core.arrays import Array, Matrix, starts_of
 
 
+class Fold(NamedTuple):
+    """A weight for every row: as a factor on C in training, and as a held-out row."""
+
+    weights: Array
+    held_out: Array
+
+
 class Split(NamedTuple):
     """How often each row is trained on, and how often it is held out."""
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.neighbors import NearestNeighbors
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.layout import densified
@@ -50,6 +49,8 @@ def memberships(
     X: Matrix, labels: Array, weights: Array, radius: float | None, n_jobs: int | None
 ) -> Array:
     """Compute every row's membership. Weights are repetitions; a row with none gets 0."""
+    from sklearn.neighbors import NearestNeighbors  # Most fits need not wait for it to load.
+
     result, rows = np.zeros(len(labels)), np.flatnonzero(weights)
     if not len(rows):
         return result

@@ -10,11 +10,11 @@ from duelsvm.core.arrays import Array, Matrix, starts_of
 from duelsvm.core.kernels.functions import RBF, Kernel
 from duelsvm.core.kernels.layout import squared_norms
 from duelsvm.strategies.duels import Duels
-from duelsvm.strategies.tree import grow_tree
+from duelsvm.strategies.strategy import Family
 from duelsvm.training.data.centres import centre_distances
-from duelsvm.training.data.folds import split_rows
+from duelsvm.training.data.folds import Fold, split_rows
+from duelsvm.training.data.keys import ParameterKeys
 from duelsvm.training.data.membership import memberships
-from duelsvm.training.jobs import Fold
 
 Value = TypeVar("Value")
 
@@ -28,23 +28,34 @@ class Weighting(NamedTuple):
 
 
 class Sample:
-    """A training set. A row of weight 0 is as good as absent, so a search's fold is one too."""
+    """A training set. A row of weight 0 is as good as absent, so a search's fold is one too.
 
-    def __init__(self, X: Matrix, labels: Array, classes: Array, weights: Array) -> None:
+    Its `key` tells it apart from the other weightings of the same rows.
+    """
+
+    def __init__(
+        self,
+        X: Matrix,
+        labels: Array,
+        classes: Array,
+        weights: Array,
+        key: tuple[Hashable, ...] = (),
+    ) -> None:
         self.X, self.labels, self.classes, self.weights = X, labels, classes, weights
-        self.n_classes = len(classes)
+        self.n_classes, self.key = len(classes), key
+        self._parameter_keys = ParameterKeys()
         self._known: dict[Hashable, Any] = {}
 
     def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        """Compute something once. Jobs that get the very same arrays can then share work."""
+        """Compute something once."""
         if key not in self._known:
             self._known[key] = compute()
         value: Value = self._known[key]
         return value
 
-    def reweighted(self, factors: Array) -> "Sample":
-        """Give the same rows with their weights multiplied."""
-        return Sample(self.X, self.labels, self.classes, self.weights * factors)
+    def reweighted(self, factors: Array, name: Hashable) -> "Sample":
+        """Give the same rows with their weights multiplied. Other factors need another name."""
+        return Sample(self.X, self.labels, self.classes, self.weights * factors, (*self.key, name))
 
     def by_class(self, weights: Array) -> Array:
         """Add up some weights for each class."""
@@ -81,23 +92,39 @@ class Sample:
 
     def folds(
         self, weighting: Weighting, cv: Any, random_state: Any, n_jobs: int | None
-    ) -> tuple[Fold, ...]:
-        """Split the rows that have weight. Each fold's memberships see only its training rows."""
+    ) -> tuple[tuple[Fold, ...], Hashable]:
+        """Split the rows that have weight; give the folds and their key.
+
+        Each fold's memberships see only its training rows.
+        """
+        key = self.key, weighting, *map(self._parameter_keys.of, (cv, random_state))
 
         def split() -> tuple[Fold, ...]:
             _, counts = self.penalty_weights(weighting, n_jobs)
             splits = split_rows(cv, random_state, self.X, self.labels, np.flatnonzero(counts))
-            return tuple(
-                Fold(self.reweighted(train).penalty_weights(weighting, n_jobs)[0], counts * test)
-                for train, test in splits
-            )
+            folds = []
+            for number, (train, test) in enumerate(splits):
+                weights, _ = self.reweighted(train, (key, number)).penalty_weights(
+                    weighting, n_jobs
+                )
+                folds.append(Fold(weights, counts * test))
+            return tuple(folds)
 
-        return self.remember((weighting, id(cv), id(random_state)), split)
+        return self.remember(key, split), key
 
-    def tree(self, metric: str, entrants: Array) -> Array:
-        """Grow the tree of classes."""
-        distances = centre_distances(self.X, self.labels, self.weights, self.n_classes, metric)
-        return grow_tree(distances, entrants)
+    def duels(self, family: Family, entrants: Array, metric: str) -> tuple[Duels, Array, Hashable]:
+        """List a family's duels; also give the tree behind them, if any, and their key."""
+        if (grow_tree := family.grow_tree) is None:
+            no_tree = np.empty((0, 2), np.int64)
+            return family.duels(self.n_classes, no_tree), no_tree, family.name
+        key = family.name, self.key, metric, entrants.tobytes()
+
+        def grow() -> tuple[Duels, Array, Hashable]:
+            distances = centre_distances(self.X, self.labels, self.weights, self.n_classes, metric)
+            children = grow_tree(distances, entrants)
+            return family.duels(self.n_classes, children), children, key
+
+        return self.remember(key, grow)
 
     def scale_gamma(self) -> float:
         """Give 1 / (features · variance of all values), with weights as repetitions."""
