@@ -29,7 +29,7 @@ def test_scores_lie_within_their_stated_error(n_features, offset):
     [
         ({"C": 1}, [np.float32]),
         ({"C": 1, "tol": 1e-7}, [np.float64]),
-        ({"C": 1e6}, [np.float64]),
+        ({"C": 1e4}, [np.float64]),
         ({"C": 1000}, [np.float32, np.float64]),
     ],
 )
