@@ -96,6 +96,7 @@ def compare(
     from duelsvm.strategies.catalogue import PAIRWISE
 
     read_options, roles = shared.take_read_options(options), shared.take_roles(options)
+    shared.take_scoring(options)
     scale, scheduler, cv = (options.pop(name) for name in ("scale", "scheduler", "cv"))
     methods = {}
     for learner, membership, strategy in product(learners, memberships, strategies or PAIRWISE):

@@ -63,6 +63,13 @@ columns = _group(
     target,
     click.option("--drop", metavar="COL", multiple=True, help="Leave columns out."),
     click.option("--text", metavar="COL", multiple=True, help="Treat columns as categories."),
+    click.option("--groups", metavar="COL", help="Keep each group on one side of every split."),
+    click.option("--time", metavar="COL", help="Always validate on later rows."),
+    click.option("--weight", metavar="COL", help="Weigh the rows, in training and in scores."),
+    click.option(
+        "--missing", metavar="WORD", multiple=True, help="A word that stands for an empty cell."
+    ),
+    click.option("--date-format", metavar="F", help="How dates are written, such as %d/%m/%Y."),
     click.option(
         "--scale",
         type=_choice("minmax", "standard", "none"),
@@ -122,7 +129,15 @@ model = _group(
     click.option("--cache-size", type=float, help="Megabytes.  [default: 200]"),
     click.option("--seed", "random_state", type=int, help="Shuffles the folds."),
 )
-folds = click.option("--cv", type=click.IntRange(2), default=5, show_default=True, help="Folds.")
+folds = _group(
+    click.option("--cv", type=click.IntRange(2), default=5, show_default=True, help="Folds."),
+    click.option(
+        "--scoring",
+        metavar="NAME",
+        help="A scorer of scikit-learn.  [default: accuracy; balanced, with --class-weight]",
+    ),
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Write one JSON object.")
 jobs = click.option("--jobs", "--n-jobs", "n_jobs", type=int, help="Threads.  [default: all cores]")
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster.")
 
@@ -139,7 +154,26 @@ def take_roles(options: dict[str, Any]) -> Any:
     """Remove what the `columns` group says of the columns' roles."""
     from duelsvm.io.training_data import Roles
 
-    return Roles(options.pop("target"), options.pop("drop"), options.pop("text"))
+    if options["groups"] is not None and options["time"] is not None:
+        raise click.UsageError("Give --groups or --time, not both.")
+    names = ("target", "drop", "text", "groups", "time", "weight", "missing", "date_format")
+    return Roles(**{name: options.pop(name) for name in names})
+
+
+def take_scoring(options: dict[str, Any]) -> str:
+    """Remove ``--scoring``, and give the checked name of a scorer."""
+    from difflib import get_close_matches
+
+    from sklearn.metrics import get_scorer_names
+
+    default = "balanced_accuracy" if options["class_weight"] else "accuracy"
+    name = (options.pop("scoring") or default).lower()
+    if name not in get_scorer_names():
+        near = get_close_matches(name, get_scorer_names()) or ["accuracy", "f1_macro"]
+        raise click.UsageError(
+            f"--scoring {name!r} is not one of scikit-learn's scorers. Try {' or '.join(near)}."
+        )
+    return name
 
 
 def _foreign_parameters(learners: list[str]) -> dict[str, str]:

@@ -94,6 +94,7 @@ def train(
     from duelsvm.io.training_data import read_dataset
 
     read_options, roles = shared.take_read_options(options), shared.take_roles(options)
+    shared.take_scoring(options)
     classifier = shared.build_classifier(learner, options)
     dataset = read_dataset(data, read_options, roles, notify)
     with naming(data):

@@ -89,14 +89,27 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array:
     return weights
 
 
-def as_sample(X: Matrix, y: Any, sample_weight: Any) -> Sample:
-    """Join checked rows with their labels and weights."""
+def check_groups(groups: Any, n_rows: int) -> Array | None:
+    """Give one group for each row, if there are groups."""
+    if groups is None:
+        return None
+    checked = np.asarray(groups)
+    if checked.shape != (n_rows,):
+        raise ValueError(f"groups has shape {checked.shape}, but X has {n_rows} rows.")
+    if (checked != checked).any():
+        raise ValueError(f"groups is missing at row {np.argmax(checked != checked)}.")
+    return checked
+
+
+def as_sample(X: Matrix, y: Any, sample_weight: Any, groups: Any = None) -> Sample:
+    """Join checked rows with their labels, weights and groups."""
     classes, labels = encode_labels(y)
     if X.shape[0] != len(labels):
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {X.shape[0]} and {len(labels)}."
         )
-    return Sample(canonical(X), labels, classes, check_weights(sample_weight, len(labels)))
+    weights, groups = check_weights(sample_weight, len(labels)), check_groups(groups, len(labels))
+    return Sample(canonical(X), labels, classes, weights, groups=groups)
 
 
 def class_weights(class_weight: Any, sample: Sample) -> Array:

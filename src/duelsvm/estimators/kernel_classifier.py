@@ -85,7 +85,7 @@ class KernelClassifier(DuelClassifier):
                 kernel = "a callable kernel" if callable(self.kernel) else "kernel='precomputed'"
                 raise ValueError(f"{part} measures the features, which {kernel} does not give.")
 
-    def _read_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
+    def _read_sample(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Sample:
         """Check the training data, and note its shape and column names."""
         if callable(self.kernel):
             encode_labels(y)  # before the kernel is computed in vain
@@ -99,7 +99,7 @@ class KernelClassifier(DuelClassifier):
             X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, order="C")
         if not self._has_features and X.shape[0] != X.shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix, not {X.shape}.")
-        return as_sample(X, y, sample_weight)
+        return as_sample(X, y, sample_weight, groups)
 
     def _resolve_kernel(self, sample: Sample) -> Kernel:
         if not self._has_features:
@@ -182,7 +182,7 @@ class KernelClassifier(DuelClassifier):
         self.shape_fit_, self.class_weight_ = shape_fit, class_weight
         self.n_iter_, self.fit_status_ = n_iter, fit_status
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Train the duels, on all cores.
 
         Parameters
@@ -193,12 +193,14 @@ class KernelClassifier(DuelClassifier):
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
             How many rows each one stands for.
+        groups : array-like of shape (n_samples,), default=None
+            The folds of `cv` keep each group on one side. A splitter is given them.
 
         Returns
         -------
         self
         """
-        fit_together([self], X, y, sample_weight, verbose=bool(self.verbose))
+        fit_together([self], X, y, sample_weight, groups, verbose=bool(self.verbose))
         return self
 
     def _early_stop(
@@ -293,6 +295,7 @@ def fit_together(
     X: Any,
     y: Any,
     sample_weight: Any = None,
+    groups: Any = None,
     verbose: bool = False,
 ) -> None:
     """Fit models on one set of duels, trained as the first one asks.
@@ -304,7 +307,7 @@ def fit_together(
         model._check_combination()
     budget = Budget.starting_now(first.n_jobs, first.cache_size, first.max_time, verbose)
     with unchanged_on_failure(models):
-        sample = first._read_sample(X, y, sample_weight)
+        sample = first._read_sample(X, y, sample_weight, groups)
         for model in models[1:]:
             for name in NOTED_OF_INPUT:
                 model.__dict__.pop(name, None)

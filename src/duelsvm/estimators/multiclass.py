@@ -166,7 +166,7 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
                 bar.update(1)
         return fitted, np.array(mistakes)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit a copy of the estimator for each duel.
 
         Parameters
@@ -177,6 +177,8 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Passed on to the estimator.
+        groups : array-like of shape (n_samples,), default=None
+            The folds of `cv` keep each group on one side. A splitter is given them.
 
         Returns
         -------
@@ -184,7 +186,7 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
         """
         self._check_combination(sample_weight)
         with unchanged_on_failure([self]):
-            sample = as_sample(self._validate(X, reset=True), y, sample_weight)
+            sample = as_sample(self._validate(X, reset=True), y, sample_weight, groups)
             pending = PendingFit(self, sample, self._class_weight)
             fitted, mistakes = self._fit_duels(pending)
 

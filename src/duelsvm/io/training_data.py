@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,11 @@ class Roles:
     target: str | None = None
     drop: Collection[str] = ()
     text: Collection[str] = ()
+    groups: str | None = None
+    time: str | None = None
+    weight: str | None = None
+    missing: Collection[str] = ()
+    date_format: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,18 @@ class Dataset:
     file_columns: list[str] = field(default_factory=list)
     has_header: bool = False
     first_index: int = 1
+    groups: Array | None = None
+    """Each row's group as a whole number; or its time as a number, if `is_timed`."""
+    is_timed: bool = False
+    weights: Array | None = None
+
+    def take(self, rows: Array) -> "Dataset":
+        """Select some rows."""
+        features = getattr(self.features, "iloc", self.features)[rows]
+        groups, weights = (None if it is None else it[rows] for it in (self.groups, self.weights))
+        return replace(
+            self, features=features, labels=self.labels[rows], groups=groups, weights=weights
+        )
 
     def fit_encoder(self, scale: str) -> Encoder:
         """Learn the encoding, and what it takes to read files like this one."""

@@ -1,10 +1,12 @@
-"""The folds behind pair errors and calibration."""
+"""Folds: stratified, by group, or forward in time."""
 
+from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import PredefinedSplit, check_cv
+import scipy.sparse as sp
+from sklearn.model_selection import BaseCrossValidator, PredefinedSplit, check_cv
 from sklearn.utils import check_random_state
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
@@ -35,14 +37,43 @@ def _deal(labels: Array, n_folds: int, random_state: Any) -> Array:
     return fold_of
 
 
-def split_rows(cv: Any, random_state: Any, X: Matrix, labels: Array, rows: Array) -> list[Split]:
+def _deal_groups(labels: Array, groups: Array, n_folds: int, random_state: Any) -> Array:
+    """Deal whole groups out, sorted by their commonest class, and then by size.
+
+    `StratifiedGroupKFold` balances a little better, but takes minutes on many groups.
+    """
+    group_of, _ = number_groups(groups)
+    counts = sp.csr_array((np.ones(len(labels)), (group_of, labels)))
+    keys = check_random_state(0 if random_state is None else random_state).rand(counts.shape[0])
+    order = np.lexsort((keys, -counts.sum(axis=1), counts.argmax(axis=1)))
+    fold_of_group = np.empty(len(order), np.int64)
+    fold_of_group[order] = np.arange(len(order)) % n_folds
+    return fold_of_group[group_of]
+
+
+def number_groups(groups: Array) -> tuple[Array, int]:
+    """Number the groups in their sorted order, and count them. There must be two."""
+    try:
+        distinct, group_of = np.unique(groups, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(f"groups has missing values, or mixed types: {error}.") from error
+    if len(distinct) < 2:
+        raise ValueError("All rows are in one group, or of one time, so none can be held out.")
+    return group_of, len(distinct)
+
+
+def split_rows(
+    cv: Any, random_state: Any, X: Matrix, labels: Array, rows: Array, groups: Array | None = None
+) -> list[Split]:
     """Split the given rows by a count or a splitter. Fixed splits speak of all rows."""
-    cv = 5 if cv is None else cv
+    cv, own_groups = 5 if cv is None else cv, () if groups is None else (groups[rows],)
     if isinstance(cv, Integral):
-        fold_of = _deal(labels[rows], int(cv), random_state)
+        deal: Any = _deal_groups if own_groups else _deal
+        fold_of = deal(labels[rows], *own_groups, int(cv), random_state)
         pairs = [(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(int(cv))]
     elif hasattr(cv, "split") and not isinstance(cv, PredefinedSplit):
-        pairs = [(rows[train], rows[test]) for train, test in cv.split(X[rows], labels[rows])]
+        places = cv.split(X[rows], labels[rows], *own_groups)
+        pairs = [(rows[train], rows[test]) for train, test in places]
     else:
         every = np.arange(len(labels))
         try:
@@ -59,11 +90,49 @@ def split_rows(cv: Any, random_state: Any, X: Matrix, labels: Array, rows: Array
     return splits
 
 
-def index_splits(n_folds: int, random_state: Any, y: Array) -> list[tuple[Array, Array]]:
-    """Give shuffled, stratified (train, test) rows, even for classes smaller than `n_folds`."""
+class ForwardFolds(BaseCrossValidator):  # type: ignore[misc]
+    """Validates on later rows. Its `groups` are times, and rows of one time stay together."""
+
+    __metadata_request__split: ClassVar = {"groups": True}
+
+    def __init__(self, n_splits: int = 5) -> None:
+        self.n_splits = n_splits
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
+        """Cut the rows into ``n_splits + 1`` periods; each but the first is held out in turn."""
+        if groups is None:
+            raise ValueError("ForwardFolds needs each row's time, as groups.")
+        time_of, n_times = number_groups(np.asarray(groups))
+        earlier = starts_of(np.bincount(time_of))[:-1]
+        period = earlier * (self.n_splits + 1) // len(time_of)
+        period[-1] = max(period[-1], 1)  # even if nearly all rows are of the last time
+        period = np.arange(n_times) if n_times <= self.n_splits + 1 else period
+        period = period[time_of]
+        for held_out in np.unique(period)[1:]:
+            yield np.flatnonzero(period < held_out), np.flatnonzero(period == held_out)
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Count the splits, of which few distinct times give fewer."""
+        return self.n_splits if groups is None else sum(1 for _ in self.split(X, y, groups))
+
+
+def index_splits(
+    cv: Any, random_state: Any, y: Array, groups: Array | None = None
+) -> list[tuple[Array, Array]]:
+    """Give (train, test) rows that have two classes to train on.
+
+    A count gives shuffled, stratified folds, even for smaller classes, and keeps groups whole.
+    """
     labels = np.unique(y, return_inverse=True)[1]
-    fold_of = _deal(labels, n_folds, random_state)
-    # Each class is dealt from a later fold than the last, so that the folds come out even.
-    fold_of = (fold_of + starts_of(np.bincount(labels))[labels]) % n_folds
-    splits = [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(n_folds)]
-    return [(train, test) for train, test in splits if len(test) and len(set(labels[train])) > 1]
+    if hasattr(cv, "split"):
+        splits = list(cv.split(labels, labels, groups))
+    else:
+        if groups is None:
+            # Each class is dealt from a later fold than the last, so that the folds come out even.
+            fold_of = (
+                _deal(labels, cv, random_state) + starts_of(np.bincount(labels))[labels]
+            ) % cv
+        else:
+            fold_of = _deal_groups(labels, groups, cv, random_state)
+        splits = [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(cv)]
+    return [(train, test) for train, test in splits if len(test) and np.ptp(labels[train]) > 0]

@@ -40,9 +40,10 @@ class Sample:
         classes: Array,
         weights: Array,
         key: tuple[Hashable, ...] = (),
+        groups: Array | None = None,
     ) -> None:
         self.X, self.labels, self.classes, self.weights = X, labels, classes, weights
-        self.n_classes, self.key = len(classes), key
+        self.n_classes, self.key, self.groups = len(classes), key, groups
         self._parameter_keys = ParameterKeys()
         self._known: dict[Hashable, Any] = {}
 
@@ -55,7 +56,8 @@ class Sample:
 
     def reweighted(self, factors: Array, name: Hashable) -> "Sample":
         """Give the same rows with their weights multiplied. Other factors need another name."""
-        return Sample(self.X, self.labels, self.classes, self.weights * factors, (*self.key, name))
+        weights, key = self.weights * factors, (*self.key, name)
+        return Sample(self.X, self.labels, self.classes, weights, key, self.groups)
 
     def by_class(self, weights: Array) -> Array:
         """Add up some weights for each class."""
@@ -101,7 +103,8 @@ class Sample:
 
         def split() -> tuple[Fold, ...]:
             _, counts = self.penalty_weights(weighting, n_jobs)
-            splits = split_rows(cv, random_state, self.X, self.labels, np.flatnonzero(counts))
+            rows = np.flatnonzero(counts)
+            splits = split_rows(cv, random_state, self.X, self.labels, rows, self.groups)
             folds = []
             for number, (train, test) in enumerate(splits):
                 weights, _ = self.reweighted(train, (key, number)).penalty_weights(
