@@ -97,6 +97,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             blocks.append(hot[:, None] == np.arange(len(categories)))
         return np.hstack(blocks) if self.categories_ else numbers
 
+    def output_columns(self) -> dict[str, Array]:
+        """Give, for each of the user's columns, the places of the features that it became."""
+        owners = [*self.numbers_, *(n for n, values in self.categories_.items() for _ in values)]
+        places: dict[str, list[int]] = {name: [] for name in self.columns_}
+        for place, name in enumerate(owners):
+            places[name].append(place)
+        return {name: np.array(own, np.intp) for name, own in places.items()}
+
     def locate(self, present: list[Any], by_name: bool) -> dict[str, Any]:
         """Find the features, and the target if it is there, among a table's columns."""
         found = match_names([*self.columns_, *filter(None, [self.target_])], present)
@@ -169,6 +177,10 @@ class SparseEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.centre_ = np.empty(0)
         self.factor_ = np.divide(1, spread, out=np.zeros(len(spread)), where=spread > 1e-300)
         return self
+
+    def output_columns(self) -> dict[str, Array]:
+        """Give the place of each feature that training saw, named by its index in files."""
+        return {f"feature {k + self.first_index}": np.array([k]) for k in self.features_.tolist()}
 
     def transform(self, X: Any) -> Matrix:
         """Cut or pad rows to the training width, and scale them."""

@@ -13,6 +13,7 @@ from duelsvm.estimators.inputs import encode_labels
 from duelsvm.io.data.cells import as_text, listed, match_names, name_key, parse_number, with_types
 from duelsvm.io.data.layout import TARGET_NAMES, ReadOptions
 from duelsvm.io.data.libsvm_data import LibsvmFile
+from duelsvm.io.data.side_columns import group_codes, row_times, row_weights
 from duelsvm.io.data.sources import open_source
 from duelsvm.io.data.tables import Table
 from duelsvm.io.encoders import Encoder, SparseEncoder, TableEncoder
@@ -50,6 +51,8 @@ class Dataset:
     """Each row's group as a whole number; or its time as a number, if `is_timed`."""
     is_timed: bool = False
     weights: Array | None = None
+    column_fates: dict[str, str] = field(default_factory=dict)
+    """What became of each of the file's columns, in their order."""
 
     def take(self, rows: Array) -> "Dataset":
         """Select some rows."""
@@ -173,6 +176,9 @@ def _last_column(columns: list[str], notify: Notify) -> str:
 def _from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
     dropped = find_columns(roles.drop, table.columns, "--drop")
     text = find_columns(roles.text, table.columns, "--text")
+    asked = {"groups": roles.groups, "time": roles.time, "weight": roles.weight}
+    side = {k: find_columns([v], table.columns, f"--{k}")[0] for k, v in asked.items() if v}
+    dropped += side.values()
     if roles.target is None:
         target = _last_column([name for name in table.columns if name not in dropped], notify)
     else:
@@ -180,23 +186,41 @@ def _from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
     if table.row_names and table.row_names not in (target, *text):
         dropped.append(table.row_names)
         notify("Leaving out the first column: with no heading, it is taken for row names.")
-    frame = next(table.read([target, *text], None))
+    frame = next(table.read([target, *text, side.get("groups", target)], None))
     labels = as_text(frame[target])
     has_label = _labelled_rows(labels, target, notify)
     _check_target(labels[has_label], target, notify)
-    features = with_types(frame[has_label].drop(columns=[target, *dropped]), table.decimal, text)
+    frame = frame[has_label]
+    groups = group_codes(frame[side["groups"]]) if "groups" in side else None
+    if "time" in side:
+        groups = row_times(frame[side["time"]], table.decimal, roles.date_format)
+    weights = row_weights(frame[side["weight"]], table.decimal) if "weight" in side else None
+    features = with_types(frame.drop(columns=[target, *dropped]), table.decimal, text)
     if len(empty := features.columns[features.isna().all()]):
         notify(f"Leaving out the empty column(s) {listed(empty)}.")
         features = features.drop(columns=empty)
     if features.columns.empty:
         raise ValueError("no feature columns are left.")
     _describe(features, notify)
-    return Dataset(features, labels[has_label], target, table.columns, table.has_header)
+    fates = dict.fromkeys(table.columns, "left out") | dict.fromkeys(features, "number")
+    fates |= {name: role for role, name in side.items()} | {target: "labels"}
+    return Dataset(
+        features,
+        labels[has_label],
+        target,
+        table.columns,
+        table.has_header,
+        groups=groups,
+        is_timed="time" in side,
+        weights=weights,
+        column_fates=fates,
+    )
 
 
 def _from_libsvm(file: LibsvmFile, roles: Roles, notify: Notify) -> Dataset:
-    if roles.target or roles.drop or roles.text:
-        raise ValueError("it is in LIBSVM's format, so --target, --drop and --text do not apply.")
+    for flag in ("target", "drop", "text", "groups", "time", "weight"):
+        if getattr(roles, flag):
+            raise ValueError(f"it is in LIBSVM's format, so --{flag} does not apply.")
     X, labels = file.whole()
     has_label = _labelled_rows(labels, None, notify)
     _check_target(labels[has_label], None, notify)

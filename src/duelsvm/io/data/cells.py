@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from duelsvm.core.arrays import Array
+from duelsvm.io.data.dates import parse_dates, seconds_of
 
 # In a number column only: as text or as a label, "NA" may be a country and "None" a level.
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "--", "."])
@@ -47,6 +48,11 @@ def reading_order(labels: Collection[Any]) -> Array:
     return np.arange(len(labels)) if np.isnan(numbers).any() else numbers.argsort(kind="stable")
 
 
+def composed(text: str) -> str:
+    """Spell each accented letter in one way. macOS writes them as two characters."""
+    return unicodedata.normalize("NFC", text)
+
+
 def _written(value: Any) -> str:
     is_whole = isinstance(value, (float, np.floating)) and float(value).is_integer()
     return str(int(value)) if is_whole else str(value).strip()
@@ -71,7 +77,8 @@ def _parsed(column: pd.Series, decimal: str) -> tuple[Array, Array]:
     return np.array([*numbers, np.nan], np.float64)[codes], is_word[codes]
 
 
-def _place(frame: pd.DataFrame, row: int, name: Any) -> str:
+def place_of(frame: pd.DataFrame | pd.Series, row: int, name: Any) -> str:
+    """Say where the user will find a cell."""
     return f"{frame.index.name or 'row'} {frame.index[row]}, column {str(name)!r}"
 
 
@@ -90,12 +97,30 @@ def as_numbers(frame: pd.DataFrame, decimal: str = ".") -> Array:
             if parse_number(cell, other) is not None:
                 remedy = f"If the decimal mark is {other!r}, pass --decimal {other!r}"
             raise ValueError(
-                f"{_place(frame, row, column.name)}: {cell[:40]!r} is not a number. {remedy}."
+                f"{place_of(frame, row, column.name)}: {cell[:40]!r} is not a number. {remedy}."
             )
     if np.isinf(values).any():
         row, place = np.argwhere(np.isinf(values))[0]
-        raise ValueError(f"{_place(frame, row, frame.columns[place])}: the value is infinite.")
+        raise ValueError(f"{place_of(frame, row, frame.columns[place])}: the value is infinite.")
     return values
+
+
+def as_seconds(column: pd.Series, date_format: str | None) -> Array:
+    """Give a column of dates or times as seconds, with NaN for what is missing."""
+    if column.dtype.kind == "M":
+        return seconds_of(column)
+    codes, distinct = pd.factorize(as_text(column))
+    seconds = parse_dates(distinct, date_format)
+    is_word = np.isnan(seconds) & np.array([c.lower() not in MISSING for c in distinct], bool)
+    if is_word.any():
+        row = int(is_word[codes].argmax())
+        wanted = f"as {date_format!r} or year first" if date_format else "year first"
+        raise ValueError(
+            f"{place_of(column, row, column.name)}: {distinct[codes[row]][:40]!r} is not a date "
+            f"written {wanted}. Correct it, or train with a --date-format such as '%d/%m/%Y', "
+            "or with --text or --drop for this column."
+        )
+    return np.asarray(seconds[codes])
 
 
 def holds_text(column: pd.Series, decimal: str = ".") -> bool:

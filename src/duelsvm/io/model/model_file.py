@@ -13,6 +13,7 @@ from duelsvm.io.atomic import PathLike, replacing
 from duelsvm.io.encoders import Encoder
 from duelsvm.io.libsvm_model import read_libsvm_model
 from duelsvm.io.model.archive import Archive, require, write_archive
+from duelsvm.io.model.pipeline import TablePipeline
 from duelsvm.io.model.stored_classifier import CLASSIFIERS, restore_classifier, store_classifier
 from duelsvm.io.model.stored_encoder import restore_encoder, store_encoder
 
@@ -21,7 +22,7 @@ FORMAT, VERSION = "duelsvm", 1
 
 def with_encoder(encoder: Encoder, classifier: Any) -> Pipeline:
     """Join the two halves of a model from the command line."""
-    return Pipeline([("encoder", encoder), ("classifier", classifier)])
+    return TablePipeline([("encoder", encoder), ("classifier", classifier)])
 
 
 def save(model: Any, path: PathLike) -> None:

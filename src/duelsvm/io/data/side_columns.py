@@ -1,0 +1,39 @@
+"""The columns that say how to split and weigh the rows, and never become features."""
+
+import numpy as np
+import pandas as pd
+
+from duelsvm.core.arrays import Array
+from duelsvm.io.data.cells import as_numbers, as_seconds, as_text, holds_text, place_of
+
+
+def _refuse(column: pd.Series, is_bad: Array, fault: str) -> None:
+    if is_bad.any():
+        raise ValueError(f"{place_of(column, int(is_bad.argmax()), column.name)}: {fault}.")
+
+
+def group_codes(column: pd.Series) -> Array:
+    """Number the groups, in the order in which they appear."""
+    names = as_text(column)
+    _refuse(column, names == "", "the group is missing, and --groups needs one for every row")
+    return np.asarray(pd.factorize(names)[0], np.int64)
+
+
+def row_times(column: pd.Series, decimal: str, date_format: str | None) -> Array:
+    """Give each row's time: a number as it is, or a date as seconds."""
+    if column.dtype.kind == "M" or holds_text(column, decimal):
+        times = as_seconds(column, date_format)
+    else:
+        times = as_numbers(column.to_frame(), decimal)[:, 0]
+    _refuse(column, np.isnan(times), "the time is missing, and --time needs one for every row")
+    return times
+
+
+def row_weights(column: pd.Series, decimal: str) -> Array:
+    """Give each row's weight."""
+    weights = as_numbers(column.to_frame(), decimal)[:, 0]
+    _refuse(column, np.isnan(weights), "the weight is missing")
+    _refuse(column, weights < 0, "the weight is negative")
+    if not weights.any():
+        raise ValueError(f"every weight in column {column.name!r} is 0.")
+    return weights
