@@ -17,7 +17,7 @@ from duelsvm.io.model.pipeline import TablePipeline
 from duelsvm.io.model.stored_classifier import CLASSIFIERS, restore_classifier, store_classifier
 from duelsvm.io.model.stored_encoder import restore_encoder, store_encoder
 
-FORMAT, VERSION = "duelsvm", 1
+FORMAT, NEWEST_VERSION = "duelsvm", 2
 
 
 def with_encoder(encoder: Encoder, classifier: Any) -> Pipeline:
@@ -54,11 +54,14 @@ def save(model: Any, path: PathLike) -> None:
     if callable(model.kernel):
         raise TypeError("save writes no code, so not a callable kernel. Use pickle.")
 
-    document: dict[str, Any] = {"format": FORMAT, "version": VERSION, "encoder": None}
+    document: dict[str, Any] = {"format": FORMAT, "version": 1, "encoder": None}
     document["classifier"], arrays = store_classifier(model)
     if encoder is not None:
         document["encoder"], encoder_arrays = store_encoder(encoder)
         arrays |= encoder_arrays
+    # The oldest version that holds all the parts, so that older programs read what they can.
+    parts = [part for part in document.values() if isinstance(part, dict)]
+    document["version"] = max(part.get("version", 1) for part in parts)
     with replacing(path) as file:
         write_archive(file, document, arrays)
 
@@ -72,9 +75,11 @@ def _read(file: IO[bytes]) -> Any:
     archive = Archive(file)
     document = archive.document
     require(document["format"] == FORMAT, "it is not a duelsvm model")
-    if (version := document["version"]) != VERSION:
-        advice = "; a newer duelsvm wrote it, so upgrade" if version > VERSION else ""
-        raise ValueError(f"it has format version {version}, and this one reads {VERSION}{advice}")
+    if (version := document["version"]) not in range(1, NEWEST_VERSION + 1):
+        advice = "; a newer duelsvm wrote it, so upgrade" if version > NEWEST_VERSION else ""
+        raise ValueError(
+            f"it has format version {version}, and this one reads 1 to {NEWEST_VERSION}{advice}"
+        )
     classifier = restore_classifier(document["classifier"], archive)
     if document["encoder"] is None:
         return classifier
