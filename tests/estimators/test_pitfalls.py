@@ -53,7 +53,7 @@ def test_an_outsized_column_is_named(kind):
     frame = pd.DataFrame(X * [1, 1, 1e7, 1, 1], columns=["a", "b", "income", "d", "e"])
     with pytest.warns(ConvergenceWarning, match="'income'.*scale"):
         model = kind(kernel="linear").fit(frame, y)
-    assert model.n_iter_.sum() <= 5_000_000
+    assert model.n_iter_.sum() <= 60_000_000
 
 
 @pytest.mark.parametrize("kind", [SVC, NPSVC, search])

@@ -57,3 +57,14 @@ def test_with_fifty_classes_confidence_matches_accuracy(strategy):
     probabilities = SVC(strategy=strategy, probability=True).fit(X, y).predict_proba(fresh)
     accuracy = np.mean(probabilities.argmax(axis=1) == y)
     assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.06)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_class_weights_leave_the_probabilities_at_the_datas_own_shares(n_classes):
+    X, y, fresh = blobs(6000, n_classes, 4, 0.8)
+    rows = (y == 0) | (np.arange(len(y)) % 12 == 0)
+    model = SVC(class_weight="balanced", probability=True).fit(X[rows], y[rows])
+    probabilities, called_common = model.predict_proba(fresh[rows]), model.predict(fresh[rows]) == 0
+    assert ((probabilities.argmax(axis=1) == 0) == called_common).all()
+    share = np.mean(y[rows][called_common] == 0)
+    assert probabilities[called_common, 0].mean() == pytest.approx(share, abs=0.015)

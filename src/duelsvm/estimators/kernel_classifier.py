@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from duelsvm.core.arrays import Array, Matrix
@@ -15,13 +14,14 @@ from duelsvm.core.kernels.functions import KERNEL_NAMES, LINEAR, PRECOMPUTED, Ke
 from duelsvm.core.solver.outer_loop import StopRule
 from duelsvm.estimators.attributes import Attributes
 from duelsvm.estimators.base import DuelClassifier
-from duelsvm.estimators.inputs import as_sample, canonical, count_rows, encode_labels
+from duelsvm.estimators.callable_kernel import kernel_matrix, kernel_rows
+from duelsvm.estimators.inputs import as_sample, canonical, encode_labels
 from duelsvm.estimators.parameters import check_parameters
 from duelsvm.estimators.pending import PendingFit, unchanged_on_failure
 from duelsvm.learners.planes import Learner
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.training.data.sample import Sample
-from duelsvm.training.diagnosis import EarlyStopWarning, iteration_limit, outsized_column
+from duelsvm.training.diagnosis import EarlyStopWarning, iteration_limits, outsized_column
 from duelsvm.training.engine.budget import Budget
 from duelsvm.training.jobs import Job, Solution, build_machine
 from duelsvm.training.pair_errors import estimate_pair_errors
@@ -90,7 +90,7 @@ class KernelClassifier(DuelClassifier):
         if callable(self.kernel):
             encode_labels(y)  # before the kernel is computed in vain
             self._training_rows = X
-            X = self._machine_input(X)
+            X = kernel_matrix(self.kernel, X)
         elif self.kernel == "precomputed" and sp.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
         elif _is_small_and_sound(X):
@@ -129,9 +129,9 @@ class KernelClassifier(DuelClassifier):
         if self._uses_svmlight_c:
             keys = keys._replace(c_factors=("svmlight", sample.key, kernel, keys.duels))
             c_factors = sample.remember(keys.c_factors, lambda: sample.svmlight_c(kernel, duels))
-        limit = self.max_iter
+        limit, in_all = self.max_iter, 0
         if limit < 0:
-            limit = iteration_limit(sample, kernel, duels.size * learner.n_planes)
+            limit, in_all = iteration_limits(sample, kernel, duels.size * learner.n_planes)
         pending.job = Job(
             keys,
             kernel,
@@ -144,6 +144,7 @@ class KernelClassifier(DuelClassifier):
             pending.folds,
             pending.keep_folds,
             watched,
+            in_all,
         )
         return pending
 
@@ -206,7 +207,8 @@ class KernelClassifier(DuelClassifier):
     def _early_stop(
         self, sample: Sample, job: Job, solution: Solution, budget: Budget
     ) -> EarlyStopWarning:
-        n_stopped, limit = int(np.count_nonzero(~solution.converged)), job.stop_rule.max_iterations
+        n_stopped = int(np.count_nonzero(~solution.converged))
+        limit = max(job.stop_rule.max_iterations, int(self.n_iter_.max()))
         warning = partial(EarlyStopWarning, n_stopped, job.duels.size, self.tol, limit)
         if budget.time_left <= 0:
             return warning(max_time=self.max_time)
@@ -231,12 +233,7 @@ class KernelClassifier(DuelClassifier):
     def _machine_input(self, rows: Any) -> Matrix:
         if not callable(self.kernel):
             return rows
-        values = self.kernel(rows, self._training_rows)
-        values = check_array(values.toarray() if sp.issparse(values) else values, dtype=np.float64)
-        expected = count_rows(rows), count_rows(self._training_rows)
-        if values.shape != expected:
-            raise ValueError(f"The kernel returned shape {values.shape}, not {expected}.")
-        return values
+        return kernel_rows(self.kernel, rows, self._training_rows, self._fitted.machine.support)
 
     def _input_width(self) -> int:
         return int(self.shape_fit_[0 if callable(self.kernel) else 1])

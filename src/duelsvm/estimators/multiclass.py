@@ -18,7 +18,7 @@ from duelsvm.learners.foreign import fit_duel, score_duel, score_duels, settings
 from duelsvm.native.cores import count_threads
 from duelsvm.training.data.folds import Fold
 from duelsvm.training.engine.budget import progress_bar
-from duelsvm.training.engine.cluster import cluster_is_active
+from duelsvm.training.engine.cluster import cluster_is_active, soonest_return
 from duelsvm.training.pair_errors import held_out_errors
 
 
@@ -157,7 +157,7 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
             )
 
         n_jobs = -1 if cluster_is_active() else count_threads(self.n_jobs)
-        run = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")
+        run = Parallel(n_jobs=n_jobs, prefer="threads", return_as=soonest_return())
         fitted, mistakes = [], []
         with progress_bar(bool(self.verbose), duels.size, "Training", "duel") as bar:
             for classifiers, wrong in run(map(task, range(duels.size))):

@@ -4,6 +4,7 @@ A `PendingFit` does the first and the last. The solving between them is the call
 can be shared among fits, resumed, or left to another library's classifier.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,7 +19,7 @@ from duelsvm.estimators.inputs import class_weights
 from duelsvm.native.cores import count_threads
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.strategies.referee import Referee
-from duelsvm.training.calibration.held_out import score_held_out
+from duelsvm.training.calibration.held_out import check_calibration_size, score_held_out
 from duelsvm.training.calibration.probabilities import calibrate
 from duelsvm.training.calibration.sigmoids import fit_sigmoids, own_scores
 from duelsvm.training.data.folds import Fold
@@ -51,6 +52,9 @@ class PendingFit(Generic[Model]):
         self.model, self.sample = model, sample
         strategy = STRATEGIES[model.strategy].among(sample.n_classes)
         model._check_score_shape(model.strategy, sample.n_classes)
+        self.keep_folds = model._needs_held_out_scores
+        if self.keep_folds and strategy.family.is_pairwise:
+            check_calibration_size(math.comb(sample.n_classes, 2), sample.n_classes)
         self.class_weights = class_weights(class_weight, sample)
         by_class = tuple(self.class_weights.tolist())
         weighting = Weighting(by_class, model.membership, model.membership_radius)
@@ -59,7 +63,6 @@ class PendingFit(Generic[Model]):
         model._in_class_order(sample.classes, entrants)  # fails now, and not after training
         self.duels, children, duels_key = sample.duels(strategy.family, entrants, model.tree_metric)
         self.draft = Referee(model.strategy, sample.n_classes, entrants, children=children)
-        self.keep_folds = model._needs_held_out_scores
         self.folds: tuple[Fold, ...] = ()
         folds_key = None
         if self.keep_folds or (strategy.needs_pair_errors and model.pair_error == "cv"):
@@ -89,10 +92,11 @@ class PendingFit(Generic[Model]):
         if self.keep_folds:
             held_out = score_held_out(
                 score, self.folds, self.sample, self.duels.size, count_threads(n_jobs)
-            ).weighed_by_class(self.class_weights)
+            )
             if referee.family.keeps_sigmoids:
                 evidence = own_scores(held_out, self.duels, referee.n_classes)
                 referee = replace(referee, sigmoids=fit_sigmoids(evidence, self.duels.size))
             if model._wants_probability:
-                calibration = calibrate(referee, held_out, count_threads(model.n_jobs))
+                is_tilted = bool(np.ptp(self.class_weights))
+                calibration = calibrate(referee, held_out, is_tilted, count_threads(model.n_jobs))
         model._fitted = Fitted(machine, referee, pair_errors, calibration)

@@ -89,16 +89,30 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_POOL.retire, after_in_child=_POOL.forget)
 
 
+_HELPING = threading.local()
+
+
+def quit_if_abandoned() -> None:
+    """End a helping thread's long loop in Python, if its caller has failed or heard Ctrl-C."""
+    if getattr(_HELPING, "errors", None):
+        raise InterruptedError
+
+
 def _together(work: Callable[[int], None], n_threads: int, abandon: Callable[[], None]) -> None:
     """Run ``work(0)`` here, and ``work(k)`` on each thread that comes. Raise the first error."""
     errors: list[BaseException] = []
 
     def guarded(member: int) -> None:
         try:
+            if member:
+                _HELPING.errors = errors
             work(member)
         except BaseException as error:
             errors.append(error)
             abandon()
+        finally:
+            if member:
+                _HELPING.errors = None
 
     caller, invitations = threading.get_ident(), []
     is_outermost = caller not in _POOL.teams
@@ -106,12 +120,15 @@ def _together(work: Callable[[int], None], n_threads: int, abandon: Callable[[],
         _POOL.teams.setdefault(caller, n_threads)
         invitations = _POOL.invite(guarded, n_threads) if n_threads > 1 else []
         guarded(0)
-    finally:
         abandon()
-        if is_outermost:
-            _POOL.teams.pop(caller, None)
         for invitation in invitations:
             invitation.withdraw()
+    except BaseException as error:  # Ctrl-C, while waiting for the others
+        errors.append(error)
+        abandon()
+    finally:
+        if is_outermost:
+            _POOL.teams.pop(caller, None)
     if errors:
         raise errors[0]
 

@@ -10,6 +10,7 @@ from duelsvm.core.arrays import Array, Matrix, plain
 from duelsvm.core.machine.model import Machine
 from duelsvm.core.machine.scorer import Scorer
 from duelsvm.core.machine.scoring import Scoreboard
+from duelsvm.native.threads import quit_if_abandoned
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.strategies.duels import Duels
 from duelsvm.strategies.row_loop import IN_DOUBT, N_PLAYED, WINNER
@@ -109,9 +110,9 @@ class Referee:
             winners[close] = self._play(machine.exact, X[close], self.rules)[0][WINNER]
         if self._finisher:
             for rows in machine.exact.in_chunks((winners == UNDECIDED).nonzero()[0]):
-                winners[rows] = [
-                    self._finisher.play(row)[0] for row in machine.exact.scores(X[rows])
-                ]
+                for row, scores in zip(rows, machine.exact.scores(X[rows]), strict=True):
+                    quit_if_abandoned()
+                    winners[row] = self._finisher.play(scores)[0]
         return winners
 
     def decide_row(self, machine: Machine, row: Matrix) -> int:

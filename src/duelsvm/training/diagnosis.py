@@ -8,11 +8,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from duelsvm.core.arrays import Matrix
 from duelsvm.core.kernels.functions import LINEAR, POLY, Kernel
+from duelsvm.core.solver.working_set import MAX_SIZE
 from duelsvm.training.data.sample import Sample
 
 ITERATIONS = 10_000_000  # for each plane, or 100 for each row if that is more: LIBSVM's limit
 LOPSIDED = 1000  # times the typical column's size; SMO's progress falls with its square
-LOPSIDED_ITERATIONS = 5_000_000  # for a whole fit, which is a few seconds
+LOPSIDED_WORK = 1.2e10  # variables visited in a whole fit, which is a few seconds
+ITERATION_OVERHEAD = 200  # an iteration's fixed cost, in variables
 ROWS_EXAMINED = 1000
 
 
@@ -33,12 +35,17 @@ def outsized_column(X: Matrix, kernel: Kernel) -> tuple[int, float] | None:
     return (int(columns[sizes.argmax()]), factor) if factor >= LOPSIDED else None
 
 
-def iteration_limit(sample: Sample, kernel: Kernel, n_solves: int) -> int:
-    """Give each plane's limit where the user set none."""
+def iteration_limits(sample: Sample, kernel: Kernel, n_planes: int) -> tuple[int, int]:
+    """Give each plane's limit where the user set none, and that of a whole fit if it may stall.
+
+    The planes that reach their own limit then share what the others have left of the fit's.
+    """
     n_rows = len(sample.labels)
-    if sample.remember(("outsized", kernel.kind), lambda: outsized_column(sample.X, kernel)):
-        return max(LOPSIDED_ITERATIONS // n_solves, 20 * n_rows // sample.n_classes)
-    return max(ITERATIONS, 100 * n_rows)
+    if not sample.remember(("outsized", kernel.kind), lambda: outsized_column(sample.X, kernel)):
+        return max(ITERATIONS, 100 * n_rows), 0
+    duel_rows = 2 * n_rows // sample.n_classes
+    in_all = int(LOPSIDED_WORK / (ITERATION_OVERHEAD + min(duel_rows, MAX_SIZE)))
+    return max(in_all // n_planes, 10 * duel_rows), in_all
 
 
 @dataclass(eq=False)

@@ -45,6 +45,8 @@ class Job:
     keep_folds: bool = False
     watched: Array | None = None
     """Weights of rows that are not trained on, but whose lost duels are to be noted."""
+    pooled_iterations: int = 0
+    """For all planes together. Those that reach their limit go on with what is left of it."""
 
     @property
     def main_work(self) -> tuple[Any, ...]:

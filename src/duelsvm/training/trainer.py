@@ -147,10 +147,28 @@ class Trainer:
             index = own.stop
         return solutions
 
+    def _solve_on_pooled_iterations(
+        self, job: Job, dtype: Any, chosen: Array | None, given: Matrix | None
+    ) -> Solution:
+        """Solve, and then try the stopped duels again while the others have left enough over."""
+        (solution,) = self._solve([job], dtype, chosen, given)
+        spare = job.pooled_iterations
+        while spare and not solution.converged.all() and self.budget.time_left > 0:
+            stopped, done = np.flatnonzero(~solution.converged), np.flatnonzero(solution.converged)
+            spare = job.pooled_iterations - int(solution.planes.reports["iterations"].sum())
+            limit = spare // (len(stopped) * job.learner.n_planes)
+            if limit < 2 * job.stop_rule.max_iterations:
+                break
+            job = replace(job, stop_rule=job.stop_rule._replace(max_iterations=limit))
+            (again,) = self._solve([job], dtype, stopped if chosen is None else chosen[stopped])
+            if self.budget.time_left > 0:
+                solution = Solution.merge([solution.take(done), again], [done, stopped])
+        return solution
+
     def train(self, job: Job, chosen: Array | None = None, given: Matrix | None = None) -> Solution:
         """Solve a job, or some of its duels. Planes that float32 left inexact are polished."""
         dtype = self._float_type(job)
-        (solution,) = self._solve([job], dtype, chosen, given)
+        solution = self._solve_on_pooled_iterations(job, dtype, chosen, given)
         if dtype is np.float64 or self.budget.time_left <= 0:
             return solution
         rounding = self._prepared(job.kernel).noise * solution.planes.reports["size"].max(axis=1)

@@ -12,6 +12,18 @@ from duelsvm.training.data.sample import Sample
 
 MAX_SCORES = 2**23  # in all; beyond it, rows are sampled
 MIN_ROWS = 200
+BYTES_PER_DUEL = 3500  # of those rows' scores and five folds' planes, at the least
+MAX_BYTES = 16 * 2**30
+
+
+def check_calibration_size(n_duels: int, n_classes: int) -> None:
+    """Refuse now a calibration that would run out of memory after the training."""
+    if (size := n_duels * BYTES_PER_DUEL) > MAX_BYTES:
+        raise ValueError(
+            f"Probabilities for the {n_duels:,} duels of {n_classes:,} classes would take "
+            f"{size >> 30} GiB; the limit is {MAX_BYTES >> 30}. Use strategy 'ovr' or 'apbdt', "
+            "or leave the probabilities out."
+        )
 
 
 def score_held_out(

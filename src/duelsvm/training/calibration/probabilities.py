@@ -48,7 +48,8 @@ class Calibration:
     def logits(self, referee: Referee, scores: Array) -> Array:
         """Give the (1 or 2, rows, entrants) logits that are blended."""
         if referee.n_classes == 2 and not referee.definition.needs_sigmoids:
-            views = [np.column_stack([-self.shared_slope * scores[:, 0], np.zeros(len(scores))])]
+            sigmoid = self.sigmoids if len(self.sigmoids) else np.array([[self.shared_slope, 0]])
+            views = [np.column_stack([log_odds_of(sigmoid, scores), np.zeros(len(scores))])]
         else:
             if referee.family.keeps_sigmoids:
                 views = [log_odds_of(referee.sigmoids, scores)]
@@ -98,13 +99,18 @@ def _fit_blend(logits: Array, labels: Array, weights: Array) -> Array:
     return blend
 
 
-def calibrate(referee: Referee, held_out: HeldOut, n_threads: int) -> Calibration:
-    """Fit on out-of-fold scores. Two classes get no offset, which would move the winner."""
+def calibrate(referee: Referee, held_out: HeldOut, is_tilted: bool, n_threads: int) -> Calibration:
+    """Fit on out-of-fold scores, to the data's own class shares.
+
+    Two classes get an offset only if class weights have tilted their boundary away from even odds.
+    """
     calibration = Calibration()
     if not referee.family.keeps_sigmoids or referee.n_classes == 2:
         evidence = own_scores(held_out, referee.duels, referee.n_classes)
         pooled = evidence._replace(duel=np.zeros_like(evidence.duel))
         fit_shared = partial(fit_sigmoids, pooled, 1, with_offset=False)
+        if referee.n_classes == 2 and is_tilted:
+            return Calibration(fit_sigmoids(evidence, 1))
         if referee.n_classes == 2:
             return Calibration(shared_slope=float(fit_shared()[0, 0]))
         fit_own = partial(fit_sigmoids, evidence, referee.duels.size)

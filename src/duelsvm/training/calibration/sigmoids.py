@@ -19,11 +19,6 @@ class HeldOut(NamedTuple):
     labels: Array
     weights: Array
 
-    def weighed_by_class(self, class_weights: Array) -> "HeldOut":
-        """Shift the weight between classes, or the sigmoids would undo `class_weight`."""
-        weights = self.weights * class_weights[self.labels]
-        return self._replace(weights=weights * (self.weights.sum() / weights.sum()))
-
 
 class Evidence(NamedTuple):
     """One entry for each duel and held-out row of its own classes, duel by duel."""

@@ -52,7 +52,7 @@ def _deal_groups(labels: Array, groups: Array, n_folds: int, random_state: Any) 
 
 
 def number_groups(groups: Array) -> tuple[Array, int]:
-    """Number the groups in their sorted order, and count them. There must be two."""
+    """Give each row its group's place in sorted order, and count the groups: two at least."""
     try:
         distinct, group_of = np.unique(groups, return_inverse=True)
     except TypeError as error:

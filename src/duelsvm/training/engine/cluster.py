@@ -31,6 +31,12 @@ def cluster_is_active() -> bool:
     return not isinstance(backend, _ONE_MACHINE) and not backend.nesting_level
 
 
+def soonest_return() -> str:
+    """Give joblib's `return_as`: results as they come, if the active backend can do that."""
+    backend, _ = get_active_backend()
+    return "generator" if getattr(backend, "supports_return_generator", False) else "list"
+
+
 def share_out(duels: Duels, n_classes: int, n_tasks: int) -> list[Array]:
     """Group duels so that each group needs the rows of few classes.
 
@@ -66,9 +72,8 @@ def run_on_cluster(task: Task, budget: Budget, report: Callable[[int], None]) ->
     narrowed = [task.narrowed(share) for share in shares]
     # The rows ride inside a `Task`, where joblib does not scatter them. Scattered data dies with
     # its worker, whereas the scheduler can send a task out again.
-    results = joblib.Parallel(n_jobs=-1, batch_size=1, pre_dispatch="all", return_as="generator")(
-        joblib.delayed(_run_remotely)(small, budget) for small, _ in narrowed
-    )
+    run = joblib.Parallel(n_jobs=-1, batch_size=1, pre_dispatch="all", return_as=soonest_return())
+    results = run(joblib.delayed(_run_remotely)(small, budget) for small, _ in narrowed)
     parts: list[BatchResult] = []
     for remote_parts, share, (_, kept) in zip(results, shares, narrowed, strict=True):
         for part in remote_parts:

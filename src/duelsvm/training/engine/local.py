@@ -71,6 +71,10 @@ def _lay_out(task: Task, budget: Budget, n_threads: int) -> tuple[Task, Points]:
 def _workspace(
     task: Task, points: Points, max_rows: int, budget: Budget, n_solvers: int
 ) -> Workspace:
+    # Each solver packs a copy of its duel's rows. The threads left over read those copies.
+    copy_bytes = points.values.nbytes * max_rows // len(task.data.diagonal)
+    if points.layout != LOOKUP and copy_bytes:
+        n_solvers = min(n_solvers, 2 + budget.cache_bytes // copy_bytes)
     is_shared = points.layout == LOOKUP and task.kernel.kind != PRECOMPUTED
     n_bytes = (budget.cache_bytes - is_shared * points.values.nbytes) // n_solvers
     n_variables = max_rows * task.n_planes
