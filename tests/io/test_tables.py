@@ -31,7 +31,7 @@ DIALECTS = {
     "spaces after commas": CLEAN.replace(",", ", "),
     "all quoted": FRAME.to_csv(index=False, quoting=1),
     "a BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
-    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,,,\n", 5) + " \n",
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n \n", 5) + " \n",
     "a title": "Trees, measured\n\n" + CLEAN,
     "a padded title": "Trees,,,,\n2024,,,,\n,,,,\n" + CLEAN,
     "a sep line": "sep=;\n" + CLEAN.replace(",", ";"),
@@ -152,7 +152,7 @@ def test_text_and_gaps_are_learned_in_training(duelsvm):
     filled = frame.fillna({"mass": used["mass"].median(), "soil": "clay"})
     np.testing.assert_array_equal(encoder.transform(frame), encoder.transform(filled))
     encoded = encoder.transform(used)
-    np.testing.assert_allclose([encoded.min(axis=0), encoded.max(axis=0)], [[-1] * 7, [1] * 7])
+    np.testing.assert_allclose([encoded.min(axis=0), encoded.max(axis=0)], [[-1] * 6, [1] * 6])
     write(frame.replace("sand", "peat").to_csv(index=False))
     assert "never saw" in duelsvm("predict model.npz data").err
 

@@ -44,6 +44,8 @@ def export(model: str, output: str | None, number_labels: bool) -> None:
 
     encoder, classifier = split_model(load(model))
     libsvm.check_exportable(encoder, classifier)
+    if special := [*getattr(encoder, "dates_", ()), *getattr(encoder, "lists_", ())]:
+        raise ValueError(f"svm-scale cannot encode the dates or lists of column {special[0]!r}.")
     classes = classifier.classes_
     labels = list(range(1, len(classes) + 1)) if number_labels else libsvm.integer_labels(classes)
     if labels is None:
@@ -67,7 +69,13 @@ def export(model: str, output: str | None, number_labels: bool) -> None:
             writer = csv.writer(stack.enter_context(replacing(key, text=True)), lineterminator="\n")
             writer.writerows(zip(labels, (inert(str(label)) for label in classes), strict=True))
             written["Labels"] = key
+    for stale in (path for path in (ranges, key) if path not in written.values()):
+        if Path(stale).is_file():
+            Path(stale).unlink()
+            notify(f"Removed {stale}, which does not belong to this model.")
     show_facts(written)
+    if words := getattr(encoder, "missing", ()):
+        notify(f"LIBSVM will not take {listed(words)} for a gap. Fill those cells first.")
     if classifier.break_ties and len(classes) > 2:
         notify(
             "This model breaks tied votes by their scores. LIBSVM gives a tie to the first class, "

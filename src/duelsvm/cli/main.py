@@ -1,5 +1,6 @@
 """The ``duelsvm`` command, and how it ends when something goes wrong."""
 
+import io
 import os
 import sys
 import warnings
@@ -26,8 +27,8 @@ from duelsvm.cli.train import train
 def duelsvm() -> None:
     """Fast multi-class kernel SVMs: a labelled table in, a tuned model out.
 
-    DATA is a CSV, TSV, xlsx, Parquet or LIBSVM file, "-" for standard input, sklearn:NAME or
-    openml:ID. Try:
+    DATA is a CSV, TSV, xlsx, Parquet, ARFF or LIBSVM file, "-" for standard input, sklearn:NAME
+    or openml:ID. Try:
 
         duelsvm train sklearn:digits -o digits.npz
     """
@@ -38,8 +39,16 @@ def _fail(message: str, status: int = 1) -> NoReturn:
     sys.exit(status)
 
 
+def _write_any_text() -> None:
+    """Write UTF-8 to a file or a pipe, whatever the locale. A terminal shows what it can."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. Bad input ends it with one line on standard error."""
+    _write_any_text()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: notify(f"Warning: {message}")

@@ -3,12 +3,44 @@
 import os
 import secrets
 import shutil
+import signal
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 PathLike = str | os.PathLike[str]
+_ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_drafts: dict[Path, int] = {}  # each with its process, as a forked child inherits them
+
+
+def _end(number: int, _: Any) -> None:
+    """Remove the drafts, and then die of the signal as the process would have."""
+    for draft, process in list(_drafts.items()):
+        if process == os.getpid():
+            with suppress(OSError):
+                draft.unlink()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
+@contextmanager
+def _removing(draft: Path) -> Iterator[None]:
+    """Leave no draft, even at a signal that runs no `finally`. A program's own handlers stay."""
+    can_handle = threading.current_thread() is threading.main_thread()
+    taken = [it for it in _ENDINGS if can_handle and signal.getsignal(it) == signal.SIG_DFL]
+    _drafts[draft] = os.getpid()
+    try:
+        for number in taken:
+            signal.signal(number, _end)
+        yield
+    finally:
+        with suppress(OSError):  # It has taken the file's place, or was never made.
+            draft.unlink()
+        del _drafts[draft]
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @contextmanager
@@ -22,11 +54,11 @@ def replacing(path: PathLike, text: bool = False) -> Iterator[IO[Any]]:
         return
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
-    try:
-        stream = draft.open("x" + kind, **options)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, str(path)) from None
-    try:
+    with _removing(draft):
+        try:
+            stream = draft.open("x" + kind, **options)
+        except OSError as error:
+            raise type(error)(error.errno, error.strerror, str(path)) from None
         with stream:
             yield stream
             stream.flush()
@@ -34,5 +66,3 @@ def replacing(path: PathLike, text: bool = False) -> Iterator[IO[Any]]:
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -1,6 +1,8 @@
 """From raw rows to the numbers that an SVM sees. What is learned here is kept in the model."""
 
 from collections import Counter
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +12,23 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.estimators.inputs import canonical, resized
-from duelsvm.io.data.cells import as_numbers, as_text, listed, match_names, with_types
+from duelsvm.io.data.cells import (
+    as_numbers,
+    as_seconds,
+    as_text,
+    composed,
+    listed,
+    match_names,
+    slabs,
+    with_types,
+)
+from duelsvm.io.data.lists import list_length, list_values
+from duelsvm.io.data.missing import blanked
 
 SCALES = ("minmax", "standard", "none")
 MAX_ONE_HOT = 5000
 MAX_ONE_HOT_CELLS = 500_000_000
+SECONDS_A_DAY = 86_400
 SPARSE_UP_TO = 0.5  # the share of nonzeros up to which a LIBSVM file is scaled without a shift
 
 
@@ -23,24 +37,32 @@ def _learn_scaling(X: Array, scale: str) -> tuple[Array, Array]:
     if scale == "none":
         return np.zeros(X.shape[1]), np.ones(X.shape[1])
     low, high = X.min(axis=0) / 2, X.max(axis=0) / 2
-    centre, spread = (
-        (X.mean(axis=0), X.std(axis=0)) if scale == "standard" else (low + high, high - low)
-    )
+    centre, spread = low + high, high - low
+    if scale == "standard":
+        centre = X.mean(axis=0)
+        for slab in slabs(*X.shape):
+            spread[slab] = X[:, slab].std(axis=0)
     return centre, np.divide(1, spread, out=np.zeros(len(spread)), where=high - low > 1e-300)
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Finds columns by name, fills empty cells, one-hot encodes text, and scales.
 
-    Its output has the number columns first, and then each text column's categories.
+    Its output has the number and date columns first, then the values of each list column, and then
+    each text column's categories. A date is the days since 1970.
 
     Parameters
     ----------
     scale : {"minmax", "standard", "none"}, default="minmax"
         To [-1, 1]; to mean 0 and variance 1; or not at all.
+    missing : tuple of str, default=()
+        Words that stand for an empty cell.
+    date_format : str, optional
+        How dates are written, if not year first.
     """
 
     numbers_: list[str]
+    """The columns that are one number each, dates included."""
     medians_: Array
     categories_: dict[str, list[str]]
     """Each text column's categories, the commonest first: it fills the empty cells."""
@@ -52,21 +74,57 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """All columns of the training file, by which one without a header is read."""
     target_: str | None
     has_names_: bool
+    # What follows has defaults, for the encoders of version 0.1.
+    missing: tuple[str, ...] = ()
+    date_format: str | None = None
+    dates_: tuple[str, ...] = ()
+    lists_: Mapping[str, int] = MappingProxyType({})
+    """Each list column's length."""
+    ranges_: Array | None = None
+    """The lowest and the highest encoded value of each of `numbers_`, in training."""
+    composes_: bool = False
+    """Whether an accented letter is the same, written as one character or as two."""
+    merged_accents_: bool = False
+    """Whether training saw a category written in both of those ways."""
 
-    def __init__(self, scale: str = "minmax") -> None:
+    def __init__(
+        self, scale: str = "minmax", missing: tuple[str, ...] = (), date_format: str | None = None
+    ) -> None:
         self.scale = scale
+        self.missing = missing
+        self.date_format = date_format
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the columns' kinds, fill values, categories and scaling."""
-        frame = with_types(pd.DataFrame(X).rename(columns=str))
+        frame = blanked(pd.DataFrame(X).rename(columns=str), self.missing)
+        frame = with_types(frame, date_format=self.date_format)
         self.columns_ = self.file_columns_ = frame.columns.tolist()
         self.target_, self.has_names_ = None, isinstance(X, pd.DataFrame)
-        numbers = frame.select_dtypes("number")
-        self.numbers_ = numbers.columns.tolist()
-        self.medians_ = numbers.median().fillna(0).to_numpy(np.float64)
+        kinds = {name: dtype.kind for name, dtype in frame.dtypes.items()}
+        self.numbers_ = [name for name, kind in kinds.items() if kind in "fM"]
+        self.dates_ = tuple(name for name, kind in kinds.items() if kind == "M")
+        lengths = {name: list_length(frame[name]) for name, kind in kinds.items() if kind == "O"}
+        self.lists_ = {name: length for name, length in lengths.items() if length is not None}
+        self._learn_categories(frame, [name for name in lengths if name not in self.lists_])
+
+        values = self._unfilled(frame, ".", Counter())
+        self.medians_ = np.zeros(len(self.numbers_) + sum(self.lists_.values()))
+        for slab in slabs(len(values), len(self.medians_)):
+            self.medians_[slab] = pd.DataFrame(values[:, slab]).median().fillna(0)
+        self._fill(values, Counter())
+        self.centre_, self.factor_ = _learn_scaling(values, self.scale)
+        ends = np.array([values.min(axis=0), values.max(axis=0)])
+        self.ranges_ = ((ends - self.centre_) * self.factor_)[:, : len(self.numbers_)]
+        return self
+
+    def _learn_categories(self, frame: pd.DataFrame, names: list[str]) -> None:
+        self.composes_, self.merged_accents_ = True, False
         self.categories_ = {}
-        for name in frame.select_dtypes("category"):
-            counts = Counter(as_text(frame[name]))
+        for name in names:
+            written, counts = Counter(as_text(frame[name])), Counter[str]()
+            for spelling, count in written.items():
+                counts[composed(spelling)] += count
+            self.merged_accents_ |= len(counts) < len(written)
             self.categories_[name] = sorted(counts.keys() - {""}, key=lambda c: (-counts[c], c))
         widths = {name: len(categories) for name, categories in self.categories_.items()}
         if (width := sum(widths.values())) > MAX_ONE_HOT or width * len(frame) > MAX_ONE_HOT_CELLS:
@@ -76,30 +134,52 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 f"{min(MAX_ONE_HOT, MAX_ONE_HOT_CELLS // len(frame)):,}. Column {widest!r} has "
                 f"{widths[widest]:,} values: if it is an identifier or free text, --drop it."
             )
-        self.centre_, self.factor_ = _learn_scaling(
-            self._unscaled(frame, ".", Counter()), self.scale
-        )
-        return self
 
-    def _unscaled(self, frame: pd.DataFrame, decimal: str, tally: Counter[str]) -> Array:
-        numbers = as_numbers(frame[self.numbers_], decimal)
-        if (is_missing := np.isnan(numbers)).any():
-            tally["empty"] += int(is_missing.sum())
-            numbers = np.where(is_missing, self.medians_, numbers)
-        blocks = [numbers]
-        for name, categories in self.categories_.items():
-            codes, seen = pd.factorize(as_text(frame[name]))
-            place = {"": 0} | {category: number for number, category in enumerate(categories)}
-            known = match_names(seen, categories)
-            hot = np.array([place.get(known.get(cell, cell), -1) for cell in seen], int)[codes]
-            tally["empty"] += int((seen == "")[codes].sum())
-            tally["unknown"] += int((hot < 0).sum())
-            blocks.append(hot[:, None] == np.arange(len(categories)))
-        return np.hstack(blocks) if self.categories_ else numbers
+    def _unfilled(self, frame: pd.DataFrame, decimal: str, tally: Counter[str]) -> Array:
+        """Give the unscaled features, with NaN for the numbers that are missing."""
+        widths = [*self.lists_.values(), *map(len, self.categories_.values())]
+        at = len(self.numbers_)
+        values = np.empty((len(frame), at + sum(widths)))
+        places = np.flatnonzero([name not in self.dates_ for name in self.numbers_])
+        for slab in slabs(len(frame), len(places)):
+            part = frame[[self.numbers_[place] for place in places[slab]]]
+            values[:, places[slab] if self.dates_ else slab] = as_numbers(part, decimal)
+        for name in self.dates_:
+            seconds = as_seconds(frame[name], self.date_format)
+            values[:, self.numbers_.index(name)] = seconds / SECONDS_A_DAY
+        for name, width in zip([*self.lists_, *self.categories_], widths, strict=True):
+            if name in self.lists_:
+                values[:, at : at + width] = list_values(frame[name], width)
+            else:
+                values[:, at : at + width] = self._one_hot(frame[name], tally)
+            at += width
+        return values
+
+    def _one_hot(self, column: pd.Series, tally: Counter[str]) -> Array:
+        categories = self.categories_[column.name]
+        codes, seen = pd.factorize(as_text(column))
+        if self.composes_:
+            seen = np.array(list(map(composed, seen)), object)
+        place = {"": 0} | {category: number for number, category in enumerate(categories)}
+        known = match_names(seen, categories)
+        hot = np.array([place.get(known.get(cell, cell), -1) for cell in seen], int)[codes]
+        tally["empty"] += int((seen == "")[codes].sum())
+        tally["unknown"] += int((hot < 0).sum())
+        return np.asarray(hot[:, None] == np.arange(len(categories)))
+
+    def _fill(self, values: Array, tally: Counter[str]) -> None:
+        numbers = values[:, : len(self.medians_)]
+        is_missing = np.isnan(numbers)
+        tally["empty"] += int(np.count_nonzero(is_missing))
+        np.copyto(numbers, self.medians_, where=is_missing)
 
     def output_columns(self) -> dict[str, Array]:
         """Give, for each of the user's columns, the places of the features that it became."""
-        owners = [*self.numbers_, *(n for n, values in self.categories_.items() for _ in values)]
+        owners = [
+            *self.numbers_,
+            *(name for name, length in self.lists_.items() for _ in range(length)),
+            *(name for name, values in self.categories_.items() for _ in values),
+        ]
         places: dict[str, list[int]] = {name: [] for name in self.columns_}
         for place, name in enumerate(owners):
             places[name].append(place)
@@ -124,7 +204,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def encode(self, features: pd.DataFrame, decimal: str, tally: Counter[str]) -> Array:
         """Encode columns that have been located, counting empty cells and unknown categories."""
-        return np.asarray((self._unscaled(features, decimal, tally) - self.centre_) * self.factor_)
+        values = self._unfilled(blanked(features, self.missing, decimal), decimal, tally)
+        self._fill(values, tally)
+        values -= self.centre_
+        values *= self.factor_
+        return values
 
     def transform(self, X: Any) -> Array:
         """Encode a frame by its column names, or an array by position."""

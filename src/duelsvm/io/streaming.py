@@ -12,15 +12,20 @@ from sklearn.pipeline import Pipeline
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.estimators.imported import ImportedSVC
 from duelsvm.estimators.inputs import resized
-from duelsvm.io.data.cells import as_numbers, as_text, listed, match_names
+from duelsvm.io.data.cells import as_numbers, as_text, listed, match_names, parse_number
+from duelsvm.io.data.decimals import ambiguous
+from duelsvm.io.data.labels import Notify
 from duelsvm.io.data.layout import ReadOptions
 from duelsvm.io.data.libsvm_data import LibsvmFile
+from duelsvm.io.data.missing import blanked
 from duelsvm.io.data.sources import open_source
 from duelsvm.io.data.tables import CHUNK_CELLS, Table
 from duelsvm.io.encoders import Encoder, SparseEncoder, TableEncoder
-from duelsvm.io.training_data import Notify, find_columns
+from duelsvm.io.ranges import RangeWatch
+from duelsvm.io.training_data import find_columns
 
 _NOTICES = {
+    "blank": "{:,} record(s) had only empty cells. Each still has a prediction.",
     "empty": "Filled {:,} empty cell(s) with the values learned in training.",
     "unknown": "{:,} cell(s) held a category that training never saw; it counts as none of them.",
     "outside": "Ignored {:,} value(s) at indices that the training file did not have.",
@@ -33,6 +38,21 @@ class Chunk(NamedTuple):
     X: Matrix
     labels: Array
     kept: dict[str, Array]
+
+
+def _as_stored(column: pd.Series) -> Array:
+    """Give typed values as text that loses nothing."""
+    values = column.to_numpy(None if column.dtype.kind == "f" else object)
+    cells = [str(value.tolist() if isinstance(value, np.ndarray) else value) for value in values]
+    return np.where(column.isna(), "", np.array(cells, object))
+
+
+def _check_points(table: Table, encoder: TableEncoder, own: dict[str, str]) -> None:
+    """Refuse 2.500 where nothing shows its mark, and training's values were nearer to 2500."""
+    for name, median in zip(encoder.numbers_, encoder.medians_, strict=False):
+        cells = table.doubtful.get(own[name], [])
+        if cells and all(abs(parse_number(c, ".") or 0) * 1000**0.5 < abs(median) for c in cells):
+            raise ambiguous(cells[0])
 
 
 def split_model(model: Any) -> tuple[Encoder | None, Any]:
@@ -93,7 +113,8 @@ class Feed:
         """Give the table's columns for the model's features, in order, and for its target."""
         present = table.columns
         if isinstance(self.encoder, TableEncoder):
-            found = self.encoder.locate(present, table.has_header)
+            index = table.index_columns if self.encoder.has_names_ else []
+            found = self.encoder.locate(present + index, table.has_header)
             features = [found[name] for name in self.encoder.columns_]
             target = target or found.get(self.encoder.target_ or "")
         elif self.names and table.has_header:
@@ -114,8 +135,9 @@ class Feed:
         return features, target or (others[-1] if others and not knows_target else None)
 
     def _from_table(self, table: Table) -> Iterator[Chunk]:
-        keep = find_columns(self.keep, table.columns, "--keep")
-        asked = find_columns([self.target], table.columns, "--target")[0] if self.target else None
+        columns = table.columns + table.index_columns
+        keep = find_columns(self.keep, columns, "--keep")
+        asked = find_columns([self.target], columns, "--target")[0] if self.target else None
         features, target = self._locate(table, asked)
         if self.labelled and target is None:
             raise ValueError("it lacks the column of true labels. Name it with --target.")
@@ -123,9 +145,16 @@ class Feed:
         text, n_rows = {*keep, target}, table.chunk_rows
         if encoder:
             own = dict(zip(encoder.columns_, features, strict=True))
-            text |= {own[name] for name in encoder.categories_}
+            text |= {own[name] for name in (*encoder.categories_, *encoder.dates_)}
+            _check_points(table, encoder, own)
             n_rows = max(16, min(n_rows, CHUNK_CELLS // max(1, len(encoder.centre_))))
-        for frame in table.read(set(filter(None, text)), n_rows):
+        written = _as_stored if table.is_typed else as_text
+        for frame in table.chunks(set(filter(None, text)), n_rows):
+            is_blank = frame[table.columns].isna().to_numpy().all(axis=1)
+            if not self.labelled:
+                self.tally["blank"] += int(is_blank.sum())
+            elif is_blank.any():
+                frame = frame[~is_blank]
             if encoder:
                 renamed = frame[features].set_axis(encoder.columns_, axis=1)
                 X = encoder.encode(renamed, table.decimal, self.tally)
@@ -137,12 +166,15 @@ class Feed:
                         f"{frame.index.name} {line} has an empty cell; this model fills none."
                     )
                 X = self._finished(X) if len(X) else X
-            labels = as_text(frame[target]) if self.labelled else np.empty(0)
-            yield Chunk(X, labels, {name: as_text(frame[name]) for name in keep})
+            labels = np.empty(0)
+            if self.labelled:
+                words = encoder.missing if encoder else ()
+                labels = as_text(blanked(frame[[target]], words, table.decimal)[target])
+            yield Chunk(X, labels, {name: written(frame[name]) for name in keep})
 
     def chunks(self, spec: str, options: ReadOptions, notify: Notify) -> Iterator[Chunk]:
         """Read a file, and at its end tell of what was filled or ignored."""
-        n_rows = 0
+        n_rows, watch = 0, RangeWatch(self.encoder) if isinstance(self.encoder, Encoder) else None
         with open_source(spec, options, self.names) as source:
             for chunk in (
                 self._from_libsvm(source)
@@ -151,8 +183,12 @@ class Feed:
             ):
                 n_rows += chunk.X.shape[0]
                 if chunk.X.shape[0]:
+                    if watch:
+                        watch.add(chunk.X)
                     yield chunk
             if not n_rows:
                 raise ValueError("it has no rows.")
         for kind, count in (+self.tally).items():
             notify(_NOTICES[kind].format(count))
+        for warning in watch.warnings() if watch else ():
+            notify(warning)

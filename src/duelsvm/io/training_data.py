@@ -1,26 +1,28 @@
 """A whole labelled data set, read for training."""
 
-import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from duelsvm.core.arrays import Array
-from duelsvm.estimators.inputs import encode_labels
-from duelsvm.io.data.cells import as_text, listed, match_names, name_key, parse_number, with_types
+from duelsvm.io.data.cells import as_text, composed, listed, match_names, name_key, with_types
+from duelsvm.io.data.dates import check_date_format
+from duelsvm.io.data.features import describe, useless_columns
+from duelsvm.io.data.labels import Notify, check_target, labelled_rows, unified, value_or_text
 from duelsvm.io.data.layout import TARGET_NAMES, ReadOptions
-from duelsvm.io.data.libsvm_data import LibsvmFile
+from duelsvm.io.data.libsvm_data import LibsvmFile, check_not_precomputed
+from duelsvm.io.data.missing import blanked
 from duelsvm.io.data.side_columns import group_codes, row_times, row_weights
 from duelsvm.io.data.sources import open_source
-from duelsvm.io.data.tables import Table
-from duelsvm.io.encoders import Encoder, SparseEncoder, TableEncoder
+from duelsvm.io.data.tables import Progress, Table
+from duelsvm.io.encoders import SPARSE_UP_TO, Encoder, SparseEncoder, TableEncoder
+from duelsvm.io.ranges import outlier_warnings
 
-Notify = Callable[[str], None]
-MIN_ROWS_TO_JUDGE = 20  # below it, any column may be all distinct by chance
-LOOKALIKES = "differ only in letter case, spacing or a full stop"
+CHUNKS_A_NOTICE = 4  # about a second's reading
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Dataset:
     weights: Array | None = None
     column_fates: dict[str, str] = field(default_factory=dict)
     """What became of each of the file's columns, in their order."""
+    missing: tuple[str, ...] = ()
+    date_format: str | None = None
 
     def take(self, rows: Array) -> "Dataset":
         """Select some rows."""
@@ -66,7 +70,7 @@ class Dataset:
         """Learn the encoding, and what it takes to read files like this one."""
         if not isinstance(self.features, pd.DataFrame):
             return SparseEncoder(scale, self.first_index).fit(self.features)
-        encoder = TableEncoder(scale).fit(self.features)
+        encoder = TableEncoder(scale, self.missing, self.date_format).fit(self.features)
         encoder.file_columns_, encoder.target_ = self.file_columns, self.target
         encoder.has_names_ = self.has_header
         return encoder
@@ -88,76 +92,14 @@ def find_columns(asked: Collection[str], columns: list[str], flag: str) -> list[
     return found
 
 
-def _looks_like_identifier(name: str, column: pd.Series) -> bool:
-    if len(column) < MIN_ROWS_TO_JUDGE or column.nunique() < 0.95 * len(column):
-        return False
-    if column.dtype.kind != "f":
-        return True
-    is_named_so = re.search(
-        r"(^|[\W_])(id|index|key|no)$|[a-z]I[dD]$", name, re.I if name.isupper() else 0
-    )
-    is_counter = np.ptp(column.dropna()) < 2 * len(column) or column.is_monotonic_increasing
-    return bool(
-        (column.dropna() % 1 == 0).all() and (is_named_so or name_key(name) == "id" or is_counter)
-    )
+def _progress(notify: Notify) -> Progress:
+    chunks = count(1)
 
+    def tell(n_rows: int) -> None:
+        if next(chunks) % CHUNKS_A_NOTICE == 0:
+            notify(f"Read {n_rows:,} rows so far...")
 
-def _about(target: str | None) -> str:
-    return "" if target is None else f" The target is {target!r}; choose another with --target."
-
-
-def _has_lookalikes(values: Collection[str]) -> bool:
-    return len({name_key(value).rstrip(".") for value in values}) < len(values)
-
-
-def _labelled_rows(labels: Array, target: str | None, notify: Notify) -> Array:
-    has_label: Array = labels != ""
-    if not has_label.any():
-        raise ValueError(f"it has no labelled rows.{_about(target)}")
-    if not has_label.all():
-        notify(f"Skipped {np.count_nonzero(~has_label):,} row(s) with no label.")
-    return has_label
-
-
-def _check_target(labels: Array, target: str | None, notify: Notify) -> None:
-    """Refuse labels that cannot be classes, before anything is spent on them."""
-    where, distinct = _about(target), pd.unique(labels)
-    numbers = [parse_number(label, ".") or parse_number(label, ",") for label in distinct[:1000]]
-    mostly_lone = len(labels) >= MIN_ROWS_TO_JUDGE and len(distinct) > len(labels) / 2
-    if mostly_lone and any(number and number % 1 > 0 for number in numbers):
-        raise ValueError(
-            f"its {len(labels):,} rows have {len(distinct):,} different labels, with fractions: "
-            f"that is a regression target, not classes.{where}"
-        )
-    if len(distinct) < 2:
-        raise ValueError(
-            f"every row has the label {distinct[0]!r}; training needs two classes.{where}"
-        )
-    try:
-        encode_labels(labels)
-    except ValueError as error:
-        raise ValueError(f"{error}{where}") from error
-    if mostly_lone:
-        notify(f"Warning: {len(distinct):,} classes in only {len(labels):,} rows.{where}")
-    if _has_lookalikes(distinct):
-        notify(f"Warning: some labels {LOOKALIKES}; each is its own class.")
-
-
-def _describe(features: pd.DataFrame, notify: Notify) -> None:
-    text = features.select_dtypes("category")
-    if len(text.columns):
-        notify(f"One-hot encoding the text column(s) {listed(text.columns)}.")
-    if mixed := [name for name in text if _has_lookalikes(text[name].cat.categories)]:
-        notify(f"Warning: some values of {listed(mixed)} {LOOKALIKES}; each is its own category.")
-    if n_empty := int(
-        features.isna().to_numpy().sum() + sum((text[name] == "").sum() for name in text)
-    ):
-        notify(f"Filling {n_empty:,} empty cell(s) with their column's median or commonest value.")
-    numbers = features.select_dtypes("number")
-    whole = numbers.columns[(numbers.iloc[:50].fillna(0).to_numpy() % 1 == 0).all(axis=0)]
-    for name in [*text.columns, *whole]:
-        if _looks_like_identifier(name, features[name]):
-            notify(f"Warning: column {name!r} looks like an identifier. Leave it out with --drop.")
+    return tell
 
 
 def _last_column(columns: list[str], notify: Notify) -> str:
@@ -173,59 +115,109 @@ def _last_column(columns: list[str], notify: Notify) -> str:
     return columns[-1]
 
 
-def _from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
-    dropped = find_columns(roles.drop, table.columns, "--drop")
-    text = find_columns(roles.text, table.columns, "--text")
+def _assign_roles(table: Table, roles: Roles, notify: Notify) -> dict[str, str]:
+    """Find the column of each role: "labels", and any of "groups", "time" and "weight"."""
     asked = {"groups": roles.groups, "time": roles.time, "weight": roles.weight}
-    side = {k: find_columns([v], table.columns, f"--{k}")[0] for k, v in asked.items() if v}
-    dropped += side.values()
+    columns, found = table.columns + table.index_columns, dict[str, str]()
+    for flag, name in (asked | {"target": roles.target}).items():
+        if name is None:
+            continue
+        column, *more = find_columns([name], columns, f"--{flag}")
+        if more:
+            raise ValueError(f"--{flag} takes one column, and {name!r} names several.")
+        if same := [other for other in found if found[other] == column]:
+            raise ValueError(f"--{same[0]} and --{flag} both name the column {column!r}.")
+        found[flag] = column
     if roles.target is None:
-        target = _last_column([name for name in table.columns if name not in dropped], notify)
-    else:
-        target = find_columns([roles.target], table.columns, "--target")[0]
-    if table.row_names and table.row_names not in (target, *text):
-        dropped.append(table.row_names)
-        notify("Leaving out the first column: with no heading, it is taken for row names.")
-    frame = next(table.read([target, *text, side.get("groups", target)], None))
-    labels = as_text(frame[target])
-    has_label = _labelled_rows(labels, target, notify)
-    _check_target(labels[has_label], target, notify)
-    frame = frame[has_label]
-    groups = group_codes(frame[side["groups"]]) if "groups" in side else None
-    if "time" in side:
-        groups = row_times(frame[side["time"]], table.decimal, roles.date_format)
-    weights = row_weights(frame[side["weight"]], table.decimal) if "weight" in side else None
-    features = with_types(frame.drop(columns=[target, *dropped]), table.decimal, text)
-    if len(empty := features.columns[features.isna().all()]):
-        notify(f"Leaving out the empty column(s) {listed(empty)}.")
-        features = features.drop(columns=empty)
-    if features.columns.empty:
+        taken = {*found.values(), *find_columns(roles.drop, columns, "--drop")}
+        found["target"] = _last_column([n for n in table.columns if n not in taken], notify)
+    return {"labels" if flag == "target" else flag: name for flag, name in found.items()}
+
+
+def _are_row_names(column: pd.Series, notify: Notify) -> bool:
+    """Decide about a first column with no heading."""
+    if column.dtype.kind == "f" and (column[np.isfinite(column)] % 1 > 0).any():
+        notify(
+            "Warning: the first column has no heading, but its fractions cannot be row names, "
+            "so it is a feature. Leave it out with --drop 1."
+        )
+        return False
+    notify("Leaving out the first column: with no heading, it is taken for row names.")
+    return True
+
+
+def _from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
+    columns, decimal = table.columns + table.index_columns, table.decimal
+    if roles.date_format is not None:
+        check_date_format(roles.date_format)
+    text = find_columns(roles.text, columns, "--text")
+    named = _assign_roles(table, roles, notify)
+    target = named["labels"]
+    fates = dict.fromkeys(table.index_columns, "left out: the stored index")
+    fates |= dict.fromkeys(find_columns(roles.drop, columns, "--drop"), "left out: --drop")
+    fates |= {name: role for role, name in named.items()}
+    as_written = [*text, *(name for role, name in named.items() if role != "weight")]
+    frame = table.whole(as_written, _progress(notify))
+    first = table.row_names
+    if first and first not in (*fates, *text) and _are_row_names(frame[first], notify):
+        fates[first] = "left out: row names"
+    used = [name for name in table.columns if name not in fates]
+    side = blanked(frame[list(named.values())], roles.missing, decimal)
+    frame = blanked(frame[used], roles.missing, decimal)
+
+    labels = unified(as_text(side[target]), composed)
+    if not (has_label := labelled_rows(labels, target, notify)).all():
+        labels, side, frame = labels[has_label], side[has_label], frame[has_label]
+    check_target(labels, target, notify)
+    groups = group_codes(side[named["groups"]]) if "groups" in named else None
+    if "time" in named:
+        groups = row_times(side[named["time"]], decimal, roles.date_format)
+    weights = row_weights(side[named["weight"]], decimal) if "weight" in named else None
+
+    frame = with_types(frame, decimal, text, roles.date_format)
+    for name, reason in useless_columns(frame, text, notify).items():
+        fates[name] = f"left out: {reason}"
+        del frame[name]
+    if frame.columns.empty:
         raise ValueError("no feature columns are left.")
-    _describe(features, notify)
-    fates = dict.fromkeys(table.columns, "left out") | dict.fromkeys(features, "number")
-    fates |= {name: role for role, name in side.items()} | {target: "labels"}
+    fates |= describe(frame, text, decimal, notify)
+    if roles.date_format and "time" not in named and frame.select_dtypes("datetime").empty:
+        notify(f"Warning: no column holds dates written as {roles.date_format!r}.")
+    numbers = ((name, it.to_numpy()) for name, it in frame.items() if it.dtype.kind == "f")
+    for warning in outlier_warnings(numbers):
+        notify(warning)
+    # An index that pandas numbered by itself is nothing that the user put in the file.
+    shown = [n for n in columns if n != "index" or n in table.columns or n in named.values()]
     return Dataset(
-        features,
-        labels[has_label],
+        frame,
+        labels,
         target,
-        table.columns,
+        [name for name in columns if name in table.columns or name == target],
         table.has_header,
         groups=groups,
-        is_timed="time" in side,
+        is_timed="time" in named,
         weights=weights,
-        column_fates=fates,
+        column_fates={name: fates[name] for name in shown},
+        missing=tuple(roles.missing),
+        date_format=roles.date_format,
     )
 
 
 def _from_libsvm(file: LibsvmFile, roles: Roles, notify: Notify) -> Dataset:
-    for flag in ("target", "drop", "text", "groups", "time", "weight"):
-        if getattr(roles, flag):
-            raise ValueError(f"it is in LIBSVM's format, so --{flag} does not apply.")
-    X, labels = file.whole()
-    has_label = _labelled_rows(labels, None, notify)
-    _check_target(labels[has_label], None, notify)
+    if given := [name.replace("_", "-") for name, value in vars(roles).items() if value]:
+        raise ValueError(f"it is in LIBSVM's format, so --{given[0]} does not apply.")
+    X, labels = file.whole(_progress(notify))
+    check_not_precomputed(X)
+    has_label = labelled_rows(labels, None, notify)
+    labels = unified(labels[has_label], value_or_text)
+    check_target(labels, None, notify)
     first_index = int(X.indices.min(initial=1))
-    return Dataset(X[has_label][:, first_index:], labels[has_label], first_index=first_index)
+    X = X[has_label][:, first_index:]
+    if X.nnz > SPARSE_UP_TO * X.shape[0] * X.shape[1]:
+        columns = ((f"feature {k}", it) for k, it in enumerate(X.toarray().T, first_index))
+        for warning in outlier_warnings(columns):
+            notify(warning)
+    return Dataset(X, labels, first_index=first_index)
 
 
 def read_dataset(spec: str, options: ReadOptions, roles: Roles, notify: Notify) -> Dataset:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
@@ -9,10 +10,13 @@ import numpy as np
 import pandas as pd
 
 from duelsvm.core.arrays import Array
-from duelsvm.io.data.dates import parse_dates, seconds_of
+from duelsvm.io.data.dates import fits_digits, looks_like_date, parse_dates, seconds_of
+from duelsvm.io.data.lists import list_length, list_values
 
 # In a number column only: as text or as a label, "NA" may be a country and "None" a level.
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "--", "."])
+FEW_LEVELS = 20
+SLAB_CELLS = 2**21
 _SIGNS = str.maketrans({"−": "-", "$": None, "€": None, "£": None, "¥": None})
 _ACCOUNTING_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 
@@ -58,15 +62,25 @@ def _written(value: Any) -> str:
     return str(int(value)) if is_whole else str(value).strip()
 
 
+def _factorized(column: pd.Series) -> tuple[Array, Any]:
+    try:
+        codes, distinct = pd.factorize(column)
+    except TypeError as error:
+        raise ValueError(
+            f"column {column.name!r} holds lists or records, where single values are needed."
+        ) from error
+    return codes, distinct
+
+
 def as_text(column: pd.Series) -> Array:
     """Give a column as text without surrounding spaces; an empty cell is the empty string."""
-    codes, distinct = pd.factorize(column)
+    codes, distinct = _factorized(column)
     return np.array([*map(_written, distinct), ""], object).take(np.asarray(codes))
 
 
 def _parsed(column: pd.Series, decimal: str) -> tuple[Array, Array]:
     """Give each cell's number, and whether it is a word instead."""
-    codes, distinct = pd.factorize(column)
+    codes, distinct = _factorized(column)
     numbers = [
         parse_number(cell, decimal) if isinstance(cell, str)
         else float(cell) if isinstance(cell, (int, float, np.number, np.bool_))
@@ -82,6 +96,12 @@ def place_of(frame: pd.DataFrame | pd.Series, row: int, name: Any) -> str:
     return f"{frame.index.name or 'row'} {frame.index[row]}, column {str(name)!r}"
 
 
+def slabs(n_rows: int, n_columns: int) -> list[slice]:
+    """Cut columns into runs that are small enough to copy."""
+    step = max(1, SLAB_CELLS // max(1, n_rows))
+    return [slice(at, min(at + step, n_columns)) for at in range(0, n_columns, step)]
+
+
 def as_numbers(frame: pd.DataFrame, decimal: str = ".") -> Array:
     """Give a frame of number columns as an array, with NaN for what is missing."""
     is_plain = np.array([dtype.kind in "fiu" for dtype in frame.dtypes], bool)
@@ -93,7 +113,9 @@ def as_numbers(frame: pd.DataFrame, decimal: str = ".") -> Array:
         if is_word.any():
             row = int(is_word.argmax())
             cell, other = str(column.iloc[row]), "," if decimal == "." else "."
-            remedy = "Correct it, or train with --text or --drop for this column"
+            remedy = (
+                "Correct it, or train with --missing for it, or --text or --drop for its column"
+            )
             if parse_number(cell, other) is not None:
                 remedy = f"If the decimal mark is {other!r}, pass --decimal {other!r}"
             raise ValueError(
@@ -123,8 +145,22 @@ def as_seconds(column: pd.Series, date_format: str | None) -> Array:
     return np.asarray(seconds[codes])
 
 
+def _are_levels(column: pd.Series, numbers: Array, is_word: Array, decimal: str) -> bool:
+    """Tell whether the words among numbers are too many, or too regular, to be slips."""
+    words, levels = Counter(as_text(column[is_word])), np.unique(numbers)
+    other_mark = "," if decimal == "." else "."
+    if column.name in words or any(parse_number(w, other_mark) is not None for w in words):
+        return False  # a repeated header, or the wrong decimal mark
+    is_few = len(levels) <= min(FEW_LEVELS, len(numbers) / 2)
+    if not is_few and (levels[np.isfinite(levels)] % 1 > 0).any():
+        return False  # Measurements would be lost as categories.
+    share, repeats = words.total() / (words.total() + len(numbers)), max(words.values())
+    is_regular = is_few and (repeats >= 3 or (repeats == 2 and share >= 0.1))
+    return is_regular or (words.total() >= 4 and share >= 0.05)
+
+
 def holds_text(column: pd.Series, decimal: str = ".") -> bool:
-    """Tell whether a column is of categories. If half are numbers, its words are mistakes."""
+    """Tell whether a column is of categories, and not of numbers with a few mistakes."""
     if (
         isinstance(column.dtype, pd.CategoricalDtype)
         or pd.api.types.infer_dtype(column) == "boolean"
@@ -133,24 +169,66 @@ def holds_text(column: pd.Series, decimal: str = ".") -> bool:
     if column.dtype.kind in "fiu":
         return False
     numbers, is_word = _parsed(column, decimal)
-    return bool(is_word.sum() > np.count_nonzero(~np.isnan(numbers)))
+    numbers = numbers[~np.isnan(numbers)]
+    if is_word.sum() > len(numbers):
+        return True
+    return bool(is_word.any()) and _are_levels(column, numbers, is_word, decimal)
 
 
-def with_types(frame: pd.DataFrame, decimal: str = ".", text: Collection[str] = ()) -> pd.DataFrame:
-    """Turn every column into floats or categories."""
-    is_text = np.array(
-        [
-            name in text or (dtype.kind not in "fiu" and holds_text(frame[name], decimal))
-            for name, dtype in frame.dtypes.items()
-        ],
-        bool,
-    )
-    numbers = frame.loc[:, ~is_text]
-    typed = pd.DataFrame(as_numbers(numbers, decimal), frame.index, numbers.columns)
-    if not is_text.any():
+def holds_dates(column: pd.Series, date_format: str | None = None) -> bool:
+    """Tell whether most of a column is dates or times, even in a spelling that cannot be read."""
+    if column.dtype.kind == "M":
+        return True
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    cells = as_text(column.dropna().iloc[:1000])
+    cells = cells[[cell.lower() not in MISSING for cell in cells]] if len(cells) else cells
+    if all(cell.isdecimal() for cell in cells):
+        return fits_digits(cells, date_format)
+    is_date = ~np.isnan(parse_dates(cells, date_format)) | list(map(looks_like_date, cells))
+    return bool(2 * is_date.sum() > len(cells))
+
+
+def _typed(column: pd.Series, decimal: str, date_format: str | None) -> Any:
+    """Give a column as lists, dates or categories; or None if it is of numbers."""
+    if (length := list_length(column)) is not None:
+        list_values(column, length)
+        return column
+    if holds_dates(column, date_format):
+        microseconds = np.round(as_seconds(column, date_format) * 1e6)
+        return pd.Series(microseconds.astype("datetime64[us]"), column.index)
+    return pd.Categorical(as_text(column)) if holds_text(column, decimal) else None
+
+
+def with_types(
+    frame: pd.DataFrame,
+    decimal: str = ".",
+    text: Collection[str] = (),
+    date_format: str | None = None,
+) -> pd.DataFrame:
+    """Turn every column into floats, dates, categories or lists of numbers."""
+    others = {}
+    for name, dtype in frame.dtypes.items():
+        if name in text:
+            others[name] = pd.Categorical(as_text(frame[name]))
+        elif dtype.kind not in "fiu" or date_format:
+            others[name] = _typed(frame[name], decimal, date_format)
+    others = {name: column for name, column in others.items() if column is not None}
+    places = np.flatnonzero(~frame.columns.isin(list(others)))
+    if (frame.dtypes.iloc[places] == np.float64).all():  # A large table is not copied again.
+        for slab in slabs(len(frame), len(places)):
+            as_numbers(frame.iloc[:, places[slab]])  # refuses infinities
+        typed = frame.copy(deep=False)
+        for name, column in others.items():
+            typed[name] = column
         return typed
-    categories = {name: pd.Categorical(as_text(frame[name])) for name in frame.columns[is_text]}
-    return pd.concat([typed, pd.DataFrame(categories, frame.index)], axis=1)[frame.columns]
+    values = np.empty((len(frame), len(places)), order="F")
+    for slab in slabs(*values.shape):
+        values[:, slab] = as_numbers(frame.iloc[:, places[slab]], decimal)
+    typed = pd.DataFrame(values, frame.index, frame.columns[places], copy=False)
+    if not others:
+        return typed
+    return pd.concat([typed, pd.DataFrame(others, frame.index)], axis=1)[frame.columns]
 
 
 def name_key(name: Any) -> str:

@@ -14,9 +14,11 @@ _YEAR_FIRST = re.compile(
 )
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _ANY_DATE = re.compile(
-    rf"([a-z]{{3,9}},? )?(\d\d?([-/])\d\d?\3(\d{{4}}|\d\d)|\d\d?\. ?\d\d?\. ?\d{{4}}|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?(st|nd|rd|th|\.)?[-/ ]?{_MONTH}[-/, ]*\d{{2,4}}|{_MONTH} \d\d?(st|nd|rd|th)?,? \d{{4}}"
-    rf"|[12]\d{{3}}[-/.](\d\d?|{_MONTH})[-/.]\d\d?)([T, ]+\d\d?:\d\d.*)?",
+    r"([a-z]{3,9},? )?"  # a weekday
+    r"(\d\d?([-/])\d\d?\3(\d{4}|\d\d)|\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d"
+    rf"|\d\d?(st|nd|rd|th|\.)?[-/ ]?{_MONTH}[-/, ]*\d{{2,4}}"
+    rf"|{_MONTH} \d\d?(st|nd|rd|th)?,? \d{{4}}|[12]\d{{3}}[-/.](\d\d?|{_MONTH})[-/.]\d\d?)"
+    r"([T, ]+\d\d?:\d\d.*)?",
     re.IGNORECASE,
 )
 
@@ -24,6 +26,14 @@ _ANY_DATE = re.compile(
 def looks_like_date(cell: str) -> bool:
     """Tell whether text is a date in any of the usual spellings."""
     return bool(_ANY_DATE.fullmatch(cell))
+
+
+def fits_digits(cells: Array, date_format: str | None) -> bool:
+    """Tell whether numbers are all dates in a format of digits alone, such as %Y%m%d."""
+    example = _EPOCH.strftime(date_format or "")
+    if not example.isdecimal() or {len(cell) for cell in cells} != {len(example)}:
+        return False
+    return not np.isnan(parse_dates(cells, date_format)).any()
 
 
 def seconds_of(moments: pd.Series | pd.Index) -> Array:

@@ -7,10 +7,12 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 from duelsvm.io.data.cells import name_key, parse_number
+from duelsvm.io.data.decimals import doubtful_points, evident_decimal
+from duelsvm.io.data.formats import check_not_orange
 
 WHITESPACE = " "
 SEPARATORS = ("\t", ",", ";", "|", WHITESPACE)
@@ -40,6 +42,9 @@ class Layout(NamedTuple):
     n_fields: int
     """The most fields in a line, counting empty ones at its end."""
     skipped_lines: int
+    is_decimal_known: bool
+    doubtful: dict[int, list[str]]
+    """Cells such as 2.500, by column, if the decimal mark is only assumed."""
 
 
 class Row(NamedTuple):
@@ -95,20 +100,10 @@ def _merit(rows: list[Row]) -> float:
     return len(regular) / len(rows) * (0.5 + sum(map(_is_number, cells)) / len(cells))
 
 
-def _find_decimal(cells: list[str]) -> str:
-    readable = Counter(
-        (parse_number(cell, ".") is not None, parse_number(cell, ",") is not None, "," in cell)
-        for cell in cells
-    )
-    only_point = readable[True, False, False] + readable[True, False, True]
-    only_comma = readable[False, True, False] + readable[False, True, True]
-    if not only_point and not only_comma and readable[True, True, True]:
-        example = next(cell for cell in cells if "," in cell and _is_number(cell))
-        raise ValueError(
-            f"the comma in {example!r} could mark decimals or thousands. "
-            "Pass --decimal ',' or --decimal '.'."
-        )
-    return "," if only_comma > only_point else "."
+def _can_be_names(cells: list[str]) -> bool:
+    """Tell whether cells could be R's row names: distinct, and words or whole numbers."""
+    is_measured = any(_is_number(cell) and not cell.isdecimal() for cell in cells)
+    return all(cells) and len(set(cells)) == len(cells) and not is_measured
 
 
 def _is_monotonic(cells: list[str]) -> bool:
@@ -197,6 +192,7 @@ def find_layout(lines: list[str], options: ReadOptions, known: Collection[str] =
     separator = max(splits, key=lambda separator: round(_merit(splits[separator]), 6))
     if not (rows := splits[separator]):
         raise ValueError("it has no rows.")
+    check_not_orange([[cell.strip() for cell in line.split(separator)] for line in lines[:3]])
     usual = _usual_width(rows)
     # Columns at the end that are empty all the way down are only trailing separators.
     regular = [row.cells for row in rows if len(row.cells) == usual]
@@ -207,11 +203,27 @@ def find_layout(lines: list[str], options: ReadOptions, known: Collection[str] =
     if has_header:
         names = rows[start].cells
         if len(names) == width - 1 and body:  # R leaves its row names without a heading.
+            if not _can_be_names([row.cells[0] for row in body]):
+                raise ValueError(
+                    f"line {rows[start].first_line + 1} names {len(names)} columns, but the rows "
+                    f"have {width}, and their first cells cannot be row names. "
+                    "Add the missing name to the header."
+                )
             names = ["", *names]
         width = max(width, max(k for k, name in enumerate(names, 1) if name))
         names = (names + [""] * width)[:width]
-    cells = [cell for row in body for cell in _ends(row.cells) if "," in cell or "." in cell]
-    decimal = options.decimal or _find_decimal(cells)
+    columns = list(zip_longest(*(row.cells[:width] for row in body), fillvalue=""))
+    decimal = (
+        options.decimal
+        or evident_decimal(cell for row in body for cell in _ends(row.cells))
+        or evident_decimal(cell for column in columns for cell in column)
+    )
+    doubtful = {} if decimal else doubtful_points(columns, separator)
     n_fields = max(width, *(len(row.cells) for row in rows[start:]))
     skipped = rows[start].end_line if has_header else rows[start].first_line
-    return Layout(separator, decimal, names, width, n_fields, skipped)
+    if not has_header and start == 0:  # With no title above them, empty records are data.
+        while skipped and not lines[skipped - 1].strip(f'{separator}" \n'):
+            skipped -= 1
+    return Layout(
+        separator, decimal or ".", names, width, n_fields, skipped, bool(decimal), doubtful
+    )

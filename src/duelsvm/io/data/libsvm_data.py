@@ -1,7 +1,7 @@
 """LIBSVM's data format: on each line a label, then ``index:value`` pairs."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -68,6 +68,21 @@ def parse_pairs(texts: list[str], line_numbers: list[int]) -> Matrix:
     return X
 
 
+def check_not_precomputed(X: Matrix) -> None:
+    """Refuse rows that hold a serial number at index 0, and then their kernel values."""
+    serials = X[:50, [0]].toarray().ravel()
+    are_serials = (serials % 1 == 0) & (serials >= 1) & (serials < X.shape[1])
+    if len(set(serials)) < max(3, len(serials)) or not are_serials.all():
+        return
+    kernel = X[:50][:, serials.astype(int)].toarray()
+    is_square = X.shape[1] == X.shape[0] + 1 and (np.diff(serials) == 1).all()
+    if is_square or (kernel.any() and np.allclose(kernel, kernel.T, rtol=1e-3)):
+        raise ValueError(
+            "it holds a precomputed kernel (0:serial, as for svm-train -t 4), and not features. "
+            'In Python, pass the matrix to SVC(kernel="precomputed").'
+        )
+
+
 @dataclass(frozen=True)
 class LibsvmFile:
     """An open file in LIBSVM's format."""
@@ -90,9 +105,13 @@ class LibsvmFile:
         if texts:
             yield SparseRows(parse_pairs(texts, numbers), np.array(labels, object))
 
-    def whole(self) -> SparseRows:
-        """Read all the rows."""
-        if not (parts := list(self.chunks())):
+    def whole(self, progress: Callable[[int], None] = lambda _: None) -> SparseRows:
+        """Read all the rows, telling `progress` how many so far."""
+        parts, n_read = [], 0
+        for part in self.chunks():
+            parts.append(part)
+            progress(n_read := n_read + len(part.labels))
+        if not parts:
             raise ValueError("it has no rows.")
         width = max(part.X.shape[1] for part in parts)
         X = sp.vstack([resized(part.X, width) for part in parts], format="csr")

@@ -4,7 +4,16 @@ import numpy as np
 import pandas as pd
 
 from duelsvm.core.arrays import Array
-from duelsvm.io.data.cells import as_numbers, as_seconds, as_text, holds_text, place_of
+from duelsvm.io.data.cells import (
+    as_numbers,
+    as_seconds,
+    as_text,
+    composed,
+    holds_dates,
+    holds_text,
+    place_of,
+)
+from duelsvm.io.data.labels import unified
 
 
 def _refuse(column: pd.Series, is_bad: Array, fault: str) -> None:
@@ -13,15 +22,15 @@ def _refuse(column: pd.Series, is_bad: Array, fault: str) -> None:
 
 
 def group_codes(column: pd.Series) -> Array:
-    """Number the groups, in the order in which they appear."""
+    """Give each group a number, in the order in which they appear."""
     names = as_text(column)
     _refuse(column, names == "", "the group is missing, and --groups needs one for every row")
-    return np.asarray(pd.factorize(names)[0], np.int64)
+    return np.asarray(pd.factorize(unified(names, composed))[0], np.int64)
 
 
 def row_times(column: pd.Series, decimal: str, date_format: str | None) -> Array:
     """Give each row's time: a number as it is, or a date as seconds."""
-    if column.dtype.kind == "M" or holds_text(column, decimal):
+    if holds_dates(column, date_format) or holds_text(column, decimal):
         times = as_seconds(column, date_format)
     else:
         times = as_numbers(column.to_frame(), decimal)[:, 0]

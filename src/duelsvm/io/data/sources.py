@@ -5,7 +5,10 @@ import codecs
 import gzip
 import io
 import lzma
+import re
 import sys
+import warnings
+import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,24 +20,23 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from duelsvm.io.data.arff_data import arff_table, looks_like_arff
+from duelsvm.io.data.cells import listed
+from duelsvm.io.data.delimited import HEAD_LINES, delimited_table, xlsx_table
+from duelsvm.io.data.formats import check_signature, not_read
 from duelsvm.io.data.layout import ReadOptions
 from duelsvm.io.data.libsvm_data import LibsvmFile, looks_like_libsvm
-from duelsvm.io.data.tables import (
-    HEAD_LINES,
-    Table,
-    delimited_table,
-    frame_table,
-    parquet_table,
-    xlsx_table,
-)
+from duelsvm.io.data.parquet import parquet_folder, parquet_table
+from duelsvm.io.data.tables import Table, frame_table
 
 Source = Table | LibsvmFile
 BUNDLED = ("breast_cancer", "digits", "iris", "wine")
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
-    b"\xfd7zXZ": lzma.open,
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
 }
+MAX_LAYERS = 3  # An archive can be made to hold itself.
 
 
 def _bundled(name: str) -> pd.DataFrame:
@@ -52,8 +54,12 @@ def _from_openml(key: str) -> pd.DataFrame:
     if not key.isdecimal():
         raise ValueError("give an OpenML data set by its number, as in openml:61.")
     try:
-        bunch = fetch_openml(data_id=int(key), as_frame="auto", n_retries=1)
-    except OSError as error:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "A network error|Invalid cache")
+            bunch = fetch_openml(data_id=int(key), as_frame="auto", n_retries=1)
+    except MemoryError:
+        raise
+    except Exception as error:  # A cut can trip the HTTP, gzip, JSON or ARFF reader.
         raise ValueError(f"it could not be downloaded: {error}") from error
     if np.ndim(bunch.target) != 1:
         raise ValueError("OpenML names no single target column for it.")
@@ -62,18 +68,49 @@ def _from_openml(key: str) -> pd.DataFrame:
     return frame.assign(**{bunch.target_names[0]: bunch.target})
 
 
+def _only_member(archive: zipfile.ZipFile) -> Any:
+    """Open the one file in a zip archive."""
+    names = [
+        name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/|\.DS_Store", name)
+    ]
+    if names and all(name.endswith(".npy") for name in names):
+        raise not_read("a duelsvm model" if "model.npy" in names else "a NumPy .npz archive")
+    if "mimetype" in names:
+        raise not_read("an OpenDocument file")
+    if len(names) != 1:
+        raise ValueError(
+            f"it is a zip archive of {len(names)} files ({listed(names)}). Unpack the one to read."
+        )
+    try:
+        return archive.open(names[0])
+    except RuntimeError as error:  # a password, or a method that Python lacks
+        raise ValueError(f"it is a zip archive that cannot be opened: {error}.") from error
+
+
 def _open_file(path: str, options: ReadOptions, known: Collection[str], stack: ExitStack) -> Source:
+    if path != "-" and Path(path).is_dir():
+        return parquet_folder(Path(path))
     file: Any = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
     file = file if hasattr(file, "peek") else io.BufferedReader(file)
-    magic = file.peek(8)
-    if magic.startswith((b"PK\x03\x04", b"PAR1")):
-        file = file if file.seekable() else io.BytesIO(file.read())
-        return xlsx_table(file, options, known) if magic[1:2] == b"K" else parquet_table(file)
-    if magic.startswith(b"\xd0\xcf\x11\xe0"):
-        raise ValueError("it is an old or encrypted Excel file. Save it as .xlsx or as CSV.")
-    for start, decompress in _DECOMPRESSORS.items():
-        if magic.startswith(start):
-            file = stack.enter_context(decompress(file))
+    for layer in range(MAX_LAYERS + 1):
+        start = file.peek(512)
+        if start.startswith((b"PK\x03\x04", b"PAR1")):
+            file = file if layer == 0 and file.seekable() else io.BytesIO(file.read())
+            if start.startswith(b"PAR1"):
+                return parquet_table(file)
+            archive = stack.enter_context(zipfile.ZipFile(file))
+            if "[Content_Types].xml" in archive.namelist():
+                return xlsx_table(file, options, known)
+            file = stack.enter_context(_only_member(archive))
+        elif openers := [it for magic, it in _DECOMPRESSORS.items() if re.match(magic, start)]:
+            file = stack.enter_context(openers[0](file))
+        else:
+            check_signature(start)
+            return _open_text(file, options, known, stack)
+    raise ValueError("it is an archive within archives. Unpack it first.")
+
+
+def _open_text(file: Any, options: ReadOptions, known: Collection[str], stack: ExitStack) -> Source:
     try:
         is_utf8 = codecs.lookup(options.encoding).name == "utf-8"
         text = io.TextIOWrapper(file, "utf-8-sig" if is_utf8 else options.encoding)
@@ -83,6 +120,8 @@ def _open_file(path: str, options: ReadOptions, known: Collection[str], stack: E
     head = list(islice(text, HEAD_LINES))
     if any("\0" in line for line in head):
         raise UnicodeError
+    if looks_like_arff(head):
+        return arff_table(chain(head, text))
     if options.separator is None and looks_like_libsvm(head):
         return LibsvmFile(chain(head, text))
     return delimited_table(head, text, options, known)
@@ -113,5 +152,10 @@ def open_source(spec: str, options: ReadOptions, known: Collection[str] = ()) ->
                 f"it is not {options.encoding} text. Name its encoding with --encoding, "
                 "such as cp1252 or utf-16."
             ) from error
-        except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
+        except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+            raise ValueError(f"it is damaged or cut short: {error}") from error
+        except OSError as error:
+            if error.errno is not None:
+                raise
+            # gzip, bzip2 and Parquet report damage so, with no number from the system.
             raise ValueError(f"it is damaged or cut short: {error}") from error

@@ -29,6 +29,10 @@ CLASSIFIERS: dict[str, type[KernelClassifier]] = {
 MAX_FEATURES = 2**31 - 1
 
 
+def _asks_for_calibration(parameters: dict[str, Any]) -> bool:
+    return parameters.get("probability") not in (None, False, "deprecated")
+
+
 def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str, Array]]:
     """Give a fitted classifier's document and arrays."""
     parts = take_apart(model)
@@ -41,6 +45,8 @@ def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str,
             raise TypeError(
                 f"Cannot save the parameter {name!r}: {error}. Pickle the model."
             ) from None
+    if not calibration and _asks_for_calibration(parameters):  # It was set after the fit.
+        parameters["probability"] = False
     document = {
         "type": type(model).__name__,
         "parameters": parameters,
@@ -159,8 +165,9 @@ def _read_machine(
     )
 
 
-def _read_calibration(archive: Archive, referee: Referee) -> Calibration | None:
-    if "calibration_blend" not in archive:
+def _read_calibration(archive: Archive, referee: Referee, is_asked: bool) -> Calibration | None:
+    if not any(f"calibration_{part}" in archive for part in ("sigmoids", "slope", "blend")):
+        require(not is_asked, "it was fitted with probabilities, but has lost its calibration")
         return None
     has_two_views = referee.n_classes > 2 and not referee.family.keeps_sigmoids
     return Calibration(
@@ -199,7 +206,7 @@ def restore_classifier(document: dict[str, Any], archive: Archive) -> KernelClas
         n_support=n_support,
         shape_fit=(n_rows, width),
         pair_errors=pair_errors,
-        calibration=_read_calibration(archive, referee),
+        calibration=_read_calibration(archive, referee, _asks_for_calibration(parameters)),
         feature_names=np.array(names, object) if names else None,
         class_weight=archive.floats("class_weight", len(classes)),
         n_iter=archive.array("n_iter", "i", (len(machine.biases),)),

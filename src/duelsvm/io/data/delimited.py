@@ -1,0 +1,196 @@
+"""CSV and its kin, and worksheets, which have the same titles and gaps."""
+
+import io
+import re
+import warnings
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, islice, tee
+from typing import IO
+
+import numpy as np
+import pandas as pd
+
+from duelsvm.core.arrays import Array
+from duelsvm.io.data.cells import as_text, listed
+from duelsvm.io.data.decimals import checking_points
+from duelsvm.io.data.layout import WHITESPACE, Layout, ReadOptions, find_layout
+from duelsvm.io.data.tables import Progress, Table, distinct, extra, rows_in_chunk
+
+HEAD_LINES = 200
+BLOCK_CHARACTERS = 2**18
+_BLANK = "\x1e"
+
+
+class _Stream(io.TextIOBase):
+    """Blocks of whole lines, as a file for pandas.
+
+    pandas reads a blank line just as it does a record of empty cells. So a blank line is given a
+    mark in the spare field, which is past all the others.
+    """
+
+    def __init__(self, blocks: Iterable[str], layout: Layout) -> None:
+        empty_field = '"" ' if layout.separator == WHITESPACE else layout.separator
+        self.mark = empty_field * layout.n_fields + _BLANK
+        spaces = " " if layout.separator == "\t" else r" \t"
+        self._blank_line = re.compile(rf"\n[{spaces}]*(?=\n)")
+        self._is_one_column = layout.width == 1
+        self.has_marks = False
+        # pandas wants its first line to have every field.
+        self._blocks = chain([self.mark + "\n"], self._marked(blocks))
+
+    def _marked(self, blocks: Iterable[str]) -> Iterator[str]:
+        held = ""  # Blank lines at the very end are never records.
+        for block in blocks:
+            block = held + block
+            end = block.find("\n", len(block.rstrip(" \n"))) + 1 or len(block)
+            block, held = (block[:end], block[end:]) if block.strip(" \n") else ("", block)
+            if not self._is_one_column:  # There, a blank line is how an empty cell is written.
+                block, count = self._blank_line.subn(lambda _: "\n" + self.mark, "\n" + block)
+                block, self.has_marks = block[1:], self.has_marks or count > 0
+            if block:
+                yield block
+
+    def read(self, size: int | None = -1, /) -> str:
+        return next(self._blocks, "")
+
+
+def _is_rule(frame: pd.DataFrame) -> Array:
+    """Find the rows that hold only the dashes of a rule."""
+    is_number = np.array([dtype.kind in "fiu" for dtype in frame.dtypes])
+    is_rule = frame.loc[:, is_number].isna().to_numpy().all(axis=1)
+    has_dashes = np.zeros(len(frame), bool)
+    for place in np.flatnonzero(~is_number):
+        cells = as_text(frame.iloc[is_rule, place])
+        has_dashes[is_rule] |= np.array(["--" in cell for cell in cells], bool)
+        is_rule[is_rule] = [not cell.strip("-") for cell in cells]
+    return np.asarray(is_rule & has_dashes)
+
+
+def _records(frame: pd.DataFrame, layout: Layout, stream: _Stream) -> pd.DataFrame:
+    """Drop the lines that are no records, and refuse those that are too long."""
+    if (is_blank := frame[layout.n_fields] == _BLANK).any():
+        frame = frame[~is_blank]
+    for place in range(layout.width, layout.n_fields + 1):
+        for line, cell in frame[place].dropna().items():
+            if str(cell).strip().strip("-"):
+                raise ValueError(f"line {line} has more than {layout.width} fields.")
+    frame = frame.iloc[:, : layout.width]
+    if stream.has_marks:  # A blank line may have been inside quotes.
+        for place in [place for place, dtype in frame.dtypes.items() if dtype.kind == "O"]:
+            marked = [c for c in frame[place].unique() if isinstance(c, str) and _BLANK in c]
+            if marked:
+                cleaned = {cell: cell.replace(stream.mark, "") for cell in marked}
+                frame = frame.replace({place: cleaned})
+    return frame[~is_rule] if (is_rule := _is_rule(frame)).any() else frame
+
+
+def _parse(
+    blocks: Iterable[str], layout: Layout, columns: list[str], text: Collection[str], n_rows: int
+) -> Iterator[pd.DataFrame]:
+    stream = _Stream(blocks, layout)
+    as_is = [*(place for place, name in enumerate(columns) if name in text), layout.n_fields]
+    try:
+        reader = pd.read_csv(
+            stream,
+            sep=r"\s+" if layout.separator == WHITESPACE else layout.separator,
+            decimal=layout.decimal,
+            header=None,
+            names=range(layout.n_fields + 1),  # one to spare, to catch a row that is too long
+            index_col=False,
+            dtype=dict.fromkeys(as_is, object),
+            keep_default_na=False,
+            na_values=[""],
+            skip_blank_lines=False,  # so that the index counts lines
+            skipinitialspace=True,
+            low_memory=False,
+            chunksize=n_rows,
+        )
+        for frame in reader:
+            frame.index = (frame.index + layout.skipped_lines).rename("line")
+            yield _records(frame, layout, stream).set_axis(columns, axis=1)
+    except pd.errors.ParserError as error:
+        if found := re.search(r"Expected \d+ fields in line (\d+)", str(error)):
+            line = int(found[1]) + layout.skipped_lines - 1
+            raise ValueError(f"line {line} has more than {layout.width} fields.") from error
+        if found := re.search(r"inside string starting at row (\d+)", str(error)):
+            line = int(found[1]) + layout.skipped_lines
+            raise ValueError(f"line {line} opens a quote that is never closed.") from error
+        raise
+
+
+def _packed(frame: pd.DataFrame) -> pd.DataFrame:
+    """Hold a chunk's numbers in one block, of float32 where that loses nothing."""
+    is_number = np.array([dtype.kind in "fiu" for dtype in frame.dtypes])
+    values = frame.loc[:, is_number].to_numpy(np.float64)
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    values = narrow if np.array_equal(narrow, values, equal_nan=True) else values
+    numbers = pd.DataFrame(values, frame.index, frame.columns[is_number], copy=False)
+    return pd.concat([numbers, frame.loc[:, ~is_number]], axis=1)
+
+
+def _whole(
+    blocks: Iterable[str], layout: Layout, columns: list[str], text: set[str], progress: Progress
+) -> pd.DataFrame:
+    """Read in chunks, as pandas takes several times the file's size to read it at once."""
+    blocks, again = tee(blocks)
+    parts, n_read, n_rows = [], 0, max(1024, rows_in_chunk(len(columns)))
+    for frame in _parse(blocks, layout, columns, text, n_rows):
+        parts.append(_packed(frame))
+        progress(n_read := n_read + len(frame))
+    kinds = [{name: dtype.kind for name, dtype in part.dtypes.items()} for part in parts]
+    # Where words begin late in a column, its earlier cells were taken for numbers: 007 for 7.
+    if mixed := {name for name in columns if len({kind[name] for kind in kinds}) > 1}:
+        parts.clear()
+        parts += map(_packed, _parse(again, layout, columns, text | mixed, n_rows))
+    del blocks, again
+    return pd.concat(parts)
+
+
+def delimited_table(
+    head: list[str], rest: IO[str], options: ReadOptions, known: Collection[str]
+) -> Table:
+    """Open CSV or its kin, of which the first lines have been read."""
+    layout = find_layout(head, options, known)
+    given = [
+        "" if re.fullmatch(r"Unnamed: \d+", name) else name
+        for name in layout.names or [""] * layout.width
+    ]
+    columns = distinct([name or f"column {place}" for place, name in enumerate(given, 1)])
+    later: Iterator[str] = iter(lambda: rest.read(BLOCK_CHARACTERS) + rest.readline(), "")
+    if layout.separator == ";" and not layout.is_decimal_known:
+        later = checking_points(later)
+    blocks = chain(["".join(head[layout.skipped_lines :])], later)
+    return Table(
+        columns,
+        layout.names is not None,
+        lambda text, n_rows: _parse(blocks, layout, columns, text, n_rows),
+        lambda text, progress: _whole(blocks, layout, columns, set(text), progress),
+        layout.decimal,
+        columns[0] if layout.names and not given[0] else None,
+        doubtful={columns[place]: cells for place, cells in layout.doubtful.items()},
+    )
+
+
+def xlsx_table(file: IO[bytes], options: ReadOptions, known: Collection[str]) -> Table:
+    """Open a worksheet."""
+    extra("openpyxl", "xlsx")
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            pd.ExcelFile(file, engine="openpyxl") as book,
+        ):
+            wanted = book.sheet_names if options.sheet is None else [options.sheet]
+            sheets = book.parse(wanted, header=None, dtype=object, na_filter=False)
+    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
+        raise ValueError(f"it cannot be read as an xlsx workbook: {error}") from error
+    tables = {name: sheet for name, sheet in sheets.items() if min(sheet.shape) > 1} or sheets
+    if len(tables) > 1:
+        raise ValueError(f"it has several sheets, {listed(tables)}. Choose one with --sheet.")
+    sheet = next(iter(tables.values()))
+    text = io.StringIO(sheet.loc[:, (sheet != "").any()].to_csv(header=False, index=False))
+    head = list(islice(text, HEAD_LINES))
+    as_csv = ReadOptions(separator=",", header=options.header)
+    table = delimited_table(head, text, as_csv, known)
+    return replace(table, doubtful={})  # A workbook's numbers have no two readings.
