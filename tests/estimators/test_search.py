@@ -19,7 +19,7 @@ def assert_same_results(estimator, grid, X, y, peer=None, fit=None, **settings):
     assert ours.cv_results_.keys() == theirs.cv_results_.keys()
     assert ours.cv_results_["params"] == theirs.cv_results_["params"]
     for key, expected in theirs.cv_results_.items():
-        if "_test_" in key and "rank" not in key:
+        if ("_test_" in key or "_train_" in key) and "rank" not in key:
             np.testing.assert_allclose(ours.cv_results_[key], expected, atol=1e-5, err_msg=key)
     assert ours.best_score_ == pytest.approx(theirs.best_score_, abs=1e-5)
     assert ours.best_params_ == theirs.best_params_
@@ -34,14 +34,13 @@ def test_it_equals_scikit_learns_search(n_features, cache_size):
     assert_same_results(ours, GRID, X / n_features**0.5, y, sklearn.svm.SVC(tol=1e-7))
 
 
-def test_groups_weights_and_several_scores():
+def test_weights_and_several_scores():
     X, y, _ = blobs(160, 4, 3)
-    fit = {"groups": np.arange(160) % 7, "sample_weight": np.arange(160) % 3 + 0.5}
+    fit = {"sample_weight": np.arange(160) % 3 + 0.5}
+    cv = list(GroupKFold(3).split(X, y, np.arange(160) % 7))
     for scoring, refit in [(None, True), (["f1_macro", "neg_log_loss"], "neg_log_loss")]:
         model, grid = SVC(probability=True, tol=1e-8), {"C": [0.3, 10]}
-        assert_same_results(
-            model, grid, X, y, fit=fit, cv=GroupKFold(3), scoring=scoring, refit=refit
-        )
+        assert_same_results(model, grid, X, y, fit=fit, cv=cv, scoring=scoring, refit=refit)
 
 
 @pytest.mark.parametrize("kind", [SVC, NPSVC])

@@ -1,12 +1,14 @@
 """Finding C and gamma with no grid given: coarse to fine, on a lattice of powers of two."""
 
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from itertools import product
 
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.estimators.search.trials import Params, Trial
+from duelsvm.estimators.search.progress import Progress
+from duelsvm.estimators.search.trials import Params, Runner, Study, Trial, own_name
 
 Point = tuple[int, int]
 """log2 of C, and of gamma, each relative to what the data's scale suggests."""
@@ -17,6 +19,8 @@ C_RANGE, GAMMA_RANGE = range(-6, 15), range(-12, 9)
 PILOT_ROWS = 3000  # the coarse search of a larger set uses about this many
 PILOT_CLASS_ROWS = 40  # but no fewer of any class
 WORTHWHILE_GAIN = 0.25  # standard errors of the score, for a large set's climb to go on
+# The usual number of trials in each stage, for one and for two parameters; for the time left.
+COARSE_TRIALS, FINE_TRIALS, TRIALS_AFTER_PILOT = (1, 5, 20), (0, 3, 11), (1, 4, 8)
 
 
 def pilot_rows(labels: Array, weights: Array) -> Array | None:
@@ -39,16 +43,17 @@ class Climb:
         fold_scores: Callable[[Trial], Array],
     ) -> None:
         self.origin, self.run, self.fold_scores = origin, run, fold_scores
+        self._axes = set(map(own_name, origin))
         self.trials: dict[Point, Trial] = {}
         self.out_of_time = False
 
     def _setting(self, point: Point) -> Params:
         powers = dict(zip(("C", "gamma"), point, strict=True))
-        return {name: value * 2.0 ** powers[name] for name, value in self.origin.items()}
+        return {name: value * 2.0 ** powers[own_name(name)] for name, value in self.origin.items()}
 
     def _around(self, c_steps: Iterable[int], gamma_steps: Iterable[int], at: Point) -> list[Point]:
-        cs = [at[0] + step for step in c_steps] if "C" in self.origin else [0]
-        gammas = [at[1] + step for step in gamma_steps] if "gamma" in self.origin else [0]
+        cs = [at[0] + step for step in c_steps] if "C" in self._axes else [0]
+        gammas = [at[1] + step for step in gamma_steps] if "gamma" in self._axes else [0]
         return [(c, g) for g, c in product(gammas, cs) if c in C_RANGE and g in GAMMA_RANGE]
 
     def _visit(self, points: Collection[Point]) -> None:
@@ -108,3 +113,34 @@ class Climb:
 def preference(point: Point) -> tuple[int, Point]:
     """Order points of equal score. Ties come from small or easy sets, where extremes are risky."""
     return abs(point[0] - 2) + abs(point[1]), point
+
+
+def find(
+    origin: Params,
+    runner: Runner,
+    study: Study,
+    fold_scores: Callable[[Trial], Array],
+    progress: Progress,
+) -> tuple[list[Trial], int]:
+    """Climb from the origin. Give the trials, the safest first, and how many rows they ran on."""
+
+    def climb(on: Runner, share: float) -> Climb:
+        report = partial(progress.report, share=share)
+        return Climb(origin, lambda settings: on.run(settings, report), fold_scores)
+
+    labels, weights = study.rows.labels, study.rows.weights
+    chosen, n_rows = climb(runner, 1.0), len(labels)
+    part = pilot_rows(labels, np.ones(n_rows) if weights is None else weights)
+    if part is None or not all(len(a) and len(b) for a, b in study.splits.restricted(part)):
+        progress.expect(COARSE_TRIALS[len(origin)] + FINE_TRIALS[len(origin)])
+        chosen.coarse()
+        chosen.fine()
+    else:
+        progress.expect(COARSE_TRIALS[len(origin)], part.mean())
+        progress.expect(TRIALS_AFTER_PILOT[len(origin)])
+        pilot = climb(runner.restricted(part), part.mean())
+        pilot.coarse()
+        chosen.from_pilot(pilot.best)
+        if not chosen.trials:
+            chosen, n_rows = pilot, int(part.sum())
+    return [chosen.trials[point] for point in sorted(chosen.trials, key=preference)], n_rows

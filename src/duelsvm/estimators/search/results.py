@@ -22,10 +22,15 @@ def _parameter_column(name: str, trials: list[Trial]) -> Any:
 
 
 def tabulate(
-    trials: list[Trial], n_splits: int, error_score: float, metrics: Iterable[str] | None
+    trials: list[Trial],
+    n_splits: int,
+    error_score: float,
+    metrics: Iterable[str] | None,
+    with_training: bool,
 ) -> dict[str, Any]:
     """Lay out times, settings, scores and ranks, with a row for each trial."""
-    splits, results = range(n_splits), dict[str, Any]()
+    # With no split at all, one that failed stands in.
+    splits, results = range(max(1, n_splits)), dict[str, Any]()
     for kind in ("fit", "score"):
         times = np.array([[getattr(t, f"{kind}_times")[split] for split in splits] for t in trials])
         results[f"mean_{kind}_time"], results[f"std_{kind}_time"] = times.mean(1), times.std(1)
@@ -33,14 +38,19 @@ def tabulate(
         results[f"param_{name}"] = _parameter_column(name, trials)
     results["params"] = [trial.setting for trial in trials]
 
-    raw = [[trial.scores.get(split, error_score) for split in splits] for trial in trials]
-    named = next((score for row in raw for score in row if isinstance(score, dict)), None)
+    sides = {"test": [trial.scores for trial in trials]}
+    if with_training:
+        sides["train"] = [trial.train_scores for trial in trials]
+    named = next((s for row in sides["test"] for s in row.values() if isinstance(s, dict)), None)
     for metric in metrics or named or ["score"]:
-        scores = np.array([[s[metric] if isinstance(s, dict) else s for s in row] for row in raw])
-        for split in splits:
-            results[f"split{split}_test_{metric}"] = scores[:, split]
-        means = scores.mean(axis=1)
-        results[f"mean_test_{metric}"], results[f"std_test_{metric}"] = means, scores.std(axis=1)
-        merit = np.where(np.isnan(means), -np.inf, means.round(12))
-        results[f"rank_test_{metric}"] = rankdata(-merit, method="min").astype(np.int32)
+        for side, rows in sides.items():
+            raw = [[row.get(split, error_score) for split in splits] for row in rows]
+            scores = np.array([[s[metric] if isinstance(s, dict) else s for s in r] for r in raw])
+            for split in range(n_splits):
+                results[f"split{split}_{side}_{metric}"] = scores[:, split]
+            results[f"mean_{side}_{metric}"] = means = scores.mean(axis=1)
+            results[f"std_{side}_{metric}"] = scores.std(axis=1)
+            if side == "test":
+                merit = np.where(np.isnan(means), -np.inf, means.round(12))
+                results[f"rank_test_{metric}"] = rankdata(-merit, method="min").astype(np.int32)
     return results

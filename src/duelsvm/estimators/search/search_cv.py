@@ -1,16 +1,16 @@
 """Cross-validated search over the parameters of `SVC` and `NPSVC`."""
 
-import inspect
 import time
 import warnings
 from collections.abc import Callable, Set
+from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import check_scoring
-from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.model_selection import ParameterGrid
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -18,11 +18,18 @@ from sklearn.utils.validation import check_is_fitted
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.estimators.parameters import check_parameters
-from duelsvm.estimators.search.climb import Climb, pilot_rows, preference
+from duelsvm.estimators.search.climb import find
+from duelsvm.estimators.search.plain_runner import with_setting
+from duelsvm.estimators.search.progress import Progress
 from duelsvm.estimators.search.results import tabulate
-from duelsvm.estimators.search.trials import Params, Trial, Trials
-from duelsvm.training.data.sample import Sample
+from duelsvm.estimators.search.rows import Rows, last_step
+from duelsvm.estimators.search.runners import make_runner, svm_in
+from duelsvm.estimators.search.scoring import Scoring
+from duelsvm.estimators.search.splits import choose_splits
+from duelsvm.estimators.search.trials import Params, Runner, Study, Trial, own_name
 from duelsvm.training.engine.budget import Budget, progress_bar
+
+FOUND = frozenset({"C", "gamma"})  # what needs no grid
 
 
 def _best_has(method: str) -> Callable[[Any], bool]:
@@ -34,26 +41,22 @@ def _best_has(method: str) -> Callable[[Any], bool]:
     return check
 
 
-def _take_rows(X: Any, rows: Array) -> Any:
-    if hasattr(X, "iloc"):
-        return X.iloc[rows]
-    return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
-
-
 class SVMSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A `GridSearchCV` for `SVC` and `NPSVC` that shares work between folds and settings.
 
     Parameters
     ----------
-    estimator : SVC or NPSVC
-        Its `cache_size` bounds the memory of the search.
+    estimator : SVC, NPSVC, or a Pipeline that ends in one
+        Its `cache_size` bounds the memory of the search. A pipeline's earlier steps are fitted
+        inside each fold, once for each of their own settings.
     param_grid : dict, list of dicts or set, default=None
         As for `GridSearchCV`. With None, C and gamma are found coarse to fine, starting from the
         data's scale; with the set ``{"C"}`` or ``{"gamma"}``, only that one is.
     scoring : str, callable, list or dict, default=None
-        As for `GridSearchCV`. Accuracy, the default, is the quickest.
+        As for `GridSearchCV`. The default is accuracy.
     cv : int, splitter or list of splits, default=5
-        As for `GridSearchCV`: a count is stratified, and not shuffled.
+        As for `GridSearchCV`: a count is stratified, and not shuffled. With `groups`, a count
+        keeps each group whole. It also serves classes that all have fewer rows than that.
     refit : bool, str or callable, default=True
         Fit the best setting on all rows. With several scores, the name of the one that decides.
     n_jobs : int, default=-1
@@ -63,13 +66,18 @@ class SVMSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: 
     verbose : int, default=0
         Show a progress bar.
     error_score : float or "raise", default=nan
-        The score of a setting that cannot be fitted.
+        The score of a setting that cannot be fitted or scored.
+    return_train_score : bool, default=False
+        Also score each split's training rows.
 
     Attributes
     ----------
     cv_results_, best_params_, best_score_, best_index_, best_estimator_ :
     scorer_, n_splits_, refit_time_, multimetric_, classes_ :
         As for `GridSearchCV`. Settings trained together share their fit time equally.
+    n_rows_scored_ : int
+        The rows that `best_score_` was cross-validated on. They are fewer than all if `max_time`
+        ended the search while it was still on a sample.
 
     Examples
     --------
@@ -79,9 +87,11 @@ class SVMSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: 
     {'C': 10}
     """
 
+    return_train_score = False  # for pickles of version 0.1
+
     def __init__(
         self,
-        estimator: KernelClassifier,
+        estimator: Any,
         param_grid: Any = None,
         *,
         scoring: Any = None,
@@ -91,6 +101,7 @@ class SVMSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: 
         max_time: float | None = None,
         verbose: int = 0,
         error_score: float | str = np.nan,
+        return_train_score: bool = False,
     ) -> None:
         self.estimator = estimator
         self.param_grid = param_grid
@@ -101,82 +112,88 @@ class SVMSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: 
         self.max_time = max_time
         self.verbose = verbose
         self.error_score = error_score
-
-    def _check_parameters(self) -> None:
-        check_parameters("SVMSearchCV", self.__dict__)
-        if not isinstance(self.estimator, KernelClassifier):
-            raise TypeError(
-                f"SVMSearchCV searches duelsvm's SVC or NPSVC, not {type(self.estimator)}. "
-                "Put the search at the end of a Pipeline, or use GridSearchCV."
-            )
-        if isinstance(self.param_grid, Set) and not {"C", "gamma"} >= self.param_grid:
-            raise ValueError(
-                f"Only C and gamma can be found without a grid, not {self.param_grid}."
-            )
-        names = self.scoring if isinstance(self.scoring, (list, tuple, set, dict)) else None
-        needs_name = self.refit is not False or self._is_automatic
-        if names and needs_name and not callable(self.refit) and self.refit not in names:
-            raise ValueError(f"With several scores, refit must name one of {list(names)}.")
+        self.return_train_score = return_train_score
 
     @property
     def _is_automatic(self) -> bool:
         return self.param_grid is None or isinstance(self.param_grid, Set)
 
-    def _rater(self, X: Any, y: Any, sample: Sample, is_weighted: bool) -> Any:
-        """Give the function that scores a model on held-out rows, or None for plain accuracy."""
-        if self.scoring is None or self.scoring == "accuracy":
-            return None
-        keeps_own_rows = hasattr(X, "iloc") or callable(self.estimator.kernel)
-        X = X if keeps_own_rows else sample.X
-        y = y if hasattr(y, "iloc") else sample.classes[sample.labels]
-        accepted = inspect.signature(self.scorer_).parameters.values()
-        is_weighted &= any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in accepted)
+    def _check_refit(self, names: Any) -> None:
+        needs_name = self.refit is not False or self._is_automatic
+        if names and needs_name and not callable(self.refit) and self.refit not in names:
+            raise ValueError(f"With several scores, refit must name one of {list(names)}.")
 
-        def rate(model: Any, rows: Array) -> Any:
-            extra = {"sample_weight": sample.weights[rows]} if is_weighted else {}
-            return self.scorer_(model, _take_rows(X, rows), _take_rows(y, rows), **extra)
+    def _checked_svm(self, settings: list[Params]) -> KernelClassifier:
+        """Check the names in the grid, and find the SVM, which may be a step among its values."""
+        kinds = {tuple((name, type(v)) for name, v in it.items()): it for it in settings}
+        models = [self.estimator, *(with_setting(self.estimator, it) for it in kinds.values())]
+        svm = next((svm for svm in map(svm_in, models) if svm is not None), None)
+        if svm is None:
+            raise TypeError(
+                "SVMSearchCV searches duelsvm's SVC or NPSVC, or a Pipeline that ends in one, "
+                f"not {type(last_step(self.estimator)[1])}. Use GridSearchCV."
+            )
+        svm._check_combination()
+        known = {start + name for start in ("", last_step(self.estimator)[0]) for name in FOUND}
+        if isinstance(self.param_grid, Set) and not known >= self.param_grid:
+            raise ValueError(
+                f"Only C and gamma can be found without a grid, not {self.param_grid}."
+            )
+        return svm
 
-        return rate
+    def _study(self, rows: Rows, groups: Any, svm: KernelClassifier) -> Study:
+        budget = Budget.starting_now(self.n_jobs, svm.cache_size, self.max_time)
+        scoring = Scoring(svm, self.scoring, self.error_score)
+        self._check_refit(scoring.names)
+        if np.count_nonzero(np.bincount(rows.labels, rows.weights)) < 2:
+            raise ValueError("Training needs rows of at least two classes; got 1 class.")
+        splits, score = choose_splits(self.cv, rows, groups), partial(scoring.of_model, rows)
+        return Study(rows, splits, scoring, budget, score, bool(self.return_train_score))
 
     def _deciding_scores(self, trial: Trial) -> Array:
-        scores = list(trial.scores.values())
         if trial.error:
             return np.array([np.nan])
-        if isinstance(scores[0], dict):
-            name = self.refit if isinstance(self.refit, str) else next(iter(scores[0]))
-            scores = [score[name] for score in scores]
-        return np.array(scores, float)
+        return np.array([self._deciding(score) for score in trial.scores.values()], float)
 
-    def _origin(self, base: KernelClassifier, sample: Sample) -> Params:
+    def _deciding(self, score: Any) -> Any:
+        if not isinstance(score, dict):
+            return score
+        if isinstance(self.refit, str):
+            self._check_refit(score)
+            return score[self.refit]
+        return next(iter(score.values()))
+
+    def _metric_name(self, scoring: Scoring) -> str:
+        if scoring.names:
+            return self.refit if isinstance(self.refit, str) else scoring.names[0]
+        name = self.scoring or "accuracy"
+        return name if isinstance(name, str) else "score"
+
+    def _origin(self, runner: Runner) -> Params:
         """Give the values that the data's scale suggests, for the parameters to be found."""
-        origin = {"C": 1.0}
-        if base.kernel in ("rbf", "poly", "sigmoid"):
-            origin["gamma"] = (
-                sample.spread_gamma() if base.kernel == "rbf" else sample.scale_gamma()
-            )
-        elif base.kernel == "linear":
-            origin["C"] = sample.spread_gamma()
-        wanted = {"C", "gamma"} if self.param_grid is None else self.param_grid
+        wanted = FOUND if self.param_grid is None else set(map(own_name, self.param_grid))
         # Two digits are as good as all, and can be typed again.
-        return {name: float(f"{value:.2g}") for name, value in origin.items() if name in wanted}
+        return {k: float(f"{v:.2g}") for k, v in runner.origin().items() if own_name(k) in wanted}
 
-    def _find(self, trials: Trials, report: Callable[[int], None]) -> list[Trial]:
-        origin = self._origin(trials.estimator, trials.sample)
-
-        def climb(on: Trials) -> Climb:
-            return Climb(origin, lambda settings: on.run(settings, report), self._deciding_scores)
-
-        full, part = climb(trials), pilot_rows(trials.sample.labels, trials.sample.weights)
-        if part is None or not (pilot_trials := trials.restricted(part)):
-            full.coarse()
-            full.fine()
+    def _search(
+        self, runner: Runner, study: Study, settings: list[Params], progress: Progress
+    ) -> list[Trial]:
+        """Run the trials. If none can be finished, one without scores stands in."""
+        if not study.splits:
+            warnings.warn("There are too few rows to tune on.", stacklevel=3)
+            self.n_rows_scored_ = 0
+            return [Trial(settings[0] if settings else {})]
+        if self._is_automatic:
+            first = self._origin(runner)
+            done, n_rows = find(first, runner, study, self._deciding_scores, progress)
         else:
-            pilot = climb(pilot_trials)
-            pilot.coarse()
-            full.from_pilot(pilot.best)
-            full = full if full.trials else pilot
-        self._fallback = origin
-        return [full.trials[point] for point in sorted(full.trials, key=preference)]
+            progress.expect(len(settings))
+            done, n_rows = runner.run(settings, progress.report), len(study.rows.labels)
+            first = settings[0]
+        progress.finish()
+        self._warn_of_failures(done, settings, study.budget)
+        self.n_rows_scored_ = n_rows if done else 0
+        return done or [Trial(first)]
 
     def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Cross-validate the settings, and refit the best.
@@ -184,79 +201,82 @@ class SVMSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            As for the estimator.
+            As for the estimator. A pipeline's first step gets its rows as they are given.
         y : array-like of shape (n_samples,)
             The labels.
         groups : array-like of shape (n_samples,), default=None
-            For a splitter that keeps groups together.
+            For the splits of `cv`, and for the estimator's own: its calibration and pair errors.
         sample_weight : array-like of shape (n_samples,), default=None
-            Weighs the rows in training and in scoring.
+            Weighs the rows in scoring, and in training the SVM, but not a pipeline's other steps.
 
         Returns
         -------
         self
         """
-        self._check_parameters()
-        base = clone(self.estimator).set_params(warm_start=False, verbose=False)
-        base._check_combination()
-        budget = Budget.starting_now(self.n_jobs, base.cache_size, self.max_time)
-        sample = base._read_sample(X, y, sample_weight)
-        sample.entrants(sample.weights)
-        every, labels = np.arange(len(sample.labels)), sample.classes[sample.labels]
-        target = sample.labels if labels.dtype == object else labels
-        splitter = check_cv(self.cv, target, classifier=True)
-        splits = [(every[a], every[b]) for a, b in splitter.split(sample.X, target, groups)]
-        if not splits:
-            raise ValueError("cv gave no splits. If it is a generator, pass it as a list.")
-        self.scorer_, self.n_splits_ = check_scoring(base, self.scoring), len(splits)
-        rate = self._rater(X, y, sample, sample_weight is not None)
-        trials = Trials(base, sample, splits, budget, rate, self.error_score == "raise")
-
+        check_parameters("SVMSearchCV", self.__dict__)
         settings = [] if self._is_automatic else list(ParameterGrid(self.param_grid))
-        for setting in settings:
-            if unknown := setting.keys() - base.get_params().keys():
-                raise ValueError(f"Invalid parameter {unknown.pop()!r} for estimator {base}.")
-        with progress_bar(bool(self.verbose), len(settings) or None, "Tuning", " settings") as bar:
-            done = (
-                self._find(trials, bar.update)
-                if self._is_automatic
-                else trials.run(settings, bar.update)
-            )
-        self._choose(self._checked(done, settings, budget))
-
-        if self.refit:
-            start = time.perf_counter()
-            self.best_estimator_ = clone(self.estimator).set_params(**self.best_params_)
-            self.best_estimator_.fit(X, y, sample_weight)
-            self.refit_time_ = time.perf_counter() - start
-        self.classes_ = sample.classes
-        self.__dict__.pop("feature_names_in_", None)
+        if not (settings or self._is_automatic):
+            raise ValueError("param_grid has no settings.")
+        svm, rows = self._checked_svm(settings), Rows.checked(X, y, sample_weight, groups)
+        study, base = self._study(rows, groups, svm), clone(self.estimator)
+        runner, progress = make_runner(base, study), None
+        try:
+            with progress_bar(bool(self.verbose), None, "Tuning", " settings") as bar:
+                metric = self._metric_name(study.scoring)
+                progress = Progress(bar, metric, self._deciding_scores, study.budget)
+                done = self._search(runner, study, settings, progress)
+            del runner  # with its folds and distances, before the refit needs the memory
+            study.budget.distances.clear()
+            self._choose(done, study)
+            if self.refit:
+                start = time.perf_counter()
+                best = rows.fit(with_setting(self.estimator, self.best_params_))
+                self.best_estimator_, self.refit_time_ = best, time.perf_counter() - start
+        except KeyboardInterrupt as interruption:
+            if progress and (note := progress.describe_best()):
+                interruption.add_note(note)
+            raise
+        self.classes_, fitted = rows.classes, self.best_estimator_ if self.refit else base
         for name in ("n_features_in_", "feature_names_in_"):
-            if hasattr(base, name):
-                setattr(self, name, getattr(base, name))
+            self.__dict__.pop(name, None)
+            if hasattr(fitted, name):
+                setattr(self, name, getattr(fitted, name))
         return self
 
-    def _checked(self, done: list[Trial], settings: list[Params], budget: Budget) -> list[Trial]:
-        """Warn of what was cut short, and make sure that there is a setting to choose."""
-        if done and all(trial.error for trial in done):
+    def _warn_of_failures(self, done: list[Trial], settings: list[Params], budget: Budget) -> None:
+        if done and not any(trial.scores for trial in done):
             raise ValueError(f"All the fits failed. The first error was: {done[0].error}")
+        if failed := [trial for trial in done if trial.error]:
+            message = (
+                f"Fitting failed for {len(failed)} settings, which score error_score. "
+                f"The first was {failed[0].setting}: {failed[0].error}"
+            )
+            warnings.warn(message, FitFailedWarning, stacklevel=4)
         if budget.time_left <= 0 and (self._is_automatic or len(done) < len(settings)):
             message = f"The search stopped at max_time={self.max_time}, after {len(done)} settings."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         if short := [trial.setting for trial in done if trial.stopped_short]:
             message = (
                 f"The solver stopped short of tol for {len(short)} settings, such as {short[0]}."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return done or [Trial(settings[0] if settings else self._fallback)]
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
-    def _choose(self, done: list[Trial]) -> None:
-        names = self.scoring if isinstance(self.scoring, (list, tuple, set, dict)) else None
+    def _choose(self, done: list[Trial], study: Study) -> None:
+        self.scorer_, self.n_splits_ = study.scoring.scorer, len(study.splits)
         failed = np.nan if isinstance(self.error_score, str) else self.error_score
-        self.cv_results_ = results = tabulate(done, self.n_splits_, failed, names)
-        self.multimetric_ = "mean_test_score" not in results
+        self.cv_results_ = results = tabulate(
+            done, self.n_splits_, failed, study.scoring.names, study.scores_training
+        )
+        ranked = [key.removeprefix("rank_test_") for key in results if key.startswith("rank_")]
+        self.multimetric_ = study.scoring.is_several or ranked != ["score"]
+        if self.multimetric_:
+            self._check_refit(ranked)
         if callable(self.refit):
             self.best_index_ = self.refit(results)
+            if not isinstance(self.best_index_, Integral):
+                raise TypeError("best_index_ returned is not an integer")
+            if not 0 <= self.best_index_ < len(done):
+                raise IndexError("best_index_ index out of range")
         elif not self.multimetric_ or self.refit:
             metric = self.refit if self.multimetric_ else "score"
             self.best_index_ = int(results[f"rank_test_{metric}"].argmin())
@@ -293,7 +313,12 @@ class SVMSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """Rate the best estimator by the score that chose it."""
         best, extra = self._best, {} if sample_weight is None else {"sample_weight": sample_weight}
-        score = self.scorer_(best, X, y, **extra)
+        if not isinstance(self.scorer_, dict):
+            score = self.scorer_(best, X, y, **extra)
+        elif isinstance(self.refit, str):
+            return self.scorer_[self.refit](best, X, y, **extra)
+        else:
+            score = {name: scorer(best, X, y, **extra) for name, scorer in self.scorer_.items()}
         return score[self.refit] if self.multimetric_ and isinstance(self.refit, str) else score
 
     def __sklearn_tags__(self) -> Any:
