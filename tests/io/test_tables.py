@@ -37,6 +37,7 @@ DIALECTS = {
     "a sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "a rule below the header": f"{HEADER}\n-,-,--,-,\n{BODY}",
+    "dashes for units": f"{HEADER}\n-,-,-,-,\n{BODY}",
     "negatives in brackets": re.sub(r"-([\d.]+)", r"(\1)", CLEAN),
     "trailing minus signs": re.sub(r"-([\d.]+)", r"\1-", CLEAN),
     "no header": BODY,

@@ -3,9 +3,11 @@
 import io
 import re
 import warnings
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice, tee
+from itertools import chain, islice
+from tempfile import SpooledTemporaryFile
 from typing import IO
 
 import numpy as np
@@ -19,6 +21,8 @@ from duelsvm.io.data.tables import Progress, Table, distinct, extra, rows_in_chu
 
 HEAD_LINES = 200
 BLOCK_CHARACTERS = 2**18
+SPOOL_BYTES = 2**24
+CHUNKS_JOINED = 5  # past 32 MiB: the C library keeps smaller blocks after they are freed
 _BLANK = "\x1e"
 
 
@@ -55,14 +59,15 @@ class _Stream(io.TextIOBase):
         return next(self._blocks, "")
 
 
-def _is_rule(frame: pd.DataFrame) -> Array:
-    """Find the rows that hold only the dashes of a rule."""
+def _is_rule(frame: pd.DataFrame, layout: Layout) -> Array:
+    """Find the rows of dashes. Single ones are gaps in a record, except just below the header."""
+    is_first = (frame.index == layout.skipped_lines + 1) & (layout.names is not None)
     is_number = np.array([dtype.kind in "fiu" for dtype in frame.dtypes])
     is_rule = frame.loc[:, is_number].isna().to_numpy().all(axis=1)
     has_dashes = np.zeros(len(frame), bool)
     for place in np.flatnonzero(~is_number):
         cells = as_text(frame.iloc[is_rule, place])
-        has_dashes[is_rule] |= np.array(["--" in cell for cell in cells], bool)
+        has_dashes[is_rule] |= np.array(list(map(len, cells)), int) > ~is_first[is_rule]
         is_rule[is_rule] = [not cell.strip("-") for cell in cells]
     return np.asarray(is_rule & has_dashes)
 
@@ -82,7 +87,7 @@ def _records(frame: pd.DataFrame, layout: Layout, stream: _Stream) -> pd.DataFra
             if marked:
                 cleaned = {cell: cell.replace(stream.mark, "") for cell in marked}
                 frame = frame.replace({place: cleaned})
-    return frame[~is_rule] if (is_rule := _is_rule(frame)).any() else frame
+    return frame[~is_rule] if (is_rule := _is_rule(frame, layout)).any() else frame
 
 
 def _parse(
@@ -130,22 +135,44 @@ def _packed(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([numbers, frame.loc[:, ~is_number]], axis=1)
 
 
+def _gathered(frames: Iterator[pd.DataFrame], progress: Progress) -> tuple[pd.DataFrame, set[str]]:
+    """Join chunks, and find the columns that were numbers in some of them but not in all."""
+    parts, recent, n_read, kinds = [], [], 0, set[tuple[str, str]]()
+    for frame in map(_packed, frames):
+        kinds |= {(name, dtype.kind) for name, dtype in frame.dtypes.items()}
+        recent.append(frame)
+        if len(recent) == CHUNKS_JOINED:
+            parts.append(pd.concat(recent))
+            recent.clear()
+        progress(n_read := n_read + len(frame))
+    n_kinds = Counter(name for name, _ in kinds)
+    return pd.concat(parts + recent), {name for name, count in n_kinds.items() if count > 1}
+
+
 def _whole(
     blocks: Iterable[str], layout: Layout, columns: list[str], text: set[str], progress: Progress
 ) -> pd.DataFrame:
     """Read in chunks, as pandas takes several times the file's size to read it at once."""
-    blocks, again = tee(blocks)
-    parts, n_read, n_rows = [], 0, max(1024, rows_in_chunk(len(columns)))
-    for frame in _parse(blocks, layout, columns, text, n_rows):
-        parts.append(_packed(frame))
-        progress(n_read := n_read + len(frame))
-    kinds = [{name: dtype.kind for name, dtype in part.dtypes.items()} for part in parts]
-    # Where words begin late in a column, its earlier cells were taken for numbers: 007 for 7.
-    if mixed := {name for name in columns if len({kind[name] for kind in kinds}) > 1}:
-        parts.clear()
-        parts += map(_packed, _parse(again, layout, columns, text | mixed, n_rows))
-    del blocks, again
-    return pd.concat(parts)
+
+    def read(as_written: set[str]) -> tuple[pd.DataFrame, set[str]]:
+        copy.seek(0)
+        n_rows = max(1024, rows_in_chunk(len(columns)))
+        return _gathered(_parse(_blocks(copy), layout, columns, as_written, n_rows), progress)
+
+    # A pipe cannot be read twice, but its copy can.
+    with SpooledTemporaryFile(SPOOL_BYTES, "w+", encoding="utf-8", newline="\n") as copy:
+        for block in blocks:
+            copy.write(block)
+        frame, mixed = read(text)
+        if not mixed:
+            return frame
+        # Where words begin late in a column, its earlier cells were taken for numbers: 007 for 7.
+        del frame
+        return read(text | mixed)[0]
+
+
+def _blocks(file: IO[str]) -> Iterator[str]:
+    return iter(lambda: file.read(BLOCK_CHARACTERS) + file.readline(), "")
 
 
 def delimited_table(
@@ -158,7 +185,7 @@ def delimited_table(
         for name in layout.names or [""] * layout.width
     ]
     columns = distinct([name or f"column {place}" for place, name in enumerate(given, 1)])
-    later: Iterator[str] = iter(lambda: rest.read(BLOCK_CHARACTERS) + rest.readline(), "")
+    later = _blocks(rest)
     if layout.separator == ";" and not layout.is_decimal_known:
         later = checking_points(later)
     blocks = chain(["".join(head[layout.skipped_lines :])], later)

@@ -26,7 +26,7 @@ def _as_classes(y: Any, classes: list[str]) -> Array:
             spelled.append(by_case.get(text.lower(), text))
         else:
             spelled.append(by_value.get(value, text))
-    return np.array(spelled, object)[codes]
+    return np.asarray(np.array(spelled, object)[codes])
 
 
 class TablePipeline(Pipeline):  # type: ignore[misc]
