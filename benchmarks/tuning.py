@@ -12,6 +12,8 @@ import pandas as pd
 import sklearn.svm
 from common import arguments, by_row, geometric_mean, read, show, split, timed, watched
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from duelsvm import SVC, SVMSearchCV, load
 
@@ -44,6 +46,19 @@ def grid(folder):
         }
     rows["**geometric mean**"] = {"times faster": geometric_mean(by_row(rows)["times faster"])}
     show("A 5 x 5 grid with 5 folds", by_row(rows), {"largest score difference": 4})
+
+
+def pipeline(folder):
+    X, y = read(folder, "pendigits")
+    scaled, rows = StandardScaler().fit_transform(X), {}
+    values = {"C": np.logspace(-1, 3, 5), "gamma": np.logspace(-1, 1, 5) / X.shape[1]}
+    prefixed = {f"svc__{name}": value for name, value in values.items()}
+    for name, grids in {"no grid": (None, None), "5 x 5 grid": (values, prefixed)}.items():
+        bare = SVMSearchCV(SVC(), grids[0], cv=FOLDS)
+        piped = SVMSearchCV(make_pipeline(StandardScaler(), SVC()), grids[1], cv=FOLDS)
+        own, whole = timed(bare.fit, scaled, y, budget=5)[0], timed(piped.fit, X, y, budget=5)[0]
+        rows[name] = {"SVC, s": own, "Pipeline, s": whole, "ratio": whole / own}
+    show("Searching a pipeline, and the bare SVC on scaled rows (pendigits)", by_row(rows))
 
 
 def train_with_no_flags(folder, name):
@@ -87,7 +102,7 @@ def warm_start(folder):
 
 
 if __name__ == "__main__":
-    parts = {"grid": grid, "default": default, "warm_start": warm_start}
+    parts = {"grid": grid, "pipeline": pipeline, "default": default, "warm_start": warm_start}
     options = arguments(__doc__, parts)
     for part in options.only:
         parts[part](options.data)

@@ -54,11 +54,11 @@ def test_tuning_rescues_a_bad_setting():
 def test_an_interrupted_run_resumes(tmp_path, monkeypatch):
     datasets, sizes, run = {"a": DATA, "b": blobs()[:2]}, [], comparison._cross_validate
 
-    def stop_once(methods, X, *rest):
-        sizes.append(len(X))
+    def stop_once(methods, data, *rest):
+        sizes.append(len(data.rows.X))
         if len(sizes) == 2:
             raise KeyboardInterrupt
-        return run(methods, X, *rest)
+        return run(methods, data, *rest)
 
     monkeypatch.setattr(comparison, "_cross_validate", stop_once)
     with pytest.raises(KeyboardInterrupt):

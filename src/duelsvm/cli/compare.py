@@ -2,8 +2,10 @@
 
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -42,6 +44,23 @@ def _short_names(specs: tuple[str, ...]) -> dict[str, str]:
         spec if names.count(name) > 1 else name: spec
         for name, spec in zip(names, specs, strict=True)
     }
+
+
+def _command(context: click.Context) -> str:
+    """Write the command again, with the options that were given and that bear on the results."""
+    words = ["duelsvm", "compare", *context.params["data"]]
+    for option in context.command.params:
+        name = option.name or ""
+        is_given = context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+        if not is_given or name in ("data", "report", "output", "checkpoint", "scheduler"):
+            continue
+        value = context.params[name]
+        if isinstance(value, bool):
+            words.append((option.opts if value else option.secondary_opts)[0])
+        else:
+            for each in value if isinstance(value, list | tuple) else [value]:
+                words += [option.opts[0], str(each)]
+    return shlex.join(words)
 
 
 @click.command()
@@ -89,6 +108,7 @@ def compare(
 
     import joblib
 
+    from duelsvm.estimators.search.scoring import needs_probabilities
     from duelsvm.evaluation.comparison import compare as run
     from duelsvm.io.atomic import replacing
     from duelsvm.io.data.cells import inert
@@ -96,7 +116,8 @@ def compare(
     from duelsvm.strategies.catalogue import PAIRWISE
 
     read_options, roles = shared.take_read_options(options), shared.take_roles(options)
-    shared.take_scoring(options)
+    scoring = shared.take_scoring(options)
+    options["probability"] = needs_probabilities(scoring) or None
     scale, scheduler, cv = (options.pop(name) for name in ("scale", "scheduler", "cv"))
     methods = {}
     for learner, membership, strategy in product(learners, memberships, strategies or PAIRWISE):
@@ -105,10 +126,10 @@ def compare(
         )
         own = {"strategy": strategy, "membership": None if membership == "none" else membership}
         methods[" ".join(parts)] = shared.build_classifier(learner, options | own)
-    datasets = {}
-    for name, spec in _short_names(data).items():
-        dataset = read_dataset(spec, read_options, roles, partial(_notify_about, name))
-        datasets[name] = dataset.features, dataset.labels
+    datasets = {
+        name: read_dataset(spec, read_options, roles, partial(_notify_about, name))
+        for name, spec in _short_names(data).items()
+    }
     if (not_given := shared.names_to_tune(options)) and not tune:
         notify(f"Using the default {' and '.join(sorted(not_given))}; --tune would choose better.")
 
@@ -124,16 +145,21 @@ def compare(
     with shared.on_cluster(scheduler):
         comparison = run(
             methods,
-            datasets,
+            {name: (it.features, it.labels) for name, it in datasets.items()},
             cv=cv,
             tune=tune and not_given,
             random_state=options["random_state"],
             verbose=shows_progress(),
             scale=scale,
             checkpoint=checkpoint or scratch,
+            scoring=scoring,
+            groups={name: it.groups for name, it in datasets.items() if not it.is_timed},
+            times={name: it.groups for name, it in datasets.items() if it.is_timed},
+            sample_weight={name: it.weights for name, it in datasets.items()},
         )
     if report:
-        comparison.report(report)
+        command = "Command", _command(click.get_current_context())
+        replace(comparison, record=(command, *comparison.record)).report(report)
         notify(f"Wrote {report}.")
     if output:
         with replacing(output, text=True) as file:

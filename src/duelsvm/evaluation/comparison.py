@@ -4,7 +4,7 @@ import json
 import pickle
 import time
 from collections.abc import Callable, Mapping
-from numbers import Integral
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,78 +12,125 @@ import joblib
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from sklearn.model_selection import check_cv
+from sklearn.metrics import get_scorer
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from duelsvm.core.arrays import Array, Matrix
 from duelsvm.estimators.base import DuelClassifier
-from duelsvm.estimators.inputs import count_rows, encode_labels
 from duelsvm.estimators.parameters import check_parameters
 from duelsvm.estimators.queries import count_duels_played
+from duelsvm.estimators.search.rows import Rows, last_step, take_rows, transform_by
+from duelsvm.estimators.search.scoring import Scoring, needs_probabilities
+from duelsvm.evaluation.measurements import SHARES
+from duelsvm.evaluation.record import record_of
 from duelsvm.evaluation.results import Comparison
-from duelsvm.evaluation.shared_fits import fit_all
+from duelsvm.evaluation.shared_fits import Recipe, fit_all
+from duelsvm.evaluation.split_data import SplitData, split_all
 from duelsvm.io.atomic import PathLike, replacing
 from duelsvm.io.data.cells import with_types
 from duelsvm.io.encoders import SCALES, SparseEncoder, TableEncoder
-from duelsvm.training.data.folds import index_splits
 from duelsvm.training.engine.budget import progress_bar
 
 ROWS_FOR_DUEL_COUNTS = 1000
 
 
-def _measure(model: Any, X: Matrix, y: Array) -> dict[str, float]:
-    model.predict(X[:1])  # so that no method is charged for laying its model out
+def _metric(scoring: Any) -> str:
+    return scoring if isinstance(scoring, str) else "score"
+
+
+def _count_duels(model: Any, rows: Rows) -> float:
+    if not isinstance(last_step(model)[1], DuelClassifier):
+        return np.nan
+    n_rows = len(rows.labels)
+    X = take_rows(rows.X, np.arange(0, n_rows, max(1, n_rows // ROWS_FOR_DUEL_COUNTS)))
+    while isinstance(model, Pipeline):
+        X, model = transform_by(model.steps[:-1], X), model[-1]
+    return float(count_duels_played(model, X).mean())
+
+
+def _measure(model: Any, rows: Rows, scoring: Any) -> dict[str, float]:
+    every, (_, last) = np.arange(len(rows.labels)), last_step(model)
+    model.predict(take_rows(rows.X, every[:1]))  # so that none is charged for laying its model out
     start = time.perf_counter()
-    is_right = model.predict(X) == y
+    is_right = model.predict(rows.X) == rows.y
     seconds = time.perf_counter() - start
-    duels = np.nan
-    if isinstance(model, DuelClassifier):
-        some = X[:: max(1, len(y) // ROWS_FOR_DUEL_COUNTS)]
-        duels = count_duels_played(model, some).mean()
-    return {
-        "accuracy": float(is_right.mean()),
-        "balanced_accuracy": float(pd.Series(is_right).groupby(y).mean().mean()),
+    weights = np.ones(len(every)) if rows.weights is None else rows.weights
+    totals, hits = np.bincount(rows.labels, weights), np.bincount(rows.labels, weights * is_right)
+    if not totals.any():
+        raise ValueError("The rows that one fold holds out all have weight 0, so it has no score.")
+    measured = {
+        "accuracy": float(hits.sum() / totals.sum()),
+        "balanced_accuracy": float((hits[totals > 0] / totals[totals > 0]).mean()),
         "predict_time": seconds,
-        "duels": float(duels),
-        "support_vectors": float(len(model.support_)) if hasattr(model, "support_") else np.nan,
+        "duels": _count_duels(model, rows),
+        "support_vectors": float(len(last.support_)) if hasattr(last, "support_") else np.nan,
     }
+    if (metric := _metric(scoring)) not in SHARES:
+        measured[metric] = float(Scoring(model, scoring, "raise").of_model(rows, model, every))
+        if not np.isfinite(measured[metric]):
+            raise ValueError(f"One fold has no {metric}. Do its held-out rows lack a class?")
+    return measured
+
+
+def _prepares_its_own_data(method: Any) -> bool:
+    """Tell whether a method is a pipeline, or a search or the like around one."""
+    inner = getattr(method, "estimator", None)
+    return isinstance(method, Pipeline) or (inner is not None and _prepares_its_own_data(inner))
+
+
+def _encodable(rows: Rows) -> Rows:
+    X = rows.X
+    if hasattr(X, "to_dict") and not hasattr(X, "iloc"):  # polars
+        X = X.to_dict(as_series=False)
+    X = sp.csr_array(X) if sp.issparse(X) else with_types(pd.DataFrame(X).rename(columns=str))
+    return replace(rows, X=X)
+
+
+def _encoded(train: Rows, test: Rows, scale: str) -> tuple[Rows, Rows]:
+    encoder = (SparseEncoder if sp.issparse(train.X) else TableEncoder)(scale).fit(train.X)
+    return replace(train, X=encoder.transform(train.X)), replace(test, X=encoder.transform(test.X))
 
 
 def _cross_validate(
-    methods: Mapping[str, Any],
-    X: Any,
-    y: Array,
-    splits: list[Any],
-    tune: Any,
-    scale: str,
-    report: Callable[[int], None],
+    methods: Mapping[str, Any], data: SplitData, recipe: Recipe, report: Callable[[int], None]
 ) -> list[dict[str, Any]]:
-    is_sparse = sp.issparse(X)
-    X = sp.csr_array(X) if is_sparse else with_types(pd.DataFrame(X).rename(columns=str))
-    rows = []
-    for fold, (train, test) in enumerate(splits):
-        raw_train, raw_test = (X[side] if is_sparse else X.iloc[side] for side in (train, test))
-        encoder = (SparseEncoder if is_sparse else TableEncoder)(scale).fit(raw_train)
-        X_train, X_test = encoder.transform(raw_train), encoder.transform(raw_test)
-        measured = {
-            name: {"fit_time": seconds, **_measure(model, X_test, y[test])}
-            for name, model, seconds in fit_all(methods, X_train, y[train], tune)
-        }
-        rows += [{"method": name, "fold": fold, **measured[name]} for name in methods]
+    pipelines = {name: it for name, it in methods.items() if _prepares_its_own_data(it)}
+    bare = {name: it for name, it in methods.items() if name not in pipelines}
+    encodable = _encodable(data.rows) if bare else data.rows
+    results = []
+    for fold, sides in enumerate(data.splits):
+        measured = {}
+        for some, rows in ((pipelines, data.rows), (bare, encodable)):
+            if not some:
+                continue
+            train, test = map(rows.take, sides)
+            if some is bare:
+                train, test = _encoded(train, test, recipe.scale)
+            for name, model, seconds in fit_all(some, train, data.is_timed, recipe):
+                measured[name] = {"fit_time": seconds, **_measure(model, test, recipe.scoring)}
+        results += [{"method": name, "fold": fold, **measured[name]} for name in methods]
         report(1)
-    return rows
+    return results
 
 
-def _splits(name: str, X: Any, y: Array, cv: Any, random_state: Any) -> list[Any]:
-    if count_rows(X) != len(y):
-        raise ValueError(f"Data set {name!r} has {count_rows(X)} rows but {len(y)} labels.")
-    if isinstance(cv, Integral):
-        splits = index_splits(int(cv), random_state, y)
-    else:
-        splits = list(check_cv(cv, y, classifier=True).split(X, y))
-    if len(splits) < 2:
-        raise ValueError(f"Data set {name!r} has too few rows or classes for two folds.")
-    return splits
+def _check_scoring(scoring: Any, methods: Mapping[str, Any]) -> None:
+    if not (isinstance(scoring, str) or callable(scoring)):
+        raise TypeError(f"scoring must be one scorer, or its name, not {scoring!r}.")
+    get_scorer(scoring)
+    for name, method in methods.items():
+        if needs_probabilities(scoring) and not hasattr(method, "predict_proba"):
+            raise ValueError(
+                f"{scoring} needs probabilities, and method {name!r} gives none. "
+                "An SVM needs probability=True."
+            )
+
+
+def _check_grid(tune: Any, methods: Mapping[str, Any]) -> None:
+    """Refuse a step's parameter that no method has, since each leaves out those that it lacks."""
+    for grid in tune if isinstance(tune, list | tuple) else [tune]:
+        for name in grid if isinstance(grid, Mapping) else ():
+            if "__" in name and not any(name in it.get_params() for it in methods.values()):
+                raise ValueError(f"tune names {name!r}, which is a parameter of no method.")
 
 
 def _check_entries(methods: Any, datasets: Any) -> None:
@@ -115,6 +162,10 @@ def compare(
     verbose: int = 0,
     scale: str = "minmax",
     checkpoint: PathLike | None = None,
+    scoring: Any = "accuracy",
+    groups: Any = None,
+    times: Any = None,
+    sample_weight: Any = None,
 ) -> Comparison:
     """Cross-validate methods on the same folds. Those that share duels train them once.
 
@@ -124,20 +175,26 @@ def compare(
         Names and classifiers: this package's, or any of scikit-learn's kind.
     datasets : dict
         Names and ``(X, y)`` pairs. A frame may have text columns and empty cells; the methods
-        get it encoded, as an array.
+        get it encoded, as an array. But a `Pipeline` gets `X` as it is given, even raw texts.
     cv : int or splitter, default=5
         A count gives stratified folds, shuffled by `random_state`.
     tune : bool, or a `param_grid`, default=False
-        Tune each `SVC` and `NPSVC` with `SVMSearchCV` inside each training fold. Methods that
-        share duels take the setting chosen for the first of them.
+        Tune each `SVC` and `NPSVC`, bare or at the end of a pipeline, with `SVMSearchCV` inside
+        each training fold. Methods that share duels take the setting chosen for the first of them.
     random_state : int, default=None
         None is a fixed seed.
     verbose : int, default=0
         Show a progress bar.
     scale : {"minmax", "standard", "none"}, default="minmax"
-        Fitted inside each fold.
+        Fitted inside each fold, for all methods but pipelines.
     checkpoint : path, default=None
         A folder that keeps each finished data set's results. The same call resumes from it.
+    scoring : str or callable, default="accuracy"
+        A scorer of scikit-learn, for the tuning, the verdict and the report.
+    groups, times, sample_weight : dict or array-like, default=None
+        A value for each row, under its data set's name; one data set needs no dict. Every split,
+        inner ones too, keeps a group on one side, or validates on later times. Weights count in
+        training and in the scores.
 
     Returns
     -------
@@ -148,26 +205,30 @@ def compare(
     _check_entries(methods, datasets)
     if scale not in SCALES:
         raise ValueError(f"scale must be one of {SCALES}, not {scale!r}.")
-    prepared = {}
-    for name, (X, y) in datasets.items():
-        classes, labels = encode_labels(y)
-        y = np.array(classes.tolist())[labels]  # of a fixed type, which sorts faster than objects
-        prepared[name] = X, y, _splits(name, X, y, cv, random_state)
+    recipe = Recipe("accuracy" if scoring is None else scoring, tune, scale)
+    _check_scoring(recipe.scoring, methods)
+    _check_grid(tune, methods)
+    prepared = split_all(
+        datasets, cv, random_state, groups=groups, times=times, sample_weight=sample_weight
+    )
+    record = record_of(methods, prepared, recipe, cv, random_state)
 
     frames = []
-    total = sum(len(splits) for *_, splits in prepared.values())
+    total = sum(len(data.splits) for data in prepared.values())
     with progress_bar(bool(verbose), total, "Comparing", "fold") as bar:
-        for name, (X, y, splits) in prepared.items():
+        for name, data in prepared.items():
             saved = None
             if checkpoint is not None:
-                saved = _checkpoint_file(checkpoint, [*methods.items()], X, y, splits, tune, scale)
+                saved = _checkpoint_file(checkpoint, [*methods.items()], data, recipe)
             if saved and saved.exists():
                 rows = json.loads(saved.read_text("utf-8"))
-                bar.update(len(splits))
+                bar.update(len(data.splits))
             else:
-                rows = _cross_validate(methods, X, y, splits, tune, scale, bar.update)
+                rows = _cross_validate(methods, data, recipe, bar.update)
                 if saved:
                     with replacing(saved, text=True) as file:
                         json.dump(rows, file)
             frames.append(pd.DataFrame(rows).assign(dataset=name))
-    return Comparison(pd.concat(frames, ignore_index=True)[Comparison.COLUMNS])
+    metric = _metric(recipe.scoring)
+    columns = dict.fromkeys([*Comparison.COLUMNS[:5], metric, *Comparison.COLUMNS[5:]])
+    return Comparison(pd.concat(frames, ignore_index=True)[list(columns)], metric, record)

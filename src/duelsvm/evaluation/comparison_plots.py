@@ -11,9 +11,11 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 from sklearn.utils.validation import check_is_fitted
 
+from duelsvm.estimators.search.rows import last_step
 from duelsvm.evaluation.canvas import BLUE, GREY, ORANGE, canvas, plain_text
-from duelsvm.evaluation.measurements import Measurements
+from duelsvm.evaluation.measurements import SHARES, Measurements
 from duelsvm.evaluation.significance import bonferroni_dunn
+from duelsvm.evaluation.verdict import beaten_in_rank
 
 NUMBERED_CELLS = 200
 
@@ -33,7 +35,8 @@ def search_scores(search: Any, ax: Axes | None = None) -> Figure:
     metric = search.refit if isinstance(search.refit, str) and search.multimetric_ else "score"
     if f"mean_test_{metric}" not in results:
         raise ValueError("With several scores, refit must name the one to plot.")
-    fixed = {name: getattr(search.estimator, name) for name in ("C", "gamma")}
+    prefix, svm = last_step(search.estimator)
+    fixed = {prefix + name: getattr(svm, name, "default") for name in ("C", "gamma")}
     cells: dict[tuple[Any, Any], float] = {}
     for setting, score in zip(results["params"], results[f"mean_test_{metric}"], strict=True):
         key = tuple((fixed | setting)[name] for name in fixed)
@@ -68,7 +71,7 @@ def search_scores(search: Any, ax: Axes | None = None) -> Figure:
     best = fixed | getattr(
         search, "best_params_", results["params"][results[f"rank_test_{metric}"].argmin()]
     )
-    corner = gammas.index(best["gamma"]) - 0.5, cs.index(best["C"]) - 0.5
+    corner = gammas.index(best[f"{prefix}gamma"]) - 0.5, cs.index(best[f"{prefix}C"]) - 0.5
     ax.add_patch(
         Rectangle(
             corner, 1, 1, fill=False, edgecolor=ORANGE, linewidth=2.5, clip_on=False, zorder=3
@@ -96,7 +99,8 @@ def critical_difference(
     places, best = np.arange(len(ranks)), ranks.iloc[0]
     ax.axvspan(best, best + test.critical_difference, color=BLUE, alpha=0.12, linewidth=0)
     ax.hlines(places, 0.8, ranks, GREY, "dotted", linewidth=0.8)
-    ax.scatter(ranks, places, 45, np.where(test.differs[ranks.index], ORANGE, BLUE), zorder=3)
+    is_beaten = ranks.index.isin(beaten_in_rank(scores, alpha))
+    ax.scatter(ranks, places, 45, np.where(is_beaten, ORANGE, BLUE), zorder=3)
     for place, rank in enumerate(ranks):
         ax.annotate(
             f"{rank:.2f}", (rank, place), (7, 0), textcoords="offset points", va="center", size=8
@@ -104,10 +108,10 @@ def critical_difference(
     ax.set_yticks(places, map(plain_text, ranks.index))
     ax.set(xlim=(0.8, len(ranks) + 0.45), ylim=(len(ranks) - 0.4, -0.6), xticks=places + 1)
     ax.set_xlabel(f"mean rank over {len(scores)} data sets (1 is best)")
-    ax.set_title(
-        f"Shaded: the critical difference, {test.critical_difference:.2f} at α = {alpha:g}",
-        size=10,
-    )
+    title = f"Shaded: the critical difference, {test.critical_difference:.2f} at α = {alpha:g}"
+    if test.differs.any() and not is_beaten.any():
+        title += "\nIt does not apply, as Friedman's test finds no difference"
+    ax.set_title(title, size=10)
     ax.spines[["top", "right"]].set_visible(False)
     return figure
 
@@ -115,30 +119,30 @@ def critical_difference(
 def accuracy_vs_cost(
     comparison: Measurements, ax: Axes | None = None, *, cost: str = "predict_time"
 ) -> Figure:
-    """Plot each method's mean accuracy against a cost: "predict_time", "duels" or "fit_time"."""
+    """Plot each method's mean score against a cost: "predict_time", "duels" or "fit_time"."""
     by_method = comparison.summary.groupby("method", sort=False)
     points = pd.DataFrame(
         {
             "cost": by_method[cost].agg(lambda costs: np.exp(np.log(costs).mean())),
-            "accuracy": by_method["accuracy"].mean(),
+            "score": by_method[comparison.metric].mean(),
         }
     ).dropna()
-    points = points.sort_values(["accuracy", "cost"])
+    points = points.sort_values(["score", "cost"])
     is_time = cost.endswith("time")
     costs = points["cost"] * (1000 if is_time else 1)
     figure, ax = canvas(ax, 7, max(3.8, 1.2 + 0.25 * len(points)))
-    ax.scatter(costs, points["accuracy"], 45, BLUE, zorder=3)
+    ax.scatter(costs, points["score"], 45, BLUE, zorder=3)
     # Names go in a column at the side: close methods, the usual case, would overprint.
-    for place, (name, accuracy) in enumerate(points["accuracy"].items()):
+    for place, (name, score) in enumerate(points["score"].items()):
         ax.annotate(
             plain_text(name),
-            (costs[name], accuracy),
+            (costs[name], score),
             (1.03, (place + 0.5) / len(points)),
             textcoords="axes fraction",
             va="center",
             arrowprops={"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "relpos": (0, 0.5)},
         )
-    low, high = points["accuracy"].agg(["min", "max"])
+    low, high = points["score"].agg(["min", "max"])
     margin = max(0.0025, (high - low) / 8)  # so that a trifling difference looks trifling
     ax.set(
         xscale="log",
@@ -150,10 +154,12 @@ def accuracy_vs_cost(
     )
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     ax.xaxis.set_minor_formatter(NullFormatter())
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    if comparison.metric in SHARES:
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
     legend = (
         f"{cost.replace('_', ' ')} for a fold, ms" if is_time else f"{cost.replace('_', ' ')}, mean"
     )
-    ax.set(xlabel=legend, ylabel="accuracy", title="Accuracy against cost")
+    metric = plain_text(comparison.metric_name)
+    ax.set(xlabel=legend, ylabel=metric, title=f"{metric.capitalize()} against cost")
     ax.spines[["top", "right"]].set_visible(False)
     return figure

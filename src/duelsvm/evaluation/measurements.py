@@ -1,17 +1,14 @@
 """The folds of a comparison, with their summaries and the verdict."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import cached_property
+from typing import Any, ClassVar
 
 import pandas as pd
 
-from duelsvm.evaluation.significance import bonferroni_dunn, friedman, paired_t_test
+from duelsvm.evaluation.verdict import leaders, verdict
 
-ALPHA = 0.05
-
-
-def _joined(names: list[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+SHARES = ("accuracy", "balanced_accuracy")  # are written as percentages
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,6 +16,8 @@ class Measurements:
     """All of a `Comparison` that its plots and its report read."""
 
     folds: pd.DataFrame
+    metric: str = "accuracy"
+    record: tuple[tuple[str, str], ...] = ()
     COLUMNS: ClassVar = [
         *("dataset", "method", "fold", "accuracy", "balanced_accuracy"),
         *("fit_time", "predict_time", "duels", "support_vectors"),
@@ -29,50 +28,54 @@ class Measurements:
         """The means over folds: a row for each data set and method."""
         groups = self.folds.drop(columns="fold").groupby(["dataset", "method"], sort=False)
         summary = groups.mean()
-        summary.insert(1, "accuracy_std", groups["accuracy"].std())
+        for name in dict.fromkeys(["accuracy", self.metric]):
+            summary.insert(list(summary).index(name) + 1, f"{name}_std", groups[name].std())
         return summary.reset_index()
 
     @property
     def scores(self) -> pd.DataFrame:
-        """Mean accuracies as the (data sets, methods) table that `duelsvm.stats` takes."""
-        return self.folds.pivot_table("accuracy", "dataset", "method", sort=False)
+        """The metric's means, as the (data sets, methods) table that `duelsvm.stats` takes."""
+        return self.folds.pivot_table(self.metric, "dataset", "method", sort=False)
+
+    @property
+    def by_fold(self) -> dict[Any, pd.DataFrame]:
+        """For each data set, the metric as a (folds, methods) table."""
+        return {
+            name: rows.pivot_table(self.metric, "fold", "method", sort=False)
+            for name, rows in self.folds.groupby("dataset", sort=False)
+        }
+
+    @property
+    def metric_name(self) -> str:
+        """The metric, as a sentence has it."""
+        return self.metric.replace("_", " ") if self.metric in SHARES else self.metric
+
+    def _written(self, score: float, digits: int) -> str:
+        score = round(score, 12)  # so that the order of a sum cannot tip the last digit
+        return f"{score:.{digits - 2}%}" if self.metric in SHARES else f"{score:.{digits}f}"
+
+    @cached_property
+    def _digits(self) -> int:
+        """Count the decimals that it takes for no method to look level with one that leads it."""
+        rows = [row for _, row in self.scores.iterrows()]
+        gaps = [(row.max(), score) for row in rows for score in row.drop(leaders(row))]
+        for digits in range(4, 12):
+            if all(self._written(a, digits) != self._written(b, digits) for a, b in gaps):
+                break
+        return digits
+
+    def written(self, score: float) -> str:
+        """Write a value of the metric, as the verdict and all tables do."""
+        return self._written(score, self._digits)
 
     @property
     def verdict(self) -> str:
         """What the results allow one to say, in plain words."""
-        scores = self.scores
-        means = scores.mean().round(12)
-        if len(means) == 1:
-            return f"{means.index[0]} reaches {means.iloc[0]:.2%} accuracy, with no rival."
-        if len(scores) == 1:
-            best = means.idxmax()
-            by_fold = self.folds.pivot_table("accuracy", "fold", "method", sort=False)
-            # Two-tailed and corrected, as the best was picked after seeing the scores.
-            level = ALPHA / (2 * (len(means) - 1))
-            worse = [
-                m for m in means.index if paired_t_test(by_fold[best], by_fold[m]).p_value < level
-            ]
-            lead = f"{best} has the highest accuracy, {means[best]:.2%}"
-            test = f"paired t-tests over {len(by_fold)} folds, at {ALPHA:.0%} in all"
-        else:
-            overall, ranking = friedman(scores), bonferroni_dunn(scores, ALPHA)
-            best = ranking.control
-            worse = ranking.differs.index[ranking.differs & (overall.p_value < ALPHA)].tolist()
-            lead = (
-                f"{best} ranks best over {len(scores)} data sets, at {means[best]:.2%} on average"
-            )
-            test = (
-                f"Friedman's test, p = {overall.p_value:.2g}, then Bonferroni-Dunn at {ALPHA:.0%}"
-            )
-        if not worse:
-            doubt = f"{lead}, but that may be chance ({test})."
-            return f"No method differs significantly from the best. {doubt}"
-        level_with = [str(name) for name in means.index if name != best and name not in worse]
-        rest = f", but not {_joined(level_with)}" if level_with else ""
-        return f"{lead}. It significantly beats {_joined(list(map(str, worse)))}{rest} ({test})."
+        return verdict(self.by_fold, self.scores, self.metric_name, self.written)
 
     def __repr__(self) -> str:
-        formats = dict.fromkeys(("accuracy", "accuracy_std", "balanced_accuracy"), "{:.2%}".format)
+        formats: dict[str, Any] = dict.fromkeys((*SHARES, "accuracy_std"), "{:.2%}".format)
+        formats |= dict.fromkeys((self.metric, f"{self.metric}_std"), self.written)
         formats |= {"duels": "{:.1f}".format, "support_vectors": "{:.0f}".format}
         summary = self.summary.to_string(
             index=False, formatters=formats, float_format="{:.3f}".format, na_rep=""

@@ -9,8 +9,9 @@ import jinja2
 from matplotlib.figure import Figure
 
 from duelsvm.evaluation.comparison_plots import accuracy_vs_cost, critical_difference
-from duelsvm.evaluation.measurements import Measurements
-from duelsvm.evaluation.significance import paired_t_test, win_draw_loss
+from duelsvm.evaluation.measurements import SHARES, Measurements
+from duelsvm.evaluation.significance import win_draw_loss
+from duelsvm.evaluation.verdict import beaten_on_folds, leaders, pair_level
 
 
 def _embedded(figure: Figure) -> str:
@@ -21,16 +22,19 @@ def _embedded(figure: Figure) -> str:
 
 def render_report(comparison: Measurements) -> str:
     """Give the page. Names are escaped, and the figures are embedded."""
-    folds, scores = comparison.folds, comparison.scores
-    baseline = scores.columns[0]
-    accuracies = dict(iter(folds.groupby(["dataset", "method"])["accuracy"]))
+    scores, metric = comparison.scores, comparison.metric
+    best = {name: leaders(row) for name, row in scores.iterrows()}
+    beaten = {name: beaten_on_folds(by_fold) for name, by_fold in comparison.by_fold.items()}
     tables: dict[Any, list[dict[str, Any]]] = {}
     for row in comparison.summary.to_dict("records"):
-        dataset = row["dataset"]
-        test = paired_t_test(accuracies[dataset, row["method"]], accuracies[dataset, baseline])
-        is_best = row["accuracy"] >= scores.loc[dataset].max() - 1e-12
-        tables.setdefault(dataset, []).append(row | {"mark": test.mark, "is_best": is_best})
-    figures = {"Accuracy against prediction time": accuracy_vs_cost(comparison)}
+        dataset, method = row["dataset"], row["method"]
+        row["score"], row["spread"] = map(comparison.written, (row[metric], row[f"{metric}_std"]))
+        row["is_best"], row["is_beaten"] = method in best[dataset], method in beaten[dataset]
+        tables.setdefault(dataset, []).append(row)
+    records = None
+    if scores.shape[1] > 1:
+        records = win_draw_loss(comparison.folds, pair_level(scores.shape[1]), metric=metric)
+    figures = {"Score against prediction time": accuracy_vs_cost(comparison)}
     if min(scores.shape) > 1:
         figures = {
             "Mean ranks and the critical difference": critical_difference(comparison)
@@ -39,10 +43,11 @@ def render_report(comparison: Measurements) -> str:
     template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
     return template.render(
         verdict=comparison.verdict,
-        baseline=baseline,
+        metric=comparison.metric_name,
+        others=[name for name in SHARES if name != metric],
         tables=tables,
         scores=scores,
-        records=win_draw_loss(folds) if scores.shape[1] > 1 else None,
+        records=records,
         figures={caption: _embedded(figure) for caption, figure in figures.items()},
-        n_folds=folds["fold"].nunique(),
+        record=comparison.record,
     )

@@ -12,6 +12,10 @@ class Comparison(Measurements):
     folds : DataFrame
         A row for each data set, method and fold. Times are in seconds, and methods that share
         duels each show the time of the shared fit. `duels` is the mean played for a row.
+    metric : str
+        The column of `folds` that `scores`, the verdict and the report go by.
+    record : tuple of (str, str)
+        What it takes to repeat the run: data, methods, metric, folds, seed, grid and versions.
     """
 
     def report(self, path: PathLike) -> None:

@@ -2,19 +2,35 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import joblib
 from sklearn.base import clone
 
-from duelsvm.core.arrays import Array, Matrix
-from duelsvm.estimators.base import DECISION_PARAMETERS
+from duelsvm.estimators.base import DECISION_PARAMETERS, DuelClassifier
 from duelsvm.estimators.kernel_classifier import KernelClassifier, fit_together
 from duelsvm.estimators.queries import check_trainable, reads_features
+from duelsvm.estimators.search.rows import Rows, last_step
+from duelsvm.estimators.search.runners import svm_in
+from duelsvm.estimators.search.scoring import needs_probabilities
 from duelsvm.estimators.search.search_cv import SVMSearchCV
+from duelsvm.estimators.search.trials import own_name
+from duelsvm.evaluation.split_data import counted_splits
 from duelsvm.strategies.catalogue import STRATEGIES
-from duelsvm.training.data.folds import index_splits
+from duelsvm.training.data.folds import ForwardFolds
+
+TUNING_FOLDS = 5
+
+
+class Recipe(NamedTuple):
+    """How every method is prepared and judged."""
+
+    scoring: Any
+    tune: Any
+    scale: str
 
 
 def _training_key(model: KernelClassifier) -> str:
@@ -24,32 +40,67 @@ def _training_key(model: KernelClassifier) -> str:
     return str(joblib.hash((type(model).__name__, parameters)))
 
 
-def _fit_group(models: list[KernelClassifier], X: Matrix, y: Array, tune: Any) -> None:
-    first = models[0]
-    if tune:
-        splits = index_splits(5, first.random_state, y)
-        grid, searched = None if tune is True else tune, clone(first).set_params(probability=False)
-        search = SVMSearchCV(searched, grid, cv=splits, refit=False, n_jobs=first.n_jobs).fit(X, y)
-        for model in models:
-            model.set_params(**search.best_params_)
-    fit_together(models, X, y)
+def _grid_for(model: Any, tune: Any) -> Any:
+    """Put one grid in a model's own names, since bare SVMs and pipelines may be tuned together."""
+    if tune is True or isinstance(tune, Set):
+        return None if tune is True else set(map(own_name, tune))
+    if not isinstance(tune, Mapping):
+        return [_grid_for(model, each) for each in tune]
+    known, prefix, grid = model.get_params(), last_step(model)[0], {}
+    for name, values in tune.items():
+        if name in known:
+            grid[name] = values
+        elif "__" not in name or prefix + own_name(name) in known:
+            grid[prefix + own_name(name)] = values
+    return grid
+
+
+def _tuned_setting(model: Any, rows: Rows, is_timed: bool, recipe: Recipe) -> dict[str, Any]:
+    if not recipe.tune or (svm := svm_in(model)) is None:
+        return {}
+    if not (splits := counted_splits(TUNING_FOLDS, svm.random_state, rows, is_timed)):
+        return {}
+    searched = clone(model)
+    if isinstance(recipe.scoring, str) and not needs_probabilities(recipe.scoring):
+        last_step(searched)[1].set_params(probability=False)
+    grid = _grid_for(model, recipe.tune)
+    search = SVMSearchCV(
+        searched, grid, scoring=recipe.scoring, cv=splits, refit=False, n_jobs=svm.n_jobs
+    ).fit(rows.X, rows.y, groups=rows.groups, sample_weight=rows.weights)
+    return dict(search.best_params_)
+
+
+def _split_forward(model: Any) -> None:
+    """Have the folds that a model makes for itself validate on later rows too."""
+    _, last = last_step(model)
+    if isinstance(last, DuelClassifier | SVMSearchCV) and isinstance(last.cv, Integral | None):
+        last.cv = ForwardFolds(int(last.cv or TUNING_FOLDS))
+    if isinstance(last, SVMSearchCV):
+        _split_forward(last.estimator)
 
 
 def fit_all(
-    methods: Mapping[str, Any], X: Matrix, y: Array, tune: Any
+    methods: Mapping[str, Any], rows: Rows, is_timed: bool, recipe: Recipe
 ) -> Iterator[tuple[str, Any, float]]:
     """Give each method's name, a fitted copy, and the seconds that its training took."""
-    groups: dict[Any, dict[str, Any]] = defaultdict(dict)
+    if rows.groups is not None and (rows.groups == rows.groups[0]).all():
+        rows, is_timed = replace(rows, groups=None), False  # One group can only be split at random.
+    sharing: dict[Any, dict[str, Any]] = defaultdict(dict)
     for name, method in methods.items():
         model = clone(method)
+        if is_timed:
+            _split_forward(model)
         if is_ours := isinstance(model, KernelClassifier) and reads_features(model):
             check_trainable(model)
-        groups[is_ours, _training_key(model) if is_ours else name][name] = model
-    for (is_ours, _), models in groups.items():
-        start = time.perf_counter()
+        sharing[is_ours, _training_key(model) if is_ours else name][name] = model
+    for (is_ours, _), models in sharing.items():
+        start, first = time.perf_counter(), next(iter(models.values()))
+        setting = _tuned_setting(first, rows, is_timed, recipe)
+        for model in models.values():
+            model.set_params(**clone(setting, safe=False))
         if is_ours:
-            _fit_group(list(models.values()), X, y, tune)
+            fit_together(list(models.values()), rows.X, rows.y, rows.weights, rows.groups)
         else:
-            next(iter(models.values())).fit(X, y)
+            rows.fit(first)
         seconds = time.perf_counter() - start
         yield from ((name, model, seconds) for name, model in models.items())

@@ -83,7 +83,9 @@ def paired_t_test(scores: Any, baseline: Any) -> TTest:
     return TTest(t, float(stats.t.sf(t, len(own) - 1)), mark)
 
 
-def win_draw_loss(scores: Mapping[str, Any] | pd.DataFrame, alpha: float = 0.05) -> pd.DataFrame:
+def win_draw_loss(
+    scores: Mapping[str, Any] | pd.DataFrame, alpha: float = 0.05, *, metric: str = "accuracy"
+) -> pd.DataFrame:
     """Count the data sets on which each method significantly beats, ties with and loses to each.
 
     Parameters
@@ -92,6 +94,8 @@ def win_draw_loss(scores: Mapping[str, Any] | pd.DataFrame, alpha: float = 0.05)
         For each method, its (n_data_sets, n_folds) scores; or the `folds` of a comparison.
     alpha : float, default=0.05
         The level of the one-tailed paired t-test.
+    metric : str, default="accuracy"
+        The column to read, if `scores` is the `folds` of a comparison.
 
     Returns
     -------
@@ -100,9 +104,7 @@ def win_draw_loss(scores: Mapping[str, Any] | pd.DataFrame, alpha: float = 0.05)
     """
     if isinstance(scores, pd.DataFrame):
         scores = {
-            method: [
-                folds.to_numpy() for _, folds in rows.groupby("dataset", sort=False)["accuracy"]
-            ]
+            method: [folds.to_numpy() for _, folds in rows.groupby("dataset", sort=False)[metric]]
             for method, rows in scores.groupby("method", sort=False)
         }
     by_method = {name: [each] if np.ndim(each[0]) == 0 else each for name, each in scores.items()}

@@ -16,6 +16,7 @@ from sklearn.pipeline import Pipeline
 
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.search.plain_runner import with_setting
+from duelsvm.estimators.search.rows import transform_by
 from duelsvm.estimators.search.splits import Splits
 from duelsvm.estimators.search.trials import Params, Report, Runner, Study, Trial, by_kernel
 from duelsvm.training.data.keys import ParameterKeys
@@ -48,17 +49,12 @@ class _Fold:
         self.rows, self._outer, self._test = train, study, test
         # If the held-out rows cannot be transformed, the scorer meets that error and reports it.
         with suppress(Exception):
-            X = _stack(X, self._transform(study.rows.take(test).X))
+            X = _stack(X, transform_by(self._steps, study.rows.take(test).X))
             self.rows = np.concatenate([train, test])
         self._rows, self._n_training = study.rows.take(self.rows, X), len(train)
         self.n_bytes = 12 * X.nnz if sp.issparse(X) else 8 * int(np.prod(np.shape(X[:1]))) * len(X)
         self.runners: dict[Hashable, Runner] = {}
         self.seconds = time.perf_counter() - start
-
-    def _transform(self, X: Any) -> Any:
-        for _, step in self._steps:
-            X = X if step is None or step == "passthrough" else step.transform(X)
-        return X
 
     def study(self) -> Study:
         """Give the search as the last step sees it: one split, with the training rows first."""

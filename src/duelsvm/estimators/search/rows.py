@@ -33,6 +33,13 @@ def last_step(estimator: Any) -> tuple[str, Any]:
     return prefix, estimator
 
 
+def transform_by(steps: list[tuple[str, Any]], X: Any) -> Any:
+    """Pass rows through a pipeline's fitted steps, even those that keep no sign of being fitted."""
+    for _, step in steps:
+        X = X if step is None or step == "passthrough" else step.transform(X)
+    return X
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """Features and targets in their own containers, with checked labels, weights and groups."""

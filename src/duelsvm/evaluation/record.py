@@ -1,0 +1,82 @@
+"""What it takes to repeat a comparison, as lines of text."""
+
+import platform
+from collections.abc import Mapping
+from importlib.metadata import version
+from numbers import Integral
+from typing import Any
+
+import joblib
+import numpy as np
+
+import duelsvm
+from duelsvm.evaluation.shared_fits import Recipe
+from duelsvm.evaluation.split_data import SplitData
+
+LIBRARIES = ("scikit-learn", "numpy", "scipy", "pandas")
+
+
+def _in_full(value: Any) -> str:
+    """Write a value on one line, with none of its parts left out."""
+    with np.printoptions(threshold=10**6, precision=17):
+        is_estimator = hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
+        try:
+            text = value.__repr__(N_CHAR_MAX=10**6) if is_estimator else repr(value)
+        except TypeError:  # It has a `__repr__` of its own.
+            text = repr(value)
+    return " ".join(text.split())
+
+
+def _data(data: SplitData) -> str:
+    rows = data.rows
+    shape = getattr(rows.X, "shape", ())
+    facts = [f"{len(rows.labels):,} rows", *(f"{width:,} columns" for width in shape[1:2])]
+    facts.append(f"{len(rows.classes):,} classes")
+    if rows.groups is not None:
+        facts.append(f"{len(set(rows.groups.tolist())):,} {'times' if data.is_timed else 'groups'}")
+    if rows.weights is not None:
+        facts.append("weighted")
+    digest = joblib.hash((rows.X, rows.y, rows.weights, rows.groups))[:12]
+    return f"{', '.join(facts)}; digest {digest}"
+
+
+def _folds(data: SplitData, cv: Any) -> str:
+    if not isinstance(cv, Integral):
+        how = f"by {_in_full(cv)}" if hasattr(cv, "split") else "as given"
+    elif data.is_timed:
+        how = f"cv={cv}, each validated on later rows"
+    else:
+        how = f"cv={cv}, shuffled, {'stratified' if data.rows.groups is None else 'by group'}"
+    return f"{len(data.splits)} ({how}); digest {joblib.hash(data.splits)[:12]}"
+
+
+def _grid(tune: Any) -> str:
+    if not tune:
+        return "not tuned"
+    if tune is True or isinstance(tune, set | frozenset):
+        names = "C and gamma" if tune is True else " and ".join(sorted(tune))
+        return f"{names} of each SVM, found coarse to fine inside each fold"
+    return f"{_in_full(tune)}, inside each fold"
+
+
+def record_of(
+    methods: Mapping[str, Any],
+    datasets: Mapping[str, SplitData],
+    recipe: Recipe,
+    cv: Any,
+    random_state: Any,
+) -> tuple[tuple[str, str], ...]:
+    """List the data, methods, metric, folds, seed, grid and versions."""
+    versions = [f"duelsvm {duelsvm.__version__}", f"Python {platform.python_version()}"]
+    versions += [f"{name} {version(name)}" for name in LIBRARIES]
+    scoring = recipe.scoring
+    return (
+        *((f"Data: {name}", _data(data)) for name, data in datasets.items()),
+        *((f"Folds: {name}", _folds(data, cv)) for name, data in datasets.items()),
+        *((f"Method: {name}", _in_full(method)) for name, method in methods.items()),
+        ("Metric", scoring if isinstance(scoring, str) else _in_full(scoring)),
+        ("Seed", "0" if random_state is None else str(random_state)),
+        ("Grid", _grid(recipe.tune)),
+        ("Scaling", f"{recipe.scale}, for all but pipelines"),
+        ("Versions", ", ".join(versions)),
+    )
