@@ -33,7 +33,7 @@ def test_numbered_classes_are_shown_in_numerical_order(duelsvm):
     X, y, _ = blobs()
     pd.DataFrame(X, columns=list("abcde")).assign(label=y + 8).to_csv("data.csv", index=False)
     duelsvm(f"train data.csv {QUICK}")
-    rows = [line.split() for line in duelsvm("evaluate model.npz data.csv").lines[4:]]
+    rows = [line.split() for line in duelsvm("evaluate model.npz data.csv").lines[-4:]]
     assert [(int(row[0]), int(row[1])) for row in rows] == list(enumerate(np.bincount(y), 8))
     assert len(rows) > 2
 

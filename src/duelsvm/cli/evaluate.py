@@ -6,106 +6,160 @@ from typing import Any
 import click
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, notify, show, show_facts, write_figure
+from duelsvm.cli.console import check_output, notify, show, show_facts, shows_progress, write_figure
+from duelsvm.cli.results import show_json
 
-CLASSES_SHOWN = 30
-
-
-def _as_classes(labels: set[str], classes: list[str]) -> dict[str, str]:
-    """Match labels to a model's classes: as written or else, if it is unambiguous, as retyped."""
-    from duelsvm.io.data.cells import name_key, parse_number
-
-    def key(label: str) -> Any:
-        number = parse_number(label, ".")
-        return name_key(label) if number is None or number != number else number
-
-    n_alike, by_key = Counter(map(key, classes)), {key(label): label for label in classes}
-    retyped = {label: by_key[key(label)] for label in labels if n_alike[key(label)] == 1}
-    return retyped | {label: label for label in classes}
+LINES_SHOWN = 30
 
 
-def _confusion(pairs: Counter[tuple[str, str]], classes: list[str], data: str) -> Any:
-    """Give the counts as a square frame, whose rows are the true classes."""
-    import numpy as np
-    import pandas as pd
-
+def _with_known_labels(pairs: Any, classes: list[str], data: str) -> Any:
+    """Drop the rows with no label, and spell the others' as the model does."""
     from duelsvm.estimators.inputs import MAX_CLASSES
-    from duelsvm.io.data.cells import listed, reading_order
+    from duelsvm.evaluation.class_scores import as_classes, near_match
+    from duelsvm.io.data.cells import listed
 
     if n_unlabelled := sum(count for (true, _), count in pairs.items() if not true):
         notify(f"Skipped {n_unlabelled:,} row(s) with no label.")
     labels = {true for true, _ in pairs} - {""}
-    known = _as_classes(labels, classes)
+    known = as_classes(labels, classes)
     unknown = sorted(labels - known.keys())
+    hint = near_match(unknown, classes)
     if len(unknown) == len(labels) or len(unknown) > MAX_CLASSES:
         raise ValueError(
             f"{data}: its labels ({listed(unknown) or 'none'}) are not the model's classes "
-            f"({listed(classes)}). Is the right column the --target?"
+            f"({listed(classes)}).{hint or ' Is the right column the --target?'}"
         )
     if unknown:
         notify(
-            f"Warning: the model never saw the label(s) {listed(unknown)}; they count as errors."
+            f"Warning: the model never saw the label(s) {listed(unknown)}; "
+            f"they count as errors.{hint}"
         )
-    place = {label: number for number, label in enumerate(classes + unknown)}
-    counts = np.zeros((len(place), len(place)), np.int64)
+    respelled: Counter[tuple[str, str]] = Counter()
     for (true, predicted), count in pairs.items():
         if true:
-            counts[place[known.get(true, true)], place[predicted]] += count
-    order = reading_order(place)
-    return pd.DataFrame(counts, list(place), list(place)).iloc[order, order]
+            respelled[known.get(true, true), predicted] += count
+    return respelled
 
 
-def _show_scores(counts: Any) -> None:
+def _own_columns(feed: Any) -> dict[str, Any]:
+    """Give the features that each of the user's columns became."""
+    from duelsvm.evaluation.importance import MAX_COLUMNS
+
+    if hasattr(feed.encoder, "output_columns"):
+        columns: dict[str, Any] = feed.encoder.output_columns()
+    else:
+        names = feed.names or [f"feature {k + 1}" for k in range(feed.classifier.n_features_in_)]
+        columns = {name: [place] for place, name in enumerate(names)}
+    if len(columns) > MAX_COLUMNS:
+        raise ValueError(f"--importance takes up to {MAX_COLUMNS:,} columns, not {len(columns):,}.")
+    return columns
+
+
+def _importance(classifier: Any, sample: Any, columns: dict[str, Any]) -> dict[str, float]:
     import numpy as np
     import pandas as pd
 
-    right = pd.Series(np.diag(counts), counts.index)
-    by_class = pd.DataFrame(
-        {
-            "rows": counts.sum(axis=1),
-            "recall": right / counts.sum(axis=1),
-            "precision": right / counts.sum(axis=0),
-        }
-    )
-    by_class = by_class[by_class["rows"] > 0]
-    n_right, n_rows = right.sum(), by_class["rows"].sum()
+    from duelsvm.evaluation.class_scores import as_classes
+    from duelsvm.evaluation.importance import permutation_importance
+
+    (X, labels), names = sample.rows(), getattr(classifier, "feature_names_in_", None)
+    known = as_classes(set(labels), list(map(str, classifier.classes_)))
+    labels = np.array([known.get(label, label) for label in labels])
+    _, class_of, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+
+    def balanced_accuracy(rows: Any) -> float:
+        predicted = classifier.predict(rows if names is None else pd.DataFrame(rows, columns=names))
+        return float(np.mean(np.bincount(class_of, predicted.astype(str) == labels) / sizes))
+
+    return permutation_importance(balanced_accuracy, X, columns, shows_progress())
+
+
+def _show(results: dict[str, Any], classes: Any) -> None:
+    n_rows = results["rows"]
+    n_right = round(results["accuracy"] * n_rows)
     show_facts(
         {
-            "Accuracy": f"{n_right / n_rows:.2%} ({n_right:,} of {n_rows:,} rows)",
-            "Balanced accuracy": f"{by_class['recall'].mean():.2%}",
+            "Accuracy": f"{results['accuracy']:.2%} ({n_right:,} of {n_rows:,} rows)",
+            "Balanced accuracy": f"{results['balanced_accuracy']:.2%}",
+            "Macro F1": f"{results['f1_macro']:.2%}",
+            "Baseline": f"{results['baseline']:.2%} accuracy, by always answering the commonest "
+            f"class, {classes['rows'].idxmax()!r}",
         }
+        | ({"Advice": results["advice"]} if results["advice"] else {})
     )
     show()
-    if len(by_class) > CLASSES_SHOWN:
-        show(f"The {CLASSES_SHOWN} of {len(by_class)} classes with the lowest recall:")
-        by_class = by_class.nsmallest(CLASSES_SHOWN, "recall")
-    by_class = by_class.rename_axis("class").reset_index()
-    show(by_class.to_string(index=False, float_format="{:.1%}".format, na_rep="-"))
+    if len(classes) > LINES_SHOWN:
+        show(f"The {LINES_SHOWN} of {len(classes)} classes with the lowest recall:")
+        classes = classes.nsmallest(LINES_SHOWN, "recall")
+    table = classes.rename(columns={"f1": "F1"}).reset_index()
+    show(table.to_string(index=False, float_format="{:.1%}".format, na_rep="-"))
+    if losses := list(results.get("importance", {}).items()):
+        show("\nImportance: points of balanced accuracy lost by shuffling a column")
+        show_facts({name: f"{100 * loss:6.2f}" for name, loss in losses[:LINES_SHOWN]})
 
 
 @click.command()
 @click.argument("model")
 @click.argument("data")
 @shared.target
+@click.option("--importance", is_flag=True, help="Rank the columns, by shuffling each in turn.")
 @click.option("--plot", metavar="FILE", help="Plot the confusion matrix.")
+@shared.as_json
 @shared.jobs
 @shared.reading
 def evaluate(
-    model: str, data: str, target: str | None, plot: str | None, n_jobs: int | None, **options: Any
+    model: str,
+    data: str,
+    target: str | None,
+    importance: bool,
+    plot: str | None,
+    as_json: bool,
+    n_jobs: int | None,
+    **options: Any,
 ) -> None:
     """Score a model on labelled rows."""
     check_output(plot, [model, data], figure=True)
 
+    import numpy as np
+
+    from duelsvm.evaluation import class_scores
+    from duelsvm.evaluation.advice import advise
+    from duelsvm.evaluation.importance import RowSample
     from duelsvm.io.model.model_file import load
     from duelsvm.io.streaming import Feed
 
     feed = Feed(load(model), target=target, labelled=True)
     classifier = feed.classifier.set_params(n_jobs=n_jobs or -1)
+    columns, sample = _own_columns(feed) if importance else {}, RowSample()
     pairs: Counter[tuple[str, str]] = Counter()
     for X, labels, _ in feed.chunks(data, shared.take_read_options(options), notify):
         pairs.update(zip(labels, map(str, classifier.predict(X)), strict=True))
-    counts = _confusion(pairs, list(map(str, classifier.classes_)), data)
-    _show_scores(counts)
+        if importance:
+            dense = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
+            sample.add(dense[labels != ""], labels[labels != ""])
+
+    names = list(map(str, classifier.classes_))
+    counts = class_scores.confusion(_with_known_labels(pairs, names, data), names)
+    scores, classes = class_scores.overall(counts), class_scores.by_class(counts)
+    n_present = np.count_nonzero(classes["rows"])
+    is_balanced = getattr(classifier, "class_weight", None) is not None
+    beats_baseline = n_present == 1 or (
+        scores["balanced_accuracy"] > 1 / n_present
+        if is_balanced
+        else scores["accuracy"] > scores["baseline"]
+    )
+    never_predicted = classes.index[classes["precision"].isna() & classes.index.isin(names)]
+    results = scores | {
+        "rows": classes["rows"].sum(),
+        "classes": classes.to_dict("index"),
+        "advice": advise(beats_baseline, list(never_predicted), is_balanced),
+    }
+    if importance:
+        results["importance"] = _importance(classifier, sample, columns)
+    if as_json:
+        show_json(results)
+    else:
+        _show(results, classes)
     if plot:
         from duelsvm.evaluation.model_plots import draw_confusion
 

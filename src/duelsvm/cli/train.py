@@ -7,31 +7,10 @@ from typing import Any
 import click
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, notify, show_facts, shows_progress, write_figure
+from duelsvm.cli.console import check_output, notify, show, show_facts, shows_progress, write_figure
 from duelsvm.cli.inspect import describe
+from duelsvm.cli.results import show_json
 from duelsvm.strategies import STRATEGY_MODULES
-
-
-def _tune(classifier: Any, names: set[str], X: Any, y: Any) -> Any:
-    from sklearn.base import clone
-
-    from duelsvm.estimators.search.search_cv import SVMSearchCV
-    from duelsvm.training.data.folds import index_splits
-
-    if len(splits := index_splits(classifier.cv, classifier.random_state, y)) < 2:
-        notify("There are too few rows to tune; using the defaults.")
-        return None
-    if not shows_progress():
-        notify(f"Tuning {' and '.join(sorted(names))}...")
-    return SVMSearchCV(
-        clone(classifier).set_params(probability=False),
-        names,
-        cv=splits,
-        refit=False,
-        n_jobs=classifier.n_jobs,
-        max_time=classifier.max_time,
-        verbose=shows_progress(),
-    ).fit(X, y)
 
 
 @click.command()
@@ -64,9 +43,16 @@ def _tune(classifier: Any, names: set[str], X: Any, y: Any) -> Any:
     help="Weigh down rows that lie among other classes.",
 )
 @click.option("--probability", is_flag=True, help="Calibrate, for predict --proba.")
+@click.option(
+    "--test-size",
+    metavar="SHARE",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    help="Hold this share of the rows out before any tuning, and score on it.",
+)
 @click.option("--plot", metavar="FILE", help="Plot the tuning's scores over C and gamma.")
 @shared.model
 @shared.folds
+@shared.as_json
 @shared.jobs
 @shared.scheduler
 @shared.reading
@@ -75,7 +61,9 @@ def train(
     output: str,
     learner: str,
     scale: str,
+    test_size: float | None,
     plot: str | None,
+    as_json: bool,
     scheduler: str | None,
     **options: Any,
 ) -> None:
@@ -89,51 +77,84 @@ def train(
     if not (to_tune := shared.names_to_tune(options)) and plot:
         raise click.UsageError("--plot shows the tuning, so leave out -C or --gamma.")
 
-    from duelsvm.io.data.sources import naming
+    from duelsvm.cli import tuning
+    from duelsvm.cli.summary import Summary, column_lines
+    from duelsvm.evaluation.scorers import Metric
     from duelsvm.io.model.model_file import save, with_encoder
-    from duelsvm.io.training_data import read_dataset
+    from duelsvm.training.data.folds import ForwardFolds
 
     read_options, roles = shared.take_read_options(options), shared.take_roles(options)
-    shared.take_scoring(options)
-    classifier = shared.build_classifier(learner, options)
-    dataset = read_dataset(data, read_options, roles, notify)
-    with naming(data):
-        encoder = dataset.fit_encoder(scale)
-    X, y = encoder.transform(dataset.features), dataset.labels
+    wants_score = to_tune or as_json or options["scoring"] or roles.groups or roles.time
+    scoring, classifier = shared.take_scoring(options), shared.build_classifier(learner, options)
+    encoder, fates, rows, test = _read(data, read_options, roles, scale, test_size, classifier)
+    metric = Metric.named(scoring, rows.y)
+    tuning.check_metric(metric, rows.y)
+    classifier.probability |= metric.needs_probabilities
+    split_by = " by time" if roles.time else " by group" if roles.groups else ""
+    summary = Summary(metric, to_tune, len(rows.y), len(test.y) if test else 0, split_by)
 
     start = time.perf_counter()
+    classifier.set_params(cv=ForwardFolds(options["cv"]) if roles.time else options["cv"])
     with shared.on_cluster(scheduler):
-        search = _tune(classifier, to_tune, X, y) if to_tune else None
-        classifier.set_params(**(search.best_params_ if search else {}), verbose=shows_progress())
-        _fit_naming_columns(classifier, encoder, X, y).set_params(verbose=False)
+        if wants_score and (tuned := tuning.tune(classifier, to_tune, rows, metric)):
+            summary.search, summary.cv = tuned
+            classifier.set_params(**summary.search.best_params_)
+        _fit_naming_columns(classifier.set_params(verbose=shows_progress()), encoder, rows)
+    classifier.set_params(verbose=False, cv=options["cv"])
     seconds = time.perf_counter() - start
     save(with_encoder(encoder, classifier), output)
 
-    facts = describe(encoder, classifier)
-    if search and search.best_score_ >= 0:  # It is NaN if time ran out at once.
-        facts["Tuned"] = (
-            f"{' and '.join(sorted(to_tune))} over {len(search.cv_results_['params'])} settings: "
-            f"{search.best_score_:.2%} cross-validated accuracy ({search.n_splits_} folds)"
-        )
-    show_facts(facts | {"Saved": output})
+    summary.test = tuning.score_held_out(classifier, rows, test, metric) if test else None
+    summary.advise(tuning.never_predicted(classifier, rows), bool(options["class_weight"]))
+    if as_json:
+        params = {"C": classifier.C} | ({"gamma": classifier.gamma_} if classifier.gamma_ else {})
+        show_json(summary.results() | {"params": params, "columns": fates, "model": output})
+    else:
+        saved = {"Saved": f"{output}, {summary.fitted_on()}"}
+        show_facts(describe(encoder, classifier) | summary.facts() | saved)
+        if fates:
+            show("\nColumns")
+            show_facts({f"  {name}": fate for name, fate in column_lines(fates).items()})
     notify(f"Trained in {seconds:.1f} s.")
-    if plot and search:
+    if plot and summary.search:
         from duelsvm.plots import search_scores
 
-        write_figure(search_scores(search), plot)
+        write_figure(search_scores(summary.search), plot)
 
 
-def _fit_naming_columns(classifier: Any, encoder: Any, X: Any, y: Any) -> Any:
+def _read(
+    data: str, read_options: Any, roles: Any, scale: str, test_size: float | None, classifier: Any
+) -> tuple[Any, dict[str, str], Any, Any]:
+    """Give the encoder, the columns' fates, and the rows to train and to test on.
+
+    The raw table is freed on return. The encoder learns nothing from the test rows.
+    """
+    from duelsvm.cli.tuning import Rows
+    from duelsvm.io.data.sources import naming
+    from duelsvm.io.training_data import read_dataset
+    from duelsvm.training.data.hold_out import held_out_rows
+
+    dataset, test = read_dataset(data, read_options, roles, notify), None
+    with naming(data):
+        if test_size:
+            by = dataset.labels, dataset.groups, dataset.is_timed
+            is_test = held_out_rows(test_size, classifier.random_state, *by)
+            test, dataset = dataset.take(is_test), dataset.take(~is_test)
+        encoder = dataset.fit_encoder(scale)
+        rows = Rows.encoded(dataset, encoder)
+        return encoder, dataset.column_fates, rows, test and Rows.encoded(test, encoder)
+
+
+def _fit_naming_columns(classifier: Any, encoder: Any, rows: Any) -> None:
     """Fit on encoded rows, but have a warning speak of the file's columns and of --scale."""
     from duelsvm.training.diagnosis import EarlyStopWarning
 
     with warnings.catch_warnings(record=True, action="always") as caught:
-        classifier.fit(X, y)
-    names = getattr(encoder, "numbers_", [])
+        rows.fit(classifier)
     for warning in (each.message for each in caught):
         message = str(warning)
-        if isinstance(warning, EarlyStopWarning) and (place := warning.column) is not None:
-            column = f"Column {names[place]!r}" if place < len(names) else f"Feature {place + 1}"
-            message = warning.describe(column, "--scale minmax")
+        if isinstance(warning, EarlyStopWarning) and warning.column is not None:
+            columns = encoder.output_columns().items()
+            name = next(name for name, features in columns if warning.column in features)
+            message = warning.describe(f"Column {name!r}", "--scale minmax")
         notify(f"Warning: {message}")
-    return classifier

@@ -1,0 +1,69 @@
+"""Scores from the counts of true and predicted labels, which a stream of any length can give."""
+
+from collections import Counter
+from collections.abc import Collection
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from duelsvm.io.data.cells import name_key, parse_number, reading_order
+
+Pairs = Counter[tuple[str, str]]
+"""How many rows have each true and predicted label."""
+
+
+def as_classes(labels: Collection[str], classes: list[str]) -> dict[str, str]:
+    """Match labels to a model's classes: as written or else, if it is unambiguous, as retyped."""
+
+    def key(label: str) -> Any:
+        number = parse_number(label, ".")
+        return name_key(label) if number is None or number != number else number
+
+    n_alike, by_key = Counter(map(key, classes)), {key(label): label for label in classes}
+    retyped = {label: by_key[key(label)] for label in labels if n_alike[key(label)] == 1}
+    return retyped | {label: label for label in classes}
+
+
+def near_match(unknown: list[str], classes: list[str]) -> str:
+    """Point out, in a sentence, a label that is nearly a class; or say nothing."""
+    bare = {name_key(label).strip(".'\""): label for label in classes}
+    for label in unknown[:20]:
+        if near := get_close_matches(name_key(label).strip(".'\""), bare, 1, 0.8):
+            return f" Is {label!r} meant to be {bare[near[0]]!r}? Then spell them alike."
+    return ""
+
+
+def confusion(pairs: Pairs, classes: list[str]) -> pd.DataFrame:
+    """Give the counts as a square frame, whose rows are the true classes."""
+    names = list(dict.fromkeys([*classes, *(label for pair in sorted(pairs) for label in pair)]))
+    place = {label: number for number, label in enumerate(names)}
+    counts = np.zeros((len(names), len(names)), np.int64)
+    for (true, predicted), count in pairs.items():
+        counts[place[true], place[predicted]] += count
+    order = reading_order(place)
+    return pd.DataFrame(counts, names, names).iloc[order, order]
+
+
+def by_class(counts: pd.DataFrame) -> pd.DataFrame:
+    """Give the rows, recall, precision and F1 of each class that occurs or is predicted."""
+    right, n_true, n_predicted = np.diag(counts), counts.sum(axis=1), counts.sum(axis=0)
+    scores = {
+        "rows": n_true,
+        "recall": right / n_true,
+        "precision": right / n_predicted,
+        "f1": 2 * right / (n_true + n_predicted),
+    }
+    return pd.DataFrame(scores)[n_true + n_predicted > 0].rename_axis("class")
+
+
+def overall(counts: pd.DataFrame) -> dict[str, float]:
+    """Give the scores of all the rows, and the accuracy of always answering their commonest."""
+    classes = by_class(counts)
+    return {
+        "accuracy": float(np.trace(counts) / classes["rows"].sum()),
+        "balanced_accuracy": float(classes["recall"].mean()),
+        "f1_macro": float(classes["f1"].mean()),
+        "baseline": float(classes["rows"].max() / classes["rows"].sum()),
+    }

@@ -1,0 +1,63 @@
+"""Scorers by name, for labels that are text, and the baseline that gives a score its meaning."""
+
+import re
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import metrics
+from sklearn.dummy import DummyClassifier
+
+from duelsvm.core.arrays import Array
+
+OF_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
+POSITIVE_LABELS = ("1", "+1", "1.0", "true", "yes")
+
+
+class Metric(NamedTuple):
+    """A scorer, and how to speak of it."""
+
+    name: str
+    scorer: Any
+    """As the `scoring` of a search."""
+    words: str
+
+    @classmethod
+    def named(cls, name: str, y: Array) -> "Metric":
+        """Find a scorer. One that rates a single class takes 1, true or yes, or else the rarer."""
+        if name not in OF_ONE_CLASS:
+            return cls(name, name, name.replace("_accuracy", " accuracy"))
+        classes, sizes = np.unique(y, return_counts=True)
+        if len(classes) > 2:
+            instead = "f1" if name == "average_precision" else name
+            raise ValueError(f"--scoring {name} is for two classes. Try {instead}_macro.")
+        known = [label for label in classes if str(label).lower() in POSITIVE_LABELS]
+        positive = known[0] if known else classes[sizes.argmin()]
+        response = (
+            ("decision_function", "predict_proba") if name == "average_precision" else "predict"
+        )
+        function = getattr(metrics, f"{name}_score")
+        scorer = metrics.make_scorer(function, response_method=response, pos_label=positive)
+        return cls(name, scorer, f"{name} of {str(positive)!r}")
+
+    @property
+    def needs_probabilities(self) -> bool:
+        """Tell whether the scorer reads `predict_proba`."""
+        return bool(re.search("log_loss|brier|roc_auc_ov", self.name))
+
+    def rate(self, model: Any, X: Any, y: Array, weights: Array | None) -> float:
+        """Score a model on some rows."""
+        extra = {} if weights is None else {"sample_weight": weights}
+        with warnings.catch_warnings(action="ignore"):  # of classes that the rows lack
+            return float(metrics.get_scorer(self.scorer)(model, X, y, **extra))
+
+    def baseline(self, y: Array, weights: Array | None, train: Array, test: Array) -> float:
+        """Score always answering the training rows' commonest class."""
+        own, held_out = (None if weights is None else weights[rows] for rows in (train, test))
+        commonest = DummyClassifier().fit(train[:, None], y[train], own)
+        return self.rate(commonest, test[:, None], y[test], held_out)
+
+    def show(self, score: float) -> str:
+        """Write a score: as a percentage, if it is a share."""
+        is_share = re.search("accuracy|^(f1|precision|recall|jaccard)", self.name)
+        return f"{score:.2%}" if is_share else f"{score:.4f}"
