@@ -8,7 +8,12 @@ from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, notify, show, show_facts, write_figure
 
 PAIRS_SHOWN = 5
-SCALINGS = {"minmax": "scaled to [-1, 1]", "standard": "standardised", "none": "not scaled"}
+SCALINGS = {
+    "minmax": "scaled to [-1, 1]",
+    "standard": "standardised",
+    "none": "not scaled",
+    "scalers": "scaled by scikit-learn's scalers",
+}
 
 
 def _number(value: Any) -> str:

@@ -22,6 +22,7 @@ from duelsvm.io.data.sources import open_source
 from duelsvm.io.data.tables import CHUNK_CELLS, Table
 from duelsvm.io.encoders import Encoder, SparseEncoder, TableEncoder
 from duelsvm.io.ranges import RangeWatch
+from duelsvm.io.scaler_steps import ScalerSteps
 from duelsvm.io.training_data import find_columns
 
 _NOTICES = {
@@ -55,9 +56,11 @@ def _check_points(table: Table, encoder: TableEncoder, own: dict[str, str]) -> N
             raise ambiguous(cells[0])
 
 
-def split_model(model: Any) -> tuple[Encoder | None, Any]:
-    """Give a model's encoder, if it has one, and its classifier."""
-    return (model[0], model[-1]) if isinstance(model, Pipeline) else (None, model)
+def split_model(model: Any) -> tuple[Any, Any]:
+    """Give a model's encoder or scalers, if it has any, and its classifier."""
+    if not isinstance(model, Pipeline):
+        return None, model
+    return model[0] if isinstance(model[0], Encoder) else ScalerSteps(model), model[-1]
 
 
 class Feed:
@@ -85,7 +88,7 @@ class Feed:
         """List the columns that the model looks for, if it knows them by name."""
         if isinstance(self.encoder, TableEncoder):
             return self.encoder.columns_ if self.encoder.has_names_ else []
-        return list(getattr(self.classifier, "feature_names_in_", []))
+        return list(getattr(self.encoder or self.classifier, "feature_names_in_", []))
 
     def _finished(self, X: Matrix) -> Matrix:
         """Pass plain numbers through the encoder, or give them the names that the model expects."""

@@ -16,6 +16,7 @@ from duelsvm.io.model.archive import Archive, require, write_archive
 from duelsvm.io.model.pipeline import TablePipeline
 from duelsvm.io.model.stored_classifier import CLASSIFIERS, restore_classifier, store_classifier
 from duelsvm.io.model.stored_encoder import restore_encoder, store_encoder
+from duelsvm.io.model.stored_scalers import SCALERS, Steps, restore_scalers, store_scalers
 
 FORMAT, NEWEST_VERSION = "duelsvm", 2
 
@@ -25,31 +26,49 @@ def with_encoder(encoder: Encoder, classifier: Any) -> Pipeline:
     return TablePipeline([("encoder", encoder), ("classifier", classifier)])
 
 
+def _steps(model: Any, name: str = "classifier") -> Steps:
+    """List what a row passes through, looking into searches and pipelines."""
+    if isinstance(model, SVMSearchCV):
+        if not model.refit:
+            raise ValueError("A search has a model to save only with refit=True.")
+        check_is_fitted(model, "best_estimator_")
+        return _steps(model.best_estimator_, name)
+    if type(model) not in (Pipeline, TablePipeline):
+        return [] if model is None or model == "passthrough" else [(name, model)]
+    steps: dict[str, Any] = {}
+    for own_name, step in (it for outer, part in model.steps for it in _steps(part, outer)):
+        while own_name in steps:  # Nested pipelines may use one name twice.
+            own_name += "-2"
+        steps[own_name] = step
+    return list(steps.items()) or [(name, model)]
+
+
 def save(model: Any, path: PathLike) -> None:
     """Write a fitted model as plain arrays and JSON. If that fails, the old file stays whole.
 
     Parameters
     ----------
-    model : SVC, NPSVC, SVMSearchCV, or a pipeline that `load` returned
-        Of a search, the best estimator is saved.
+    model : SVC, NPSVC, SVMSearchCV or Pipeline
+        Of a search, the best estimator is saved. A pipeline is one that `load` returned, or has
+        only `StandardScaler`, `MinMaxScaler`, `MaxAbsScaler` or `RobustScaler` before the SVM.
     path : str or path
         Used as it is; ``.npz`` is the customary ending.
     """
     if isinstance(model, str | Path):
         raise TypeError("save takes the model first, and then the path.")
-    encoder = None
-    if isinstance(model, Pipeline) and len(model) == 2 and isinstance(model[0], Encoder):
-        encoder, model = model
-    if isinstance(model, SVMSearchCV):
-        if not model.refit:
-            raise ValueError("A search has a model to save only with refit=True.")
-        check_is_fitted(model, "best_estimator_")
-        model = model.best_estimator_
+    *early, (last_name, model) = _steps(model) or [("classifier", model)]
+    encoder = early.pop()[1] if len(early) == 1 and isinstance(early[0][1], Encoder) else None
+    if others := [type(step).__name__ for _, step in early if type(step) not in SCALERS]:
+        raise TypeError(
+            f"save writes a pipeline's plain scalers, but no {others[0]}. Use pickle or skops."
+        )
     if type(model) not in CLASSIFIERS.values():
         what = type(model).__name__
         if isinstance(model, MulticlassClassifier):
             what += f" over {type(model.estimator).__name__}"
-        raise TypeError(f"save writes SVC and NPSVC as plain arrays. Use pickle for a {what}.")
+        raise TypeError(
+            f"save writes SVC and NPSVC as plain arrays. Use pickle or skops for a {what}."
+        )
     check_is_fitted(model)
     if callable(model.kernel):
         raise TypeError("save writes no code, so not a callable kernel. Use pickle.")
@@ -59,6 +78,9 @@ def save(model: Any, path: PathLike) -> None:
     if encoder is not None:
         document["encoder"], encoder_arrays = store_encoder(encoder)
         arrays |= encoder_arrays
+    if early:
+        document["scalers"], scaler_arrays = store_scalers(early, last_name)
+        arrays |= scaler_arrays
     # The oldest version that holds all the parts, so that older programs read what they can.
     parts = [part for part in document.values() if isinstance(part, dict)]
     document["version"] = max(part.get("version", 1) for part in parts)
@@ -81,6 +103,10 @@ def _read(file: IO[bytes]) -> Any:
             f"it has format version {version}, and this one reads 1 to {NEWEST_VERSION}{advice}"
         )
     classifier = restore_classifier(document["classifier"], archive)
+    if "scalers" in document:
+        require(document["encoder"] is None, "it has both an encoder and scalers")
+        return restore_scalers(document["scalers"], archive, classifier)
+    require("scaler0_scale_" not in archive, "it has lost the list of its scalers")
     if document["encoder"] is None:
         return classifier
     encoder = restore_encoder(document["encoder"], archive, classifier.n_features_in_)
