@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import sklearn.svm
 from helpers import blobs, rbf, sparse_blobs
+from search_helpers import assert_same_results
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
@@ -11,19 +12,6 @@ from duelsvm import NPSVC, SVC, SVMSearchCV
 from duelsvm.training import trainer
 
 GRID = {"C": [0.1, 1, 30], "gamma": [0.03, 0.3, "scale"]}
-
-
-def assert_same_results(estimator, grid, X, y, peer=None, fit=None, **settings):
-    ours = SVMSearchCV(estimator, grid, **settings).fit(X, y, **fit or {})
-    theirs = GridSearchCV(peer or estimator, grid, **settings).fit(X, y, **fit or {})
-    assert ours.cv_results_.keys() == theirs.cv_results_.keys()
-    assert ours.cv_results_["params"] == theirs.cv_results_["params"]
-    for key, expected in theirs.cv_results_.items():
-        if ("_test_" in key or "_train_" in key) and "rank" not in key:
-            np.testing.assert_allclose(ours.cv_results_[key], expected, atol=1e-5, err_msg=key)
-    assert ours.best_score_ == pytest.approx(theirs.best_score_, abs=1e-5)
-    assert ours.best_params_ == theirs.best_params_
-    assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=1e-5)
 
 
 @pytest.mark.parametrize("n_features", [4, 60])

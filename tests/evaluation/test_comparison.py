@@ -1,3 +1,4 @@
+import html
 import io
 import re
 
@@ -6,7 +7,9 @@ import pytest
 from helpers import PAIRWISE, blobs
 from matplotlib.figure import Figure
 from sklearn.dummy import DummyClassifier
-from sklearn.model_selection import KFold, cross_validate
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import GroupKFold, KFold, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
@@ -124,3 +127,51 @@ def test_plots_show_the_models_numbers_and_keep_names_as_text():
 def test_a_mistaken_call_names_its_cause(methods, datasets, message, tmp_path):
     with pytest.raises((TypeError, ValueError), match=message):
         compare(methods, datasets, checkpoint=tmp_path)
+
+
+def test_a_pipeline_gets_the_data_as_given_and_is_tuned():
+    texts = [" ".join(f"w{k}x{int(value)}" for k, value in enumerate(row + 9)) for row in DATA[0]]
+    pipeline, cv = make_pipeline(TfidfVectorizer(), SVC(C=1e-3)), KFold(2)
+    data = {"texts": (texts, DATA[1])}
+    plain = compare({"p": pipeline}, data, cv=cv, scoring="f1_macro")
+    expected = cross_validate(pipeline, texts, DATA[1], cv=cv, scoring="f1_macro")["test_score"]
+    np.testing.assert_allclose(plain.folds["f1_macro"], expected)
+    for tune in (True, {"C": [1e-3, 10]}, {"svc__C": [1e-3, 10]}):
+        tuned = compare({"p": pipeline}, data, cv=cv, scoring="f1_macro", tune=tune)
+        assert tuned.scores.iloc[0, 0] > expected.mean() + 0.1
+
+
+def test_weights_and_groups_are_used_as_scikit_learn_would():
+    (X, y), weights, groups = DATA, np.arange(200) % 3 + 0.5, np.arange(200) % 9
+    settings = {"groups": groups, "sample_weight": weights, "scale": "none"}
+    result = compare({"m": SVC(strategy="we")}, {"d": DATA}, cv=GroupKFold(3), **settings)
+    for fold, (train, test) in enumerate(GroupKFold(3).split(X, y, groups)):
+        model = SVC(strategy="we").fit(X[train], y[train], weights[train], groups=groups[train])
+        expected = balanced_accuracy_score(
+            y[test], model.predict(X[test]), sample_weight=weights[test]
+        )
+        assert result.folds["balanced_accuracy"][fold] == pytest.approx(expected)
+
+
+def test_with_times_every_inner_split_validates_on_later_rows(monkeypatch):
+    times, jobs, plan = np.arange(200), [], SVC._plan
+
+    def watching(model, sample, watched=None):
+        pending = plan(model, sample, watched)
+        jobs.append(pending.job)
+        return pending
+
+    monkeypatch.setattr(SVC, "_plan", watching)
+    compare({"m": SVC(strategy="we")}, {"d": DATA}, cv=2, times=times, tune={"C": [1, 2]})
+    sides = [(job.weights, job.watched) for job in jobs if job.watched is not None]
+    sides += [fold[:2] for job in jobs for fold in job.folds]
+    assert len(sides) > 100
+    assert all(np.flatnonzero(a).max() < np.flatnonzero(b).min() for a, b in sides)
+
+
+def test_the_report_records_how_to_repeat_it(tmp_path):
+    result = compare({"m": SVC(tol=0.01)}, {"d": DATA}, cv=2, random_state=77, tune={"C": [3, 4]})
+    result.report(tmp_path / "r")
+    page = html.unescape((tmp_path / "r").read_text("utf-8"))
+    facts = "200 rows, 3 columns", "SVC(tol=0.01)", ">77<", "{'C': [3, 4]}", "cv=2", np.__version__
+    assert [fact for fact in facts if fact not in page] == []

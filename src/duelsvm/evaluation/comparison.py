@@ -24,6 +24,7 @@ from duelsvm.estimators.search.scoring import Scoring, needs_probabilities
 from duelsvm.evaluation.measurements import SHARES
 from duelsvm.evaluation.record import record_of
 from duelsvm.evaluation.results import Comparison
+from duelsvm.evaluation.scorers import Metric
 from duelsvm.evaluation.shared_fits import Recipe, fit_all
 from duelsvm.evaluation.split_data import SplitData, split_all
 from duelsvm.io.atomic import PathLike, replacing
@@ -34,8 +35,11 @@ from duelsvm.training.engine.budget import progress_bar
 ROWS_FOR_DUEL_COUNTS = 1000
 
 
-def _metric(scoring: Any) -> str:
-    return scoring if isinstance(scoring, str) else "score"
+def _recipe_for(recipe: Recipe, rows: Rows) -> Recipe:
+    """Tell a scorer of one class, such as f1, which class that is."""
+    if not isinstance(recipe.scoring, str):
+        return recipe
+    return recipe._replace(scoring=Metric.named(recipe.scoring, rows.y).scorer)
 
 
 def _count_duels(model: Any, rows: Rows) -> float:
@@ -48,7 +52,7 @@ def _count_duels(model: Any, rows: Rows) -> float:
     return float(count_duels_played(model, X).mean())
 
 
-def _measure(model: Any, rows: Rows, scoring: Any) -> dict[str, float]:
+def _measure(model: Any, rows: Rows, recipe: Recipe) -> dict[str, float]:
     every, (_, last) = np.arange(len(rows.labels)), last_step(model)
     model.predict(take_rows(rows.X, every[:1]))  # so that none is charged for laying its model out
     start = time.perf_counter()
@@ -65,8 +69,9 @@ def _measure(model: Any, rows: Rows, scoring: Any) -> dict[str, float]:
         "duels": _count_duels(model, rows),
         "support_vectors": float(len(last.support_)) if hasattr(last, "support_") else np.nan,
     }
-    if (metric := _metric(scoring)) not in SHARES:
-        measured[metric] = float(Scoring(model, scoring, "raise").of_model(rows, model, every))
+    if (metric := recipe.metric) not in SHARES:
+        scoring = Scoring(model, recipe.scoring, "raise")
+        measured[metric] = float(scoring.of_model(rows, model, every))
         if not np.isfinite(measured[metric]):
             raise ValueError(f"One fold has no {metric}. Do its held-out rows lack a class?")
     return measured
@@ -107,7 +112,7 @@ def _cross_validate(
             if some is bare:
                 train, test = _encoded(train, test, recipe.scale)
             for name, model, seconds in fit_all(some, train, data.is_timed, recipe):
-                measured[name] = {"fit_time": seconds, **_measure(model, test, recipe.scoring)}
+                measured[name] = {"fit_time": seconds, **_measure(model, test, recipe)}
         results += [{"method": name, "fold": fold, **measured[name]} for name in methods]
         report(1)
     return results
@@ -205,12 +210,15 @@ def compare(
     _check_entries(methods, datasets)
     if scale not in SCALES:
         raise ValueError(f"scale must be one of {SCALES}, not {scale!r}.")
-    recipe = Recipe("accuracy" if scoring is None else scoring, tune, scale)
-    _check_scoring(recipe.scoring, methods)
+    scoring = "accuracy" if scoring is None else scoring
+    metric = scoring if isinstance(scoring, str) else "score"
+    recipe = Recipe(metric, scoring, tune, scale)
+    _check_scoring(scoring, methods)
     _check_grid(tune, methods)
     prepared = split_all(
         datasets, cv, random_state, groups=groups, times=times, sample_weight=sample_weight
     )
+    recipes = {name: _recipe_for(recipe, data.rows) for name, data in prepared.items()}
     record = record_of(methods, prepared, recipe, cv, random_state)
 
     frames = []
@@ -224,11 +232,10 @@ def compare(
                 rows = json.loads(saved.read_text("utf-8"))
                 bar.update(len(data.splits))
             else:
-                rows = _cross_validate(methods, data, recipe, bar.update)
+                rows = _cross_validate(methods, data, recipes[name], bar.update)
                 if saved:
                     with replacing(saved, text=True) as file:
                         json.dump(rows, file)
             frames.append(pd.DataFrame(rows).assign(dataset=name))
-    metric = _metric(recipe.scoring)
     columns = dict.fromkeys([*Comparison.COLUMNS[:5], metric, *Comparison.COLUMNS[5:]])
     return Comparison(pd.concat(frames, ignore_index=True)[list(columns)], metric, record)

@@ -10,6 +10,7 @@ import joblib
 import numpy as np
 
 import duelsvm
+from duelsvm.evaluation.scorers import Metric
 from duelsvm.evaluation.shared_fits import Recipe
 from duelsvm.evaluation.split_data import SplitData
 
@@ -69,12 +70,14 @@ def record_of(
     """List the data, methods, metric, folds, seed, grid and versions."""
     versions = [f"duelsvm {duelsvm.__version__}", f"Python {platform.python_version()}"]
     versions += [f"{name} {version(name)}" for name in LIBRARIES]
-    scoring = recipe.scoring
+    metrics = [_in_full(recipe.scoring)]
+    if isinstance(recipe.scoring, str):
+        metrics = [Metric.named(recipe.scoring, data.rows.y).words for data in datasets.values()]
     return (
         *((f"Data: {name}", _data(data)) for name, data in datasets.items()),
         *((f"Folds: {name}", _folds(data, cv)) for name, data in datasets.items()),
         *((f"Method: {name}", _in_full(method)) for name, method in methods.items()),
-        ("Metric", scoring if isinstance(scoring, str) else _in_full(scoring)),
+        ("Metric", ", ".join(dict.fromkeys(metrics))),
         ("Seed", "0" if random_state is None else str(random_state)),
         ("Grid", _grid(recipe.tune)),
         ("Scaling", f"{recipe.scale}, for all but pipelines"),

@@ -28,6 +28,7 @@ TUNING_FOLDS = 5
 class Recipe(NamedTuple):
     """How every method is prepared and judged."""
 
+    metric: str
     scoring: Any
     tune: Any
     scale: str

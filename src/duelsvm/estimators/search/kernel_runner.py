@@ -73,7 +73,11 @@ class KernelRunner:
 
     def _configure(self, setting: Params) -> KernelClassifier:
         # A shallow copy keeps the rows that a callable kernel is evaluated against.
-        model: KernelClassifier = copy.copy(self.estimator).set_params(**setting)
+        model: KernelClassifier = copy.copy(self.estimator)
+        if setting.keys() <= vars(model).keys():  # as `set_params` is slow
+            model.__dict__.update(setting)
+        else:
+            model.set_params(**setting)
         model._check_combination()
         if model._has_features != self.estimator._has_features or (
             not model._has_features and model.kernel != self.estimator.kernel

@@ -52,7 +52,7 @@ def count_labels(true: Array, predicted: Array, weights: Array) -> Counts:
     """Count class numbers."""
     occurs = np.bincount(np.concatenate([true, predicted])) > 0
     pairs = (true, weights), (predicted, weights), (true, weights * (true == predicted))
-    return Counts(*(np.bincount(*pair, minlength=len(occurs))[occurs] for pair in pairs))
+    return Counts(*(np.bincount(labels, each, len(occurs))[occurs] for labels, each in pairs))
 
 
 def needs_probabilities(scoring: Any) -> bool:

@@ -1,0 +1,40 @@
+import html
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+QUICK = "--target label --strategy we,ovr -C 10 --gamma 5 --cv 3"
+
+
+@pytest.fixture
+def copies(duelsvm):
+    """Write four copies of each of 60 rows, whose labels are noise."""
+    rng, origin = np.random.default_rng(0), np.arange(240) % 60
+    table = pd.DataFrame(rng.normal(size=(60, 4))[origin]).add_prefix("x")
+    labels = rng.choice(["no", "yes"], 60)[origin]
+    table.assign(origin=origin + 1, label=labels).to_csv("d.csv", index=False)
+
+
+@pytest.mark.usefixtures("copies")
+@pytest.mark.parametrize(
+    ("flag", "leaks"), [("drop", True), ("weight", True), ("groups", False), ("time", False)]
+)
+def test_copies_leak_unless_the_folds_keep_them_together(flag, leaks, duelsvm):
+    duelsvm(f"compare d.csv {QUICK} --{flag} origin -o r.csv")
+    assert (pd.read_csv("r.csv")["accuracy"].mean() > 0.8) == leaks
+
+
+@pytest.mark.usefixtures("copies")
+@pytest.mark.parametrize("metric", ["f1", "neg_log_loss", "roc_auc"])
+def test_the_reports_command_repeats_the_run(metric, duelsvm):
+    flags = f"--groups origin --scoring {metric} --seed 3 --no-break-ties"
+    outcome = duelsvm(f"compare d.csv {QUICK} {flags} --report r.html -o r.csv")
+    assert f"highest {metric}" in outcome.lines[-1]
+    page = html.unescape(Path("r.html").read_text("utf-8"))
+    command = re.search("<th>Command</th><td>duelsvm (.*?)</td>", page)[1]
+    duelsvm("", *shlex.split(command), "-o", "again.csv")
+    pd.testing.assert_series_equal(*(pd.read_csv(it)[metric] for it in ("r.csv", "again.csv")))
