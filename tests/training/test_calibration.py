@@ -3,7 +3,7 @@ import pytest
 from helpers import STRATEGIES, blobs
 from sklearn.linear_model import LogisticRegression
 
-from duelsvm import NPSVC, SVC
+from duelsvm import NPSVC, SVC, load, save
 from duelsvm.strategies.pairs import couple_pairs
 from duelsvm.strategies.referee import Referee
 from duelsvm.training.calibration.probabilities import keep_winners_ahead
@@ -60,10 +60,12 @@ def test_with_fifty_classes_confidence_matches_accuracy(strategy):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_class_weights_leave_the_probabilities_at_the_datas_own_shares(n_classes):
+def test_class_weights_leave_the_probabilities_at_the_datas_own_shares(n_classes, tmp_path):
     X, y, fresh = blobs(6000, n_classes, 4, 0.8)
     rows = (y == 0) | (np.arange(len(y)) % 12 == 0)
     model = SVC(class_weight="balanced", probability=True).fit(X[rows], y[rows])
+    save(model, tmp_path / "model.npz")
+    model = load(tmp_path / "model.npz")
     probabilities, called_common = model.predict_proba(fresh[rows]), model.predict(fresh[rows]) == 0
     assert ((probabilities.argmax(axis=1) == 0) == called_common).all()
     share = np.mean(y[rows][called_common] == 0)

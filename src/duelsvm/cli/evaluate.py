@@ -141,7 +141,7 @@ def evaluate(
     names = list(map(str, classifier.classes_))
     counts = class_scores.confusion(_with_known_labels(pairs, names, data), names)
     scores, classes = class_scores.overall(counts), class_scores.by_class(counts)
-    n_present = np.count_nonzero(classes["rows"])
+    n_present = int(np.count_nonzero(classes["rows"]))
     is_balanced = getattr(classifier, "class_weight", None) is not None
     beats_baseline = n_present == 1 or (
         scores["balanced_accuracy"] > 1 / n_present

@@ -1,6 +1,7 @@
 """The tuning and scoring behind ``duelsvm train``."""
 
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,11 +81,11 @@ def tune(classifier: Any, names: set[str], rows: Rows, metric: Metric) -> tuple[
     )
     rows.fit(search)
     try:
-        baseline = np.mean([metric.baseline(rows.y, rows.weights, *split) for split in splits])
+        baseline = fmean(metric.baseline(rows.y, rows.weights, *split) for split in splits)
     except ValueError:  # A fold lacks a class that the scorer needs; the search has warned of it.
         baseline = np.nan
     error = search.cv_results_["std_test_score"][search.best_index_] / np.sqrt(len(splits))
-    return search, Score(search.best_score_, float(baseline), error)
+    return search, Score(search.best_score_, baseline, error)
 
 
 def score_held_out(classifier: Any, train: Rows, test: Rows, metric: Metric) -> Score:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -50,6 +50,9 @@ class Fitted:
 
 class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A classifier that trains binary duels, and lets a strategy choose which to play."""
+
+    # Under metadata routing, groups that are meant for an outer splitter must not be an error.
+    __metadata_request__fit: ClassVar = {"groups": False}
 
     strategy: str
     pair_error: str

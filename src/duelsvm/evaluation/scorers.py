@@ -9,6 +9,7 @@ from sklearn import metrics
 from sklearn.dummy import DummyClassifier
 
 from duelsvm.core.arrays import Array
+from duelsvm.estimators.search.scoring import needs_probabilities
 
 OF_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
 POSITIVE_LABELS = ("1", "+1", "1.0", "true", "yes")
@@ -43,7 +44,7 @@ class Metric(NamedTuple):
     @property
     def needs_probabilities(self) -> bool:
         """Tell whether the scorer reads `predict_proba`."""
-        return bool(re.search("log_loss|brier|roc_auc_ov", self.name))
+        return needs_probabilities(self.scorer)
 
     def rate(self, model: Any, X: Any, y: Array, weights: Array | None) -> float:
         """Score a model on some rows."""

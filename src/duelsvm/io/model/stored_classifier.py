@@ -79,6 +79,8 @@ def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str,
     else:
         arrays["classes"] = model.classes_
     if calibration:
+        if referee.n_classes == 2 and len(calibration.sigmoids):
+            document["version"] = 2
         arrays["calibration_sigmoids"] = calibration.sigmoids
         arrays["calibration_slope"] = np.array([calibration.shared_slope])
         arrays["calibration_blend"] = calibration.blend
@@ -170,8 +172,11 @@ def _read_calibration(archive: Archive, referee: Referee, is_asked: bool) -> Cal
         require(not is_asked, "it was fitted with probabilities, but has lost its calibration")
         return None
     has_two_views = referee.n_classes > 2 and not referee.family.keeps_sigmoids
+    sigmoids = archive.floats("calibration_sigmoids", None, 2)
+    counts = (0, 1) if referee.n_classes == 2 else (referee.n_duels * has_two_views,)
+    require(len(sigmoids) in counts, "its calibration does not fit its duels")
     return Calibration(
-        archive.floats("calibration_sigmoids", referee.n_duels * has_two_views, 2),
+        sigmoids,
         float(archive.floats("calibration_slope", 1)[0]),
         archive.floats("calibration_blend", 1 + has_two_views),
     )
