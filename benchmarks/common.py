@@ -1,6 +1,7 @@
 """What the benchmarks share: their data, their clock and their tables."""
 
 import argparse
+import gzip
 import re
 import time
 from pathlib import Path
@@ -11,9 +12,10 @@ import pandas as pd
 from sklearn.datasets import load_svmlight_file
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.model_selection import train_test_split
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 TEXT_TRAINING_ROWS = 5000
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 
 
 class Split(NamedTuple):
@@ -45,8 +47,33 @@ def scaled(X, *others):
     return [np.ascontiguousarray(scaler.transform(each)) for each in (X, *others)]
 
 
+def _fashion_mnist():
+    def part(name, header):
+        packed = (FASHION_MNIST / f"{name}-ubyte.gz").read_bytes()
+        return np.frombuffer(gzip.decompress(packed), np.uint8, offset=header)
+
+    images = [part(f"{it}-images-idx3", 16).reshape(-1, 784) / 255 for it in ("train", "t10k")]
+    return Split(*images, *(part(f"{it}-labels-idx1", 8) for it in ("train", "t10k")))
+
+
+def clinc150(folder):
+    """Give the official parts, unscaled, and then the test rows that are out of scope."""
+    train, test = (pd.read_csv(folder / f"clinc150{part}.csv.gz") for part in ("", "_test"))
+    frames = train, test[test.label != "oos"], test[test.label == "oos"]
+    X, X_test, strangers = (np.ascontiguousarray(it.iloc[:, :-1], float) for it in frames)
+    return Split(X, X_test, *(it.label.to_numpy(str) for it in frames[:2])), strangers
+
+
 def split(folder, name):
-    """Split 80/20 and scale; text in LIBSVM's format becomes tf-idf."""
+    """Give a set as the benchmarks use it: as a rule, split 80/20 and scaled to [-1, 1].
+
+    ``NAME:two`` has the lower half of its classes against the upper.
+    """
+    name, _, variant = name.partition(":")
+    if name == "fashion_mnist":
+        return _fashion_mnist()
+    if name == "clinc150":
+        return clinc150(folder)[0]
     if (text := folder / f"{name}.svm.gz").exists():
         X, y = load_svmlight_file(text)
         sizes = {"train_size": TEXT_TRAINING_ROWS, "test_size": TEXT_TRAINING_ROWS // 4}
@@ -54,7 +81,10 @@ def split(folder, name):
         weighting = TfidfTransformer().fit(X)
         return Split(weighting.transform(X), weighting.transform(X_test), y, y_test)
     X, y = read(folder, name)
+    y = (y > y.max() // 2).astype(int) if variant == "two" else y
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, stratify=y, random_state=0)
+    if name == "flights":
+        return Split(*map(StandardScaler().fit(X).transform, (X, X_test)), y, y_test)
     return Split(*scaled(X, X_test), y, y_test)
 
 
@@ -66,6 +96,14 @@ def timed(function, *args, budget=1.5, most=15):
         result = function(*args)
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def race(*calls, budget=3, most=15):
+    """Give each call's least time. They take turns, so that each has the same number of runs."""
+    rounds = []
+    while not rounds or (np.sum(rounds) < budget and len(rounds) < most):
+        rounds.append([timed(call, most=1)[0] for call in calls])
+    return np.min(rounds, axis=0).tolist()
 
 
 def megabytes(field):

@@ -5,12 +5,13 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import sklearn.svm
-from common import arguments, by_row, geometric_mean, read, show, split, timed, watched
+from common import arguments, by_row, geometric_mean, race, read, show, split, timed, watched
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -18,6 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from duelsvm import SVC, SVMSearchCV, load
 
 GRID_CENTRES = {"pendigits": 0.5, "satellite": 1, "letter": 2}
+EVERYDAY_CENTRES = {"yeast": 0.5, "segment": 0.15, "mfeat_karhunen": 0.15}
 DEFAULT_SETS = [
     *("segment", "vowel_indian", "dermatology", "libras", "ecoli", "glass", "balance"),
     *("mfeat_karhunen", "mfeat_zernike", "optdigits", "pendigits", "satellite"),
@@ -26,16 +28,15 @@ LIBSVM_GRID = {"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
 
-def grid(folder):
+def grid(folder, centres=GRID_CENTRES):
     rows = {}
-    for name, gamma in GRID_CENTRES.items():
+    for name, gamma in centres.items():
         X, _, y, _ = split(folder, name)
         values = {"C": np.logspace(-1, 3, 5), "gamma": gamma * np.logspace(-1, 1, 5)}
         ours = SVMSearchCV(SVC(break_ties=False), values, cv=FOLDS)
         peer = GridSearchCV(sklearn.svm.SVC(), values, cv=FOLDS, n_jobs=2)
-        ours.fit(X[::20], y[::20])  # loads the compiled code
         memory = watched(ours.fit, X, y)["added, MB"]
-        own_time, peer_time = (timed(search.fit, X, y, budget=3)[0] for search in (ours, peer))
+        own_time, peer_time = race(partial(ours.fit, X, y), partial(peer.fit, X, y), budget=10)
         scores = [search.cv_results_["mean_test_score"] for search in (ours, peer)]
         rows[name] = {
             "duelsvm, s": own_time,
@@ -102,7 +103,13 @@ def warm_start(folder):
 
 
 if __name__ == "__main__":
-    parts = {"grid": grid, "pipeline": pipeline, "default": default, "warm_start": warm_start}
+    parts = {
+        "grid": grid,
+        "everyday": partial(grid, centres=EVERYDAY_CENTRES),
+        "pipeline": pipeline,
+        "default": default,
+        "warm_start": warm_start,
+    }
     options = arguments(__doc__, parts)
     for part in options.only:
         parts[part](options.data)

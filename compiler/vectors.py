@@ -138,16 +138,28 @@ def _store(array: Any, index: Any, vector: Any) -> Any:
 
 
 @operation
-def _store_four(array: Any, index: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    four = ir.VectorType(VectorType(array.dtype).llvm.element, 4)
+def _transpose_four(target: Any, index: Any, stride: Any, source: Any, starts: Any) -> Any:
+    four = ir.VectorType(VectorType(source.dtype).llvm.element, 4)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        vector = four(None)
-        for lane, number in enumerate(values[2:]):
-            vector = builder.insert_element(vector, number, _INT32(lane))
-        builder.store(vector, _pointer(context, builder, signature.args, values, four), align=1)
+        def at(kind: Any, array: Any, place: Any) -> Any:
+            return _pointer(context, builder, (kind, types.int64), (array, place), four)
 
-    return types.void(array, index, *[array.dtype] * 4), emit
+        rows = [
+            builder.load(at(source, values[3], start), align=1)
+            for start in cgutils.unpack_tuple(builder, values[4])
+        ]
+        for _ in range(2):  # Two perfect shuffles are a transposition.
+            rows = [
+                builder.shuffle_vector(rows[k], rows[k + 2], ir.VectorType(_INT32, 4)(order))
+                for k in range(2)
+                for order in ([0, 4, 1, 5], [2, 6, 3, 7])
+            ]
+        for k, row in enumerate(rows):
+            place = builder.add(values[1], builder.mul(values[2], values[2].type(k)))
+            builder.store(row, at(target, values[0], place), align=1)
+
+    return types.void(target, types.int64, types.int64, source, starts), emit
 
 
 @operation

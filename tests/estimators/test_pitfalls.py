@@ -59,7 +59,7 @@ def test_an_outsized_column_is_named(kind):
 @pytest.mark.parametrize("kind", [SVC, NPSVC, search])
 def test_ctrl_c_ends_a_long_fit_and_its_threads(kind):
     X, y, _ = blobs(200_000, 3, 8, 10.0)
-    kind().fit(X[:60], y[:60])
+    kind().fit(X[:600], y[:600])  # starts the parked threads
     before, timer = threading.active_count(), threading.Timer(0.5, _thread.interrupt_main)
     timer.start()
     with pytest.raises(KeyboardInterrupt):

@@ -1,10 +1,11 @@
 """Entries that reach one part of the solver each. They exist only in the tests' own build."""
 
 from duelsvm.core.solver.cache import claim, fill_missing, release, reset
+from duelsvm.core.solver.fetching import fetch_row
 from duelsvm.core.solver.newton import newton
 from duelsvm.core.solver.outer_loop import take_solver
 from duelsvm.core.solver.problem import measure_gap, set_size, set_variable
-from duelsvm.core.solver.working_set import check_out, choose, fetch_row
+from duelsvm.core.solver.working_set import check_out, choose
 from duelsvm.native.calling import entry
 from duelsvm.native.marks import helper
 from duelsvm.native.operations import open_arena
@@ -18,7 +19,7 @@ def _solver(space, arena):
     solver = take_solver(arena, space.kernel, space.points, space.diagonal, space.capacity)
     for row in range(space.capacity.n_rows):
         solver.cache.rows[row] = row
-    reset(solver.cache, space.capacity.n_rows)
+    reset(solver.cache, space.capacity.n_rows, True)
     return solver
 
 
@@ -53,7 +54,7 @@ def read_rows(space: Workspace, epochs: IntMatrix, out: FloatMatrix) -> int:
 def choose_variables(space: Workspace, slopes: Floats, beta: Floats, chosen: Ints) -> int:
     solver = _solver(space, open_arena(space.memory))
     _pose(solver.problem, slopes, beta, 1.0)
-    choose(solver.working, solver.problem, True)
+    choose(solver.working, solver.problem, True, True)
     for k in range(solver.working.state.size):
         chosen[k] = solver.working.variable[k]
     return solver.working.state.size
@@ -64,7 +65,7 @@ def newton_step(space: Workspace, slopes: Floats, beta: Floats, bound: float) ->
     solver = _solver(space, open_arena(space.memory))
     working = solver.working
     _pose(solver.problem, slopes, beta, bound)
-    choose(working, solver.problem, False)
+    choose(working, solver.problem, False, True)
     check_out(working, solver.problem, solver.cache, space.diagonal)
     for k in range(len(beta)):
         fetch_row(working, solver.cache, k)

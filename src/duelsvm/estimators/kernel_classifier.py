@@ -94,7 +94,8 @@ class KernelClassifier(DuelClassifier):
         elif self.kernel == "precomputed" and sp.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
         elif _is_small_and_sound(X):
-            X = np.ascontiguousarray(validate_data(self, X, skip_check_array=True), np.float64)
+            X, self.n_features_in_ = np.ascontiguousarray(X, np.float64), X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
         else:
             X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, order="C")
         if not self._has_features and X.shape[0] != X.shape[1]:

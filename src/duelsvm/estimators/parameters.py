@@ -86,11 +86,21 @@ RULES: dict[str, list[Rule]] = {
 }
 
 
+# Checking takes a tenth of a small fit, and most values are the very ones checked last time.
+_LAST_SOUND: dict[str, Any] = {}
+_IMMUTABLE = (bool, int, float, str, type(None))
+
+
 def check_parameters(owner: str, values: dict[str, Any], **own_rules: list[Rule]) -> None:
     """Raise an error that names the first bad parameter and says what it may be."""
     for name, value in values.items():
         rules = own_rules.get(name) or RULES.get(name)
-        if rules and not any(holds(value) for holds, _ in rules):
+        if not rules or (name not in own_rules and _LAST_SOUND.get(name, rules) is value):
+            continue
+        if any(holds(value) for holds, _ in rules):
+            if name not in own_rules and type(value) in _IMMUTABLE:
+                _LAST_SOUND[name] = value
+        else:
             allowed = ", or ".join(description for _, description in rules)
             raise ParameterError(
                 f"The {name!r} parameter of {owner} must be {allowed}. Got {value!r} instead."

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,6 +22,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 NAP_SECONDS = 1e-4
+IDLE_SECONDS = 1.0
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)
 
 
@@ -50,10 +51,19 @@ class _Pool:
         self.invitations: SimpleQueue[_Invitation | None] = SimpleQueue()
         self.threads: list[threading.Thread] = []
         self.teams: dict[int, int] = {}  # the size of each calling thread's team
+        self.tidy_up: Callable[[], None] = lambda: None
 
     def _serve(self, invitations: SimpleQueue[_Invitation | None]) -> None:
-        while invitation := invitations.get():
-            invitation.take_up()
+        patience: float | None = IDLE_SECONDS
+        while True:
+            try:
+                if not (invitation := invitations.get(timeout=patience)):
+                    return
+                patience = IDLE_SECONDS
+                invitation.take_up()
+            except Empty:
+                self.tidy_up()
+                patience = None
 
     def invite(self, work: Callable[[int], None], n_threads: int) -> list[_Invitation]:
         """Ask for help, unless other callers keep all the cores busy."""
@@ -76,6 +86,7 @@ class _Pool:
     def retire(self) -> None:
         """End the parked threads before a fork, of which Python would otherwise warn."""
         if not self.teams:
+            self.tidy_up()
             invitations, threads = self.invitations, self.threads
             self.invitations, self.threads = SimpleQueue(), []
             for _ in threads:
@@ -87,6 +98,15 @@ class _Pool:
 _POOL = _Pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_POOL.retire, after_in_child=_POOL.forget)
+
+
+def when_idle(tidy_up: Callable[[], None]) -> None:
+    """Call a function once the parked threads have had no work for a while; now, if none is."""
+    _POOL.tidy_up = tidy_up
+    if _POOL.threads:
+        _POOL.invitations.put(_Invitation(lambda _: None, 0))  # restarts one thread's clock
+    else:
+        tidy_up()
 
 
 _HELPING = threading.local()

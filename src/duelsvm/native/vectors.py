@@ -42,8 +42,8 @@ def store(array: Any, index: int, vector: Vector) -> None:
     """Write a vector to a contiguous array, starting at a flat index."""
 
 
-def store_four(array: Any, index: int, a: float, b: float, c: float, d: float) -> None:
-    """Write four numbers side by side, in one instruction."""
+def transpose_four(target: Any, index: int, stride: int, source: Any, starts: Any) -> None:
+    """Read four numbers from each of four starts, and write them as columns, `stride` apart."""
 
 
 def keep_order() -> None:

@@ -20,6 +20,11 @@ class Duels(NamedTuple):
         """Count the duels."""
         return len(self.starts) - 1
 
+    @property
+    def are_pairs(self) -> bool:
+        """Tell whether every duel is between two single classes."""
+        return len(self.classes) == 2 * self.size
+
     def take(self, chosen: Array) -> "Duels":
         """Select some duels."""
         entries = spans(self.starts, chosen)
@@ -63,4 +68,6 @@ def between_groups(groups: list[tuple[Array, Array]]) -> Duels:
 
 def log_odds_of(sigmoids: Array, scores: Array) -> Array:
     """Give the first sides' log-odds, where P(first side) = 1 / (1 + exp(A·score + B))."""
-    return np.asarray(-(sigmoids[:, 0] * scores + sigmoids[:, 1]))
+    log_odds: Array = -sigmoids[:, 0] * scores
+    log_odds -= sigmoids[:, 1].copy()  # which is contiguous, and so quicker
+    return log_odds

@@ -2,12 +2,27 @@
 
 import numpy as np
 
-from duelsvm.core.arrays import Array
+from duelsvm.core.arrays import Array, plain
+from duelsvm.core.kernels.functions import LOG2_E, exp2
+from duelsvm.native.calling import entry
+from duelsvm.native.signatures import FloatMatrix, Floats
+from duelsvm.native.vectors import (
+    fma,
+    load_like,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+    where,
+    zeros,
+)
 from duelsvm.strategies.duels import every_pair
 from duelsvm.strategies.rules import Rules
 from duelsvm.strategies.strategy import Family
 
 MAX_LOG_ODDS = 200.0
+PAD = 8  # float64s in a vector of 64 bytes
 
 
 def as_square(by_pair: Array, n_classes: int) -> Array:
@@ -17,18 +32,40 @@ def as_square(by_pair: Array, n_classes: int) -> Array:
     return square + square.T
 
 
+@entry
+def add_odds(log_odds: FloatMatrix, is_entrant: Floats, scratch: Floats, sums: FloatMatrix) -> None:
+    """Add up the odds against each class. All but `log_odds` are padded by a vector of zeros."""
+    zero = zeros(scratch, 64)
+    one, limit, rate = splat(zero, 1.0), splat(zero, MAX_LOG_ODDS), splat(zero, -LOG2_E)
+    n_classes = len(is_entrant) - PAD
+    for row in range(len(log_odds)):
+        own, against, pair = log_odds[row], sums[row], 0
+        for k in range(len(own)):
+            scratch[k] = own[k]
+        for i in range(n_classes):
+            against_first = zero
+            for j in range(i + 1, n_classes if is_entrant[i] else 0, PAD):
+                x, counts = (
+                    load_like(zero, scratch, pair + j - i - 1),
+                    load_like(zero, is_entrant, j),
+                )
+                small = exp2(rate * minimum(maximum(x, zero - x), limit))
+                large = one / small
+                against_first = fma(counts, where(x > zero, small, large), against_first)
+                store(against, j, where(x > zero, large, small) + load_like(zero, against, j))
+            against[i] += total(against_first)
+            pair += n_classes - 1 - i
+
+
 def couple_pairs(rules: Rules, log_odds: Array) -> Array:
     """Give log p_i = -log(1 + Σ_j odds of j against i), which is exact if the pairs agree."""
-    from scipy.sparse import csr_array  # The build imports this module, and has only NumPy.
-
-    first, second = every_pair(rules.n_classes).classes.reshape(-1, 2).T
-    counts = np.isin(first, rules.entrants) & np.isin(second, rules.entrants)
-    pairs, shape = np.arange(len(first) + 1), (len(first), rules.n_classes)
-    to_first, to_second = (
-        csr_array((counts * 1.0, side, pairs), shape) for side in (first, second)
+    is_entrant, sums = (
+        np.zeros(rules.n_classes + PAD),
+        np.zeros((len(log_odds), rules.n_classes + PAD)),
     )
-    odds = np.exp(np.clip(log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS))
-    return np.asarray(-np.log1p((1 / odds) @ to_first + odds @ to_second))
+    is_entrant[rules.entrants] = 1
+    add_odds(plain(log_odds, np.float64), is_entrant, np.zeros(log_odds.shape[1] + PAD), sums)
+    return np.asarray(-np.log1p(sums[:, : rules.n_classes]))
 
 
 PAIRS = Family(

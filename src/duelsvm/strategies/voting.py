@@ -5,27 +5,53 @@ from typing import Any
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.machine.scoring import Scoreboard, forget_duels, pair_index, score, winner
+from duelsvm.core.machine.scoring import (
+    Scoreboard,
+    forget_duels,
+    nearest_pull,
+    pair_index,
+    score,
+    winner,
+)
 from duelsvm.native.calling import entry
-from duelsvm.native.marks import helper
+from duelsvm.native.marks import helper, inlined
 from duelsvm.native.signatures import FloatMatrix
+from duelsvm.native.vectors import keep_order
 from duelsvm.strategies.pairs import PAIRS
 from duelsvm.strategies.rules import UNDECIDED, ClassScratch, Play, Rules
 from duelsvm.strategies.strategy import Strategy
 
 
+@inlined
+def _favourite(board: Scoreboard, rules: Rules) -> int:
+    """Guess the winner: the class of the nearest support vector."""
+    pull = nearest_pull(board)
+    if pull < 0 or len(rules.entrants) < rules.n_classes:
+        return int(rules.entrants[0])
+    pair, first = pull // 2, 0
+    while pair >= rules.n_classes - 1 - first:
+        pair, first = pair - (rules.n_classes - 1 - first), first + 1
+    return first + pull % 2 * (pair + 1)
+
+
 @helper
 def unbeaten(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
-    """Find the class that wins all its duels, if any: it wins under every pairwise strategy."""
-    champion: int = rules.entrants[0]
-    for challenger in rules.entrants[1:]:
-        champion = winner(board, rules.n_classes, champion, challenger)
-    for earlier in rules.entrants:
-        if earlier == champion:
-            break
-        if winner(board, rules.n_classes, champion, earlier) != champion:
+    """Find the class that wins all its duels, if any: it wins under every pairwise strategy.
+
+    A good first guess plays no other duels, and the processor can foresee their outcomes.
+    """
+    champion = favourite = _favourite(board, rules) if rules.n_classes > 3 else rules.entrants[0]
+    for challenger in rules.entrants:
+        if (
+            challenger != favourite
+            and winner(board, rules.n_classes, champion, challenger) != champion
+        ):
+            champion = challenger
+            keep_order()  # A branch lets the next duel start before this one is known.
+    for other in rules.entrants[: 0 if champion == favourite else len(rules.entrants)]:
+        if other != champion and winner(board, rules.n_classes, champion, other) != champion:
             return UNDECIDED
-    return champion
+    return int(champion)
 
 
 @helper

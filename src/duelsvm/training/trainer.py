@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
 from duelsvm.core.kernels.functions import LINEAR, Kernel
-from duelsvm.core.kernels.layout import densified
+from duelsvm.core.kernels.layout import densified, shifted
 from duelsvm.core.kernels.precision import Prepared, prepare
 from duelsvm.training.data.sample import Sample
 from duelsvm.training.engine.budget import Budget, progress_bar
@@ -134,7 +134,7 @@ class Trainer:
                 if variants[k]["output"] != NONE
             ]
             if first.kernel.kind == LINEAR and prepared.centre is not None:
-                _undo_centring(planes, (prepared.X @ prepared.centre)[members])
+                _undo_centring(planes, _along(prepared.X, prepared.centre)[members])
             mistakes = totals["mistakes"][own[1:]].sum(axis=0)
             converged: Any = reports["converged"][own].all(axis=(0, 2))
             support = totals["support"][index]
@@ -205,6 +205,12 @@ class Trainer:
             solutions = self._solve([merged[key] for key in group], dtype, None)
             solved.update(zip(group, solutions, strict=True))
         return [solved[key] for key in keys]
+
+
+def _along(X: Matrix, centre: Array) -> Array:
+    """Give (x - centre)·centre. Not by BLAS, whose threads would go on spinning beside ours."""
+    X = shifted(X, centre)
+    return np.asarray(X @ centre if sp.issparse(X) else np.einsum("ij,j->i", X, centre))
 
 
 def _undo_centring(all_planes: list[Planes], along_centre: Array) -> None:

@@ -54,7 +54,7 @@ def row_digests(sample: Sample) -> list[bytes]:
 
 def _matching_duels(old: Duels, new: Duels, old_class: Array) -> Array:
     """Give each new duel's number among the old ones, or NEW."""
-    if len(old.classes) == 2 * old.size and len(new.classes) == 2 * new.size:
+    if old.are_pairs and new.are_pairs:
         # One spare row and column, for NEW to point at.
         number = np.full((max(old.classes.max(), old_class.max()) + 2,) * 2, NEW)
         number[old.classes[old.on_first], old.classes[~old.on_first]] = np.arange(old.size)

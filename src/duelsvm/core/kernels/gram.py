@@ -6,8 +6,6 @@ same to the last bit in a batch or alone, cached or not, on one thread or many.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from duelsvm.core.arrays import Array
 from duelsvm.core.kernels.functions import Kernel, apply_kernel, is_of_distance
 from duelsvm.core.kernels.points import (
@@ -18,9 +16,7 @@ from duelsvm.core.kernels.points import (
     WIDE_TILE_BYTES,
     Panel,
     Points,
-    padded,
 )
-from duelsvm.native.calling import entry
 from duelsvm.native.marks import helper, inlined
 from duelsvm.native.operations import has_wide_registers
 from duelsvm.native.signatures import Indices, Ints, Reals
@@ -207,16 +203,3 @@ def fill(
             for column in range(first, last):
                 out[column] = entries[panel.columns[column]]
         _finish(kernel, points, panel, row, out, first, last)
-
-
-@entry
-def fill_symmetric(
-    kernel: Kernel, points: Points, panel: Panel, request: Request, first: int
-) -> None:
-    """Compute some rows, from row `first` on, up to the diagonal; mirror them above it."""
-    _, offsets, matrix = request
-    fill(kernel, points, panel, request, 0, padded(first + len(offsets)))
-    for column in range(first):
-        mirrored = matrix[column * (offsets[0] // first) + first :]
-        for k in range(len(offsets)):
-            mirrored[k] = matrix[np.uint64(offsets[k] + column)]

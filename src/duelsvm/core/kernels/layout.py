@@ -12,6 +12,7 @@ from duelsvm.core.kernels.points import (
     Panel,
     Points,
     add_squares,
+    measure_from,
     pack_panel,
     padded,
     panel_sizes,
@@ -28,6 +29,13 @@ def densified(X: Matrix) -> Matrix:
     return X
 
 
+def squared_distances(X: Array, centre: Array) -> Array:
+    """Compute each dense row's squared distance from a point."""
+    distances = np.empty(len(X))
+    measure_from(plain(X, np.float64), plain(centre, np.float64), distances)
+    return distances
+
+
 def squared_norms(X: Matrix) -> Array:
     """Compute each row's squared length."""
     if sp.issparse(X):
@@ -37,6 +45,15 @@ def squared_norms(X: Matrix) -> Array:
 
 
 _NO_FEATURES, _NO_STARTS = np.empty(0, np.uint32), np.empty(0, np.int64)
+
+
+def shifted(X: Matrix, centre: Array | None) -> Matrix:
+    """Subtract a centre in float64, keeping sparse data sparse."""
+    if centre is None:
+        return X
+    if sp.issparse(X):
+        return sp.csr_array(X - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(centre[None]))
+    return X - centre
 
 
 def vocabulary_of(X: Matrix) -> Array | None:
@@ -54,19 +71,26 @@ def _dense_norms(X: Array) -> Array:
 def as_points(
     X: Matrix,
     dtype: DTypeLike,
+    centre: Array | None = None,
     *,
     lookup: bool = False,
     by_dots: bool = False,
     vocabulary: Array | None = None,
 ) -> Points:
-    """Wrap a matrix. A vocabulary renumbers sparse features, and merges all that it lacks."""
+    """Wrap a matrix, less a centre.
+
+    A vocabulary renumbers sparse features, and merges all that it lacks.
+    """
     if isinstance(X, np.ndarray):
+        if centre is not None:  # in float64, but with no copy of that type
+            X = np.subtract(X, centre, out=np.empty(X.shape, dtype), casting="same_kind")
         X = plain(X, dtype)
         values = X.reshape(-1)
         norms = _dense_norms(X) if by_dots else values[:0]
         return Points(
             LOOKUP if lookup else DENSE, X.shape[1], values, _NO_FEATURES, _NO_STARTS, norms
         )
+    X = shifted(X, centre)
     width, features = X.shape[1], X.indices
     if vocabulary is not None:
         width = len(vocabulary) + 1

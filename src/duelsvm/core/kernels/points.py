@@ -8,8 +8,8 @@ from duelsvm.core.arrays import Array
 from duelsvm.native.calling import entry
 from duelsvm.native.marks import helper, inlined
 from duelsvm.native.operations import Arena, has_wide_registers, take
-from duelsvm.native.signatures import Indices, Ints, RealMatrix, Reals
-from duelsvm.native.vectors import VECTOR_BYTES, fma, lanes, load, splat, store_four, total
+from duelsvm.native.signatures import FloatMatrix, Floats, Indices, Ints, RealMatrix, Reals
+from duelsvm.native.vectors import VECTOR_BYTES, fma, lanes, load, splat, total, transpose_four
 
 DENSE, SPARSE, LOOKUP = range(3)
 
@@ -64,6 +64,21 @@ def add_squares(X: RealMatrix, norms: Reals) -> None:
         norms[row] = norm
 
 
+@entry
+def measure_from(X: FloatMatrix, centre: Floats, distances: Floats) -> None:
+    """Compute each row's squared distance from a point."""
+    width, step = X.shape[1], lanes(X)
+    for row in range(len(X)):
+        values, sums = X[row], splat(X, 0.0)
+        for at in range(0, width - step + 1, step):
+            difference = load(values, at) - load(centre, at)
+            sums = fma(difference, difference, sums)
+        distance = total(sums)
+        for at in range(width // step * step, width):
+            distance += (values[at] - centre[at]) ** 2
+        distances[row] = distance
+
+
 @inlined
 def panel_sizes(points: Points, n_rows: int, n_entries: int) -> tuple[int, int, int]:
     """Count the values, columns and starts of a panel. `n_entries` bounds sparse rows' nonzeros."""
@@ -90,19 +105,15 @@ def _pack_tiles(points: Points, rows: Array, panel: Panel) -> None:
     tile = (WIDE_TILE_BYTES if has_wide_registers() else TILE_BYTES) // VECTOR_BYTES * lanes(values)
     last = len(rows) - 1
     for column in range(0, padded(len(rows)), 4):
-        a, b = (
-            values[rows[min(column, last)] * width :],
-            values[rows[min(column + 1, last)] * width :],
-        )
-        c, d = (
-            values[rows[min(column + 2, last)] * width :],
-            values[rows[min(column + 3, last)] * width :],
-        )
+        a, b = rows[min(column, last)] * width, rows[min(column + 1, last)] * width
+        c, d = rows[min(column + 2, last)] * width, rows[min(column + 3, last)] * width
         start = column // tile * tile * width + column % tile
-        for feature in range(width):
-            store_four(
-                tiles, start + feature * tile, a[feature], b[feature], c[feature], d[feature]
-            )
+        for k in range(0, width - 3, 4):
+            transpose_four(tiles, start + k * tile, tile, values, (a + k, b + k, c + k, d + k))
+        for k in range(width // 4 * 4, width):
+            at = start + k * tile
+            tiles[at], tiles[at + 1] = values[a + k], values[b + k]
+            tiles[at + 2], tiles[at + 3] = values[c + k], values[d + k]
 
 
 @helper

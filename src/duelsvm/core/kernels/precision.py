@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.functions import LINEAR, POLY, PRECOMPUTED, RBF, Kernel
-from duelsvm.core.kernels.layout import squared_norms
+from duelsvm.core.kernels.layout import shifted, squared_distances, squared_norms
 
 ROUNDING = 2.0**-24
 SAFE_RANGE = 1e12  # squares of numbers within it, and their sums, fit float32
@@ -17,7 +17,7 @@ FAR = 8.0  # kernel widths from the origin, beyond which RBF data is worth centr
 
 
 class Prepared(NamedTuple):
-    """Data moved to where rounding hurts least, and the error to expect of float32 there."""
+    """Data, the centre at which rounding hurts least, and the error to expect of float32 there."""
 
     X: Matrix
     centre: Array | None
@@ -33,31 +33,23 @@ def _reach(X: Matrix) -> float:
     return float(max(values.max(), -values.min())) if values.size else 0.0
 
 
-def _centre_sparse(X: Matrix) -> tuple[Matrix, Array | None]:
-    """Centre the columns that have no zeros: only those can lie far from the origin."""
+def _centre_of(X: Matrix) -> Array | None:
+    """Give the mean. Of sparse columns, only those that have no zeros can lie far from 0."""
+    if not sp.issparse(X):
+        return np.asarray(np.einsum("ij->j", X) / len(X))
     columns, inverse, counts = np.unique(X.indices, return_inverse=True, return_counts=True)
     means = np.where(counts == X.shape[0], np.bincount(inverse, X.data) / X.shape[0], 0.0)
     if not means.any():
-        return X, None
+        return None
     centre = np.zeros(X.shape[1])
     centre[columns] = means
-    return shifted(X, centre), centre
-
-
-def shifted(X: Matrix, centre: Array | None) -> Matrix:
-    """Subtract a centre in float64, keeping sparse data sparse."""
-    if centre is None:
-        return X
-    if sp.issparse(X):
-        return sp.csr_array(X - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(centre[None]))
-    return X - centre
+    return centre
 
 
 def _prepare_wide(X: Array, gamma: float) -> Prepared | None:
     with np.errstate(over="ignore", invalid="ignore"):
-        centre = X.mean(axis=0)
-        X = X - centre
-        norms = squared_norms(X)
+        centre = np.einsum("ij->j", X) / len(X)
+        norms = squared_distances(X, centre)
     if not (gamma * norms.max() < COMPACT and SAFE_RANGE**-2 < norms.max() < SAFE_RANGE**2):
         return None
     size = 1 + gamma * norms.mean() * np.sqrt(X.shape[1]) / 4
@@ -65,7 +57,7 @@ def _prepare_wide(X: Array, gamma: float) -> Prepared | None:
 
 
 def prepare(X: Matrix, kernel: Kernel, *, centre_linear: bool = False) -> Prepared:
-    """Centre the data if the kernel allows it and it helps, and estimate float32's error.
+    """Find a centre if the kernel allows it and it helps, and estimate float32's error.
 
     A shift leaves RBF values alone. As Σβ = 0, it changes only the bias of a linear plane.
     """
@@ -74,14 +66,11 @@ def prepare(X: Matrix, kernel: Kernel, *, centre_linear: bool = False) -> Prepar
     is_wide = not sp.issparse(X) and X.shape[1] >= WIDE and X.shape[0]
     if kernel.kind == RBF and is_wide and (prepared := _prepare_wide(X, kernel.gamma)):
         return prepared
-    centre, reach = None, _reach(X)
+    given, centre, reach = X, None, _reach(X)
     far = kernel.kind == RBF and reach * np.sqrt(kernel.gamma) > FAR
     if far or (kernel.kind == LINEAR and centre_linear and X.shape[0]):
-        if sp.issparse(X):
-            X, centre = _centre_sparse(X)
-        else:
-            centre = X.mean(axis=0)
-            X = X - centre
+        centre = _centre_of(X)
+        X = shifted(X, centre)
         reach = _reach(X)
 
     with np.errstate(over="ignore", invalid="ignore"):
@@ -100,4 +89,4 @@ def prepare(X: Matrix, kernel: Kernel, *, centre_linear: bool = False) -> Prepar
             else:
                 size = 1 + 4 * kernel.gamma * largest
     in_range = 1 / SAFE_RANGE < reach < SAFE_RANGE and kernel.gamma < SAFE_RANGE**2
-    return Prepared(X, centre, diagonal, ROUNDING * float(size) if in_range else np.inf)
+    return Prepared(given, centre, diagonal, ROUNDING * float(size) if in_range else np.inf)

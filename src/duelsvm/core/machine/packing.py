@@ -30,11 +30,12 @@ def fill_blocks(
     for plane in range(len(indptr) - 1):
         block, absolute, squares = planes.starts[plane], 0.0, 0.0
         for nonzero in range(indptr[plane], indptr[plane + 1]):
-            block += indices[nonzero] >= planes.columns[block] + step
-            planes.coefficients[block * step + indices[nonzero] - planes.columns[block]] = data[
-                nonzero
-            ]
-            absolute, squares = absolute + abs(data[nonzero]), squares + data[nonzero] ** 2
+            column, value = indices[nonzero], data[nonzero]
+            block += column >= planes.columns[block] + step
+            planes.coefficients[block * step + column - planes.columns[block]] = value
+            absolute, squares = absolute + abs(value), squares + value**2
+            if len(planes.pulls):
+                planes.pulls[column] = 2 * plane + (value < 0)
         # Errors are independent, so many of them add up in squares.
         bound = min(absolute, DEVIATIONS * np.sqrt(squares))
         if len(planes.scales):

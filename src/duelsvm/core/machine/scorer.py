@@ -10,8 +10,8 @@ import scipy.sparse as sp
 from duelsvm.core.arrays import Array, Matrix, aligned_empty, plain
 from duelsvm.core.kernels.functions import LINEAR, PRECOMPUTED, RBF
 from duelsvm.core.kernels.layout import as_points, densified, panel_of, vocabulary_of
-from duelsvm.core.kernels.points import Points, padded
-from duelsvm.core.kernels.precision import Prepared, prepare, shifted
+from duelsvm.core.kernels.points import DENSE, Points, padded
+from duelsvm.core.kernels.precision import Prepared, prepare
 from duelsvm.core.machine.packing import fill_blocks, find_blocks
 from duelsvm.core.machine.scoring import (
     Expansion,
@@ -27,7 +27,8 @@ SAFETY = 4  # times the typical error of a kernel value, for a bound that is nev
 MAX_QUICK_ERROR = 0.05  # beyond this, too many scores are close calls for float32 to pay
 BOARD_BYTES = 2**18  # kernel values kept at once: half of L2
 SCORES_AT_ONCE = 2**21
-MIN_BOARD_ROWS = 16  # so that a large panel is not read again for every few rows
+# A panel is read again for each boardful, which the fewer features it has, the less matters.
+MIN_BOARD_ROWS, MIN_WIDE_BOARD_ROWS, WIDE = 8, 64, 48
 
 
 def _planes(machine: Weights, coefficients: Matrix, dtype: Any, noise: float) -> PackedPlanes:
@@ -39,7 +40,10 @@ def _planes(machine: Weights, coefficients: Matrix, dtype: Any, noise: float) ->
     blocks.fill(0)
     biases, scales = plain(machine.biases, np.float64), plain(machine.scales, np.float64)
     errors = np.zeros(machine.n_duels)
-    planes = PackedPlanes(starts, columns[: starts[-1]].copy(), blocks, biases, scales, errors)
+    # Only under RBF is the largest kernel value that of the nearest vector.
+    pulls = np.zeros(coefficients.shape[1] * (machine.kernel.kind == RBF and not len(scales)), int)
+    columns = columns[: starts[-1]].copy()
+    planes = PackedPlanes(starts, columns, blocks, biases, scales, errors, pulls)
     fill_blocks(indptr, indices, plain(coefficients.data, np.float64), step, planes)
     errors *= SAFETY * noise
     return planes
@@ -64,13 +68,20 @@ class Scorer:
             self.centre, self.vocabulary = prepared.centre, vocabulary_of(prepared.X)
             self.is_sparse = sp.issparse(prepared.X)
             self.by_dots = prepared.by_dots
-            points = as_points(prepared.X, dtype, by_dots=self.by_dots, vocabulary=self.vocabulary)
+            points = as_points(
+                prepared.X, dtype, self.centre, by_dots=self.by_dots, vocabulary=self.vocabulary
+            )
             rows = np.arange(vectors.shape[0])
         self.expansion = Expansion(kernel, panel_of(points, rows), padded(len(rows)))
         noise = prepared.noise if prepared and dtype == np.float32 else 0.0
         self.planes = _planes(machine, coefficients, dtype, noise)
         row_bytes = max(1, self.expansion.stride * np.dtype(dtype).itemsize)
-        self._board_rows = max(MIN_BOARD_ROWS, min(256, BOARD_BYTES // row_bytes) // 4 * 4)
+        least = (
+            MIN_WIDE_BOARD_ROWS
+            if points.layout == DENSE and points.width >= WIDE
+            else MIN_BOARD_ROWS
+        )
+        self._board_rows = max(least, min(256, BOARD_BYTES // row_bytes) // 4 * 4)
         self.cost = len(points.values) + 16 * len(rows) + 64
         """Roughly the multiplications that one row's kernel values take."""
 
@@ -91,10 +102,10 @@ class Scorer:
             X = sp.csr_array(X, dtype=np.float64)
         elif not isinstance(X, np.ndarray):
             X = X.toarray()
-        X = shifted(X, self.centre)
         return as_points(
             X,
             self.dtype,
+            self.centre,
             lookup=self.is_precomputed,
             by_dots=self.by_dots,
             vocabulary=self.vocabulary,

@@ -11,8 +11,22 @@ from duelsvm.core.kernels.points import Panel, Points
 from duelsvm.native.calling import entry
 from duelsvm.native.marks import helper, inlined
 from duelsvm.native.signatures import Flags, FloatMatrix, Floats, Indices, Ints, Reals, RecordOf
-from duelsvm.native.vectors import fma, lanes, load, splat, total
+from duelsvm.native.vectors import (
+    MAX_TAGS,
+    fma,
+    lanes,
+    largest,
+    load,
+    load_like,
+    maximum,
+    splat,
+    tag_of,
+    tagged,
+    total,
+    zeros,
+)
 
+DUELS_AT_ONCE = 256
 _STATE = counters("offset", "n_played", "in_doubt")
 
 
@@ -25,6 +39,7 @@ class PackedPlanes(NamedTuple):
     biases: Floats
     scales: Floats
     errors: Floats  # for each duel, a bound on its score's rounding error
+    pulls: Ints  # for each vector, twice a duel that it is in, plus 1 if on its second side
 
 
 class Expansion(NamedTuple):
@@ -147,6 +162,20 @@ def first_side_wins(board: Scoreboard, duel: int) -> bool:
 
 
 @inlined
+def nearest_pull(board: Scoreboard) -> int:
+    """Give the pull of the vector nearest to the current row, or -1 if that is not known."""
+    values, offset, n_vectors = board.values, board.state.offset, len(board.planes.pulls)
+    zero, nearest, nearness = zeros(values, 64), -1, 0.0
+    for first in range(0, n_vectors, MAX_TAGS):
+        best = zero
+        for at in range(0, min(MAX_TAGS, n_vectors - first), lanes(zero)):
+            best = maximum(tagged(load_like(zero, values, offset + first + at), at), best)
+        if largest(best) > nearness:
+            nearest, nearness = min(first + tag_of(largest(best)), n_vectors - 1), largest(best)
+    return int(board.planes.pulls[nearest]) if nearest >= 0 else -1
+
+
+@inlined
 def pair_index(n_classes: int, i: int, j: int) -> int:
     """Give the place of a pair in the order (0, 1), (0, 2), ..., (1, 2), ..."""
     low, high = min(i, j), max(i, j)
@@ -159,12 +188,38 @@ def winner(board: Scoreboard, n_classes: int, i: int, j: int) -> int:
     return min(i, j) if first_side_wins(board, pair_index(n_classes, i, j)) else max(i, j)
 
 
+@inlined
+def _four_values(
+    planes: PackedPlanes, plane: int, values: Array, offset: int, stride: int
+) -> tuple[float, float, float, float]:
+    """Do as `_plane_value` does, to the last bit, for four rows that lie `stride` apart."""
+    a = b = c = d = other_a = other_b = other_c = other_d = splat(values, 0.0)
+    for block in range(planes.starts[plane], planes.starts[plane + 1]):
+        weights = load(planes.coefficients, block * lanes(values))
+        at = offset + planes.columns[np.uint64(block)]
+        a, other_a = other_a, fma(weights, load(values, at), a)
+        b, other_b = other_b, fma(weights, load(values, at + stride), b)
+        c, other_c = other_c, fma(weights, load(values, at + 2 * stride), c)
+        d, other_d = other_d, fma(weights, load(values, at + 3 * stride), d)
+    bias = planes.biases[plane]
+    first, second = total(a + other_a) + bias, total(b + other_b) + bias
+    return first, second, total(c + other_c) + bias, total(d + other_d) + bias
+
+
 @entry
 def score_all(board: Scoreboard, expansion: Expansion, points: Points, scores: FloatMatrix) -> None:
-    """Score every duel for every row. Each plane is read once for all the loaded rows."""
+    """Score every duel for every row, a few duels at a time so that their planes stay in L2."""
+    planes, values, stride, n_duels = board.planes, board.values, expansion.stride, scores.shape[1]
     for first in range(0, len(scores), len(board.rows)):
         count = load_rows(board, expansion, points, first, len(scores))
-        for duel in range(scores.shape[1]):
-            for k in range(count):
-                offset = k * expansion.stride
-                scores[first + k, duel] = _evaluate(board.planes, duel, board.values, offset)
+        n_in_fours = 0 if len(planes.scales) else count // 4 * 4
+        for start in range(0, n_duels, DUELS_AT_ONCE):
+            stop = min(start + DUELS_AT_ONCE, n_duels)
+            for k in range(0, n_in_fours, 4):
+                for duel in range(start, stop):
+                    four = _four_values(planes, duel, values, k * stride, stride)
+                    for place in range(4):
+                        scores[first + k + place, duel] = four[place]
+            for k in range(n_in_fours, count):
+                for duel in range(start, stop):
+                    scores[first + k, duel] = _evaluate(planes, duel, values, k * stride)

@@ -12,7 +12,7 @@ from duelsvm.native.marks import helper, inlined
 from duelsvm.native.operations import Arena, take
 
 ABSENT = -1
-_STATE = counters("n_rows", "stride", "capacity", "hand", "epoch", "n_missing")
+_STATE = counters("n_rows", "stride", "capacity", "hand", "epoch", "n_missing", "keeps_rows")
 
 
 class RowCache(NamedTuple):
@@ -67,10 +67,10 @@ def take_cache(
 
 
 @helper
-def reset(cache: RowCache, n_rows: int) -> None:
+def reset(cache: RowCache, n_rows: int, keeps_rows: bool) -> None:
     """Forget all values, and serve the first `n_rows` points listed in ``cache.rows``."""
     state = cache.state
-    state.n_rows, state.stride = n_rows, padded(n_rows)
+    state.n_rows, state.stride, state.keeps_rows = n_rows, padded(n_rows), keeps_rows
     state.capacity = min(n_rows, (len(cache.store) - cache.reserved) // state.stride)
     state.hand = state.epoch = state.n_missing = 0
     for row in range(n_rows):

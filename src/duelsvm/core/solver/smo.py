@@ -14,22 +14,25 @@ import math
 
 from duelsvm.core.arrays import Array
 from duelsvm.core.solver.cache import ABSENT, RowCache
+from duelsvm.core.solver.fetching import fetch_row
 from duelsvm.core.solver.newton import newton
-from duelsvm.core.solver.working_set import WorkingSet, fetch_row, mark_bounds
+from duelsvm.core.solver.working_set import WorkingSet, mark_bounds
 from duelsvm.native.marks import helper, inlined
 from duelsvm.native.team import Team, told_to_stop
 from duelsvm.native.vectors import (
     fma,
     lanes,
     largest,
-    load,
+    load_like,
     maximum,
     splat,
     store,
     tag_of,
     tagged,
+    zeros,
 )
 
+PASS_BYTES = 64  # one register of AVX-512, or two of AVX2. No result depends on it
 NEWTON_INTERVAL = 128  # the fewest iterations between Newton steps
 MIN_CURVATURE = 1e-12  # LIBSVM's stand-in where the kernel is flat or not positive definite
 
@@ -40,12 +43,13 @@ def _move_and_find_steepest(
 ) -> int:
     """Update the slopes for a step, given its two kernel rows; find the next variable to raise."""
     slope, penalty = working.slope, working.rise_penalty
-    best, distance = splat(slope, -math.inf), splat(slope, step)
-    for at in range(0, working.state.size, lanes(slope)):
-        change = load(values, lowered + at) - load(values, raised + at)
-        moved = fma(distance, change, load(slope, at))
+    zero = zeros(slope, PASS_BYTES)
+    best, distance = splat(zero, -math.inf), splat(zero, step)
+    for at in range(0, working.state.size, lanes(zero)):
+        change = load_like(zero, values, lowered + at) - load_like(zero, values, raised + at)
+        moved = fma(distance, change, load_like(zero, slope, at))
         store(slope, at, moved)
-        best = maximum(tagged(moved + load(penalty, at), at), best)
+        best = maximum(tagged(moved + load_like(zero, penalty, at), at), best)
     steepest: int = tag_of(largest(best))
     return steepest
 
@@ -54,13 +58,16 @@ def _move_and_find_steepest(
 def _find_partner(working: WorkingSet, values: Array, i: int) -> tuple[int, float]:
     """Find the variable to lower against i, and the working set's gap."""
     slope, penalty, diagonal = working.slope, working.fall_penalty, working.diagonal
-    zero, minus_two = splat(slope, 0.0), splat(slope, -2.0)
-    own, flat = splat(slope, diagonal[i]), splat(slope, MIN_CURVATURE)
-    top, row = splat(slope, slope[i] + working.rise_penalty[i]), working.offset[i]
+    zero = zeros(slope, PASS_BYTES)
+    minus_two = splat(zero, -2.0)
+    own, flat = splat(zero, diagonal[i]), splat(zero, MIN_CURVATURE)
+    top, row = splat(zero, slope[i] + working.rise_penalty[i]), working.offset[i]
     best = gap = zero
-    for at in range(0, working.state.size, lanes(slope)):
-        difference = maximum(top - load(slope, at) - load(penalty, at), zero)
-        curvature = fma(minus_two, load(values, row + at), own + load(diagonal, at))
+    for at in range(0, working.state.size, lanes(zero)):
+        difference = maximum(top - load_like(zero, slope, at) - load_like(zero, penalty, at), zero)
+        curvature = fma(
+            minus_two, load_like(zero, values, row + at), own + load_like(zero, diagonal, at)
+        )
         gain = difference * difference / maximum(curvature, flat)
         best, gap = maximum(tagged(gain, at), best), maximum(difference, gap)
     return tag_of(largest(best)), largest(gap)
@@ -89,7 +96,7 @@ def optimise(
     values, since_newton = cache.store, 0
     i = _move_and_find_steepest(working, working.diagonal, 0, 0, 0.0)
     for steps in range(max_steps):
-        if steps % 8 == 7 and told_to_stop(team):
+        if steps % 32 == 31 and told_to_stop(team):
             return steps
         if working.offset[i] == ABSENT:
             fetch_row(working, cache, i)

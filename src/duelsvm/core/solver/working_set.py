@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from duelsvm.core.arrays import Array, Record, counters
-from duelsvm.core.kernels.gram import ROWS_PER_TILE, Request, fill
-from duelsvm.core.kernels.points import DENSE, Panel, Points, pack, padded, take_panel
+from duelsvm.core.kernels.gram import ROWS_PER_TILE
+from duelsvm.core.kernels.points import Panel, Points, padded, take_panel
 from duelsvm.core.solver.cache import ABSENT, Capacity, RowCache, claim, fill_missing, release
 from duelsvm.core.solver.problem import Problem
 from duelsvm.native.marks import helper, inlined
@@ -21,8 +21,6 @@ MAX_FREE = 160  # variables in a Newton step, whose cost is their cube
 BINS = 128
 RISES, FALLS, FREE_HIGH, FREE_LOW, N_KINDS = range(5)  # a free slope is nearer the top, or bottom
 TINY = 64  # rows up to which nearly all are needed, and are best computed together
-WIDE = 48  # features from which four rows cost little more than one
-DIRECT_RATIO = 32  # rows for each working variable, from which full rows are never worth picking
 
 CHOSEN, SEATED = -1.0, -2.0  # in place of a variable's bin
 _STATE = counters("size", "n_newcomers", "is_whole", "is_packed")
@@ -40,10 +38,13 @@ class WorkingSet(NamedTuple):
     diagonal: Array
     rise_penalty: Array  # 0, or -inf where the variable cannot rise: a bound without a branch
     fall_penalty: Array  # 0, or +inf where it cannot fall
+    fetch_penalty: Array  # 0, or -inf where its kernel row has been computed
     offset: Array  # where its kernel row lies in the cache's store, once it has been needed
     is_kept: Array  # its row from the last round is still there, but for the newcomers' columns
     newcomers: Array
     point: Array
+    batch_points: Array  # the rows being computed for the working set alone
+    batch_offsets: Array
     panel: Panel
     bin: Array  # for every variable of the problem, like the next
     shortlist: Array
@@ -69,6 +70,9 @@ def take_working_set(arena: Arena, points: Points, capacity: Capacity) -> Workin
         diagonal=take(arena, real, size),
         rise_penalty=take(arena, real, size),
         fall_penalty=take(arena, real, size),
+        fetch_penalty=take(arena, real, size),
+        batch_points=take(arena, np.uint32, ROWS_PER_TILE),
+        batch_offsets=take(arena, np.int64, ROWS_PER_TILE),
         offset=take(arena, np.int64, size),
         is_kept=take(arena, np.bool_, size),
         newcomers=take(arena, np.uint32, size),
@@ -135,10 +139,10 @@ def _seat(working: WorkingSet, chosen: Array, has_last_round: bool) -> None:
 
 
 @helper
-def choose(working: WorkingSet, problem: Problem, shrinking: bool) -> None:
+def choose(working: WorkingSet, problem: Problem, shrinking: bool, is_first: bool) -> None:
     """Take the free variables, and as many of the worst violators on each side as will pay."""
     n_variables, n_free = problem.state.size, problem.state.n_free
-    is_small = n_variables <= WHOLE_SIZE and problem.state.iterations == 0
+    is_small = n_variables <= WHOLE_SIZE and is_first
     is_mostly_free = 3 * n_free > n_variables
     if n_variables <= MAX_SIZE and (is_small or is_mostly_free or not shrinking):
         for k in range(n_variables):
@@ -173,7 +177,7 @@ def choose(working: WorkingSet, problem: Problem, shrinking: bool) -> None:
             quota[np.uint32(bins[k])] -= 1
             working.shortlist[size], bins[k] = k, CHOSEN
             size += 1
-    _seat(working, working.shortlist[:size], problem.state.iterations > 0)
+    _seat(working, working.shortlist[:size], not is_first)
 
 
 @inlined
@@ -198,70 +202,15 @@ def check_out(working: WorkingSet, problem: Problem, cache: RowCache, diagonal: 
         working.slope[k] = problem.slope[variable] - problem.state.bias
         working.diagonal[k] = diagonal[working.point[k]]
         working.offset[k] = ABSENT
+        working.fetch_penalty[k] = 0.0 if cache.slot_of[row] == ABSENT else -math.inf
         mark_bounds(working, k)
     for k in range(size, padded(size)):
         working.row[k] = working.slope[k] = working.diagonal[k] = 0
         working.rise_penalty[k], working.fall_penalty[k] = -math.inf, math.inf
+        working.fetch_penalty[k] = -math.inf
     working.state.is_whole, working.state.is_packed = is_whole, False
     if is_whole and n_rows <= TINY:
         release(cache)
         for k in range(size):
             working.offset[k] = claim(cache, k)
         fill_missing(cache, 0, cache.state.stride)
-
-
-@helper
-def _claim_likely_rows(working: WorkingSet, cache: RowCache) -> None:
-    """Fill up a tile with the uncached variables that violate optimality most."""
-    for _ in range(ROWS_PER_TILE - 1):
-        best, worst = ABSENT, -math.inf
-        for k in range(working.state.size):
-            if cache.slot_of[working.row[k]] == ABSENT:
-                slope = working.slope[k]
-                violation = max(slope + working.rise_penalty[k], -slope - working.fall_penalty[k])
-                if violation > worst:
-                    best, worst = k, violation
-        if best != ABSENT:
-            claim(cache, working.row[best])
-
-
-@inlined
-def _needs_no_full_row(working: WorkingSet, cache: RowCache) -> bool:
-    """Tell whether to compute an uncached row for the working set alone.
-
-    Its full row then waits for the update of the sums, which computes whole tiles on all threads,
-    and only for variables that moved.
-    """
-    n_rows, size, points = cache.state.n_rows, working.state.size, cache.points
-    if n_rows > DIRECT_RATIO * size or cache.state.capacity < min(n_rows, 2 * size):
-        return True
-    return bool(points.layout == DENSE and points.width < WIDE and n_rows > 3 * size)
-
-
-@helper
-def fetch_row(working: WorkingSet, cache: RowCache, k: int) -> None:
-    """Make the kernel row of working variable k available at ``working.offset[k]``."""
-    state, rows = working.state, working.row
-    working.offset[k] = k * working.stride
-    if cache.slot_of[rows[k]] == ABSENT and _needs_no_full_row(working, cache):
-        if not state.is_packed:
-            pack(cache.points, working.point[: state.size], working.panel)
-            state.is_packed = True
-        request = Request(working.point[k : k + 1], working.offset[k : k + 1], cache.store)
-        fill(cache.kernel, cache.points, working.panel, request, 0, padded(state.size))
-        return
-
-    release(cache)
-    source = claim(cache, rows[k])
-    if cache.state.n_missing and cache.points.layout == DENSE and cache.points.width >= WIDE:
-        _claim_likely_rows(working, cache)
-    fill_missing(cache, 0, cache.state.stride)
-    full, short = cache.store[source:], cache.store[working.offset[k] :]
-    if state.is_whole and cache.state.capacity == cache.state.n_rows:
-        working.offset[k] = source
-    elif working.is_kept[k]:
-        for seat in working.newcomers[: state.n_newcomers]:
-            short[seat] = full[rows[seat]]
-    else:
-        for seat in range(state.size):
-            short[seat] = full[rows[seat]]

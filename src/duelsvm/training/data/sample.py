@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
 from duelsvm.core.kernels.functions import RBF, Kernel
-from duelsvm.core.kernels.layout import squared_norms
+from duelsvm.core.kernels.layout import squared_distances, squared_norms
 from duelsvm.strategies.duels import Duels
 from duelsvm.strategies.strategy import Family
 from duelsvm.training.data.centres import centre_distances
@@ -132,14 +132,17 @@ class Sample:
     def scale_gamma(self) -> float:
         """Give 1 / (features · variance of all values), with weights as repetitions."""
         X, shares = self.X, self.weights / self.weights.sum()
-        mean = shares @ np.asarray(X.sum(axis=1)).ravel() / X.shape[1]
+        # No product here is BLAS's, whose threads would go on spinning beside the solvers.
+        sums = np.ravel(X.sum(axis=1)) if sp.issparse(X) else np.einsum("ij->i", X)
+        mean = (shares * sums).sum() / X.shape[1]
         with np.errstate(over="ignore"):
             if sp.issparse(X):
                 zeros = X.shape[1] - np.diff(X.indptr)
                 deviations = sp.csr_array((X.data - mean, X.indices, X.indptr), X.shape)
-                spread = shares @ (squared_norms(deviations) + zeros * mean**2)
+                squares = squared_norms(deviations) + zeros * mean**2
             else:
-                spread = shares @ squared_norms(X - mean)
+                squares = squared_distances(X, np.full(X.shape[1], mean))
+            spread = (shares * squares).sum()
         if not np.isfinite(spread):
             raise ValueError("X has values so large that their variance overflows. Scale it.")
         is_constant = spread <= X.shape[1] * (1e-14 * mean) ** 2
@@ -152,7 +155,7 @@ class Sample:
         if sp.issparse(X):
             spread = shares @ squared_norms(X) - centre @ centre
         else:
-            spread = shares @ squared_norms(X - centre)
+            spread = shares @ squared_distances(X, centre)
         return float(1 / spread) if 1e-24 * (centre @ centre) < spread < np.inf else 1.0
 
     def svmlight_c(self, kernel: Kernel, duels: Duels) -> Array:

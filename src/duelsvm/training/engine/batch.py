@@ -1,7 +1,8 @@
 """The compiled loop that each member of a team runs on a batch of duels."""
 
 from duelsvm.core.arrays import CACHE_LINE
-from duelsvm.core.solver.outer_loop import Solver, share_in_update, take_solver
+from duelsvm.core.solver.outer_loop import Solver, take_solver
+from duelsvm.core.solver.sums import share_in_update
 from duelsvm.native.calling import entry
 from duelsvm.native.marks import helper
 from duelsvm.native.operations import Arena, microseconds, open_arena
@@ -41,26 +42,26 @@ def solve_batch(
     space: Workspace, work: TaskArrays, batch: Batch, buffers: BatchBuffers, team: Team
 ) -> None:
     """Solve duels while any are left, and then help with those that others are still solving."""
-    n_duels, n_solvers = len(batch.order), len(space.memory)
+    n_turns, n_solvers = len(batch.turns), len(space.memory)
     if team.member < n_solvers:
         scratch, solver = _lay_out(space, open_arena(space.memory[team.member]))
         solver.cache.state.n_rows = 0
-        while is_at_work(team, n_duels):
+        while is_at_work(team, n_turns):
             turn = next_task(team)
-            if turn >= n_duels:
+            if turn >= n_turns:
                 break
-            solve_duel(solver, scratch, work, batch, buffers, batch.order[turn], team)
+            solve_duel(solver, scratch, work, batch, buffers, batch.turns[turn], team)
             finish_task(team)
 
     offer_help(team)
     since = microseconds()
-    while is_at_work(team, n_duels):
+    while is_at_work(team, n_turns):
         for owner in range(n_solvers):
             block = claim_block(team, owner)
             if block != NO_BLOCK:
-                share_in_update(
-                    _lay_out(space, open_arena(space.memory[owner]))[1], team, owner, block
-                )
+                theirs = _lay_out(space, open_arena(space.memory[owner]))[1]
+                sums = theirs.problem.kernel_sums
+                share_in_update(sums, theirs.cache, theirs.changes, team, owner, block)
                 since = microseconds()
         told_to_stop(team)
         wait(team, since)

@@ -15,11 +15,12 @@ from joblib.parallel import (
 )
 
 from duelsvm.core.arrays import Array, plain
+from duelsvm.core.kernels.functions import PRECOMPUTED
 from duelsvm.strategies.duels import Duels
 from duelsvm.training.engine.budget import Budget
 from duelsvm.training.engine.local import run_here
 from duelsvm.training.engine.records import TaskArrays
-from duelsvm.training.engine.task import BatchResult, Task
+from duelsvm.training.engine.task import BatchResult, Origin, Task
 
 TASKS_PER_WORKER = 3
 _ONE_MACHINE = (LokyBackend, MultiprocessingBackend, SequentialBackend, ThreadingBackend)
@@ -43,7 +44,7 @@ def share_out(duels: Duels, n_classes: int, n_tasks: int) -> list[Array]:
     Pairs go by tiles of the classes-by-classes matrix: with g groups of classes, each row
     travels g times, however many duels it is in.
     """
-    if len(duels.classes) == 2 * duels.size:
+    if duels.are_pairs:
         n_groups = min(n_classes, math.ceil(math.sqrt(2 * n_tasks)))
         first, second = (duels.classes % n_groups).reshape(-1, 2).T
         tile = np.minimum(first, second) * n_groups + np.maximum(first, second)
@@ -52,14 +53,19 @@ def share_out(duels: Duels, n_classes: int, n_tasks: int) -> list[Array]:
     return [np.flatnonzero(tile == number) for number in np.unique(tile)]
 
 
+def _with_own_rows(task: Task, share: Array) -> tuple[Task, Origin]:
+    small, origin = task.narrowed(share)
+    X, rows = task.data.X, task.work.members[origin.members]
+    X = X[np.ix_(rows, rows)] if task.kernel.kind == PRECOMPUTED else X[rows]
+    return replace(small, data=small.data._replace(X=X)), origin
+
+
 def _run_remotely(task: Task, budget: Budget) -> list[BatchResult]:
     # Arrays may come off the wire unaligned.
     members, starts, weights, variants = (plain(array, array.dtype) for array in task.work[:4])
     work = TaskArrays(members, starts, weights, variants, task.work.stop_rule)
     return run_here(
-        replace(task, work=work),
-        replace(budget, n_jobs=1, expected_passes=1, distances={}),
-        lambda _: None,
+        replace(task, work=work), Budget(1, budget.cache_size, budget.deadline), lambda _: None
     )
 
 
@@ -69,16 +75,14 @@ def run_on_cluster(task: Task, budget: Budget, report: Callable[[int], None]) ->
     work = task.duel_sizes().astype(float) ** 2
     shares = share_out(task.duels, len(task.work.class_starts) - 1, n_tasks)
     shares.sort(key=lambda share: -work[share].sum())
-    narrowed = [task.narrowed(share) for share in shares]
+    narrowed = [_with_own_rows(task, share) for share in shares]
+    budget = replace(budget, distances={})  # which need not travel
     # The rows ride inside a `Task`, where joblib does not scatter them. Scattered data dies with
     # its worker, whereas the scheduler can send a task out again.
     run = joblib.Parallel(n_jobs=-1, batch_size=1, pre_dispatch="all", return_as=soonest_return())
     results = run(joblib.delayed(_run_remotely)(small, budget) for small, _ in narrowed)
     parts: list[BatchResult] = []
-    for remote_parts, share, (_, kept) in zip(results, shares, narrowed, strict=True):
-        for part in remote_parts:
-            members = [kept[local].astype(np.int32) for local in part.members]
-            beaten = part.beaten[0], kept[part.beaten[1]]
-            parts.append(part._replace(duels=share[part.duels], members=members, beaten=beaten))
+    for remote_parts, (_, origin) in zip(results, narrowed, strict=True):
+        parts += map(origin.restore, remote_parts)
         report(sum(len(part.duels) for part in parts))
     return parts

@@ -70,7 +70,7 @@ def _gather_rows(
             cache.rows[n_rows] = work.members[member]
             n_rows += 1
     if n_rows and not (same and n_rows == cache.state.n_rows):
-        reset(cache, n_rows)
+        reset(cache, n_rows, True)
     return n_rows
 
 
@@ -193,15 +193,15 @@ def solve_duel(
     work: TaskArrays,
     batch: Batch,
     buffers: BatchBuffers,
-    duel: int,
+    turn: Array,
     team: Team,
 ) -> None:
-    """Solve every variant of a duel. Once told to stop, it leaves constant planes."""
+    """Solve a run of one duel's variants. Once told to stop, it leaves constant planes."""
     problem, tolerance = solver.problem, work.stop_rule.tolerance
-    n_rows = 0
+    duel, n_rows = turn[0], 0
     if not told_to_stop(team):
         n_rows = _gather_rows(solver.cache, scratch, work, batch, duel)
-    for index in range(len(work.variants)):
+    for index in range(turn[1], turn[2]):
         variant, reports = work.variants[index], buffers.planes[index, duel]
         learner, scale = variant.learner, batch.c_factors[variant.scale, duel]
         n_planes = count_planes(learner)

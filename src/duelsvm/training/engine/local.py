@@ -1,78 +1,42 @@
 """Running a task on this machine's threads."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, plain, starts_of
-from duelsvm.core.kernels.distances import shared_distances
-from duelsvm.core.kernels.functions import PRECOMPUTED, RBF
-from duelsvm.core.kernels.layout import as_points, most_entries, vocabulary_of
+from duelsvm.core.kernels.functions import PRECOMPUTED
+from duelsvm.core.kernels.layout import most_entries
 from duelsvm.core.kernels.points import LOOKUP, Points
 from duelsvm.core.solver.cache import Capacity
 from duelsvm.native.cores import count_threads
+from duelsvm.native.memory import borrow, give_back
 from duelsvm.native.threads import run_team
 from duelsvm.training.engine.batch import memory_needed, put_in_order, solve_batch
 from duelsvm.training.engine.budget import Budget
 from duelsvm.training.engine.records import (
     DUEL_REPORT,
+    NEIGHBOUR,
+    NONE,
     PLANE_REPORT,
     Batch,
     BatchBuffers,
     Workspace,
 )
+from duelsvm.training.engine.sharing import pieces
 from duelsvm.training.engine.task import BatchResult, Task
 
 BATCH_COEFFICIENTS = 2**24  # bounds the worst-case buffer of one batch
 BATCH_DUELS = 8  # but each thread gets at least this many
-# In multiply-adds: what it costs to mirror and store a shared distance, and to look one up.
-STORE_COST, LOOKUP_COST = 50, 24
-ROWS_NEEDED = 300  # the kernel rows that a duel of dense data typically asks for
-DISTANCES_SHARE = 0.6  # of the cache's budget
-
-
-def _sharing_pays(task: Task, budget: Budget) -> bool:
-    """Tell whether to compute all distances once, in place of each duel the rows that it needs."""
-    X, sizes = task.data.X, task.duel_sizes().astype(float)
-    n_entries = len(task.work.members) ** 2
-    if task.kernel.kind == PRECOMPUTED:
-        return False
-    if budget.expected_passes == 1 and budget.deadline < np.inf:
-        return False  # A fit that may be cut short should spend its time on duels.
-    if n_entries * np.dtype(task.dtype).itemsize > budget.cache_bytes * DISTANCES_SHARE:
-        return False
-    # Most rows of sparse data become support vectors.
-    needed = sizes if sp.issparse(X) else np.minimum(sizes, ROWS_NEEDED)
-    saved = needed @ sizes * budget.expected_passes * (X.shape[1] - LOOKUP_COST)
-    return bool(saved > n_entries * (X.shape[1] / 2 + STORE_COST))
-
-
-def _lay_out(task: Task, budget: Budget, n_threads: int) -> tuple[Task, Points]:
-    """Give the points that the solvers read, and the task in their numbering."""
-    X, centre, diagonal, _, by_dots = task.data
-    members, is_shared = task.work.members, _sharing_pays(task, budget)
-    key = task.dtype, task.kernel.kind == RBF, by_dots, centre is None, members.tobytes()
-    if not (is_shared and key in budget.distances):
-        budget.distances.clear()
-        is_precomputed, known = task.kernel.kind == PRECOMPUTED, vocabulary_of(X)
-        points = as_points(X, task.dtype, lookup=is_precomputed, by_dots=by_dots, vocabulary=known)
-        if not is_shared:
-            return task, points
-        # In the members' order, so that a duel reads a few runs of each row.
-        budget.distances[key] = shared_distances(task.kernel, points, members, n_threads)
-    data = task.data._replace(diagonal=diagonal[members])
-    work = task.work._replace(members=np.arange(len(members)))
-    return replace(task, data=data, work=work), budget.distances[key]
+TEAM_ROWS = 600  # in all the solves together, below which a second thread would come too late
 
 
 def _workspace(
     task: Task, points: Points, max_rows: int, budget: Budget, n_solvers: int
 ) -> Workspace:
     # Each solver packs a copy of its duel's rows. The threads left over read those copies.
-    copy_bytes = points.values.nbytes * max_rows // len(task.data.diagonal)
+    copy_bytes = points.values.nbytes * max_rows // max(1, len(task.data.diagonal))
     if points.layout != LOOKUP and copy_bytes:
         n_solvers = min(n_solvers, 2 + budget.cache_bytes // copy_bytes)
     is_shared = points.layout == LOOKUP and task.kernel.kind != PRECOMPUTED
@@ -83,7 +47,7 @@ def _workspace(
     )
     diagonal = plain(task.data.diagonal, task.dtype)
     space = Workspace(task.kernel, points, diagonal, capacity, np.empty((0, 0), np.uint8))
-    return space._replace(memory=np.empty((n_solvers, memory_needed(space)), np.uint8))
+    return space._replace(memory=borrow(n_solvers, memory_needed(space)))
 
 
 def _batches(room: Array, n_threads: int) -> Iterator[Array]:
@@ -96,7 +60,25 @@ def _batches(room: Array, n_threads: int) -> Iterator[Array]:
         start = stop
 
 
-def _batch(task: Task, chosen: Array, sizes: Array) -> Batch:
+def _turns(task: Task, sizes: Array, n_threads: int) -> Array:
+    """Order the duels, largest first. One that would keep the others waiting is cut into runs.
+
+    A run begins with a variant that does not start from its neighbour, so no result changes.
+    """
+    variants, order = task.work.variants, np.argsort(-sizes, kind="stable")
+    turns = np.zeros((len(sizes), 3), np.int64)
+    turns[:, 0], turns[:, 2] = order, len(variants)
+    if len(variants) == 1 or n_threads == 1:
+        return turns
+    work = sizes[order] ** 1.5 + 1
+    bounds = np.flatnonzero((variants["start"] != NEIGHBOUR) & (variants["counts"] != NONE))
+    bounds = np.append(bounds, len(variants))
+    n_large = np.count_nonzero(work > work.sum() / (2 * n_threads))
+    runs = [(duel, *run) for duel in order[:n_large] for run in pairwise(bounds)]
+    return np.concatenate([np.array(runs, np.int64).reshape(-1, 3), turns[n_large:]])
+
+
+def _batch(task: Task, chosen: Array, turns: Array) -> Batch:
     given = task.given_for(chosen)
     starts, classes, on_first = (
         task.duels if len(chosen) == task.duels.size else task.duels.take(chosen)
@@ -105,7 +87,7 @@ def _batch(task: Task, chosen: Array, sizes: Array) -> Batch:
         starts,
         classes,
         on_first,
-        np.argsort(-sizes, kind="stable"),
+        turns,
         task.c_factors.take(chosen, axis=1),
         plain(() if given is None else given.indptr, np.int64),
         plain(() if given is None else given.indices, np.int32),
@@ -145,20 +127,27 @@ def _result(chosen: Array, buffers: BatchBuffers) -> BatchResult:
 
 def run_here(task: Task, budget: Budget, report: Callable[[int], None]) -> list[BatchResult]:
     """Solve on a team of threads, watching the deadline and reporting the duels finished."""
-    sizes, n_threads = task.duel_sizes(), count_threads(budget.n_jobs)
-    task, points = _lay_out(task, budget, n_threads)
-    space = _workspace(task, points, max(1, int(sizes.max())), budget, min(n_threads, len(sizes)))
-    solve, room = solve_batch.bind(space, task.work), sizes * (task.n_planes * task.n_outputs)
-    results, n_earlier = [], 0
+    results, n_earlier, n_threads = [], 0, count_threads(budget.n_jobs)
 
     def go_on(n_finished: int) -> bool:
         report(n_earlier + n_finished)
         return budget.time_left > 0
 
-    for chosen in _batches(room, n_threads):
-        buffers = _buffers(task, len(chosen), int(room[chosen].sum()))
-        run_team(solve.bind(_batch(task, chosen, sizes[chosen]), buffers), n_threads, go_on)
-        results.append(_result(chosen, buffers))
-        n_earlier += len(chosen)
+    for piece, points, origin in pieces(task, budget, n_threads):
+        sizes = piece.duel_sizes()
+        room, size = sizes * (piece.n_planes * piece.n_outputs), n_threads
+        if room.sum() < TEAM_ROWS:
+            size = 1
+        batches = [(chosen, _turns(piece, sizes[chosen], size)) for chosen in _batches(room, size)]
+        n_solvers = min(size, len(batches[0][1]))
+        space = _workspace(piece, points, max(1, int(sizes.max())), budget, n_solvers)
+        solve = solve_batch.bind(space, piece.work)
+        for chosen, turns in batches:
+            buffers = _buffers(piece, len(chosen), int(room[chosen].sum()))
+            run_team(solve.bind(_batch(piece, chosen, turns), buffers), size, go_on)
+            result = _result(chosen, buffers)
+            results.append(origin.restore(result) if origin else result)
+            n_earlier += len(chosen)
+        give_back(space.memory)
     report(n_earlier)
     return results

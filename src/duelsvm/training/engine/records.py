@@ -88,7 +88,7 @@ class Batch(NamedTuple):
     starts: Ints
     classes: Ints
     on_first: Flags
-    order: Ints  # in which to take them
+    turns: IntMatrix  # in the order to take them: a duel, and the first and last of its variants
     c_factors: FloatMatrix
     given_starts: Ints
     given_members: Int32s

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, spans, starts_of
-from duelsvm.core.kernels.functions import PRECOMPUTED, Kernel
+from duelsvm.core.kernels.functions import Kernel
 from duelsvm.core.kernels.precision import Prepared
 from duelsvm.learners.planes import N_PLANES
 from duelsvm.strategies.duels import Duels
@@ -26,6 +26,21 @@ class BatchResult(NamedTuple):
     coefficients: list[Array]
     beaten: tuple[Array, ...]
     """The (outputs, members) of watched rows that lost a duel."""
+
+
+class Origin(NamedTuple):
+    """A narrowed task's duels and members, as those of the whole task."""
+
+    duels: Array
+    members: Array
+
+    def restore(self, part: BatchResult) -> BatchResult:
+        """Put a narrowed task's result in the whole task's numbering."""
+        return part._replace(
+            duels=self.duels[part.duels],
+            members=[self.members.astype(np.int32)[local] for local in part.members],
+            beaten=(part.beaten[0], self.members[part.beaten[1]]),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +81,9 @@ class Task:
         planes = (duels[:, None] * self.n_planes + np.arange(self.n_planes)).ravel()
         return None if self.given is None else self.given[planes]
 
-    def narrowed(self, chosen: Array) -> tuple["Task", Array]:
-        """Cut down to some duels and the rows of their classes; also give those members."""
-        duels, work, X = self.duels.take(chosen), self.work, self.data.X
+    def narrowed(self, chosen: Array) -> tuple["Task", Origin]:
+        """Cut down to some duels and the members of their classes. The caller provides their X."""
+        duels, work = self.duels.take(chosen), self.work
         classes = np.unique(duels.classes)
         kept = spans(work.class_starts, classes)
         rows, sizes = work.members[kept], np.zeros(len(work.class_starts) - 1, np.int64)
@@ -76,10 +91,7 @@ class Task:
         given = self.given_for(chosen)
         task = Task(
             self.kernel,
-            self.data._replace(
-                X=X[np.ix_(rows, rows)] if self.kernel.kind == PRECOMPUTED else X[rows],
-                diagonal=self.data.diagonal[rows],
-            ),
+            self.data._replace(X=None, diagonal=self.data.diagonal[rows]),
             self.dtype,
             work._replace(
                 members=np.arange(len(rows)),
@@ -90,4 +102,4 @@ class Task:
             self.c_factors[:, chosen],
             None if given is None else sp.csr_array(given[:, kept]),
         )
-        return task, kept
+        return task, Origin(chosen, kept)

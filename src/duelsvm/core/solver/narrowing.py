@@ -1,0 +1,177 @@
+"""Setting aside the rows of a large problem that are unlikely to move.
+
+Each step of the coefficients costs a kernel value for every row. So a large problem is narrowed to
+its free variables, its violators and those that nearly violate. That part is solved some way, and
+only then are the other rows' sums brought up to date, once for all its steps.
+
+At first every row violates, and most repeat one another. Taking a sample of them, a few times as
+large as the solution so far, gives each stage a good start from the last.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from duelsvm.core.arrays import Array, Record, counters
+from duelsvm.core.kernels.points import DENSE, padded
+from duelsvm.core.solver.cache import Capacity, RowCache, reset
+from duelsvm.core.solver.problem import Problem, set_size, take_problem
+from duelsvm.native.marks import helper, inlined
+from duelsvm.native.operations import Arena, take
+
+LARGE, LARGE_AND_WIDE = 8000, 25_000  # rows
+# With few features and more rows than this, a value is computed sooner than read from memory.
+FEW_FEATURES, MOST_CACHED_ROWS = 24, 4000
+MIN_SUPPORT = 150  # With fewer, an update of all the rows costs less than narrowing.
+MIN_ROWS, MOST_KEPT = 3000, 0.6  # Narrowing empties the cache, which only a large cut repays.
+# How near to violating a kept variable is, as a share of the gap. A variable that is dropped from
+# a narrowed problem stays out for the rest of the stage, so that cut is more careful.
+FIRST_REACH, LATER_REACH = 0.025, 0.25
+SAMPLE_GROWTH, MIN_SAMPLE = 2, 1000  # violators let in: for each support vector, and at least
+_STATE = counters("is_narrowed", "n_rows")
+
+
+class Aside(NamedTuple):
+    """The whole problem as it was when first narrowed, but for the variables dropped since."""
+
+    whole: Problem
+    points: Array  # behind its rows
+    origin: Array  # each variable of the narrowed problem, as one of the whole
+    is_kept: Array  # by row
+    state: Record
+
+
+@helper
+def take_aside(arena: Arena, capacity: Capacity) -> Aside:
+    """Lay out the room for a whole problem."""
+    return Aside(
+        take_problem(arena, capacity.n_rows, capacity.n_variables),
+        take(arena, np.uint32, capacity.n_rows),
+        take(arena, np.uint32, capacity.n_variables),
+        take(arena, np.bool_, capacity.n_rows),
+        take(arena, _STATE, 1)[0],
+    )
+
+
+@inlined
+def _has_few_features(cache: RowCache) -> bool:
+    return bool(cache.points.layout == DENSE and cache.points.width <= FEW_FEATURES)
+
+
+@inlined
+def is_large(cache: RowCache) -> bool:
+    """Tell whether narrowing is worth emptying the cache. No budget or thread count may matter."""
+    return bool(cache.state.n_rows > (LARGE if _has_few_features(cache) else LARGE_AND_WIDE))
+
+
+@inlined
+def _copy_variable(source: Problem, k: int, target: Problem, place: int) -> None:
+    target.target[place], target.beta[place] = source.target[k], source.beta[k]
+    target.lower[place], target.upper[place] = source.lower[k], source.upper[k]
+
+
+@helper
+def _copy(source: Problem, target: Problem, n_rows: int) -> None:
+    for k in range(source.state.size):
+        _copy_variable(source, k, target, k)
+        target.row[k] = source.row[k]
+    for row in range(n_rows):
+        target.coefficient[row] = source.coefficient[row]
+    for row in range(padded(n_rows)):
+        target.kernel_sums[row] = source.kernel_sums[row]
+    set_size(target, source.state.size)
+
+
+@inlined
+def _violation(problem: Problem, k: int) -> float:
+    """Give by how much a variable wants to move: below 0 if its bound holds it."""
+    pull, beta = problem.slope[k] - problem.state.bias, problem.beta[k]
+    rising = pull if beta < problem.upper[k] else -np.inf
+    return float(max(rising, -pull if beta > problem.lower[k] else -np.inf))
+
+
+@helper
+def _mark_rows(aside: Aside, problem: Problem, n_rows: int, reach: float) -> int:
+    """Mark the rows within `reach` of violating, or a sample of them, and count those."""
+    state, n_support, n_waiting = problem.state, 0, 0
+    for k in range(state.size):
+        n_support += problem.beta[k] != 0
+    if n_support < MIN_SUPPORT:
+        return n_rows
+    for k in range(state.size):
+        n_waiting += (problem.beta[k] == 0) & (_violation(problem, k) > -reach)
+    sample = max(MIN_SAMPLE, SAMPLE_GROWTH * n_support)
+    share = 1.0 if aside.state.is_narrowed else sample / max(n_waiting, 1)
+    for row in range(n_rows):
+        aside.is_kept[row] = False
+    credit, count, has_top, has_bottom = 0.0, 0, False, False
+    for k in range(state.size):
+        slope, beta = problem.slope[k], problem.beta[k]
+        is_kept = _violation(problem, k) > -reach
+        if is_kept and beta == 0:
+            credit += share
+            is_kept = credit >= 1
+            credit -= is_kept
+        # With the worst pair, the narrowed problem is sure to make progress.
+        if not has_top and slope == state.top and beta < problem.upper[k]:
+            is_kept = has_top = True
+        if not has_bottom and slope == state.bottom and beta > problem.lower[k]:
+            is_kept = has_bottom = True
+        count += is_kept & ~aside.is_kept[problem.row[k]]
+        aside.is_kept[problem.row[k]] |= is_kept
+    return count
+
+
+@inlined
+def _serve(cache: RowCache, n_rows: int) -> None:
+    reset(cache, n_rows, n_rows <= MOST_CACHED_ROWS or not _has_few_features(cache))
+
+
+@helper
+def _narrow(aside: Aside, problem: Problem, cache: RowCache) -> None:
+    """Keep only the marked rows and their variables, in order."""
+    if not aside.state.is_narrowed:
+        aside.state.is_narrowed, aside.state.n_rows = True, cache.state.n_rows
+        _copy(problem, aside.whole, cache.state.n_rows)
+        for row in range(cache.state.n_rows):
+            aside.points[row] = cache.rows[row]
+        for k in range(problem.state.size):
+            aside.origin[k] = k
+    size, n_rows, last = 0, 0, -1
+    for k in range(problem.state.size):
+        row = np.int64(problem.row[k])
+        aside.whole.beta[aside.origin[k]] = problem.beta[k]
+        if aside.is_kept[row]:
+            if row != last:
+                cache.rows[n_rows] = cache.rows[row]
+                problem.coefficient[n_rows] = problem.coefficient[row]
+                problem.kernel_sums[n_rows] = problem.kernel_sums[row]
+                n_rows, last = n_rows + 1, row
+            _copy_variable(problem, k, problem, size)
+            problem.row[size], aside.origin[size] = n_rows - 1, aside.origin[k]
+            size += 1
+    set_size(problem, size)
+    _serve(cache, n_rows)
+
+
+@helper
+def narrow_if_worthwhile(aside: Aside, problem: Problem, cache: RowCache, gap: float) -> bool:
+    """Set rows aside if many can be, and tell whether they were."""
+    n_rows = cache.state.n_rows
+    reach = gap * (LATER_REACH if aside.state.is_narrowed else FIRST_REACH)
+    if n_rows <= MIN_ROWS or _mark_rows(aside, problem, n_rows, reach) >= MOST_KEPT * n_rows:
+        return False
+    _narrow(aside, problem, cache)
+    return True
+
+
+@helper
+def widen(aside: Aside, problem: Problem, cache: RowCache) -> None:
+    """Bring all the rows back. Their coefficients and sums lag behind the variables."""
+    for k in range(problem.state.size):
+        aside.whole.beta[aside.origin[k]] = problem.beta[k]
+    _copy(aside.whole, problem, aside.state.n_rows)
+    for row in range(aside.state.n_rows):
+        cache.rows[row] = aside.points[row]
+    _serve(cache, aside.state.n_rows)
+    aside.state.is_narrowed = False

@@ -1,0 +1,37 @@
+"""The solvers' memory, parked briefly between calls.
+
+The first touch of a fresh page costs more than the kernel values that fill it, and searches and
+loops of fits would pay that again and again.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from duelsvm.native.threads import when_idle
+
+MIN_BYTES = 2**22  # The allocator itself reuses smaller blocks.
+MAX_BYTES = 2**28
+
+_parked: list[NDArray[Any]] = []
+
+
+def borrow(n_rows: int, n_bytes: int) -> NDArray[Any]:
+    """Give rows of uninitialised bytes."""
+    size = n_rows * n_bytes
+    try:
+        block = _parked.pop() if size >= MIN_BYTES else None
+    except IndexError:
+        block = None
+    if block is None or len(block) < size:
+        del block
+        block = np.empty(size, np.uint8)
+    return block[:size].reshape(n_rows, n_bytes)
+
+
+def give_back(rows: Any) -> None:
+    """Park what `borrow` gave, which nothing may use any more."""
+    if MIN_BYTES <= len(rows.base) <= MAX_BYTES:
+        _parked[:] = [rows.base]
+        when_idle(_parked.clear)

@@ -1,0 +1,106 @@
+"""Distances that are computed once for many duels: all together, or by tiles of classes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from duelsvm.core.arrays import aligned_empty
+from duelsvm.core.kernels.distances import shared_distances
+from duelsvm.core.kernels.functions import PRECOMPUTED, RBF
+from duelsvm.core.kernels.layout import as_points, vocabulary_of
+from duelsvm.core.kernels.points import Points, padded
+from duelsvm.core.kernels.symmetric import Needs
+from duelsvm.training.engine.budget import Budget
+from duelsvm.training.engine.task import Origin, Task
+
+# In multiply-adds: what it costs to mirror and store a shared distance, and to look one up.
+STORE_COST, LOOKUP_COST = 40, 24
+TILE_OVERHEAD = 1.25  # as each tile repeats the distances within its classes
+ROWS_NEEDED = 300  # the kernel rows that a duel of dense data typically asks for
+DISTANCES_SHARE = 0.6  # of the cache's budget
+TILE_ROWS = 1500  # of each of a tile's two groups, so that it stays in the processor's caches
+
+
+class Piece(NamedTuple):
+    """Some or all of a task's duels, with the points that their solvers read."""
+
+    task: Task
+    points: Points
+    origin: Origin | None = None
+
+
+def _gain(task: Task, n_passes: int) -> float:
+    """Compare each duel computing the rows that it needs with computing all distances once."""
+    X, sizes = task.data.X, task.duel_sizes().astype(float)
+    # Most rows of sparse data become support vectors.
+    needed = sizes if sp.issparse(X) else np.minimum(sizes, ROWS_NEEDED)
+    saved = (needed * sizes).sum() * n_passes * (X.shape[1] - LOOKUP_COST)
+    return float(saved / (len(task.work.members) ** 2 * (X.shape[1] / 2 + STORE_COST)))
+
+
+def _points(task: Task) -> Points:
+    X, centre, _, _, by_dots = task.data
+    is_lookup, known = task.kernel.kind == PRECOMPUTED, vocabulary_of(X)
+    return as_points(X, task.dtype, centre, lookup=is_lookup, by_dots=by_dots, vocabulary=known)
+
+
+def _all_together(task: Task, budget: Budget, n_threads: int) -> Piece:
+    # In the members' order, so that a duel reads a few runs of each row.
+    members, data = task.work.members, task.data
+    key = task.dtype, task.kernel.kind == RBF, data.by_dots, data.centre is None, members.tobytes()
+    if key not in budget.distances:
+        budget.distances.clear()
+        room = aligned_empty(padded(len(members)) ** 2, task.dtype)
+        needs = Needs(np.zeros(len(members), np.int64), 0)
+        budget.distances[key] = shared_distances(
+            task.kernel, _points(task), members, needs, room, n_threads
+        )
+    data = data._replace(diagonal=data.diagonal[members])
+    work = task.work._replace(members=np.arange(len(members)))
+    return Piece(replace(task, data=data, work=work), budget.distances[key])
+
+
+def _by_tiles(task: Task, group_rows: int, n_threads: int) -> Iterator[Piece]:
+    """Take the pairs between two groups of classes, or within one, at a time."""
+    points, starts = _points(task), task.work.class_starts
+    group_of = starts[:-1] // group_rows
+    first, second = group_of[task.duels.classes].reshape(-1, 2).T
+    sizes, tile_of = np.bincount(group_of, np.diff(starts)), first * len(starts) + second
+    room = aligned_empty(padded(2 * int(sizes.max())) ** 2, task.dtype)
+    order = np.argsort(tile_of, kind="stable")
+    for chosen in np.split(order, np.flatnonzero(np.diff(tile_of[order])) + 1):
+        tile, origin = task.narrowed(chosen)
+        own, group = tile.work.class_starts, first[chosen[0]]
+        needs = Needs(np.zeros(own[-1], np.int64), 0)
+        if group != second[chosen[0]]:
+            n_leading = int(own[group_of.searchsorted(group, "right")])
+            needs = Needs(np.repeat(own[:-1], np.diff(own)), n_leading)
+        rows = task.work.members[origin.members]
+        if not len(rows):  # Its classes have no weight.
+            yield Piece(tile, points, origin)
+            continue
+        yield Piece(
+            tile, shared_distances(task.kernel, points, rows, needs, room, n_threads), origin
+        )
+
+
+def pieces(task: Task, budget: Budget, n_threads: int) -> Iterator[Piece]:
+    """Lay a task's points out. Each piece must be solved before the next is asked for."""
+    most_rows = int(np.sqrt(budget.cache_bytes * DISTANCES_SHARE / np.dtype(task.dtype).itemsize))
+    # A fit that may be cut short should spend its time on duels.
+    is_hurried = budget.expected_passes == 1 and budget.deadline < np.inf
+    if task.kernel.kind != PRECOMPUTED and task.data.X.shape[1] > LOOKUP_COST and not is_hurried:
+        if len(task.work.members) <= most_rows and _gain(task, budget.expected_passes) > 1:
+            yield _all_together(task, budget, n_threads)
+            return
+        largest = int(np.diff(task.work.class_starts).max())
+        group_rows = min(max(TILE_ROWS, 4 * largest), most_rows // 2 - largest)
+        if task.duels.are_pairs and group_rows >= 3 * largest and _gain(task, 1) > TILE_OVERHEAD:
+            budget.distances.clear()
+            yield from _by_tiles(task, group_rows, n_threads)
+            return
+    budget.distances.clear()
+    yield Piece(task, _points(task))
