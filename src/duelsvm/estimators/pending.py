@@ -93,6 +93,10 @@ class PendingFit(Generic[Model]):
             held_out = score_held_out(
                 score, self.folds, self.sample, self.duels.size, count_threads(n_jobs)
             )
+            if referee.definition.needs_sigmoids:
+                # They decide the winner, so they would otherwise undo the class weights.
+                tilted = held_out.weights * self.class_weights[held_out.labels]
+                held_out = held_out._replace(weights=tilted)
             if referee.family.keeps_sigmoids:
                 evidence = own_scores(held_out, self.duels, referee.n_classes)
                 referee = replace(referee, sigmoids=fit_sigmoids(evidence, self.duels.size))

@@ -17,7 +17,7 @@ from duelsvm.training.engine.budget import Budget
 from duelsvm.training.engine.task import Origin, Task
 
 # In multiply-adds: what it costs to mirror and store a shared distance, and to look one up.
-STORE_COST, LOOKUP_COST = 40, 24
+STORE_COST, LOOKUP_COST = 64, 24
 TILE_OVERHEAD = 1.25  # as each tile repeats the distances within its classes
 ROWS_NEEDED = 300  # the kernel rows that a duel of dense data typically asks for
 DISTANCES_SHARE = 0.6  # of the cache's budget
