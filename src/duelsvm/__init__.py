@@ -6,6 +6,7 @@ from duelsvm.lazy import offer
 from duelsvm.native import library as _library
 
 if TYPE_CHECKING:
+    from duelsvm.estimators.cells.classifier import CellClassifier
     from duelsvm.estimators.density import density_membership
     from duelsvm.estimators.multiclass import MulticlassClassifier
     from duelsvm.estimators.npsvc import NPSVC
@@ -18,6 +19,7 @@ __version__ = "0.1.0"
 __all__ = [
     "NPSVC",
     "SVC",
+    "CellClassifier",
     "MulticlassClassifier",
     "SVMSearchCV",
     "compare",
@@ -33,6 +35,7 @@ __getattr__ = offer(
     __name__,
     NPSVC="estimators.npsvc",
     SVC="estimators.svc",
+    CellClassifier="estimators.cells.classifier",
     MulticlassClassifier="estimators.multiclass",
     SVMSearchCV="estimators.search.search_cv",
     compare="evaluation.comparison",

@@ -3,7 +3,7 @@ from helpers import STRATEGIES
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from duelsvm import NPSVC, SVC, MulticlassClassifier, SVMSearchCV
+from duelsvm import NPSVC, SVC, CellClassifier, MulticlassClassifier, SVMSearchCV
 
 # The sample-weight checks compare two fits to 1e-7, which needs a tight tolerance.
 TIGHT = 1e-12
@@ -20,6 +20,8 @@ LOGISTIC = LogisticRegression(solver="newton-cholesky", tol=TIGHT)
         SVC(probability=True, membership="density", tol=TIGHT),
         SVC(kernel="precomputed", tol=TIGHT),
         SVC(kernel="linear", C="svmlight", tol=TIGHT),
+        CellClassifier(SVC(tol=TIGHT)),
+        CellClassifier(NPSVC(tol=TIGHT), cell_size=60),
         SVMSearchCV(SVC(tol=TIGHT), {"C": [1, 10]}, cv=2),
     ]
 )

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,16 @@ def show_facts(facts: Mapping[str, str]) -> None:
 def shows_progress() -> bool:
     """Tell whether someone is watching, as a progress bar only clutters a log."""
     return sys.stderr.isatty()
+
+
+def counted(chunks: Iterable[Any]) -> Iterator[Any]:
+    """Pass chunks of rows on, and count them where someone is watching and it takes a while."""
+    from tqdm import tqdm
+
+    with tqdm(desc="Predicting", unit=" rows", delay=1, disable=not shows_progress()) as bar:
+        for chunk in chunks:
+            yield chunk
+            bar.update(chunk.X.shape[0])
 
 
 def check_output(path: str | None, inputs: Iterable[str] = (), figure: bool = False) -> None:

@@ -6,7 +6,15 @@ from typing import Any
 import click
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, notify, show, show_facts, shows_progress, write_figure
+from duelsvm.cli.console import (
+    check_output,
+    counted,
+    notify,
+    show,
+    show_facts,
+    shows_progress,
+    write_figure,
+)
 from duelsvm.cli.results import show_json
 
 LINES_SHOWN = 30
@@ -122,6 +130,7 @@ def evaluate(
 
     import numpy as np
 
+    from duelsvm.estimators.queries import settings_of, use_threads
     from duelsvm.evaluation import class_scores
     from duelsvm.evaluation.advice import advise
     from duelsvm.evaluation.importance import RowSample
@@ -129,10 +138,10 @@ def evaluate(
     from duelsvm.io.streaming import Feed
 
     feed = Feed(load(model), target=target, labelled=True)
-    classifier = feed.classifier.set_params(n_jobs=n_jobs or -1)
+    classifier = use_threads(feed.classifier, n_jobs)
     columns, sample = _own_columns(feed) if importance else {}, RowSample()
     pairs: Counter[tuple[str, str]] = Counter()
-    for X, labels, _ in feed.chunks(data, shared.take_read_options(options), notify):
+    for X, labels, _ in counted(feed.chunks(data, shared.take_read_options(options), notify)):
         pairs.update(zip(labels, map(str, classifier.predict(X)), strict=True))
         if importance:
             dense = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
@@ -142,7 +151,7 @@ def evaluate(
     counts = class_scores.confusion(_with_known_labels(pairs, names, data), names)
     scores, classes = class_scores.overall(counts), class_scores.by_class(counts)
     n_present = int(np.count_nonzero(classes["rows"]))
-    is_balanced = getattr(classifier, "class_weight", None) is not None
+    is_balanced = settings_of(classifier).class_weight is not None
     beats_baseline = n_present == 1 or (
         scores["balanced_accuracy"] > 1 / n_present
         if is_balanced

@@ -8,45 +8,6 @@ from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, notify, show, show_facts, write_figure
 
 PAIRS_SHOWN = 5
-SCALINGS = {
-    "minmax": "scaled to [-1, 1]",
-    "standard": "standardised",
-    "none": "not scaled",
-    "scalers": "scaled by scikit-learn's scalers",
-}
-
-
-def _number(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, (int, float)) else str(value)
-
-
-def describe(encoder: Any, model: Any) -> dict[str, str]:
-    """Sum up a model in a few lines."""
-    from duelsvm.estimators.imported import ImportedSVC
-    from duelsvm.estimators.parts import take_apart
-    from duelsvm.io.data.cells import listed
-
-    is_imported = isinstance(model, ImportedSVC)
-    data = f"{model.n_features_in_:,} features"
-    data = f"{data}, from LIBSVM" if is_imported else f"{model.shape_fit_[0]:,} rows, {data}"
-    settings = [f"{model.kernel} kernel"] + [f"C={_number(model.C)}"] * (not is_imported)
-    if model.kernel not in ("linear", "precomputed"):
-        settings.append(f"gamma={_number(model.gamma_)}")
-    if model.kernel == "poly":
-        settings.append(f"degree={model.degree}")
-    if model.membership:
-        settings.append("density memberships")
-    if hasattr(model, "predict_proba"):
-        settings.append("probabilities")
-    target = f" in {encoder.target_!r}" if getattr(encoder, "target_", None) else ""
-    n_duels = take_apart(model).machine.n_duels
-    return {
-        "Data": data + (f", {SCALINGS[encoder.scale]}" if encoder else ""),
-        "Classes": f"{len(model.classes_):,}{target}: {listed(model.classes_)}",
-        "Model": f"{'SVC' if is_imported else type(model).__name__}, {', '.join(settings)}",
-        "Strategy": f"{model.strategy}, {n_duels:,} duel{'s' * (n_duels > 1)}, "
-        f"{len(model.support_):,} support vectors" + ", some stopped short" * model.fit_status_,
-    }
 
 
 def _with_pair_errors(model: Any) -> Any:
@@ -91,6 +52,8 @@ def inspect(model: str, data: str | None, row: int, plot: str | None, **options:
     """Describe a model, or how it classifies one row."""
     check_output(plot, [model], figure=True)
 
+    from duelsvm.cli.description import describe
+    from duelsvm.estimators.kernel_classifier import KernelClassifier
     from duelsvm.estimators.queries import referee_of
     from duelsvm.io.data.cells import listed
     from duelsvm.io.model.model_file import load
@@ -98,7 +61,10 @@ def inspect(model: str, data: str | None, row: int, plot: str | None, **options:
 
     feed = Feed(load(model))
     classifier, explanation = feed.classifier, None
-    with_errors, is_tree = _with_pair_errors(classifier), len(referee_of(classifier).children) > 0
+    svm = getattr(classifier, "estimator_", classifier)
+    with_errors, is_tree = None, False
+    if isinstance(svm, KernelClassifier):  # Cells have many trees, and many pair errors.
+        with_errors, is_tree = _with_pair_errors(svm), len(referee_of(svm).children) > 0
     if plot and not (data or is_tree or with_errors):
         raise ValueError(f"{model} has no tree or pair errors to plot. Add --explain DATA.")
     if data:
@@ -114,7 +80,7 @@ def inspect(model: str, data: str | None, row: int, plot: str | None, **options:
     if plot:
         from duelsvm.evaluation.model_plots import class_tree, draw_explanation, pair_errors
 
-        if explanation:
+        if explanation is not None:
             write_figure(draw_explanation(explanation, classifier.classes_.tolist()), plot)
         else:
-            write_figure(class_tree(classifier) if is_tree else pair_errors(with_errors), plot)
+            write_figure(class_tree(svm) if is_tree else pair_errors(with_errors), plot)

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, notify
+from duelsvm.cli.console import check_output, counted, notify
 
 PROBABILITIES_AT_ONCE = 2**20
 
@@ -55,20 +55,21 @@ def predict(
     output = None if output == "-" else output
     check_output(output, [model, data])
 
+    from duelsvm.estimators.queries import use_threads
     from duelsvm.io.atomic import replacing
     from duelsvm.io.data.cells import inert
     from duelsvm.io.model.model_file import load
     from duelsvm.io.streaming import Feed
 
     feed = Feed(load(model), keep)
-    classifier = feed.classifier.set_params(n_jobs=n_jobs or -1)
+    classifier = use_threads(feed.classifier, n_jobs)
     if proba and not hasattr(classifier, "predict_proba"):
         raise ValueError(f"{model} has no probabilities. Train it with --probability.")
     chunks = feed.chunks(data, shared.take_read_options(options), notify)
     destination = replacing(output, text=True) if output else nullcontext(sys.stdout)
     with destination as file:
         writer = csv.writer(file, lineterminator="\n")
-        for number, chunk in enumerate(chunks):
+        for number, chunk in enumerate(counted(chunks) if output else chunks):
             if number == 0:
                 classes = [f"p_{label}" for label in classifier.classes_ if proba]
                 writer.writerow(["prediction", *map(inert, chunk.kept), *classes])

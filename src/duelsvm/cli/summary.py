@@ -26,10 +26,10 @@ class Summary:
 
     metric: Metric
     tuned: set[str]
-    n_rows: int
     n_test_rows: int
     split_by: str
     """Such as " by group"."""
+    n_rows: int = 0
     search: Any = None
     cv: Score | None = None
     test: Score | None = None

@@ -2,15 +2,26 @@
 
 import time
 import warnings
+from pathlib import Path
 from typing import Any
 
 import click
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, notify, show, show_facts, shows_progress, write_figure
-from duelsvm.cli.inspect import describe
 from duelsvm.cli.results import show_json
+from duelsvm.estimators.cells import CELL_SIZE
 from duelsvm.strategies import STRATEGY_MODULES
+
+
+def _cell_size(context: Any, parameter: Any, value: str | None) -> int | None:
+    if value is None:
+        return None
+    if value.lower() == "auto":
+        return CELL_SIZE
+    if not value.isdecimal() or int(value) < 2:
+        raise click.BadParameter(f"{value!r} is not a number of rows from 2, or auto.")
+    return int(value)
 
 
 @click.command()
@@ -49,6 +60,12 @@ from duelsvm.strategies import STRATEGY_MODULES
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     help="Hold this share of the rows out before any tuning, and score on it.",
 )
+@click.option(
+    "--cell-size",
+    metavar="N|auto",
+    callback=_cell_size,
+    help="Fit local models on cells of up to N rows: for hundreds of thousands of rows, and more.",
+)
 @click.option("--plot", metavar="FILE", help="Plot the tuning's scores over C and gamma.")
 @shared.model
 @shared.folds
@@ -62,6 +79,7 @@ def train(
     learner: str,
     scale: str,
     test_size: float | None,
+    cell_size: int | None,
     plot: str | None,
     as_json: bool,
     scheduler: str | None,
@@ -77,41 +95,54 @@ def train(
     if not (to_tune := shared.names_to_tune(options)) and plot:
         raise click.UsageError("--plot shows the tuning, so leave out -C or --gamma.")
 
-    from duelsvm.cli import tuning
+    from duelsvm.cli import estimate, training_rows, tuning
+    from duelsvm.cli.description import describe
     from duelsvm.cli.summary import Summary, column_lines
+    from duelsvm.estimators.cells.classifier import CellClassifier
+    from duelsvm.estimators.queries import count_fitted_rows
     from duelsvm.evaluation.scorers import Metric
     from duelsvm.io.model.model_file import save, with_encoder
     from duelsvm.training.data.folds import ForwardFolds
 
     read_options, roles = shared.take_read_options(options), shared.take_roles(options)
     wants_score = to_tune or as_json or options["scoring"] or roles.groups or roles.time
-    scoring, classifier = shared.take_scoring(options), shared.build_classifier(learner, options)
-    encoder, fates, rows, test = _read(data, read_options, roles, scale, test_size, classifier)
-    metric = Metric.named(scoring, rows.y)
-    tuning.check_metric(metric, rows.y)
-    classifier.probability |= metric.needs_probabilities
-    split_by = " by time" if roles.time else " by group" if roles.groups else ""
-    summary = Summary(metric, to_tune, len(rows.y), len(test.y) if test else 0, split_by)
-
-    start = time.perf_counter()
-    classifier.set_params(cv=ForwardFolds(options["cv"]) if roles.time else options["cv"])
+    scoring, svm = shared.take_scoring(options), shared.build_classifier(learner, options)
+    model = CellClassifier(svm, cell_size) if cell_size else svm
+    is_spread = scheduler and cell_size and Path(data).is_dir()
+    read = training_rows.read_on_workers if is_spread else training_rows.read_here
     with shared.on_cluster(scheduler):
-        if wants_score and (tuned := tuning.tune(classifier, to_tune, rows, metric)):
-            summary.search, summary.cv = tuned
-            classifier.set_params(**summary.search.best_params_)
-        _fit_naming_columns(classifier.set_params(verbose=shows_progress()), encoder, rows)
-    classifier.set_params(verbose=False, cv=options["cv"])
-    seconds = time.perf_counter() - start
-    save(with_encoder(encoder, classifier), output)
+        encoder, fates, rows, whole, test = read(
+            data, read_options, roles, scale, test_size, svm.random_state
+        )
+        metric = Metric.named(scoring, rows.y)
+        tuning.check_metric(metric, rows.y)
+        svm.probability |= metric.needs_probabilities
+        split_by = " by time" if roles.time else " by group" if roles.groups else ""
+        summary = Summary(metric, to_tune, len(test.y) if test else 0, split_by)
+        if not (cell_size or scheduler):
+            n_settings = estimate.SETTINGS_TRIED if to_tune else int(bool(wants_score))
+            estimate.warn_if_long(svm, rows, n_settings, options["cv"])
 
-    summary.test = tuning.score_held_out(classifier, rows, test, metric) if test else None
-    summary.advise(tuning.never_predicted(classifier, rows), bool(options["class_weight"]))
+        start = time.perf_counter()
+        svm.set_params(cv=ForwardFolds(options["cv"]) if roles.time else options["cv"])
+        if wants_score and (tuned := tuning.tune(model, to_tune, rows, metric)):
+            summary.search, summary.cv = tuned
+            model.set_params(**summary.search.best_params_)
+        svm.set_params(verbose=shows_progress())
+        _fit_naming_columns(model, encoder, whole)
+    svm.set_params(verbose=False, cv=options["cv"])
+    seconds = time.perf_counter() - start
+    save(with_encoder(encoder, model), output)
+
+    summary.n_rows = count_fitted_rows(model)
+    summary.test = tuning.score_held_out(model, rows, test, metric) if test else None
+    summary.advise(tuning.never_predicted(model, rows), bool(options["class_weight"]))
     if as_json:
-        params = {"C": classifier.C} | ({"gamma": classifier.gamma_} if classifier.gamma_ else {})
+        params = {"C": svm.C} | ({"gamma": model.gamma_} if model.gamma_ else {})
         show_json(summary.results() | {"params": params, "columns": fates, "model": output})
     else:
         saved = {"Saved": f"{output}, {summary.fitted_on()}"}
-        show_facts(describe(encoder, classifier) | summary.facts() | saved)
+        show_facts(describe(encoder, model) | summary.facts() | saved)
         if fates:
             show("\nColumns")
             show_facts({f"  {name}": fate for name, fate in column_lines(fates).items()})
@@ -120,29 +151,6 @@ def train(
         from duelsvm.plots import search_scores
 
         write_figure(search_scores(summary.search), plot)
-
-
-def _read(
-    data: str, read_options: Any, roles: Any, scale: str, test_size: float | None, classifier: Any
-) -> tuple[Any, dict[str, str], Any, Any]:
-    """Give the encoder, the columns' fates, and the rows to train and to test on.
-
-    The raw table is freed on return. The encoder learns nothing from the test rows.
-    """
-    from duelsvm.cli.tuning import Rows
-    from duelsvm.io.data.sources import naming
-    from duelsvm.io.training_data import read_dataset
-    from duelsvm.training.data.hold_out import held_out_rows
-
-    dataset, test = read_dataset(data, read_options, roles, notify), None
-    with naming(data):
-        if test_size:
-            by = dataset.labels, dataset.groups, dataset.is_timed
-            is_test = held_out_rows(test_size, classifier.random_state, *by)
-            test, dataset = dataset.take(is_test), dataset.take(~is_test)
-        encoder = dataset.fit_encoder(scale)
-        rows = Rows.encoded(dataset, encoder)
-        return encoder, dataset.column_fates, rows, test and Rows.encoded(test, encoder)
 
 
 def _fit_naming_columns(classifier: Any, encoder: Any, rows: Any) -> None:

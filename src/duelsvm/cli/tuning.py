@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from duelsvm.cli.console import notify, shows_progress
 from duelsvm.core.arrays import Array
+from duelsvm.estimators.queries import settings_of
 from duelsvm.estimators.search.search_cv import SVMSearchCV
 from duelsvm.evaluation.scorers import Metric
 from duelsvm.training.data.folds import index_splits
@@ -59,8 +60,10 @@ def check_metric(metric: Metric, y: Array) -> None:
         raise ValueError(f"--scoring {metric.name} cannot rate these labels: {error}") from error
 
 
-def tune(classifier: Any, names: set[str], rows: Rows, metric: Metric) -> tuple[Any, Score] | None:
+def tune(model: Any, names: set[str], rows: Rows, metric: Metric) -> tuple[Any, Score] | None:
     """Cross-validate, tuning the named parameters if there are any. Give the search and score."""
+    classifier, searched = settings_of(model), clone(model)
+    settings_of(searched).set_params(probability=metric.needs_probabilities)
     splits = index_splits(classifier.cv, classifier.random_state, rows.y, rows.groups)
     if len(splits) < 2 - (rows.groups is not None):
         notify(
@@ -70,7 +73,7 @@ def tune(classifier: Any, names: set[str], rows: Rows, metric: Metric) -> tuple[
     if names and not shows_progress():
         notify(f"Tuning {' and '.join(sorted(names))}...")
     search = SVMSearchCV(
-        clone(classifier).set_params(probability=metric.needs_probabilities),
+        searched,
         names or {},
         scoring=metric.scorer,
         cv=splits,

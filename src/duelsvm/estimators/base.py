@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.machine.model import Machine
-from duelsvm.estimators.explanation import Explanation, explain_scores
+from duelsvm.estimators.explanation import Explanation, as_one_row, explain_scores
 from duelsvm.estimators.inputs import count_rows
 from duelsvm.estimators.parameters import check_parameters
 from duelsvm.native.cores import count_threads
@@ -182,6 +182,10 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return np.array([referee.decide_row(machine, self._machine_input(X))])
         return self._map_rows(X, lambda rows: referee.decide(machine, rows), machine.quick.cost)
 
+    def _grades(self, X: Any) -> Array:
+        """Give each checked row a score for every class, even if there are only two."""
+        return self._map_scores(X, self._referee.grade)
+
     def predict(self, X: Any) -> Array:
         """Classify rows, playing only the duels that the strategy needs.
 
@@ -217,7 +221,7 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return self._map_scores(X, referee.grade_second_class)
         if self.decision_function_shape == "ovo":
             return self._map_scores(X, lambda scores: scores)
-        return self._map_scores(X, referee.grade)
+        return self._grades(X)
 
     def _check_score_shape(self, strategy: str, n_classes: int) -> None:
         has_pairs = STRATEGIES[strategy].family.is_pairwise or n_classes == 2
@@ -272,11 +276,7 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Explanation
             It has `prediction` and `duels`, and prints a line for each duel.
         """
-        if np.ndim(row) < 2 and hasattr(row, "to_frame"):
-            row = row.to_frame().T
-        elif np.ndim(row) < 2:
-            row = row.reshape(1, -1) if hasattr(row, "reshape") else [row]
-        row = self._checked(row)
+        row = self._checked(as_one_row(row))
         if count_rows(row) != 1:
             raise ValueError(f"explain takes one row, not {count_rows(row)}.")
         scores = self._map_scores(row, lambda scores: scores)[0]

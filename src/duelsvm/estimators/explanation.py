@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from duelsvm.core.arrays import Array
 from duelsvm.strategies.referee import Referee
 
@@ -16,6 +18,15 @@ class PlayedDuel(NamedTuple):
     second: Any
     score: float
     winner: Any
+
+
+def as_one_row(row: Any) -> Any:
+    """Make a table of a list, an array or a Series."""
+    if np.ndim(row) >= 2:
+        return row
+    if hasattr(row, "to_frame"):
+        return row.to_frame().T
+    return row.reshape(1, -1) if hasattr(row, "reshape") else [row]
 
 
 def describe_side(side: Any) -> str:
@@ -47,7 +58,7 @@ class Explanation:
 
     def __repr__(self) -> str:
         matches = [f"{describe_side(duel.first)} vs {describe_side(duel.second)}" for duel in self]
-        width = max(map(len, matches))
+        width = max(map(len, matches), default=0)
         lines = [
             f"{number:>4}. {match:<{width}}  {duel.score:+8.3f}  -> {describe_side(duel.winner)}"
             for number, (match, duel) in enumerate(zip(matches, self.duels, strict=True), 1)

@@ -22,6 +22,10 @@ class ImportedSVC(SVC):
     first_index = 1
 
     @property
+    def _variant(self) -> str | None:
+        return "imported" if hasattr(self, "_fitted") and self._is_open_ended else None
+
+    @property
     def _is_open_ended(self) -> bool:
         return bool(self._fitted.machine.vectors.shape[1] > self.n_features_in_)
 

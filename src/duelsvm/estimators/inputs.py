@@ -116,11 +116,15 @@ def class_weights(class_weight: Any, sample: Sample) -> Array:
     """Give each class's factor on C. As in scikit-learn's SVC, "balanced" counts rows."""
     if class_weight is None:
         return np.ones(sample.n_classes)
+    return weigh_classes(class_weight, sample.classes, sample.by_class(sample.weights > 0))
+
+
+def weigh_classes(class_weight: Any, classes: Array, sizes: Array) -> Array:
+    """Do as `class_weights` does, from the classes' counts of rows."""
     if class_weight == "balanced":
-        sizes = sample.by_class(sample.weights > 0)
         share = sizes.sum() / np.count_nonzero(sizes)
         return np.asarray(share / np.where(sizes > 0, sizes, share))
-    weights: Array = compute_class_weight(class_weight, classes=sample.classes, y=sample.classes)
+    weights: Array = compute_class_weight(class_weight, classes=classes, y=classes)
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError(f"class_weight must be finite and not negative; got {class_weight}.")
     return weights

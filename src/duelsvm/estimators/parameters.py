@@ -83,6 +83,7 @@ RULES: dict[str, list[Rule]] = {
     "n_jobs": [_number(lambda x: x != 0, "a whole number other than 0", Integral), NONE],
     "max_time": [_number(lambda x: x >= 0, "a number of seconds"), NONE],
     "warm_start": [BOOLEAN],
+    "cell_size": [_number(lambda x: x >= 2, "a number of rows from 2", Integral)],
 }
 
 

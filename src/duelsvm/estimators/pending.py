@@ -30,7 +30,7 @@ Model = TypeVar("Model", bound=DuelClassifier)
 
 
 @contextmanager
-def unchanged_on_failure(models: Sequence[DuelClassifier]) -> Iterator[None]:
+def unchanged_on_failure(models: Sequence[Any]) -> Iterator[None]:
     """Keep the last models whole through a failed fit: half of each would not be safe to run."""
     states = [model.__dict__.copy() for model in models]
     try:

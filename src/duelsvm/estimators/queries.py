@@ -7,10 +7,11 @@ from sklearn.utils.validation import check_is_fitted
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.base import DuelClassifier
 from duelsvm.estimators.kernel_classifier import KernelClassifier
+from duelsvm.estimators.wrapper import Wrapper
 from duelsvm.strategies.referee import Referee
 
 
-def check_trainable(model: KernelClassifier) -> None:
+def check_trainable(model: KernelClassifier | Wrapper) -> None:
     """Raise now what `fit` would raise about the parameters."""
     model._check_combination()
 
@@ -32,7 +33,7 @@ def referee_of(model: DuelClassifier) -> Referee:
     return model._referee
 
 
-def predict_class_numbers(model: DuelClassifier, X: Any) -> Array:
+def predict_class_numbers(model: DuelClassifier | Wrapper, X: Any) -> Array:
     """Do as `predict` does, but give each row's place in `classes_`."""
     return model._winners(model._checked(X))
 
@@ -40,3 +41,24 @@ def predict_class_numbers(model: DuelClassifier, X: Any) -> Array:
 def count_duels_played(model: DuelClassifier, X: Any) -> Array:
     """Count the duels that the strategy, as it is defined, plays for each row."""
     return model._map_scores(model._checked(X), model._referee.count_duels)
+
+
+def settings_of(model: KernelClassifier | Wrapper) -> KernelClassifier:
+    """Give the SVM whose parameters describe a model: itself, or the one inside it."""
+    return model.estimator if isinstance(model, Wrapper) else model
+
+
+def svms_in(model: KernelClassifier | Wrapper) -> list[KernelClassifier]:
+    """List the fitted SVMs that make up a model."""
+    return model._svms if isinstance(model, Wrapper) else [model]
+
+
+def count_fitted_rows(model: KernelClassifier | Wrapper) -> int:
+    """Count the rows that a model was fitted on."""
+    return int(model.n_samples_fit_ if isinstance(model, Wrapper) else model.shape_fit_[0])
+
+
+def use_threads(model: Any, n_jobs: int | None) -> Any:
+    """Have a fitted model predict on so many threads, by default on all, and give it back."""
+    settings_of(model).set_params(n_jobs=n_jobs or -1)
+    return model

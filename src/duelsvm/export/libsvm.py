@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, starts_of
-from duelsvm.core.kernels.functions import PRECOMPUTED
 from duelsvm.estimators.attributes import libsvm_layout
+from duelsvm.estimators.combining import LIBSVM, check_combines
 from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.estimators.parts import take_apart
 from duelsvm.estimators.queries import planes_per_duel
@@ -19,14 +19,13 @@ from duelsvm.strategies.catalogue import STRATEGIES
 
 def check_exportable(encoder: Encoder | None, model: KernelClassifier) -> None:
     """Refuse what LIBSVM would answer differently."""
+    check_combines(model, LIBSVM)
     if planes_per_duel(model) != 1:
         raise ValueError(f"LIBSVM's format has one plane a duel; {type(model).__name__} has two.")
     if not STRATEGIES[model.strategy].votes_as_libsvm:
         raise ValueError(
             f"LIBSVM only votes (max_wins); it cannot express strategy {model.strategy!r}."
         )
-    if take_apart(model).machine.kernel.kind == PRECOMPUTED:
-        raise ValueError("A model with a precomputed kernel cannot be exported.")
     if isinstance(encoder, TableEncoder) and encoder.categories_:
         raise ValueError(
             f"svm-scale cannot one-hot encode the text column {next(iter(encoder.categories_))!r}."

@@ -146,7 +146,8 @@ def _are_row_names(column: pd.Series, notify: Notify) -> bool:
     return True
 
 
-def _from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
+def from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
+    """Read all of an open table."""
     columns, decimal = table.columns + table.index_columns, table.decimal
     if roles.date_format is not None:
         check_date_format(roles.date_format)
@@ -225,4 +226,4 @@ def read_dataset(spec: str, options: ReadOptions, roles: Roles, notify: Notify) 
     with open_source(spec, options) as source:
         if isinstance(source, LibsvmFile):
             return _from_libsvm(source, roles, notify)
-        return _from_table(source, roles, notify)
+        return from_table(source, roles, notify)

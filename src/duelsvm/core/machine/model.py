@@ -1,13 +1,14 @@
 """The trained model as plain arrays. It is what is pickled, saved and exported."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from duelsvm.core.kernels.functions import PRECOMPUTED, Kernel
+from duelsvm.core.arrays import Matrix
+from duelsvm.core.kernels.functions import PRECOMPUTED, SQUARED_DISTANCE, Kernel
 from duelsvm.core.machine.scorer import Scorer
 from duelsvm.core.machine.weights import Weights
 
@@ -27,6 +28,12 @@ class Machine(Weights):
             np.zeros(n_duels),
             np.empty(0),
         )
+
+    @classmethod
+    def of_distances(cls, points: Matrix) -> "Machine":
+        """Make the machine whose scores are a row's squared distances from some points."""
+        each = cls.of_scores(points.shape[0])
+        return replace(each, kernel=Kernel(SQUARED_DISTANCE), vectors=points)
 
     @cached_property
     def exact(self) -> Scorer:

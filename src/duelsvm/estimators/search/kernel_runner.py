@@ -29,6 +29,15 @@ SPLITS_AT_ONCE = 32
 _Batch = dict[tuple[Trial, int], PendingFit[KernelClassifier]]
 
 
+def suggested(kernel: Any, sample: Sample) -> Params:
+    """Give the C and gamma that the data's scale suggests."""
+    if kernel == "rbf":
+        return {"C": 1.0, "gamma": sample.spread_gamma()}
+    if kernel in ("poly", "sigmoid"):
+        return {"C": 1.0, "gamma": sample.scale_gamma()}
+    return {"C": sample.spread_gamma() if kernel == "linear" else 1.0}
+
+
 class KernelRunner:
     """Runs an `SVC` or `NPSVC`. A split is a weighting of all the rows, so all share one cache."""
 
@@ -50,12 +59,7 @@ class KernelRunner:
 
     def origin(self) -> Params:
         """Give the C and gamma that the data's scale suggests."""
-        kernel, sample = self.estimator.kernel, self.sample
-        if kernel == "rbf":
-            return {"C": 1.0, "gamma": sample.spread_gamma()}
-        if kernel in ("poly", "sigmoid"):
-            return {"C": 1.0, "gamma": sample.scale_gamma()}
-        return {"C": sample.spread_gamma() if kernel == "linear" else 1.0}
+        return suggested(self.estimator.kernel, self.sample)
 
     def _sides_of(self, split: int) -> tuple[Sample, Array]:
         """Give a split's training set, and how often it holds each row out."""

@@ -46,9 +46,9 @@ class SVMSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: 
 
     Parameters
     ----------
-    estimator : SVC, NPSVC, or a Pipeline that ends in one
+    estimator : SVC, NPSVC, CellClassifier, or a Pipeline that ends in one
         Its `cache_size` bounds the memory of the search. A pipeline's earlier steps are fitted
-        inside each fold, once for each of their own settings.
+        inside each fold, once for each of their own settings. Of many cells, a sample is tried.
     param_grid : dict, list of dicts or set, default=None
         As for `GridSearchCV`. With None, C and gamma are found coarse to fine, starting from the
         data's scale; with the set ``{"C"}`` or ``{"gamma"}``, only that one is.
@@ -77,7 +77,7 @@ class SVMSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: 
         As for `GridSearchCV`. Settings trained together share their fit time equally.
     n_rows_scored_ : int
         The rows that `best_score_` was cross-validated on. They are fewer than all if `max_time`
-        ended the search while it was still on a sample.
+        ended the search while it was still on a sample, or if a sample of cells was tried.
 
     Examples
     --------
@@ -134,7 +134,7 @@ class SVMSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: 
                 f"not {type(last_step(self.estimator)[1])}. Use GridSearchCV."
             )
         svm._check_combination()
-        known = {start + name for start in ("", last_step(self.estimator)[0]) for name in FOUND}
+        known = FOUND | {name for name in self.estimator.get_params() if own_name(name) in FOUND}
         if isinstance(self.param_grid, Set) and not known >= self.param_grid:
             raise ValueError(
                 f"Only C and gamma can be found without a grid, not {self.param_grid}."
@@ -192,7 +192,7 @@ class SVMSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: 
             first = settings[0]
         progress.finish()
         self._warn_of_failures(done, settings, study.budget)
-        self.n_rows_scored_ = n_rows if done else 0
+        self.n_rows_scored_ = (done[0].n_sampled or n_rows) if done else 0
         return done or [Trial(first)]
 
     def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:

@@ -27,6 +27,8 @@ class Trial:
     error: Exception | None = None
     """Why a fit failed. That split then has no score."""
     stopped_short: bool = False
+    n_sampled: int = 0
+    """The rows that it was scored on, if the runner took only a sample of them."""
 
     def include(self, split: int, single: "Trial") -> None:
         """Take over the results of a trial that ran on this split alone."""
@@ -35,6 +37,7 @@ class Trial:
                 getattr(self, name)[split] = getattr(single, name)[0]
         self.error = self.error or single.error
         self.stopped_short |= single.stopped_short
+        self.n_sampled += single.n_sampled
 
 
 Report = Callable[[list[Trial]], None]
@@ -58,9 +61,11 @@ class Study:
             raise error
         trial.error = trial.error or error
 
-    def score(self, trial: Trial, split: int, model: Any) -> None:
+    def score(
+        self, trial: Trial, split: int, model: Any, sides: tuple[Array, Array] | None = None
+    ) -> None:
         """Score a split's model on its held-out rows, and on its training rows if asked to."""
-        train, test = self.splits[split]
+        train, test = sides or self.splits[split]
         trial.scores[split] = self.score_model(model, test)
         if self.scores_training:
             trial.train_scores[split] = self.score_model(model, train)

@@ -62,8 +62,13 @@ def parquet_table(file: IO[bytes]) -> Table:
     return _table(parquet.schema_arrow, parquet.iter_batches, parquet.read)
 
 
-def parquet_folder(folder: Path) -> Table:
-    """Open the files below a folder as one table. A folder named KEY=VALUE gives a column."""
+def arrow_table(rows: Any) -> Table:
+    """Wrap an Arrow table that is already in memory."""
+    return _table(rows.schema, rows.to_batches, lambda: rows)
+
+
+def open_folder(folder: Path) -> tuple[Any, Any]:
+    """Give a folder's Arrow data set, and its schema. A folder named KEY=VALUE gives a column."""
     arrow, datasets = extra("pyarrow", "parquet"), extra("pyarrow.dataset", "parquet")
     try:
         found = datasets.dataset(folder, format="parquet", partitioning="hive")
@@ -82,6 +87,12 @@ def parquet_folder(folder: Path) -> Table:
         # One file's start and step say nothing of the others' rows.
         written["index_columns"] = [i for i in written["index_columns"] if isinstance(i, str)]
         schema = schema.with_metadata({"pandas": json.dumps(written)})
+    return whole, schema
+
+
+def parquet_folder(folder: Path) -> Table:
+    """Open the files below a folder as one table."""
+    whole, schema = open_folder(folder)
     return _table(
         schema,
         lambda n_rows: whole.to_batches(batch_size=n_rows, batch_readahead=1, fragment_readahead=1),

@@ -1,5 +1,6 @@
 """The model file's container: an ``.npz`` of plain arrays and one JSON document, read warily."""
 
+import copy
 import json
 import math
 import zipfile
@@ -47,14 +48,21 @@ class Archive:
         size = sum(member.file_size for member in self._zip.infolist())
         limit = min(MAX_BYTES, max(FREE_EXPANSION_BYTES, MAX_EXPANSION * file_size))
         require(size <= limit, f"it would unpack to {size:,} bytes, past the limit of {limit:,}")
+        self._names, self._prefix = set(self._zip.namelist()), ""
         self.document = json.loads(self.array("model", "u", (None,)).tobytes())
 
     def __contains__(self, name: str) -> bool:
-        return f"{name}.npy" in self._zip.namelist()
+        return f"{self._prefix}{name}.npy" in self._names
+
+    def within(self, prefix: str) -> "Archive":
+        """Give the entries whose names start so, by the rest of their names."""
+        part = copy.copy(self)
+        part._prefix += prefix
+        return part
 
     def _read(self, name: str) -> Array:
-        require(name in self, f"it has no {name!r} entry")
-        member = self._zip.getinfo(f"{name}.npy")
+        require(name in self, f"it has no {self._prefix + name!r} entry")
+        member = self._zip.getinfo(f"{self._prefix}{name}.npy")
         with self._zip.open(member) as stream:
             require(npy.read_magic(stream) == (1, 0), f"{name!r} is not a plain array")
             # NumPy would allocate whatever the header claims.

@@ -7,6 +7,7 @@ from typing import IO, Any
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from duelsvm.estimators.cells.classifier import CellClassifier
 from duelsvm.estimators.multiclass import MulticlassClassifier
 from duelsvm.estimators.search.search_cv import SVMSearchCV
 from duelsvm.io.atomic import PathLike, replacing
@@ -14,11 +15,17 @@ from duelsvm.io.encoders import Encoder
 from duelsvm.io.libsvm_model import read_libsvm_model
 from duelsvm.io.model.archive import Archive, require, write_archive
 from duelsvm.io.model.pipeline import TablePipeline
+from duelsvm.io.model.stored_cells import restore_cells, store_cells
 from duelsvm.io.model.stored_classifier import CLASSIFIERS, restore_classifier, store_classifier
 from duelsvm.io.model.stored_encoder import restore_encoder, store_encoder
 from duelsvm.io.model.stored_scalers import SCALERS, Steps, restore_scalers, store_scalers
 
 FORMAT, NEWEST_VERSION = "duelsvm", 2
+# How each type of classifier is stored, and restored.
+CODECS: dict[type, tuple[Any, Any]] = {
+    **dict.fromkeys(CLASSIFIERS.values(), (store_classifier, restore_classifier)),
+    CellClassifier: (store_cells, restore_cells),
+}
 
 
 def with_encoder(encoder: Encoder, classifier: Any) -> Pipeline:
@@ -48,7 +55,7 @@ def save(model: Any, path: PathLike) -> None:
 
     Parameters
     ----------
-    model : SVC, NPSVC, SVMSearchCV or Pipeline
+    model : SVC, NPSVC, CellClassifier, OpenSetClassifier, SVMSearchCV or Pipeline
         Of a search, the best estimator is saved. A pipeline is one that `load` returned, or has
         only `StandardScaler`, `MinMaxScaler`, `MaxAbsScaler` or `RobustScaler` before the SVM.
     path : str or path
@@ -62,7 +69,7 @@ def save(model: Any, path: PathLike) -> None:
         raise TypeError(
             f"save writes a pipeline's plain scalers, but no {others[0]}. Use pickle or skops."
         )
-    if type(model) not in CLASSIFIERS.values():
+    if type(model) not in CODECS:
         what = type(model).__name__
         if isinstance(model, MulticlassClassifier):
             what += f" over {type(model.estimator).__name__}"
@@ -70,11 +77,11 @@ def save(model: Any, path: PathLike) -> None:
             f"save writes SVC and NPSVC as plain arrays. Use pickle or skops for a {what}."
         )
     check_is_fitted(model)
-    if callable(model.kernel):
+    if callable(getattr(model, "kernel", None)):
         raise TypeError("save writes no code, so not a callable kernel. Use pickle.")
 
     document: dict[str, Any] = {"format": FORMAT, "version": 1, "encoder": None}
-    document["classifier"], arrays = store_classifier(model)
+    document["classifier"], arrays = CODECS[type(model)][0](model)
     if encoder is not None:
         document["encoder"], encoder_arrays = store_encoder(encoder)
         arrays |= encoder_arrays
@@ -102,7 +109,8 @@ def _read(file: IO[bytes]) -> Any:
         raise ValueError(
             f"it has format version {version}, and this one reads 1 to {NEWEST_VERSION}{advice}"
         )
-    classifier = restore_classifier(document["classifier"], archive)
+    restorers = {kind.__name__: restore for kind, (_, restore) in CODECS.items()}
+    classifier = restorers[document["classifier"]["type"]](document["classifier"], archive)
     if "scalers" in document:
         require(document["encoder"] is None, "it has both an encoder and scalers")
         return restore_scalers(document["scalers"], archive, classifier)
@@ -124,7 +132,7 @@ def load(path: PathLike) -> Any:
 
     Returns
     -------
-    SVC, NPSVC or Pipeline
+    classifier or Pipeline
         A model from the command line is a pipeline, which takes raw frames.
 
     Raises

@@ -33,10 +33,10 @@ def _asks_for_calibration(parameters: dict[str, Any]) -> bool:
     return parameters.get("probability") not in (None, False, "deprecated")
 
 
-def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Give a fitted classifier's document and arrays."""
-    parts = take_apart(model)
-    machine, referee, calibration = parts.machine, parts.referee, parts.calibration
+def store_template(model: KernelClassifier) -> dict[str, Any]:
+    """Give a classifier's type and parameters."""
+    if type(model) not in CLASSIFIERS.values():
+        raise TypeError(f"Cannot save a {type(model).__name__}. Pickle the model.")
     parameters = {}
     for name, value in model.get_params().items():
         try:
@@ -45,11 +45,43 @@ def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str,
             raise TypeError(
                 f"Cannot save the parameter {name!r}: {error}. Pickle the model."
             ) from None
-    if not calibration and _asks_for_calibration(parameters):  # It was set after the fit.
-        parameters["probability"] = False
+    return {"type": type(model).__name__, "parameters": parameters}
+
+
+def restore_template(document: dict[str, Any]) -> KernelClassifier:
+    """Give an unfitted classifier with checked parameters."""
+    parameters = {name: from_json(value) for name, value in document["parameters"].items()}
+    template = CLASSIFIERS[document["type"]](**parameters)
+    planes_per_duel(template)
+    return template
+
+
+def store_classes(classes: Array, document: dict[str, Any], arrays: dict[str, Array]) -> None:
+    """Add the classes: as an array, or to the document if they are objects."""
+    if classes.dtype == object:
+        document["classes"] = to_json(classes.tolist())
+    else:
+        arrays["classes"] = classes
+
+
+def read_feature_names(document: dict[str, Any], width: int) -> Array | None:
+    """Give the checked names, if there are any."""
+    require(type(width) is int and 0 < width < MAX_FEATURES, "its number of features is impossible")
+    if not (names := document["feature_names"]):
+        return None
+    are_sound = len(names) == width and all(isinstance(name, str) for name in names)
+    require(are_sound, "its feature names do not fit")
+    return np.array(names, object)
+
+
+def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Give a fitted classifier's document and arrays."""
+    parts, template = take_apart(model), store_template(model)
+    machine, referee, calibration = parts.machine, parts.referee, parts.calibration
+    if not calibration and _asks_for_calibration(template["parameters"]):  # set after the fit
+        template["parameters"]["probability"] = False
     document = {
-        "type": type(model).__name__,
-        "parameters": parameters,
+        **template,
         "kernel": {**machine.kernel._asdict(), "kind": KERNEL_NAMES[machine.kernel.kind]},
         "strategy": referee.strategy,
         "vcf_threshold": referee.threshold,
@@ -74,10 +106,7 @@ def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str,
         "order_errors": referee.errors,
         **{f"pair_errors_{name}": errors for name, errors in parts.pair_errors.items()},
     }
-    if model.classes_.dtype == object:
-        document["classes"] = to_json(model.classes_.tolist())
-    else:
-        arrays["classes"] = model.classes_
+    store_classes(model.classes_, document, arrays)
     if calibration:
         if referee.n_classes == 2 and len(calibration.sigmoids):
             document["version"] = 2
@@ -87,7 +116,8 @@ def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str,
     return document, arrays
 
 
-def _read_classes(document: dict[str, Any], archive: Archive) -> Array:
+def read_classes(document: dict[str, Any], archive: Archive) -> Array:
+    """Give the checked classes."""
     if "classes" in document:
         classes = np.fromiter(from_json(document["classes"]), object)
     else:
@@ -184,26 +214,16 @@ def _read_calibration(archive: Archive, referee: Referee, is_asked: bool) -> Cal
 
 def restore_classifier(document: dict[str, Any], archive: Archive) -> KernelClassifier:
     """Put a classifier together again, checking every part."""
-    parameters = {name: from_json(value) for name, value in document["parameters"].items()}
-    template = CLASSIFIERS[document["type"]](**parameters)
-    per_duel = planes_per_duel(template)
-    n_rows, width = document["shape_fit"]
-    is_possible = (
-        all(type(length) is int for length in (n_rows, width)) and 0 < width < MAX_FEATURES
-    )
-    require(is_possible, "its number of features is impossible")
+    template, (n_rows, width) = restore_template(document), document["shape_fit"]
+    require(type(n_rows) is int, "its number of rows is impossible")
+    per_duel, feature_names = planes_per_duel(template), read_feature_names(document, width)
     is_imported = isinstance(template, ImportedSVC)
     require(is_imported or not document["spare_column"], "its width is impossible")
-    classes = _read_classes(document, archive)
+    classes = read_classes(document, archive)
     referee, pair_errors = _read_referee(document, archive, len(classes))
     machine = _read_machine(document, archive, referee.n_duels, per_duel)
     n_support = archive.integers("n_support", 0, len(machine.support) + 1, len(classes))
     require(n_support.sum() == len(machine.support), "its support vectors do not add up")
-    if names := document["feature_names"]:
-        require(
-            len(names) == width and all(isinstance(name, str) for name in names),
-            "its feature names do not fit",
-        )
     parts = Parts(
         classes=classes,
         machine=machine,
@@ -211,8 +231,8 @@ def restore_classifier(document: dict[str, Any], archive: Archive) -> KernelClas
         n_support=n_support,
         shape_fit=(n_rows, width),
         pair_errors=pair_errors,
-        calibration=_read_calibration(archive, referee, _asks_for_calibration(parameters)),
-        feature_names=np.array(names, object) if names else None,
+        calibration=_read_calibration(archive, referee, _asks_for_calibration(vars(template))),
+        feature_names=feature_names,
         class_weight=archive.floats("class_weight", len(classes)),
         n_iter=archive.array("n_iter", "i", (len(machine.biases),)),
         fit_status=int(document["fit_status"]),

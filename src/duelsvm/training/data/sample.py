@@ -27,6 +27,14 @@ class Weighting(NamedTuple):
     radius: float | None
 
 
+def gamma_of_moments(mean: float, spread: float, n_features: int) -> float:
+    """Give the "scale" gamma, from what `Sample.moments` gives."""
+    if not np.isfinite(spread):
+        raise ValueError("X has values so large that their variance overflows. Scale it.")
+    is_constant = spread <= n_features * (1e-14 * mean) ** 2
+    return 1.0 if is_constant else float(1 / spread)
+
+
 class Sample:
     """A training set. A row of weight 0 is as good as absent, so a search's fold is one too.
 
@@ -131,6 +139,10 @@ class Sample:
 
     def scale_gamma(self) -> float:
         """Give 1 / (features · variance of all values), with weights as repetitions."""
+        return gamma_of_moments(*self.moments(), self.X.shape[1])
+
+    def moments(self) -> tuple[float, float]:
+        """Give the mean of all values, and the features times their variance."""
         X, shares = self.X, self.weights / self.weights.sum()
         # No product here is BLAS's, whose threads would go on spinning beside the solvers.
         sums = np.ravel(X.sum(axis=1)) if sp.issparse(X) else np.einsum("ij->i", X)
@@ -142,11 +154,7 @@ class Sample:
                 squares = squared_norms(deviations) + zeros * mean**2
             else:
                 squares = squared_distances(X, np.full(X.shape[1], mean))
-            spread = (shares * squares).sum()
-        if not np.isfinite(spread):
-            raise ValueError("X has values so large that their variance overflows. Scale it.")
-        is_constant = spread <= X.shape[1] * (1e-14 * mean) ** 2
-        return 1.0 if is_constant else float(1 / spread)
+            return mean, (shares * squares).sum()
 
     def spread_gamma(self) -> float:
         """Give 1 / the rows' mean squared distance from their centre, which no offset changes."""

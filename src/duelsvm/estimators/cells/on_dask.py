@@ -1,0 +1,257 @@
+"""Cells on Dask collections, whose rows no process holds all at once.
+
+The rows are read three times: to count them, to draw the sample on which the space is cut into
+regions, and to be shuffled to their regions. One task then cuts a region into cells and fits them.
+"""
+
+import copy
+import sys
+from contextlib import redirect_stdout
+from functools import partial
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.base import clone
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from duelsvm.core.arrays import Array
+from duelsvm.estimators.cells.fitting import Cells, Recipe, fit_cells
+from duelsvm.estimators.inputs import check_weights, encode_labels
+from duelsvm.training.data.partition import Catchment, Partition, partition
+from duelsvm.training.data.sample import Sample, gamma_of_moments
+
+REGION_BYTES = 2**25  # of features; a worker holds a few copies for each of its threads
+MIN_REGION_CELLS, MAX_REGION_CELLS = 2, 32
+SAMPLE_A_REGION = 1000
+MAX_SAMPLE_BYTES = 2**27
+
+
+class Block(NamedTuple):
+    """Some checked rows."""
+
+    X: Array
+    y: Array
+    weights: Array
+
+    def numbered(self, classes: Array) -> Sample:
+        """Give it with its labels as places among all the classes."""
+        return Sample(self.X, pd.Index(classes).get_indexer(self.y), classes, self.weights)
+
+
+class Census(NamedTuple):
+    """What the recipe needs to know of a block."""
+
+    shape: tuple[int, ...]
+    sizes: pd.Series
+    """Each label's count of the rows that have any weight."""
+    weight: float
+    moments: tuple[float, float]
+
+
+class Regions(NamedTuple):
+    """Where the shuffle sends rows."""
+
+    partition: Partition
+    reaches: Array
+    is_crowded: Array
+    """Whether a region is mostly copies of one row."""
+
+
+def _as_array(collection: Any) -> Any:
+    return collection.to_dask_array() if hasattr(collection, "to_dask_array") else collection
+
+
+def _beside(X: Any, column: Any, name: str) -> list[Any]:
+    """Cut a column into the same blocks as the rows."""
+    if column is None:
+        return [None] * X.numblocks[0]
+    column = _as_array(column) if dask.is_dask_collection(column) else np.asarray(column)
+    column = column[:, 0] if column.shape[1:] == (1,) else column
+    if column.ndim != 1:
+        raise ValueError(f"{name} must be one column, not of shape {column.shape}.")
+    is_unsized = np.isnan([X.shape[0], column.shape[0]]).all()
+    if not (is_unsized and column.numblocks[0] == X.numblocks[0]):
+        column = da.from_array(column, -1) if isinstance(column, np.ndarray) else column
+        X, column = (
+            it.copy().compute_chunk_sizes() if np.isnan(it.size) else it for it in (X, column)
+        )
+        if len(X) != len(column):
+            raise ValueError(f"X has {len(X):,} rows, but {name} has {len(column):,}.")
+        column = column.rechunk(X.chunks[:1])
+    return list(column.to_delayed(optimize_graph=False))
+
+
+def _check_block(X: Any, y: Any, weights: Any) -> Block:
+    if sp.issparse(X):
+        raise TypeError("The blocks of a Dask array must be dense.")
+    X, y = check_array(X, dtype=np.float64, order="C", ensure_min_samples=0), np.asarray(y)
+    if len(X) != len(y):
+        raise ValueError("X and y are partitioned differently. Take both from one frame.")
+    if pd.isna(y).any():
+        raise ValueError("y has missing labels.")
+    if weights is not None and len(weights) == len(y) and not np.any(weights):
+        return Block(X, y, np.zeros(len(y)))  # Other blocks may have some.
+    return Block(X, y, check_weights(weights, len(y)))
+
+
+def _blocks(X: Any, y: Any, sample_weight: Any) -> list[Any]:
+    X = _as_array(X)
+    if X.ndim != 2:
+        raise ValueError(f"X must have two dimensions, not {X.ndim}.")
+    if y is None:
+        raise ValueError("A classifier requires y to be passed, but the target y is None.")
+    X = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
+    columns = _beside(X, y, "y"), _beside(X, sample_weight, "sample_weight")
+    pieces = zip(X.to_delayed(optimize_graph=False)[:, 0], *columns, strict=True)
+    return [dask.delayed(_check_block)(*piece) for piece in pieces]
+
+
+def _count(block: Block) -> Census:
+    sizes, weight = pd.Series(block.weights > 0).groupby(block.y).sum(), block.weights.sum()
+    unlabelled = Sample(block.X, np.empty(0), np.empty(0), block.weights)
+    return Census(block.X.shape, sizes, weight, unlabelled.moments() if weight else (0.0, 0.0))
+
+
+def _scale_gamma(censuses: list[Census]) -> float:
+    shares, width = np.array([it.weight for it in censuses]), censuses[0].shape[1]
+    means, spreads = np.array([it.moments for it in censuses]).T
+    mean = np.average(means, weights=shares)
+    spread = np.average(spreads + width * (means - mean) ** 2, weights=shares)
+    return gamma_of_moments(mean, spread, width)
+
+
+def _draw(block: Block, recipe: Recipe, classes: Array, share: float, seed: int) -> Array:
+    is_drawn = np.random.default_rng(seed).random(len(block.y)) < share
+    return np.asarray(block.X[is_drawn & recipe.weighted_rows(block.numbered(classes))])
+
+
+def _find_regions(blocks: list[Any], recipe: Recipe, classes: Array, width: int) -> Regions:
+    limits = MIN_REGION_CELLS * recipe.cell_size, MAX_REGION_CELLS * recipe.cell_size
+    region_rows = int(np.clip(REGION_BYTES / 8 / width, *limits))
+    if recipe.n_rows <= region_rows:
+        return Regions(Partition((None,)), np.zeros(1), np.zeros(1, np.bool_))
+    share = min(1, SAMPLE_A_REGION / region_rows, MAX_SAMPLE_BYTES / 8 / width / recipe.n_rows)
+    draws = [dask.delayed(_draw)(it, recipe, classes, share, k) for k, it in enumerate(blocks)]
+    X, size = np.concatenate(dask.compute(*draws)), max(2, round(share * region_rows))
+    tree, regions = partition(X, Catchment.of(np.arange(len(X))), size, 1)
+    reaches = np.array([region.beyond.max() for region in regions])
+    return Regions(tree, reaches, np.array([len(region.rows) > size for region in regions]))
+
+
+def _address(block: Block, recipe: Recipe, classes: Array, regions: Regions, first: int) -> Any:
+    """Copy each row once for each region that wants it."""
+    sample = block.numbered(classes)
+    kept = np.flatnonzero(recipe.weighted_rows(sample))
+    catchments = regions.partition.spread(sample.X[kept], regions.reaches)
+    rows = kept[np.concatenate([it.rows for it in catchments])]
+    frame = pd.DataFrame(sample.X[rows], copy=False).rename(columns=str)
+    frame = frame.assign(
+        region=np.repeat(np.arange(len(catchments)), [len(it.rows) for it in catchments]),
+        beyond=np.concatenate([it.beyond for it in catchments]),
+        label=sample.labels[rows].astype(np.int64),
+        weight=sample.weights[rows],
+        row=first + rows,
+    )
+    if (is_crowded := regions.is_crowded[frame["region"]]).any():
+        # Copies all go to one worker, so they travel as one heavy row.
+        alike = frame[is_crowded].groupby(list(frame.columns[:-2]), as_index=False)
+        frame = pd.concat([frame[~is_crowded], alike.agg({"weight": "sum", "row": "min"})])
+    return frame
+
+
+def _fit_region(frame: pd.DataFrame, recipe: Recipe, classes: Array) -> Cells:
+    order = np.argsort(frame["row"].to_numpy())  # as they arrive in any order
+    beyond, labels, weights = (frame[it].to_numpy()[order] for it in ("beyond", "label", "weight"))
+    X = np.ascontiguousarray(frame.iloc[:, :-4].to_numpy()[order])
+    whole = Catchment(np.arange(len(order)), beyond)
+    return fit_cells(recipe, Sample(X, labels, classes, weights), whole, 1)
+
+
+def _note_columns(model: Any, X: Any, reset: bool) -> None:
+    """Note, or check, the width and the names, without computing a row."""
+    shell = X._meta if hasattr(X, "columns") else np.empty((0, *map(int, X.shape[1:])))
+    validate_data(model, shell, skip_check_array=True, reset=reset)
+
+
+def fit_collection(
+    model: Any, X: Any, y: Any, sample_weight: Any, groups: Any
+) -> tuple[Cells, Array, float, int]:
+    """Fit on the active Dask scheduler. Give the cells, the classes, gamma and the row count."""
+    if groups is not None:
+        raise ValueError("groups cannot be given with a Dask collection.")
+    blocks = _blocks(X, y, sample_weight)
+    _note_columns(model, X, reset=True)
+    censuses = list(dask.compute(*map(dask.delayed(_count), blocks)))
+    if not (counted := [census.sizes for census in censuses if census.shape[0]]):
+        raise ValueError("X has no rows.")
+    sizes, width = pd.concat(counted).groupby(level=0).sum(), model.n_features_in_
+    # Each class twice or more where it is so, for the check on their number.
+    classes, _ = encode_labels(np.repeat(sizes.index.to_numpy(), sizes.clip(1, 2)))
+    estimator = clone(model.estimator).set_params(verbose=False)
+    recipe = Recipe.of(
+        estimator, model.cell_size, classes, sizes.to_numpy(), lambda: _scale_gamma(censuses), width
+    )
+    regions = _find_regions(blocks, recipe, classes, width)
+    firsts = np.cumsum([0, *(census.shape[0] for census in censuses)]).tolist()
+    shared = [dask.delayed(it, traverse=False) for it in (recipe, classes, regions)]
+    frames = [dask.delayed(_address)(it, *shared, k) for it, k in zip(blocks, firsts, strict=False)]
+    empty = _address(
+        Block(np.empty((0, width)), classes[:0], np.empty(0)), recipe, classes, regions, 0
+    )
+    divisions = list(range(len(regions.reaches) + 1))
+    shuffled = dd.from_delayed(frames, empty).set_index("region", divisions=divisions)
+    tasks = [dask.delayed(_fit_region)(region, *shared[:2]) for region in shuffled.to_delayed()]
+    fitted = _compute(tasks, bool(model.estimator.verbose))
+    tree = regions.partition.grafted(region.partition for region in fitted)
+    cells = Cells(tree, [cell for region in fitted for cell in region.cells])
+    return cells, classes, recipe.gamma, firsts[-1]
+
+
+def _compute(tasks: list[Any], shows_progress: bool) -> Any:
+    """Compute tasks, behind the progress bar of whichever scheduler is active."""
+    if shows_progress:
+        from dask.diagnostics import ProgressBar
+        from distributed import futures_of
+        from distributed.diagnostics.progressbar import TextProgressBar
+
+        with ProgressBar(out=sys.stderr):
+            tasks = list(dask.persist(*tasks))
+        if futures := futures_of(tasks):
+            with redirect_stdout(sys.stderr):
+                TextProgressBar(futures)
+    return dask.compute(*tasks)
+
+
+def _on_block(rows: Any, model: Any, method: str, empty: Array) -> Any:
+    values = getattr(model, method)(rows) if len(rows) else empty
+    if not hasattr(rows, "index"):
+        return values
+    if values.ndim == 1:
+        return pd.Series(values, rows.index)
+    return pd.DataFrame(values, rows.index, model.classes_)
+
+
+def map_blocks(model: Any, method: str, X: Any) -> Any:
+    """Apply a method lazily. An array gives an array, and a frame a frame or a series."""
+    _note_columns(model, X, reset=False)
+    n_classes = len(model.classes_)
+    is_flat = method == "predict" or (method == "decision_function" and n_classes == 2)
+    empty = (
+        model.classes_[:0] if method == "predict" else np.empty((0,) if is_flat else (0, n_classes))
+    )
+    # Each block is one thread's work, and the model travels once.
+    alone = copy.copy(model).set_params(estimator=clone(model.estimator).set_params(n_jobs=1))
+    shared = dask.delayed(alone, traverse=False)
+    if hasattr(X, "columns"):
+        meta = _on_block(X._meta, model, method, empty)
+        return X.map_partitions(_on_block, shared, method, empty, meta=meta)
+    X = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
+    shape: Any = {"drop_axis": 1} if is_flat else {"chunks": (X.chunks[0], (n_classes,))}
+    on_block = partial(_on_block, method=method, empty=empty)
+    return X.map_blocks(on_block, shared, meta=empty, dtype=empty.dtype, **shape)

@@ -1,0 +1,195 @@
+"""Cutting the space into cells of a bounded number of rows.
+
+A tree of k-means leads each row to its cell, at a cost that grows only with the tree's depth. A
+cell also gets the rows just beyond its border, so that its model is sound right up to it.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.machine.model import Machine
+from duelsvm.native.threads import map_in_threads
+from duelsvm.training.data.clustering import k_means
+
+MAX_BRANCHES = 64
+SAMPLE_A_CENTRE = 200
+# Shares of the cell size: the own rows that a fork aims at, and those beyond which it forks again.
+USUAL_OWN, MOST_OWN = 0.5, 0.8
+BORDER = 0.7  # rows from beyond the border, at most, for each own row
+NEIGHBOURS = 3  # the nearest centres to which a row is offered
+LOPSIDED = 0.9  # a share of the rows in one branch, at which k-means has failed
+CHUNK_VALUES = 2**18
+
+
+class Catchment(NamedTuple):
+    """The rows of a cell or a branch, and how far beyond its border each lies: 0 for its own."""
+
+    rows: Array
+    beyond: Array
+
+    @classmethod
+    def of(cls, rows: Array) -> "Catchment":
+        """Take all these rows as its own."""
+        return cls(rows, np.zeros(len(rows), np.float32))
+
+    @property
+    def own(self) -> Array:
+        """Give the rows that lie within the border."""
+        return self.rows[self.beyond == 0]
+
+    def take(self, places: Array) -> "Catchment":
+        """Select some rows."""
+        return Catchment(self.rows[places], self.beyond[places])
+
+    def nearest(self, n_rows: int) -> "Catchment":
+        """Keep its own rows, and then the nearest others up to `n_rows` in all."""
+        n_rows = max(n_rows, len(self.own))
+        if len(self.rows) <= n_rows:
+            return self
+        return self.take(np.sort(np.argpartition(self.beyond, n_rows - 1)[:n_rows]))
+
+
+def _branch_out(
+    fork: Machine, X: Matrix, given: Catchment, n_nearest: int, n_threads: int
+) -> list[Catchment]:
+    """Give each row to its nearest centre, and offer it to the next nearest."""
+    n_branches, n_rows = fork.n_duels, len(given.rows)
+    n_nearest, scorer = min(n_nearest, n_branches), fork.exact
+    branch = np.empty((n_rows, n_nearest), np.uint8)
+    beyond = np.empty((n_rows, n_nearest), np.float32)
+    step = max(256, CHUNK_VALUES // max(n_branches, 0 if sp.issparse(X) else X.shape[1]))
+
+    def measure(start: int) -> None:
+        span = slice(start, start + step)
+        distances = scorer.scores(X[given.rows[span]])
+        each, least = np.arange(len(distances)), distances.min(axis=1)
+        for rank in range(n_nearest):
+            branch[span, rank] = chosen = distances.argmin(axis=1)
+            own = distances[each, chosen]
+            with np.errstate(invalid="ignore", divide="ignore"):
+                beyond[span, rank] = np.fmax(1 - least / own, 1e-9) if rank else 0
+            distances[each, chosen] = np.inf
+
+    map_in_threads(measure, range(0, n_rows, step), n_threads)
+    np.maximum(beyond, given.beyond[:, None], out=beyond)
+    order = np.argsort(branch.ravel(), kind="stable")
+    ends = np.cumsum(np.bincount(branch.ravel(), minlength=n_branches))
+    return [
+        Catchment(given.rows[places // n_nearest], beyond.ravel()[places])
+        for places in np.split(order, ends[:-1])
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """The tree's nodes, each before its branches. A cell is None; a fork measures its centres."""
+
+    nodes: tuple[Machine | None, ...]
+
+    def _descend(
+        self, X: Matrix, n_nearest: int, reach: float, n_threads: int
+    ) -> Iterator[Catchment]:
+        waiting = [Catchment.of(np.arange(X.shape[0]))]
+        for node in self.nodes:
+            here = waiting.pop()
+            if node is None:
+                yield here
+            elif len(here.rows):
+                branches = _branch_out(node, X, here, n_nearest, n_threads)
+                waiting += [each.take(each.beyond <= reach) for each in reversed(branches)]
+            else:
+                waiting += [here] * node.n_duels
+
+    def route(self, X: Matrix, n_threads: int = 1) -> list[Array]:
+        """List, for each cell, the rows that lie in it."""
+        return [cell.rows for cell in self._descend(X, 1, 0, n_threads)]
+
+    def spread(self, X: Matrix, reaches: Array) -> list[Catchment]:
+        """List, for each cell, its own rows and those less than its reach beyond it."""
+        cells = self._descend(X, NEIGHBOURS, reaches.max(), 1)
+        return [
+            cell.take((cell.beyond == 0) | (cell.beyond < reach))
+            for cell, reach in zip(cells, reaches, strict=True)
+        ]
+
+    def grafted(self, finer: Iterable["Partition"]) -> "Partition":
+        """Put a partition in the place of each cell."""
+        finer = iter(finer)
+        parts = (next(finer).nodes if node is None else [node] for node in self.nodes)
+        return Partition(tuple(node for part in parts for node in part))
+
+
+def _by_clusters(X: Matrix, own: Array, n_cells: float, random: np.random.Generator) -> Matrix:
+    n_levels = max(1, math.ceil(math.log(n_cells, MAX_BRANCHES)))
+    n_branches = min(MAX_BRANCHES, max(2, math.ceil(n_cells ** (1 / n_levels))))
+    drawn = random.choice(own, min(len(own), n_branches * SAMPLE_A_CENTRE), replace=False)
+    return k_means(X[drawn], n_branches)
+
+
+def _by_halves(X: Matrix, own: Array, random: np.random.Generator) -> Matrix | None:
+    """Give two centres that part the rows at their median, along a random direction."""
+    origin = X[own[:1]]
+    columns = np.unique(X[own].indices) if sp.issparse(X) else np.arange(X.shape[1])
+    direction = random.normal(size=len(columns))
+    direction /= np.linalg.norm(direction) or 1
+    if sp.issparse(X):
+        line = sp.csr_array((direction, columns, [0, len(columns)]), origin.shape)
+        places = (X[own] @ line.T).toarray().ravel()
+        places -= places[0]
+    else:
+        line, chunks = direction[None], np.array_split(own, 1 + len(own) * len(columns) // 2**22)
+        places = np.concatenate([np.einsum("ij,j->i", X[it] - origin, direction) for it in chunks])
+    distinct, counts = np.unique(places, return_counts=True)
+    if len(distinct) < 2:
+        return None
+    last = np.abs(np.cumsum(counts[:-1]) - len(own) / 2).argmin()
+    cut, step = distinct[last : last + 2].mean(), np.ptp(distinct) / 4
+    centres = [origin + (cut + side * step) * line for side in (-1, 1)]
+    return sp.vstack(centres, format="csr") if sp.issparse(X) else np.vstack(centres)
+
+
+def _fork(
+    X: Matrix, here: Catchment, cell_size: int, n_threads: int
+) -> tuple[Machine, list[Catchment]] | None:
+    """Split a catchment, unless its rows cannot be told apart."""
+    own = here.own
+    random = np.random.default_rng(len(own))
+
+    def split(centres: Matrix) -> tuple[Machine, list[Catchment], float]:
+        fork = Machine.of_distances(centres)
+        branches = _branch_out(fork, X, here, NEIGHBOURS, n_threads)
+        sizes = np.array([len(branch.own) for branch in branches])
+        if not sizes.all():  # No row would train the cell of such a centre.
+            return split(centres[np.flatnonzero(sizes)])
+        return fork, branches, sizes.max() / len(own)
+
+    fork, branches, largest = split(_by_clusters(X, own, len(own) / cell_size / USUAL_OWN, random))
+    if largest > LOPSIDED and (halves := _by_halves(X, own, random)) is not None:
+        fork, branches, largest = split(halves)
+    if largest == 1:
+        return None
+    return fork, [it.nearest(math.ceil((1 + BORDER) * len(it.own))) for it in branches]
+
+
+def partition(
+    X: Matrix, whole: Catchment, cell_size: int, n_threads: int
+) -> tuple[Partition, list[Catchment]]:
+    """Cut some rows into cells. A cell has more than `cell_size` only if they are all one point."""
+    nodes: list[Machine | None] = []
+    cells, waiting = [], [whole]
+    while waiting:
+        here = waiting.pop()
+        is_large = len(here.rows) > cell_size and len(here.own) > MOST_OWN * cell_size
+        if is_large and (forked := _fork(X, here, cell_size, n_threads)):
+            nodes.append(forked[0])
+            waiting += reversed(forked[1])
+        else:
+            nodes.append(None)
+            cells.append(here.nearest(cell_size))
+    return Partition(tuple(nodes)), cells
