@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from duelsvm.estimators.density import density_membership
     from duelsvm.estimators.multiclass import MulticlassClassifier
     from duelsvm.estimators.npsvc import NPSVC
+    from duelsvm.estimators.open_set import OpenSetClassifier
     from duelsvm.estimators.search.search_cv import SVMSearchCV
     from duelsvm.estimators.svc import SVC
     from duelsvm.evaluation.comparison import compare
@@ -21,6 +22,7 @@ __all__ = [
     "SVC",
     "CellClassifier",
     "MulticlassClassifier",
+    "OpenSetClassifier",
     "SVMSearchCV",
     "compare",
     "density_membership",
@@ -37,6 +39,7 @@ __getattr__ = offer(
     SVC="estimators.svc",
     CellClassifier="estimators.cells.classifier",
     MulticlassClassifier="estimators.multiclass",
+    OpenSetClassifier="estimators.open_set",
     SVMSearchCV="estimators.search.search_cv",
     compare="evaluation.comparison",
     density_membership="estimators.density",

@@ -3,11 +3,16 @@ from helpers import STRATEGIES
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from duelsvm import NPSVC, SVC, CellClassifier, MulticlassClassifier, SVMSearchCV
+from duelsvm import NPSVC, SVC, CellClassifier, MulticlassClassifier, OpenSetClassifier, SVMSearchCV
 
 # The sample-weight checks compare two fits to 1e-7, which needs a tight tolerance.
 TIGHT = 1e-12
 LOGISTIC = LogisticRegression(solver="newton-cholesky", tol=TIGHT)
+# With no refusals, an open-set model passes these too.
+BROKEN_BY_REFUSALS = {
+    "check_classifiers_train": "A refused row's label is not the argmax of its scores.",
+    "check_classifiers_classes": "The unknown label is not among the classes.",
+}
 
 
 # One check caps max_iter, which stops a tight fit short.
@@ -22,8 +27,13 @@ LOGISTIC = LogisticRegression(solver="newton-cholesky", tol=TIGHT)
         SVC(kernel="linear", C="svmlight", tol=TIGHT),
         CellClassifier(SVC(tol=TIGHT)),
         CellClassifier(NPSVC(tol=TIGHT), cell_size=60),
+        OpenSetClassifier(SVC(tol=TIGHT), reject_rate=0),
+        OpenSetClassifier(SVC(tol=TIGHT)),
         SVMSearchCV(SVC(tol=TIGHT), {"C": [1, 10]}, cv=2),
-    ]
+    ],
+    expected_failed_checks=lambda model: (
+        BROKEN_BY_REFUSALS if getattr(model, "reject_rate", 0) else {}
+    ),
 )
 def test_scikit_learn_accepts_it(estimator, check):
     check(estimator)

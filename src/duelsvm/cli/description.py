@@ -4,6 +4,7 @@ from typing import Any
 
 from duelsvm.estimators.cells.classifier import CellClassifier
 from duelsvm.estimators.imported import ImportedSVC
+from duelsvm.estimators.open_set import OpenSetClassifier
 from duelsvm.estimators.queries import count_fitted_rows, referee_of, settings_of, svms_in
 from duelsvm.io.data.cells import listed
 
@@ -61,4 +62,9 @@ def describe(encoder: Any, model: Any) -> dict[str, str]:
     if isinstance(model, CellClassifier):
         sizes = model.cell_sizes_
         facts["Cells"] = f"{len(sizes):,}, of {sizes.min():,} to {sizes.max():,} rows"
+    if isinstance(model, OpenSetClassifier):
+        facts["Refuses"] = (
+            f"unfamiliar rows as {model.unknown_label_!r}, and about "
+            f"{100 * model.reject_rate:g}% of known ones"
+        )
     return facts

@@ -20,8 +20,8 @@ from duelsvm.cli.results import show_json
 LINES_SHOWN = 30
 
 
-def _with_known_labels(pairs: Any, classes: list[str], data: str) -> Any:
-    """Drop the rows with no label, and spell the others' as the model does."""
+def _with_known_labels(pairs: Any, classes: list[str], data: str, refusal: str | None) -> Any:
+    """Drop the rows with no label, and spell the others' as the model answers them."""
     from duelsvm.estimators.inputs import MAX_CLASSES
     from duelsvm.evaluation.class_scores import as_classes, near_match
     from duelsvm.io.data.cells import listed
@@ -32,12 +32,16 @@ def _with_known_labels(pairs: Any, classes: list[str], data: str) -> Any:
     known = as_classes(labels, classes)
     unknown = sorted(labels - known.keys())
     hint = near_match(unknown, classes)
-    if len(unknown) == len(labels) or len(unknown) > MAX_CLASSES:
+    if refusal is not None:
+        known |= dict.fromkeys(unknown, refusal)
+        if unknown:
+            notify(f"The model never saw the label(s) {listed(unknown)}: they are strangers.{hint}")
+    elif len(unknown) == len(labels) or len(unknown) > MAX_CLASSES:
         raise ValueError(
             f"{data}: its labels ({listed(unknown) or 'none'}) are not the model's classes "
             f"({listed(classes)}).{hint or ' Is the right column the --target?'}"
         )
-    if unknown:
+    elif unknown:
         notify(
             f"Warning: the model never saw the label(s) {listed(unknown)}; "
             f"they count as errors.{hint}"
@@ -82,6 +86,15 @@ def _importance(classifier: Any, sample: Any, columns: dict[str, Any]) -> dict[s
     return permutation_importance(balanced_accuracy, X, columns, shows_progress())
 
 
+def _refusal_lines(results: dict[str, Any]) -> dict[str, str]:
+    n_strangers, lines = results["strangers"], {}
+    if n_known := results["rows"] - n_strangers:
+        lines["Known refused"] = f"{results['known_refused']:.2%} of {n_known:,} rows"
+        lines["Known mistaken"] = f"{results['known_mistaken']:.2%}, for another class"
+    accepted = f"{results['strangers_accepted']:.2%} of {n_strangers:,} rows"
+    return lines | {"Strangers accepted": accepted if n_strangers else "there are no strangers"}
+
+
 def _show(results: dict[str, Any], classes: Any) -> None:
     n_rows = results["rows"]
     n_right = round(results["accuracy"] * n_rows)
@@ -93,6 +106,7 @@ def _show(results: dict[str, Any], classes: Any) -> None:
             "Baseline": f"{results['baseline']:.2%} accuracy, by always answering the commonest "
             f"class, {classes['rows'].idxmax()!r}",
         }
+        | (_refusal_lines(results) if "strangers" in results else {})
         | ({"Advice": results["advice"]} if results["advice"] else {})
     )
     show()
@@ -148,7 +162,9 @@ def evaluate(
             sample.add(dense[labels != ""], labels[labels != ""])
 
     names = list(map(str, classifier.classes_))
-    counts = class_scores.confusion(_with_known_labels(pairs, names, data), names)
+    refusal = str(classifier.unknown_label_) if hasattr(classifier, "unknown_label_") else None
+    pairs = _with_known_labels(pairs, names, data, refusal)
+    counts = class_scores.confusion(pairs, names)
     scores, classes = class_scores.overall(counts), class_scores.by_class(counts)
     n_present = int(np.count_nonzero(classes["rows"]))
     is_balanced = settings_of(classifier).class_weight is not None
@@ -163,6 +179,8 @@ def evaluate(
         "classes": classes.to_dict("index"),
         "advice": advise(beats_baseline, list(never_predicted), is_balanced),
     }
+    if refusal is not None:
+        results |= class_scores.refusals(pairs, refusal)
     if importance:
         results["importance"] = _importance(classifier, sample, columns)
     if as_json:

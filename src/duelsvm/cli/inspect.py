@@ -33,7 +33,11 @@ def _explain_row(feed: Any, data: str, row: int, read_options: Any) -> Any:
     passed = 0
     for chunk in feed.chunks(data, read_options, notify):
         if row <= passed + chunk.X.shape[0]:
-            return feed.classifier.explain(chunk.X[row - passed - 1 : row - passed])
+            X = chunk.X[row - passed - 1 : row - passed]
+            explanation = feed.classifier.explain(X)
+            if (answer := feed.classifier.predict(X).tolist()[0]) != explanation.prediction:
+                notify(f"The row is unfamiliar, so the model answers {answer!r} and not this:")
+            return explanation
         passed += chunk.X.shape[0]
     raise ValueError(f"{data} has only {passed:,} rows.")
 

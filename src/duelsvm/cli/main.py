@@ -17,10 +17,11 @@ from duelsvm.cli.export import export
 from duelsvm.cli.inspect import inspect
 from duelsvm.cli.predict import predict
 from duelsvm.cli.train import train
+from duelsvm.cli.update import update
 
 
 @click.group(
-    commands=[train, predict, evaluate, inspect, export, compare],
+    commands=[train, predict, evaluate, inspect, update, export, compare],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="duelsvm")

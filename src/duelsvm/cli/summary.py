@@ -33,6 +33,8 @@ class Summary:
     search: Any = None
     cv: Score | None = None
     test: Score | None = None
+    refused: float | None = None
+    """The share of the test rows that an open-set model refuses."""
     advice: str | None = None
 
     def advise(self, never_predicted: list[str], is_balanced: bool) -> None:
@@ -60,6 +62,8 @@ class Summary:
                 f"{show(self.test.value)} {words} on {self.n_test_rows:,} rows, "
                 f"held out{self.split_by} before any tuning"
             )
+        if self.refused is not None:
+            facts["Refused"] = f"{self.refused:.2%} of the test rows; the score leaves that aside"
         scores = {"in the folds": self.cv, "on the test rows": self.test}
         if baselines := [f"{show(it.baseline)} {where}" for where, it in scores.items() if it]:
             facts["Baseline"] = (
@@ -86,4 +90,6 @@ class Summary:
         if self.test:
             results |= {"test_score": self.test.value, "test_baseline": self.test.baseline}
             results |= {"test_rows": self.n_test_rows}
+        if self.refused is not None:
+            results |= {"test_refused": self.refused}
         return results

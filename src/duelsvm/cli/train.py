@@ -66,6 +66,13 @@ def _cell_size(context: Any, parameter: Any, value: str | None) -> int | None:
     callback=_cell_size,
     help="Fit local models on cells of up to N rows: for hundreds of thousands of rows, and more.",
 )
+@click.option(
+    "--reject-rate",
+    metavar="R",
+    type=click.FloatRange(0, 1, max_open=True),
+    help="Answer 'unknown' for unfamiliar rows, and so for this share of the known classes' rows.",
+)
+@click.option("--unknown-label", metavar="TEXT", help="That answer.  [default: unknown]")
 @click.option("--plot", metavar="FILE", help="Plot the tuning's scores over C and gamma.")
 @shared.model
 @shared.folds
@@ -80,6 +87,8 @@ def train(
     scale: str,
     test_size: float | None,
     cell_size: int | None,
+    reject_rate: float | None,
+    unknown_label: str | None,
     plot: str | None,
     as_json: bool,
     scheduler: str | None,
@@ -95,11 +104,18 @@ def train(
     if not (to_tune := shared.names_to_tune(options)) and plot:
         raise click.UsageError("--plot shows the tuning, so leave out -C or --gamma.")
 
+    exclusive = {"--cell-size": cell_size, "--reject-rate": reject_rate}
+    if len(given := [flag for flag, value in exclusive.items() if value is not None]) > 1:
+        raise click.UsageError(f"{given[0]} and {given[1]} cannot be combined.")
+    if unknown_label is not None and reject_rate is None:
+        raise click.UsageError("--unknown-label needs --reject-rate.")
+
     from duelsvm.cli import estimate, training_rows, tuning
     from duelsvm.cli.description import describe
     from duelsvm.cli.summary import Summary, column_lines
     from duelsvm.estimators.cells.classifier import CellClassifier
-    from duelsvm.estimators.queries import count_fitted_rows
+    from duelsvm.estimators.open_set import OpenSetClassifier
+    from duelsvm.estimators.queries import count_fitted_rows, svms_in
     from duelsvm.evaluation.scorers import Metric
     from duelsvm.io.model.model_file import save, with_encoder
     from duelsvm.training.data.folds import ForwardFolds
@@ -114,6 +130,8 @@ def train(
         encoder, fates, rows, whole, test = read(
             data, read_options, roles, scale, test_size, svm.random_state
         )
+        if reject_rate is not None and (unknown := unknown_label or "unknown") in rows.y:
+            raise ValueError(f"{unknown!r} is a class of {data}. Choose another --unknown-label.")
         metric = Metric.named(scoring, rows.y)
         tuning.check_metric(metric, rows.y)
         svm.probability |= metric.needs_probabilities
@@ -129,14 +147,20 @@ def train(
             summary.search, summary.cv = tuned
             model.set_params(**summary.search.best_params_)
         svm.set_params(verbose=shows_progress())
+        if reject_rate is not None:
+            model = OpenSetClassifier(svm, reject_rate, unknown)
         _fit_naming_columns(model, encoder, whole)
-    svm.set_params(verbose=False, cv=options["cv"])
+    closed = getattr(model, "estimator_", model)  # The scores are of the choice among classes.
+    for each in (svm, *svms_in(model)):
+        each.verbose, each.cv = False, options["cv"]
     seconds = time.perf_counter() - start
     save(with_encoder(encoder, model), output)
 
     summary.n_rows = count_fitted_rows(model)
-    summary.test = tuning.score_held_out(model, rows, test, metric) if test else None
-    summary.advise(tuning.never_predicted(model, rows), bool(options["class_weight"]))
+    summary.test = tuning.score_held_out(closed, rows, test, metric) if test else None
+    if test and closed is not model:
+        summary.refused = float((model.predict(test.X) == unknown).mean())
+    summary.advise(tuning.never_predicted(closed, rows), bool(options["class_weight"]))
     if as_json:
         params = {"C": svm.C} | ({"gamma": model.gamma_} if model.gamma_ else {})
         show_json(summary.results() | {"params": params, "columns": fates, "model": output})

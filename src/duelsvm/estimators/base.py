@@ -249,7 +249,10 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        X, referee = self._checked(X), self._referee
+        return self._probabilities(self._checked(X))
+
+    def _probabilities(self, X: Any) -> Array:
+        referee = self._referee
         calibration = (
             Calibration() if referee.definition.needs_sigmoids else self._fitted.calibration
         )

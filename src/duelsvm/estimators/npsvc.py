@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.estimators.parameters import POSITIVE_PAIR, RULES, check_parameters
+from duelsvm.estimators.updating.classifier import UpdatableClassifier
 from duelsvm.learners import npsvm
 from duelsvm.learners.planes import Learner
 
 
-class NPSVC(KernelClassifier):
+class NPSVC(UpdatableClassifier):
     """A classifier whose duels have two planes, each through one side and away from the other.
 
     The side with the nearer plane wins. The parameters not listed here are those of `SVC`.

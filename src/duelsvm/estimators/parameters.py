@@ -83,6 +83,8 @@ RULES: dict[str, list[Rule]] = {
     "n_jobs": [_number(lambda x: x != 0, "a whole number other than 0", Integral), NONE],
     "max_time": [_number(lambda x: x >= 0, "a number of seconds"), NONE],
     "warm_start": [BOOLEAN],
+    "reject_rate": [_number(lambda x: 0 <= x < 1, "a share from 0 up to, but not including, 1")],
+    "unknown_label": [_instance(str, "a text"), _number(math.isfinite, "a number"), NONE],
     "cell_size": [_number(lambda x: x >= 2, "a number of rows from 2", Integral)],
 }
 

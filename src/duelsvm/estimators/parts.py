@@ -15,7 +15,6 @@ from duelsvm.core.arrays import Array
 from duelsvm.core.kernels.functions import PRECOMPUTED
 from duelsvm.core.machine.model import Machine
 from duelsvm.estimators.base import Fitted
-from duelsvm.estimators.imported import ImportedSVC
 from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.estimators.queries import planes_per_duel
 from duelsvm.strategies.referee import Referee
@@ -78,7 +77,7 @@ def _check_agreement(model: KernelClassifier, parts: Parts) -> None:
     """Compare the parts' sizes, since compiled code has no bounds checks."""
     machine, referee, n_classes = parts.machine, parts.referee, len(parts.classes)
     n_planes, n_vectors = referee.n_duels * planes_per_duel(model), len(machine.support)
-    spare = isinstance(model, ImportedSVC) and parts.has_spare_column
+    spare = hasattr(model, "first_index") and parts.has_spare_column
     shape = (
         (0, 0) if machine.kernel.kind == PRECOMPUTED else (n_vectors, parts.shape_fit[1] + spare)
     )
@@ -124,6 +123,6 @@ def assemble(template: Classifier, parts: Parts) -> Classifier:
         model._training_rows = parts.training_rows
     if parts.feature_names is not None:
         model.feature_names_in_ = parts.feature_names
-    if isinstance(model, ImportedSVC):
+    if hasattr(model, "first_index"):
         model.first_index = parts.first_index
     return model

@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.base import DuelClassifier
 from duelsvm.estimators.kernel_classifier import KernelClassifier
+from duelsvm.estimators.parameters import check_parameters
 from duelsvm.estimators.wrapper import Wrapper
 from duelsvm.strategies.referee import Referee
 
@@ -34,8 +35,19 @@ def referee_of(model: DuelClassifier) -> Referee:
 
 
 def predict_class_numbers(model: DuelClassifier | Wrapper, X: Any) -> Array:
-    """Do as `predict` does, but give each row's place in `classes_`."""
+    """Do as `predict` does, but give each row's place in `answers_of`."""
     return model._winners(model._checked(X))
+
+
+def answers_of(model: DuelClassifier | Wrapper) -> Array:
+    """List all that `predict` can give: the classes, and then the unknown label if there is one."""
+    answers: Array = getattr(model, "_answers", model.classes_)
+    return answers
+
+
+def grade_classes(model: DuelClassifier | Wrapper, X: Any) -> Array:
+    """Give every class a score for each row, whatever the shape of `decision_function`."""
+    return model._grades(model._checked(X))
 
 
 def count_duels_played(model: DuelClassifier, X: Any) -> Array:
@@ -60,5 +72,8 @@ def count_fitted_rows(model: KernelClassifier | Wrapper) -> int:
 
 def use_threads(model: Any, n_jobs: int | None) -> Any:
     """Have a fitted model predict on so many threads, by default on all, and give it back."""
-    settings_of(model).set_params(n_jobs=n_jobs or -1)
+    for svm in (settings_of(model), getattr(model, "estimator_", None)):
+        if svm is not None:
+            svm.n_jobs = n_jobs or -1
+            check_parameters("the model", {"n_jobs": svm.n_jobs})
     return model

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from duelsvm.estimators.kernel_classifier import KernelClassifier
+from duelsvm.estimators.updating.classifier import UpdatableClassifier
 from duelsvm.learners import c_svm
 from duelsvm.learners.planes import Learner
 
 
-class SVC(KernelClassifier):
+class SVC(UpdatableClassifier):
     """A C-support vector classifier that replaces ``sklearn.svm.SVC``.
 
     Parameters

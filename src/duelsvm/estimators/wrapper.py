@@ -5,14 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.estimators.combining import check_combines
-from duelsvm.estimators.inputs import as_sample, canonical
 from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.estimators.parameters import check_parameters
-from duelsvm.training.data.sample import Sample
 
 
 def has_probabilities(model: Any) -> bool:
@@ -21,7 +18,7 @@ def has_probabilities(model: Any) -> bool:
 
 
 class Wrapper(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Checks the input itself, and gives its fitted models only rows that are checked."""
+    """Answers the same questions of `queries.py` as the SVMs inside it do."""
 
     __metadata_request__fit: ClassVar = {"groups": False}
 
@@ -51,13 +48,9 @@ class Wrapper(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: igno
         check_combines(self.estimator, self._use)
         self.estimator._check_combination()
 
-    def _read_sample(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Sample:
-        X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, order="C")
-        return as_sample(X, y, sample_weight, groups)
-
     def _checked(self, X: Any) -> Matrix:
-        check_is_fitted(self)
-        return canonical(validate_data(self, X, accept_sparse="csr", dtype="numeric", reset=False))
+        """Validate rows to predict."""
+        raise NotImplementedError
 
     @available_if(has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Any:

@@ -67,3 +67,20 @@ def overall(counts: pd.DataFrame) -> dict[str, float]:
         "f1_macro": float(classes["f1"].mean()),
         "baseline": float(classes["rows"].max() / classes["rows"].sum()),
     }
+
+
+def refusals(pairs: Pairs, unknown: str) -> dict[str, float]:
+    """Give the shares of each kind of mistake, for a model that answers `unknown` to strangers."""
+    counts: Counter[str] = Counter()
+    for (true, predicted), count in pairs.items():
+        if true == unknown:
+            counts.update(strangers=count, accepted=count * (predicted != unknown))
+        else:
+            counts.update(known=count, refused=count * (predicted == unknown))
+            counts.update(mistaken=count * (predicted not in (true, unknown)))
+    return {
+        "strangers": counts["strangers"],
+        "strangers_accepted": counts["accepted"] / (counts["strangers"] or np.nan),
+        "known_refused": counts["refused"] / (counts["known"] or np.nan),
+        "known_mistaken": counts["mistaken"] / (counts["known"] or np.nan),
+    }

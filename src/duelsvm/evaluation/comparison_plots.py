@@ -36,6 +36,8 @@ def search_scores(search: Any, ax: Axes | None = None) -> Figure:
     if f"mean_test_{metric}" not in results:
         raise ValueError("With several scores, refit must name the one to plot.")
     prefix, svm = last_step(search.estimator)
+    if hasattr(svm, "estimator"):
+        prefix, svm = f"{prefix}estimator__", svm.estimator
     fixed = {prefix + name: getattr(svm, name, "default") for name in ("C", "gamma")}
     cells: dict[tuple[Any, Any], float] = {}
     for setting, score in zip(results["params"], results[f"mean_test_{metric}"], strict=True):

@@ -125,6 +125,8 @@ def draw_explanation(
     explanation: Explanation, classes: Sequence[Any], ax: Axes | None = None
 ) -> Figure:
     """Draw duels in the order played, each as a line between its sides' classes."""
+    if not len(explanation):
+        raise ValueError("That row's cell has one class, so there are no duels to plot.")
     classes = [classes[number] for number in reading_order(classes)]
     place = {label: number for number, label in enumerate(classes)}
     figure, ax = canvas(

@@ -133,13 +133,23 @@ class Solution:
         return joined.take(np.argsort(np.concatenate(duels)))
 
 
+def check_finite(planes: Planes) -> None:
+    """Refuse a solution that overflowed."""
+    if not all(np.isfinite(planes.reports[name]).all() for name in ("bias", "size")):
+        raise ValueError(
+            "The kernel's values overflowed, so the solution is not finite. "
+            "Scale the features, or lower gamma or degree."
+        )
+
+
 def build_machine(X: Matrix, kernel: Kernel, members: Array, planes: Planes) -> Machine:
     """Keep only the rows that some plane uses."""
+    check_finite(planes)
     is_used = np.zeros(len(members), np.bool_)
     is_used[planes.coefficients.indices] = True
     support = members[is_used]
     reports = planes.reports
-    machine = Machine(
+    return Machine(
         kernel,
         np.empty((0, 0)) if kernel.kind == PRECOMPUTED else X[support],
         support,
@@ -147,9 +157,3 @@ def build_machine(X: Matrix, kernel: Kernel, members: Array, planes: Planes) -> 
         reports["bias"].flatten(),
         reports["scale"].flatten() if reports.shape[1] == 2 else np.empty(0),
     )
-    if not (np.isfinite(machine.biases).all() and np.isfinite(reports["size"]).all()):
-        raise ValueError(
-            "The kernel's values overflowed, so the solution is not finite. "
-            "Scale the features, or lower gamma or degree."
-        )
-    return machine

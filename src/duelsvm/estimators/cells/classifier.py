@@ -10,19 +10,21 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.estimators import combining
 from duelsvm.estimators.cells import CELL_SIZE
 from duelsvm.estimators.cells.fitting import Cell, Cells, Recipe, fit_cells
 from duelsvm.estimators.explanation import Explanation, as_one_row, explain_scores
+from duelsvm.estimators.inputs import as_sample, canonical
 from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.estimators.pending import unchanged_on_failure
 from duelsvm.estimators.wrapper import Wrapper, has_probabilities
 from duelsvm.native.cores import count_threads
 from duelsvm.native.threads import map_in_threads
 from duelsvm.training.data.partition import Catchment
+from duelsvm.training.data.sample import Sample
 
 CHUNK_ROWS = 2048
 ABSENT = 1000  # how far below a cell's classes the others are graded, as classes of no weight are
@@ -85,6 +87,14 @@ class CellClassifier(Wrapper):
         is_rule = hasattr(cv, "split") and not isinstance(cv, PredefinedSplit)
         if not (is_rule or cv is None or isinstance(cv, Integral)):
             raise ValueError("Each cell splits its own rows, so cv must be a count or a splitter.")
+
+    def _read_sample(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Sample:
+        X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, order="C")
+        return as_sample(X, y, sample_weight, groups)
+
+    def _checked(self, X: Any) -> Matrix:
+        check_is_fitted(self)
+        return canonical(validate_data(self, X, accept_sparse="csr", dtype="numeric", reset=False))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Cut the rows into cells and train them: on all cores, or on Dask's workers.

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.estimators.cells.classifier import CellClassifier
 from duelsvm.estimators.multiclass import MulticlassClassifier
+from duelsvm.estimators.open_set import OpenSetClassifier
 from duelsvm.estimators.search.search_cv import SVMSearchCV
 from duelsvm.io.atomic import PathLike, replacing
 from duelsvm.io.encoders import Encoder
@@ -18,6 +19,7 @@ from duelsvm.io.model.pipeline import TablePipeline
 from duelsvm.io.model.stored_cells import restore_cells, store_cells
 from duelsvm.io.model.stored_classifier import CLASSIFIERS, restore_classifier, store_classifier
 from duelsvm.io.model.stored_encoder import restore_encoder, store_encoder
+from duelsvm.io.model.stored_open_set import restore_open_set, store_open_set
 from duelsvm.io.model.stored_scalers import SCALERS, Steps, restore_scalers, store_scalers
 
 FORMAT, NEWEST_VERSION = "duelsvm", 2
@@ -25,6 +27,7 @@ FORMAT, NEWEST_VERSION = "duelsvm", 2
 CODECS: dict[type, tuple[Any, Any]] = {
     **dict.fromkeys(CLASSIFIERS.values(), (store_classifier, restore_classifier)),
     CellClassifier: (store_cells, restore_cells),
+    OpenSetClassifier: (store_open_set, restore_open_set),
 }
 
 

@@ -34,8 +34,25 @@ class TablePipeline(Pipeline):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
         """Give the accuracy, matching labels such as 1 to the class "1"."""
-        if all(isinstance(label, str) for label in self.classes_):
-            y = _as_classes(y, list(self.classes_))
         if sample_weight is not None:
             params["sample_weight"] = sample_weight
-        return float(super().score(X, y, **params))
+        return float(super().score(X, self._spelled(y), **params))
+
+    def _spelled(self, y: Any) -> Any:
+        is_text = all(isinstance(label, str) for label in self.classes_)
+        return _as_classes(y, list(self.classes_)) if is_text else y
+
+    def _ending_in(self, classifier: Any) -> "TablePipeline":
+        return TablePipeline([*self.steps[:-1], (self.steps[-1][0], classifier)])
+
+    def with_classes(self, X_new: Any, y_new: Any, old: Any = None) -> "TablePipeline":
+        """Do as `SVC.with_classes` does, on raw rows. The encoding stays as it is."""
+        old = old and (self[0].transform(old[0]), self._spelled(old[1]))
+        return self._ending_in(
+            self[-1].with_classes(self[0].transform(X_new), self._spelled(y_new), old)
+        )
+
+    def without_classes(self, labels: Any) -> "TablePipeline":
+        """Do as `SVC.without_classes` does."""
+        labels = list(labels) if isinstance(labels, set) else labels
+        return self._ending_in(self[-1].without_classes(self._spelled(labels)))

@@ -1,0 +1,1 @@
+"""Adding classes to a fitted pairwise model, and removing them."""
