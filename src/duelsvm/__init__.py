@@ -7,6 +7,7 @@ from duelsvm.native import library as _library
 
 if TYPE_CHECKING:
     from duelsvm.estimators.cells.classifier import CellClassifier
+    from duelsvm.estimators.compression.compressing import compress
     from duelsvm.estimators.density import density_membership
     from duelsvm.estimators.multiclass import MulticlassClassifier
     from duelsvm.estimators.npsvc import NPSVC
@@ -25,6 +26,7 @@ __all__ = [
     "OpenSetClassifier",
     "SVMSearchCV",
     "compare",
+    "compress",
     "density_membership",
     "load",
     "save",
@@ -45,10 +47,12 @@ __getattr__ = offer(
     density_membership="estimators.density",
     load="io.model.model_file",
     save="io.model.model_file",
+    compress="estimators.compression.compressing",
+    export="export",
     plots="plots",
     stats="stats",
 )
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, "plots", "stats", "__version__"])
+    return sorted([*__all__, "export", "plots", "stats", "__version__"])

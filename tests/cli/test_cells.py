@@ -23,7 +23,8 @@ def test_cells_are_tuned_saved_and_read_by_every_command(duelsvm, table):
     trained = duelsvm(
         "train a.csv --cell-size 200 --probability --test-size .2 --json --plot a.png"
     )
-    assert json.loads(trained.out)["test_score"] > 0.85
+    exact = duelsvm("train a.csv --test-size .2 --json -o exact.npz")
+    assert json.loads(trained.out)["test_score"] > json.loads(exact.out)["test_score"] - 0.04
     labels = load("model.npz").predict(table)
     assert [
         line.split(",")[0] for line in duelsvm("predict model.npz a.csv --proba").lines[1:]

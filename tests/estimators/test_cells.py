@@ -118,10 +118,10 @@ def test_threads_and_rows_of_no_weight_change_nothing():
 
 
 def test_a_cell_of_one_group_is_still_calibrated():
-    X, y, fresh = blobs(600, 3, 2)
+    X, y, fresh = blobs(600, 3, 2, 0.3)
     model = CellClassifier(SVC(probability=True, cv=GroupKFold(2)), 100)
     shares = model.fit(X, y, groups=X[:, 0] > 0).predict_proba(fresh)
-    assert shares[np.arange(600), y].mean() > 0.4
+    assert shares[np.arange(600), y].mean() > 0.55
 
 
 def test_cells_that_stop_short_give_one_warning():

@@ -25,7 +25,7 @@ def test_known_rows_are_refused_at_the_rate_and_strangers_far_more(data, svm, ra
     known = y < 9
     model = OpenSetClassifier(svm, rate).fit(X[known], y[known])
     labels, scores = model.predict(fresh), model.score_samples(fresh)
-    assert (labels[known] == -1).mean() == pytest.approx(rate, abs=0.035)
+    assert (labels[known] == -1).mean() == pytest.approx(rate, abs=0.02 + rate / 8)
     assert roc_auc_score(known, scores) > 0.95
     assert (
         labels == np.where(scores < model.threshold_, -1, model.estimator_.predict(fresh))

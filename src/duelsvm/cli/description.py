@@ -5,6 +5,7 @@ from typing import Any
 from duelsvm.estimators.cells.classifier import CellClassifier
 from duelsvm.estimators.imported import ImportedSVC
 from duelsvm.estimators.open_set import OpenSetClassifier
+from duelsvm.estimators.parts import take_apart
 from duelsvm.estimators.queries import count_fitted_rows, referee_of, settings_of, svms_in
 from duelsvm.io.data.cells import listed
 
@@ -41,8 +42,9 @@ def _size(model: Any) -> str:
     svms = svms_in(model)
     n_duels = sum(referee_of(svm).n_duels for svm in svms)
     n_vectors = sum(len(svm.support_) for svm in svms)
+    kind = "shared" if svms and take_apart(svms[0]).is_compressed else "support"
     short = ", some stopped short" * any(svm.fit_status_ for svm in svms)
-    return f"{n_duels:,} duel{'s' * (n_duels != 1)}, {n_vectors:,} support vectors{short}"
+    return f"{n_duels:,} duel{'s' * (n_duels != 1)}, {n_vectors:,} {kind} vectors{short}"
 
 
 def describe(encoder: Any, model: Any) -> dict[str, str]:

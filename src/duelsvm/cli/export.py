@@ -1,6 +1,6 @@
 """``duelsvm export``."""
 
-import csv
+import json
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -8,78 +8,82 @@ import click
 
 from duelsvm.cli.console import check_output, notify, show_facts
 
+ENDINGS = {"libsvm": ".model", "onnx": ".onnx", "c": ".c"}
+
+
+def _export_portable(model: str, output: str, kind: str, name: str, is_double: bool) -> None:
+    key = f"{output}.inputs.json"
+    for path in (output, key):
+        check_output(path, [model])
+
+    from duelsvm.export import to_c, to_onnx
+    from duelsvm.export.portable import portable
+    from duelsvm.io.atomic import replacing
+    from duelsvm.io.data.cells import listed
+    from duelsvm.io.model.model_file import load
+    from duelsvm.io.streaming import split_model
+
+    whole, dtype = load(model), "float64" if is_double else "float32"
+    flat, written = portable(whole), {"Model": output}
+    if kind == "c":
+        content = to_c(whole, name, dtype=dtype).encode()
+    else:
+        content = to_onnx(whole, dtype=dtype).SerializeToString()
+    coded = dict.fromkeys(it["column"] for it in flat.inputs.described if len(it) > 1)
+    with ExitStack() as stack:
+        stack.enter_context(replacing(output)).write(content)
+        if coded or Path(key).is_file():  # An old one would describe another model.
+            json.dump(
+                flat.inputs.described, stack.enter_context(replacing(key, text=True)), indent=1
+            )
+            written["Inputs"] = key
+    names = list(dict.fromkeys(it["column"] for it in flat.inputs.described))
+    show_facts(written | {"Takes": f"{len(flat.shift):,} {dtype} values, from {listed(names)}"})
+    if coded:
+        notify(f"The export takes only numbers. Code the column(s) {listed(coded)} as {key} says.")
+    if words := getattr(split_model(whole)[0], "missing", ()):
+        notify(f"The export will not take {listed(words)} for a gap. Give it NaN instead.")
+    if not is_double and (fine := flat.too_fine_for_float32()):
+        notify(
+            f"Warning: float32 is too coarse for column(s) {listed(fine)}, so some answers may "
+            "differ from those of predict. Export with --double."
+        )
+
 
 @click.command()
 @click.argument("model")
 @click.option(
     "--format",
-    type=click.Choice(["libsvm"]),
+    "kind",
+    type=click.Choice(list(ENDINGS), case_sensitive=False),
     default="libsvm",
     show_default=True,
-    expose_value=False,
 )
 @click.option(
-    "-o",
-    "--output",
-    metavar="FILE",
-    help="The scaling goes to FILE.range.  [default: MODEL, ending in .model]",
+    "-o", "--output", metavar="FILE", help="[default: MODEL, ending in .model, .onnx or .c]"
 )
 @click.option(
     "--number-labels",
     is_flag=True,
-    help="Write text labels as 1, 2, ..., and list them in FILE.labels.",
+    help="For libsvm: write text labels as 1, 2, ..., and list them in FILE.labels.",
 )
-def export(model: str, output: str | None, number_labels: bool) -> None:
-    """Write a model, and its scaling, for LIBSVM's svm-scale and svm-predict."""
-    output = output or str(Path(model).with_suffix(".model"))
-    ranges, key = f"{output}.range", f"{output}.labels"
-    for path in (output, ranges, key):
-        check_output(path, [model])
+@click.option("--name", help="For c: the start of its functions' names.  [default: model]")
+@click.option("--double", is_flag=True, help="For onnx and c: take float64 rows, not float32.")
+def export(
+    model: str, kind: str, output: str | None, number_labels: bool, name: str | None, double: bool
+) -> None:
+    """Write a model, with its scaling, for LIBSVM, for ONNX, or as C source."""
+    misplaced = {
+        "--number-labels": number_labels and kind != "libsvm",
+        "--name": name is not None and kind != "c",
+        "--double": double and kind == "libsvm",
+    }
+    if flags := [flag for flag, is_misplaced in misplaced.items() if is_misplaced]:
+        raise click.UsageError(f"{flags[0]} does not apply to --format {kind}.")
+    output = output or str(Path(model).with_suffix(ENDINGS[kind]))
+    if kind == "libsvm":
+        from duelsvm.cli.export_libsvm import export_libsvm
 
-    from duelsvm.export import libsvm
-    from duelsvm.io.atomic import replacing
-    from duelsvm.io.data.cells import inert, listed
-    from duelsvm.io.model.model_file import load
-    from duelsvm.io.streaming import split_model
-
-    encoder, classifier = split_model(load(model))
-    libsvm.check_exportable(encoder, classifier)
-    if special := [*getattr(encoder, "dates_", ()), *getattr(encoder, "lists_", ())]:
-        raise ValueError(f"svm-scale cannot encode the dates or lists of column {special[0]!r}.")
-    classes = classifier.classes_
-    labels = list(range(1, len(classes) + 1)) if number_labels else libsvm.integer_labels(classes)
-    if labels is None:
-        raise ValueError(
-            f"LIBSVM's labels are distinct whole numbers, and these are {listed(classes)}. "
-            "Pass --number-labels to number them."
-        )
-    first_index = getattr(encoder or classifier, "first_index", 1)
-    is_scaled = encoder is not None and encoder.scale != "none"
-    if is_scaled and first_index == 0:
-        raise ValueError("svm-scale drops index 0, which this model uses. Train with --scale none.")
-
-    written = {"Model": output}
-    with ExitStack() as stack:
-        file = stack.enter_context(replacing(output, text=True))
-        libsvm.write_libsvm_model(file, classifier, labels, first_index)
-        if encoder is not None and is_scaled:
-            libsvm.write_ranges(stack.enter_context(replacing(ranges, text=True)), encoder)
-            written["Scaling"] = ranges
-        if number_labels:
-            writer = csv.writer(stack.enter_context(replacing(key, text=True)), lineterminator="\n")
-            writer.writerows(zip(labels, (inert(str(label)) for label in classes), strict=True))
-            written["Labels"] = key
-    for stale in (path for path in (ranges, key) if path not in written.values()):
-        if Path(stale).is_file():
-            Path(stale).unlink()
-            notify(f"Removed {stale}, which does not belong to this model.")
-    show_facts(written)
-    if words := getattr(encoder, "missing", ()):
-        notify(f"LIBSVM will not take {listed(words)} for a gap. Fill those cells first.")
-    if classifier.break_ties and len(classes) > 2:
-        notify(
-            "This model breaks tied votes by their scores. LIBSVM gives a tie to the first class, "
-            "as break_ties=False does, so such rows may differ."
-        )
-    if hasattr(classifier, "predict_proba"):
-        notify("The probabilities are not exported: LIBSVM's format cannot express them.")
+        export_libsvm(model, output, number_labels)
+    else:
+        _export_portable(model, output, kind, "model" if name is None else name, double)

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from duelsvm.cli.shrinking import Size
 from duelsvm.cli.tuning import Score
 from duelsvm.evaluation.advice import advise
 from duelsvm.evaluation.scorers import Metric
@@ -35,6 +36,8 @@ class Summary:
     test: Score | None = None
     refused: float | None = None
     """The share of the test rows that an open-set model refuses."""
+    sizes: list[Size] | None = None
+    """Before and after compressing."""
     advice: str | None = None
 
     def advise(self, never_predicted: list[str], is_balanced: bool) -> None:
@@ -62,6 +65,10 @@ class Summary:
                 f"{show(self.test.value)} {words} on {self.n_test_rows:,} rows, "
                 f"held out{self.split_by} before any tuning"
             )
+        if self.sizes:
+            before, after = (size.describe(self.metric) for size in self.sizes)
+            rows = "test rows" if self.test else "training rows, so use --test-size to judge it"
+            facts["Compressed"] = f"from {before} to {after} {words} on the {rows}"
         if self.refused is not None:
             facts["Refused"] = f"{self.refused:.2%} of the test rows; the score leaves that aside"
         scores = {"in the folds": self.cv, "on the test rows": self.test}
@@ -92,4 +99,7 @@ class Summary:
             results |= {"test_rows": self.n_test_rows}
         if self.refused is not None:
             results |= {"test_refused": self.refused}
+        if self.sizes:
+            before, after = (size._asdict() for size in self.sizes)
+            results |= {"compression": {"before": before, "after": after}}
         return results

@@ -67,6 +67,12 @@ def _cell_size(context: Any, parameter: Any, value: str | None) -> int | None:
     help="Fit local models on cells of up to N rows: for hundreds of thousands of rows, and more.",
 )
 @click.option(
+    "--max-vectors",
+    metavar="N",
+    type=click.IntRange(2),
+    help="Compress the model to N vectors: it is smaller, and predicts faster.",
+)
+@click.option(
     "--reject-rate",
     metavar="R",
     type=click.FloatRange(0, 1, max_open=True),
@@ -87,6 +93,7 @@ def train(
     scale: str,
     test_size: float | None,
     cell_size: int | None,
+    max_vectors: int | None,
     reject_rate: float | None,
     unknown_label: str | None,
     plot: str | None,
@@ -104,16 +111,21 @@ def train(
     if not (to_tune := shared.names_to_tune(options)) and plot:
         raise click.UsageError("--plot shows the tuning, so leave out -C or --gamma.")
 
-    exclusive = {"--cell-size": cell_size, "--reject-rate": reject_rate}
+    exclusive = {
+        "--cell-size": cell_size,
+        "--max-vectors": max_vectors,
+        "--reject-rate": reject_rate,
+    }
     if len(given := [flag for flag, value in exclusive.items() if value is not None]) > 1:
         raise click.UsageError(f"{given[0]} and {given[1]} cannot be combined.")
     if unknown_label is not None and reject_rate is None:
         raise click.UsageError("--unknown-label needs --reject-rate.")
 
-    from duelsvm.cli import estimate, training_rows, tuning
+    from duelsvm.cli import estimate, shrinking, training_rows, tuning
     from duelsvm.cli.description import describe
     from duelsvm.cli.summary import Summary, column_lines
     from duelsvm.estimators.cells.classifier import CellClassifier
+    from duelsvm.estimators.compression.compressing import check_vector_count
     from duelsvm.estimators.open_set import OpenSetClassifier
     from duelsvm.estimators.queries import count_fitted_rows, svms_in
     from duelsvm.evaluation.scorers import Metric
@@ -132,6 +144,8 @@ def train(
         )
         if reject_rate is not None and (unknown := unknown_label or "unknown") in rows.y:
             raise ValueError(f"{unknown!r} is a class of {data}. Choose another --unknown-label.")
+        if max_vectors:
+            check_vector_count(max_vectors, len(set(rows.y)))
         metric = Metric.named(scoring, rows.y)
         tuning.check_metric(metric, rows.y)
         svm.probability |= metric.needs_probabilities
@@ -150,6 +164,7 @@ def train(
         if reject_rate is not None:
             model = OpenSetClassifier(svm, reject_rate, unknown)
         _fit_naming_columns(model, encoder, whole)
+        full, model = model, shrinking.shrink(model, rows, max_vectors) if max_vectors else model
     closed = getattr(model, "estimator_", model)  # The scores are of the choice among classes.
     for each in (svm, *svms_in(model)):
         each.verbose, each.cv = False, options["cv"]
@@ -160,6 +175,9 @@ def train(
     summary.test = tuning.score_held_out(closed, rows, test, metric) if test else None
     if test and closed is not model:
         summary.refused = float((model.predict(test.X) == unknown).mean())
+    if max_vectors:
+        scored = test or shrinking.some_of(rows)
+        summary.sizes = [shrinking.measure(encoder, it, scored, metric) for it in (full, model)]
     summary.advise(tuning.never_predicted(closed, rows), bool(options["class_weight"]))
     if as_json:
         params = {"C": svm.C} | ({"gamma": model.gamma_} if model.gamma_ else {})

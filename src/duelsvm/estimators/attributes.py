@@ -23,9 +23,11 @@ def libsvm_layout(machine: Machine, n_support: Array) -> Array:
 class Attributes:
     """Views of a machine that few callers need, so each is made when it is first asked for."""
 
-    def __init__(self, machine: Machine, n_support: Array, is_pairwise: bool) -> None:
-        self.machine, self.n_support = machine, n_support
-        self.in_libsvm_layout = is_pairwise and not len(machine.scales)
+    def __init__(
+        self, machine: Machine, n_support: Array, is_pairwise: bool, is_compressed: bool = False
+    ) -> None:
+        self.machine, self.n_support, self.is_compressed = machine, n_support, is_compressed
+        self.in_libsvm_layout = is_pairwise and not (len(machine.scales) or is_compressed)
         # A single plane is positive for the first class; scikit-learn's is for the second.
         self.sign = -1.0 if len(n_support) == 2 and len(machine.biases) == 1 else 1.0
 
@@ -45,6 +47,6 @@ class Attributes:
         (coef.data if sp.issparse(coef) else coef).flags.writeable = False
         return coef
 
-    def __reduce__(self) -> tuple[type, tuple[Machine, Array, bool]]:
+    def __reduce__(self) -> tuple[type, tuple[Machine, Array, bool, bool]]:
         """Leave the views out of a pickle."""
-        return Attributes, (self.machine, self.n_support, self.in_libsvm_layout)
+        return Attributes, (self.machine, self.n_support, self.in_libsvm_layout, self.is_compressed)

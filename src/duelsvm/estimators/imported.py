@@ -23,7 +23,7 @@ class ImportedSVC(SVC):
 
     @property
     def _variant(self) -> str | None:
-        return "imported" if hasattr(self, "_fitted") and self._is_open_ended else None
+        return "imported" if hasattr(self, "_fitted") and self._is_open_ended else super()._variant
 
     @property
     def _is_open_ended(self) -> bool:

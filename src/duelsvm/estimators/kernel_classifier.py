@@ -70,6 +70,15 @@ class KernelClassifier(DuelClassifier):
         return isinstance(self.C, str)
 
     @property
+    def _variant(self) -> str | None:
+        """Name what kind of fitted model it is for `combining.py`, unless it is a plain one."""
+        return (
+            "compressed"
+            if hasattr(self, "_attributes") and self._attributes.is_compressed
+            else None
+        )
+
+    @property
     def _has_features(self) -> bool:
         return not callable(self.kernel) and self.kernel != "precomputed"
 
@@ -177,10 +186,13 @@ class KernelClassifier(DuelClassifier):
         class_weight: Array,
         n_iter: Array,
         fit_status: int,
+        is_compressed: bool = False,
     ) -> None:
         """Add what scikit-learn's SVC has, to a model that was just trained or assembled."""
         machine, is_pairwise = self._fitted.machine, self._fitted.referee.family.is_pairwise
-        self._attributes = Attributes(machine, n_support.astype(np.int32), is_pairwise)
+        self._attributes = Attributes(
+            machine, n_support.astype(np.int32), is_pairwise, is_compressed
+        )
         self.shape_fit_, self.class_weight_ = shape_fit, class_weight
         self.n_iter_, self.fit_status_ = n_iter, fit_status
 

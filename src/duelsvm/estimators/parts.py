@@ -47,6 +47,9 @@ class Parts:
     first_index: int = 1
     """The number of the first feature, in a model that was read from LIBSVM."""
 
+    is_compressed: bool = False
+    """Whether the vectors are a basis that all duels share, and not training rows."""
+
     @property
     def has_spare_column(self) -> bool:
         """Tell whether the vectors have the extra column that lets rows be of any width."""
@@ -70,6 +73,7 @@ def take_apart(model: KernelClassifier) -> Parts:
         fit_status=model.fit_status_,
         training_rows=model._training_rows if callable(model.kernel) else None,
         first_index=getattr(model, "first_index", 1),
+        is_compressed=model._variant == "compressed",
     )
 
 
@@ -116,6 +120,7 @@ def assemble(template: Classifier, parts: Parts) -> Classifier:
         else parts.class_weight,
         n_iter=np.zeros(len(machine.biases), np.int64) if parts.n_iter is None else parts.n_iter,
         fit_status=parts.fit_status,
+        is_compressed=parts.is_compressed,
     )
     if parts.training_rows is None:
         model.n_features_in_ = parts.shape_fit[1]

@@ -33,7 +33,7 @@ class ScalerSteps:
         centre, factor = np.zeros(self.width_), np.ones(self.width_)
         for name, scaler in self._steps:
             if getattr(scaler, "clip", False):
-                raise ValueError(f"svm-scale cannot clip values, as the step {name!r} does.")
+                raise ValueError(f"An export cannot clip values, as the step {name!r} does.")
             if hasattr(scaler, "min_"):
                 factor = factor * scaler.scale_
                 centre = centre - scaler.min_ / factor

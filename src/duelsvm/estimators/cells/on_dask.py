@@ -6,6 +6,7 @@ regions, and to be shuffled to their regions. One task then cuts a region into c
 
 import copy
 import sys
+import warnings
 from contextlib import redirect_stdout
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,7 +28,8 @@ from duelsvm.training.data.partition import Catchment, Partition, partition
 from duelsvm.training.data.sample import Sample, gamma_of_moments
 
 REGION_BYTES = 2**25  # of features; a worker holds a few copies for each of its threads
-MIN_REGION_CELLS, MAX_REGION_CELLS = 2, 32
+MIN_REGION_CELLS, MAX_REGION_CELLS = 4, 32
+REGION_BORDER = 1  # rows from beyond it for each own row, all of which must travel
 SAMPLE_A_REGION = 1000
 MAX_SAMPLE_BYTES = 2**27
 
@@ -58,13 +60,15 @@ class Regions(NamedTuple):
     """Where the shuffle sends rows."""
 
     partition: Partition
-    reaches: Array
     is_crowded: Array
     """Whether a region is mostly copies of one row."""
 
 
 def _as_array(collection: Any) -> Any:
-    return collection.to_dask_array() if hasattr(collection, "to_dask_array") else collection
+    if not hasattr(collection, "to_dask_array"):
+        return collection
+    with warnings.catch_warnings(action="ignore"):  # that text labels become objects
+        return collection.to_dask_array()
 
 
 def _beside(X: Any, column: Any, name: str) -> list[Any]:
@@ -135,20 +139,19 @@ def _find_regions(blocks: list[Any], recipe: Recipe, classes: Array, width: int)
     limits = MIN_REGION_CELLS * recipe.cell_size, MAX_REGION_CELLS * recipe.cell_size
     region_rows = int(np.clip(REGION_BYTES / 8 / width, *limits))
     if recipe.n_rows <= region_rows:
-        return Regions(Partition((None,)), np.zeros(1), np.zeros(1, np.bool_))
+        return Regions(Partition((None,), (0.0,)), np.zeros(1, np.bool_))
     share = min(1, SAMPLE_A_REGION / region_rows, MAX_SAMPLE_BYTES / 8 / width / recipe.n_rows)
     draws = [dask.delayed(_draw)(it, recipe, classes, share, k) for k, it in enumerate(blocks)]
     X, size = np.concatenate(dask.compute(*draws)), max(2, round(share * region_rows))
-    tree, regions = partition(X, Catchment.of(np.arange(len(X))), size, 1)
-    reaches = np.array([region.beyond.max() for region in regions])
-    return Regions(tree, reaches, np.array([len(region.rows) > size for region in regions]))
+    tree, regions = partition(X, Catchment.of(np.arange(len(X))), size, 1, REGION_BORDER)
+    return Regions(tree, np.array([len(region.rows) > size for region in regions]))
 
 
 def _address(block: Block, recipe: Recipe, classes: Array, regions: Regions, first: int) -> Any:
     """Copy each row once for each region that wants it."""
     sample = block.numbered(classes)
     kept = np.flatnonzero(recipe.weighted_rows(sample))
-    catchments = regions.partition.spread(sample.X[kept], regions.reaches)
+    catchments = regions.partition.spread(sample.X[kept])
     rows = kept[np.concatenate([it.rows for it in catchments])]
     frame = pd.DataFrame(sample.X[rows], copy=False).rename(columns=str)
     frame = frame.assign(
@@ -204,7 +207,7 @@ def fit_collection(
     empty = _address(
         Block(np.empty((0, width)), classes[:0], np.empty(0)), recipe, classes, regions, 0
     )
-    divisions = list(range(len(regions.reaches) + 1))
+    divisions = list(range(len(regions.is_crowded) + 1))
     shuffled = dd.from_delayed(frames, empty).set_index("region", divisions=divisions)
     tasks = [dask.delayed(_fit_region)(region, *shared[:2]) for region in shuffled.to_delayed()]
     fitted = _compute(tasks, bool(model.estimator.verbose))

@@ -19,8 +19,10 @@ from duelsvm.native.threads import map_in_threads
 from duelsvm.training.data.partition import Catchment, Partition, partition
 from duelsvm.training.data.sample import Sample
 
-ROWS_A_SPLIT = 30_000  # in the cells that one split fits; each split takes other cells
+ROWS_A_SPLIT = 20_000  # in the cells that one split fits; each split takes other cells
 MIN_CELLS = 2
+# For each row and opponent. Beyond it, the solver's steps take longer than the kernel's values.
+COSTLY_ITERATIONS = 4
 
 
 class CellRunner:
@@ -110,6 +112,8 @@ class CellRunner:
             trial.stopped_short |= any(svm.fit_status_ for svm in model._svms)
             if len(chosen) < len(catchments):
                 trial.n_sampled += len(test)
+                iterations = sum(svm.n_iter_.sum() / (len(svm.classes_) - 1) for svm in model._svms)
+                trial.is_costly |= iterations > COSTLY_ITERATIONS * model.cell_sizes_.sum()
 
     def _configure(self, setting: Params) -> CellClassifier:
         model: CellClassifier = with_setting(self.estimator, setting)

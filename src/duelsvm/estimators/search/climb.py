@@ -18,6 +18,7 @@ COARSE_GAMMA = (0, -2, 2, -4)  # the likeliest first, in case time runs out
 C_RANGE, GAMMA_RANGE = range(-6, 15), range(-12, 9)
 PILOT_ROWS = 3000  # the coarse search of a larger set uses about this many
 PILOT_CLASS_ROWS = 40  # but no fewer of any class
+TINY_PILOT = 0.03  # of the rows; so many more bear a much narrower kernel
 WORTHWHILE_GAIN = 0.25  # standard errors of the score, for a large set's climb to go on
 # The usual number of trials in each stage, for one and for two parameters; for the time left.
 COARSE_TRIALS, FINE_TRIALS, TRIALS_AFTER_PILOT = (1, 5, 20), (0, 3, 11), (1, 4, 8)
@@ -84,8 +85,10 @@ class Climb:
 
     def _ascend(self, c_step: int, gamma_step: int, thorough: bool, at: Point) -> None:
         """Try the neighbours of the best point, until it is surrounded by worse ones."""
-        along_c, along_gamma = (0, -c_step, c_step), (0, -gamma_step, gamma_step)
+        along_gamma = (0, -gamma_step, gamma_step)
         while True:
+            is_costly = at in self.trials and self.trials[at].is_costly
+            along_c = (0, -c_step) if is_costly else (0, -c_step, c_step)
             if thorough:
                 self._visit(self._around(along_c, along_gamma, at))
             else:
@@ -105,9 +108,9 @@ class Climb:
         """Refine around the best point."""
         self._ascend(1, 1, True, self.best)
 
-    def from_pilot(self, start: Point) -> None:
-        """Refine a point found on fewer rows, with few trials, as each is costly."""
-        self._ascend(2, 1, False, start)
+    def from_pilot(self, start: Point, share: float) -> None:
+        """Refine a point found on a share of the rows, with few trials, as each is costly."""
+        self._ascend(2, 1 if share > TINY_PILOT else 2, False, start)
 
 
 def preference(point: Point) -> tuple[int, Point]:
@@ -140,7 +143,7 @@ def find(
         progress.expect(TRIALS_AFTER_PILOT[len(origin)])
         pilot = climb(runner.restricted(part), part.mean())
         pilot.coarse()
-        chosen.from_pilot(pilot.best)
+        chosen.from_pilot(pilot.best, part.mean())
         if not chosen.trials:
             chosen, n_rows = pilot, int(part.sum())
     return [chosen.trials[point] for point in sorted(chosen.trials, key=preference)], n_rows

@@ -27,6 +27,8 @@ class Trial:
     error: Exception | None = None
     """Why a fit failed. That split then has no score."""
     stopped_short: bool = False
+    is_costly: bool = False
+    """Whether a larger C would be too slow to be worth trying."""
     n_sampled: int = 0
     """The rows that it was scored on, if the runner took only a sample of them."""
 
@@ -37,6 +39,7 @@ class Trial:
                 getattr(self, name)[split] = getattr(single, name)[0]
         self.error = self.error or single.error
         self.stopped_short |= single.stopped_short
+        self.is_costly |= single.is_costly
         self.n_sampled += single.n_sampled
 
 

@@ -36,17 +36,17 @@ def with_encoder(encoder: Encoder, classifier: Any) -> Pipeline:
     return TablePipeline([("encoder", encoder), ("classifier", classifier)])
 
 
-def _steps(model: Any, name: str = "classifier") -> Steps:
+def steps_of(model: Any, name: str = "classifier") -> Steps:
     """List what a row passes through, looking into searches and pipelines."""
     if isinstance(model, SVMSearchCV):
         if not model.refit:
             raise ValueError("A search has a model to save only with refit=True.")
         check_is_fitted(model, "best_estimator_")
-        return _steps(model.best_estimator_, name)
+        return steps_of(model.best_estimator_, name)
     if type(model) not in (Pipeline, TablePipeline):
         return [] if model is None or model == "passthrough" else [(name, model)]
     steps: dict[str, Any] = {}
-    for own_name, step in (it for outer, part in model.steps for it in _steps(part, outer)):
+    for own_name, step in (it for outer, part in model.steps for it in steps_of(part, outer)):
         while own_name in steps:  # Nested pipelines may use one name twice.
             own_name += "-2"
         steps[own_name] = step
@@ -66,7 +66,18 @@ def save(model: Any, path: PathLike) -> None:
     """
     if isinstance(model, str | Path):
         raise TypeError("save takes the model first, and then the path.")
-    *early, (last_name, model) = _steps(model) or [("classifier", model)]
+    document, arrays = _stored(model)
+    with replacing(path) as file:
+        write_archive(file, document, arrays)
+
+
+def write_model(model: Any, file: IO[bytes]) -> None:
+    """Do as `save` does, into an open file."""
+    write_archive(file, *_stored(model))
+
+
+def _stored(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    *early, (last_name, model) = steps_of(model) or [("classifier", model)]
     encoder = early.pop()[1] if len(early) == 1 and isinstance(early[0][1], Encoder) else None
     if others := [type(step).__name__ for _, step in early if type(step) not in SCALERS]:
         raise TypeError(
@@ -94,8 +105,7 @@ def save(model: Any, path: PathLike) -> None:
     # The oldest version that holds all the parts, so that older programs read what they can.
     parts = [part for part in document.values() if isinstance(part, dict)]
     document["version"] = max(part.get("version", 1) for part in parts)
-    with replacing(path) as file:
-        write_archive(file, document, arrays)
+    return document, arrays
 
 
 def _read(file: IO[bytes]) -> Any:

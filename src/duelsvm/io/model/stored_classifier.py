@@ -107,6 +107,8 @@ def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str,
         **{f"pair_errors_{name}": errors for name, errors in parts.pair_errors.items()},
     }
     store_classes(model.classes_, document, arrays)
+    if parts.is_compressed:  # Version 0.1 would take its vectors for each class's own.
+        document |= {"version": 2, "compressed": True}
     if calibration:
         if referee.n_classes == 2 and len(calibration.sigmoids):
             document["version"] = 2
@@ -237,5 +239,6 @@ def restore_classifier(document: dict[str, Any], archive: Archive) -> KernelClas
         n_iter=archive.array("n_iter", "i", (len(machine.biases),)),
         fit_status=int(document["fit_status"]),
         first_index=int(bool(document["first_index"])) if is_imported else 1,
+        is_compressed=bool(document.get("compressed")),
     )
     return assemble(template, parts)

@@ -1,7 +1,7 @@
 """Cutting the space into cells of a bounded number of rows.
 
 A tree of k-means leads each row to its cell, at a cost that grows only with the tree's depth. A
-cell also gets the rows just beyond its border, so that its model is sound right up to it.
+cell is filled up with the nearest rows beyond its border, so that its model holds right up to it.
 """
 
 import math
@@ -17,26 +17,27 @@ from duelsvm.core.machine.model import Machine
 from duelsvm.native.threads import map_in_threads
 from duelsvm.training.data.clustering import k_means
 
-MAX_BRANCHES = 64
+MAX_BRANCHES = 16
 SAMPLE_A_CENTRE = 200
 # Shares of the cell size: the own rows that a fork aims at, and those beyond which it forks again.
-USUAL_OWN, MOST_OWN = 0.5, 0.8
-BORDER = 0.7  # rows from beyond the border, at most, for each own row
-NEIGHBOURS = 3  # the nearest centres to which a row is offered
+USUAL_OWN, MOST_OWN = 0.35, 0.55
+BORDER = 3  # rows from beyond the border, at most, for each own row
+NEIGHBOURS = 6  # the nearest centres to which a row is offered
 LOPSIDED = 0.9  # a share of the rows in one branch, at which k-means has failed
 CHUNK_VALUES = 2**18
 
 
 class Catchment(NamedTuple):
-    """The rows of a cell or a branch, and how far beyond its border each lies: 0 for its own."""
+    """The rows of a cell or a branch."""
 
     rows: Array
     beyond: Array
+    """0 for its own rows. For others, the squared distance that each fork on the way added."""
 
     @classmethod
     def of(cls, rows: Array) -> "Catchment":
         """Take all these rows as its own."""
-        return cls(rows, np.zeros(len(rows), np.float32))
+        return cls(rows, np.zeros(len(rows)))
 
     @property
     def own(self) -> Array:
@@ -62,22 +63,24 @@ def _branch_out(
     n_branches, n_rows = fork.n_duels, len(given.rows)
     n_nearest, scorer = min(n_nearest, n_branches), fork.exact
     branch = np.empty((n_rows, n_nearest), np.uint8)
-    beyond = np.empty((n_rows, n_nearest), np.float32)
+    beyond = np.empty((n_rows, n_nearest))
     step = max(256, CHUNK_VALUES // max(n_branches, 0 if sp.issparse(X) else X.shape[1]))
 
     def measure(start: int) -> None:
         span = slice(start, start + step)
         distances = scorer.scores(X[given.rows[span]])
-        each, least = np.arange(len(distances)), distances.min(axis=1)
+        each = np.arange(len(distances))
         for rank in range(n_nearest):
             branch[span, rank] = chosen = distances.argmin(axis=1)
-            own = distances[each, chosen]
-            with np.errstate(invalid="ignore", divide="ignore"):
-                beyond[span, rank] = np.fmax(1 - least / own, 1e-9) if rank else 0
+            beyond[span, rank] = distances[each, chosen]
             distances[each, chosen] = np.inf
 
     map_in_threads(measure, range(0, n_rows, step), n_threads)
-    np.maximum(beyond, given.beyond[:, None], out=beyond)
+    with np.errstate(invalid="ignore"):  # of a row so far out that its distances overflow
+        beyond -= beyond[:, :1].copy()
+    np.fmax(beyond[:, 1:], np.finfo(float).tiny, out=beyond[:, 1:])  # as only own rows have 0
+    beyond[:, 0] = 0
+    beyond += given.beyond[:, None]
     order = np.argsort(branch.ravel(), kind="stable")
     ends = np.cumsum(np.bincount(branch.ravel(), minlength=n_branches))
     return [
@@ -91,32 +94,29 @@ class Partition:
     """The tree's nodes, each before its branches. A cell is None; a fork measures its centres."""
 
     nodes: tuple[Machine | None, ...]
+    reaches: tuple[float, ...] = ()
+    """How far each node's catchment went. Only a partition that was just made has them."""
 
-    def _descend(
-        self, X: Matrix, n_nearest: int, reach: float, n_threads: int
-    ) -> Iterator[Catchment]:
+    def _descend(self, X: Matrix, n_nearest: int, n_threads: int) -> Iterator[Catchment]:
         waiting = [Catchment.of(np.arange(X.shape[0]))]
-        for node in self.nodes:
+        for number, node in enumerate(self.nodes):
             here = waiting.pop()
+            if n_nearest > 1:
+                here = here.take((here.beyond == 0) | (here.beyond < self.reaches[number]))
             if node is None:
                 yield here
             elif len(here.rows):
-                branches = _branch_out(node, X, here, n_nearest, n_threads)
-                waiting += [each.take(each.beyond <= reach) for each in reversed(branches)]
+                waiting += reversed(_branch_out(node, X, here, n_nearest, n_threads))
             else:
                 waiting += [here] * node.n_duels
 
     def route(self, X: Matrix, n_threads: int = 1) -> list[Array]:
         """List, for each cell, the rows that lie in it."""
-        return [cell.rows for cell in self._descend(X, 1, 0, n_threads)]
+        return [cell.rows for cell in self._descend(X, 1, n_threads)]
 
-    def spread(self, X: Matrix, reaches: Array) -> list[Catchment]:
-        """List, for each cell, its own rows and those less than its reach beyond it."""
-        cells = self._descend(X, NEIGHBOURS, reaches.max(), 1)
-        return [
-            cell.take((cell.beyond == 0) | (cell.beyond < reach))
-            for cell, reach in zip(cells, reaches, strict=True)
-        ]
+    def spread(self, X: Matrix) -> list[Catchment]:
+        """List, for each cell, its own rows and the others within its reach."""
+        return list(self._descend(X, NEIGHBOURS, 1))
 
     def grafted(self, finer: Iterable["Partition"]) -> "Partition":
         """Put a partition in the place of each cell."""
@@ -159,7 +159,7 @@ def _fork(
 ) -> tuple[Machine, list[Catchment]] | None:
     """Split a catchment, unless its rows cannot be told apart."""
     own = here.own
-    random = np.random.default_rng(len(own))
+    random, n_cells = np.random.default_rng(len(own)), len(own) / cell_size / USUAL_OWN
 
     def split(centres: Matrix) -> tuple[Machine, list[Catchment], float]:
         fork = Machine.of_distances(centres)
@@ -169,27 +169,27 @@ def _fork(
             return split(centres[np.flatnonzero(sizes)])
         return fork, branches, sizes.max() / len(own)
 
-    fork, branches, largest = split(_by_clusters(X, own, len(own) / cell_size / USUAL_OWN, random))
+    fork, branches, largest = split(_by_clusters(X, own, n_cells, random))
     if largest > LOPSIDED and (halves := _by_halves(X, own, random)) is not None:
         fork, branches, largest = split(halves)
-    if largest == 1:
-        return None
-    return fork, [it.nearest(math.ceil((1 + BORDER) * len(it.own))) for it in branches]
+    return None if largest == 1 else (fork, branches)
 
 
 def partition(
-    X: Matrix, whole: Catchment, cell_size: int, n_threads: int
+    X: Matrix, whole: Catchment, cell_size: int, n_threads: int, border: int = BORDER
 ) -> tuple[Partition, list[Catchment]]:
     """Cut some rows into cells. A cell has more than `cell_size` only if they are all one point."""
     nodes: list[Machine | None] = []
-    cells, waiting = [], [whole]
+    cells, reaches, waiting = [], [], [whole]
+
     while waiting:
         here = waiting.pop()
         is_large = len(here.rows) > cell_size and len(here.own) > MOST_OWN * cell_size
-        if is_large and (forked := _fork(X, here, cell_size, n_threads)):
-            nodes.append(forked[0])
-            waiting += reversed(forked[1])
+        if forked := is_large and _fork(X, here, cell_size, n_threads):
+            waiting += [it.nearest((1 + border) * len(it.own)) for it in reversed(forked[1])]
         else:
-            nodes.append(None)
-            cells.append(here.nearest(cell_size))
-    return Partition(tuple(nodes)), cells
+            cells.append(here := here.nearest(cell_size))
+        nodes.append(forked[0] if forked else None)
+        reaches.append(float(here.beyond.max()))
+        del forked  # with the rows that its branches did not take
+    return Partition(tuple(nodes), tuple(reaches)), cells

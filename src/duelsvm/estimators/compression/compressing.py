@@ -1,0 +1,141 @@
+"""Training a model's duels again, on a small basis."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import clone
+
+from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.kernels.functions import Kernel
+from duelsvm.core.machine.model import Machine
+from duelsvm.estimators.combining import COMPRESS, check_combines
+from duelsvm.estimators.compression.basis import choose_basis
+from duelsvm.estimators.inputs import as_sample
+from duelsvm.estimators.kernel_classifier import KernelClassifier
+from duelsvm.estimators.parts import Parts, assemble, take_apart
+from duelsvm.training.data.sample import Sample
+
+Classifier = TypeVar("Classifier", bound=KernelClassifier)
+
+MAX_VECTORS = 10_000  # The work grows with their cube.
+MAX_FEATURE_VALUES = 2**27  # rows times vectors; beyond it, the rows are sampled
+SMALLEST_EIGENVALUE = 1e-8  # relative to the largest
+CHUNK_ROWS = 2048
+
+
+def check_vector_count(n_vectors: Any, n_classes: int) -> None:
+    """Refuse a size that no model of so many classes can be compressed to."""
+    if not isinstance(n_vectors, Integral) or int(n_vectors) < n_classes:
+        raise ValueError(
+            f"A compressed model needs at least {n_classes:,} vectors, one for each class; "
+            f"got {n_vectors!r}."
+        )
+
+
+def _affordable_rows(sample: Sample, n_vectors: int) -> tuple[Array, Array]:
+    """Give all the rows, or else a sample of each class with the weight of the whole."""
+    share = MAX_FEATURE_VALUES / n_vectors / len(sample.labels)
+    if share >= 1:
+        return np.arange(len(sample.labels)), sample.weights
+    order = np.lexsort((np.random.default_rng(0).random(len(sample.labels)), sample.labels))
+    sizes = np.bincount(sample.labels, minlength=sample.n_classes)
+    quotas, firsts = np.ceil(share * sizes), np.cumsum(sizes) - sizes
+    rows = np.sort(order[np.arange(len(order)) < (firsts + quotas)[sample.labels[order]]])
+    return rows, sample.weights[rows] * (sizes / np.maximum(quotas, 1))[sample.labels[rows]]
+
+
+def _whitened(kernel: Kernel, basis: Matrix, X: Matrix, rows: Array) -> tuple[Array, Array]:
+    """Give features whose dot products are the kernel within the basis's span, and their map."""
+    values = replace(Machine.of_distances(basis), kernel=kernel).exact.scores
+    eigenvalues, directions = np.linalg.eigh(values(basis))
+    is_kept = eigenvalues > SMALLEST_EIGENVALUE * np.abs(eigenvalues).max()
+    if not is_kept.any():
+        raise ValueError("The kernel is not positive on these vectors, so they span nothing.")
+    whitening = directions[:, is_kept] / np.sqrt(eigenvalues[is_kept])
+    features = np.empty((len(rows), whitening.shape[1]))
+    for at in range(0, len(rows), CHUNK_ROWS):
+        features[at : at + CHUNK_ROWS] = values(X[rows[at : at + CHUNK_ROWS]]) @ whitening
+    return features, whitening
+
+
+def _retrained(model: KernelClassifier, parts: Parts, sample: Sample, n_vectors: int) -> Parts:
+    kernel = parts.machine.kernel
+    basis, n_support = choose_basis(parts.machine, parts.n_support, n_vectors)
+    rows, weights = _affordable_rows(sample, n_vectors)
+    features, whitening = _whitened(kernel, basis, sample.X, rows)
+    # As a linear model of those features, it gets its own pair errors and calibration too.
+    linear = clone(model).set_params(kernel="linear", warm_start=False)
+    if model.class_weight == "balanced":
+        linear.class_weight = dict(zip(parts.classes.tolist(), model.class_weight_, strict=True))
+    groups = None if sample.groups is None else sample.groups[rows]
+    linear.fit(features, sample.classes[sample.labels[rows]], weights, groups=groups)
+    fitted = take_apart(linear)
+    normals = fitted.machine.coefficients @ fitted.machine.vectors
+    machine = replace(
+        fitted.machine,
+        kernel=kernel,
+        vectors=basis,
+        support=np.arange(basis.shape[0]),
+        coefficients=sp.csr_array(normals @ whitening.T),
+    )
+    shape = len(sample.labels), parts.shape_fit[1]
+    return replace(
+        fitted,
+        machine=machine,
+        n_support=n_support,
+        shape_fit=shape,
+        feature_names=parts.feature_names,
+        is_compressed=True,
+    )
+
+
+def compress(
+    model: Classifier,
+    X: Any,
+    y: Any,
+    n_vectors: int,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+) -> Classifier:
+    """Give a model on at most `n_vectors` vectors, which is smaller and predicts faster.
+
+    Parameters
+    ----------
+    model : SVC or NPSVC
+        Fitted, with a built-in kernel. It is left as it is.
+    X, y
+        The rows that it was fitted on. The duels are trained on them again, and so are the pair
+        errors and the probabilities.
+    n_vectors : int
+        At least one for each class. A model that has no more than this is only copied.
+    sample_weight, groups : array-like of shape (n_samples,), default=None
+        As they were in `fit`.
+
+    Returns
+    -------
+    estimator
+        Of the same type. Its vectors are not training rows, and every duel uses them all.
+
+    Examples
+    --------
+    >>> from duelsvm import SVC
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> compress(SVC().fit(X, y), X, y, n_vectors=6).support_vectors_.shape
+    (6, 4)
+    """
+    check_combines(model, COMPRESS)
+    parts = take_apart(model)
+    check_vector_count(n_vectors, len(parts.classes))
+    sample = as_sample(model._check_rows(X), y, sample_weight, groups)
+    if sample.classes.tolist() != parts.classes.tolist():
+        raise ValueError("y must have the model's classes: give the rows that it was fitted on.")
+    if len(parts.machine.support) <= n_vectors:
+        return assemble(model, parts)
+    if n_vectors > MAX_VECTORS:
+        raise ValueError(f"A model can be compressed to at most {MAX_VECTORS:,} vectors.")
+    return assemble(model, _retrained(model, parts, sample, n_vectors))

@@ -1,0 +1,111 @@
+"""Filling the C templates in with a model's arrays."""
+
+import re
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from duelsvm.core.arrays import Array
+from duelsvm.core.kernels.functions import KERNEL_NAMES
+from duelsvm.export.inputs import Input
+from duelsvm.export.portable import Portable, input_type, portable
+from duelsvm.strategies.catalogue import STRATEGIES
+from duelsvm.strategies.radag import RESOLUTION
+
+MAX_STACK_BYTES = 4 * 2**20
+MAX_TEXT_BYTES = 4095  # the longest string that C99 promises
+
+
+def _quoted(text: str) -> str:
+    """Write a string literal. All but the plainest bytes are octal, so none can act as code."""
+    written = text.encode(errors="backslashreplace")
+    if b"\0" in written or len(written) > MAX_TEXT_BYTES:
+        raise ValueError(f"The name {text[:40]!r} is too long for a C string, or has a NUL in it.")
+    escaped = re.sub(rb"[^\w .,:=+()\[\]-]", lambda found: b"\\%03o" % found[0][0], written)
+    return f'"{escaped.decode()}"'
+
+
+def _input_name(described: Input) -> str:
+    forms = {"equals": " = {}", "item": "[{}]", "date": " ({})"}
+    codings = (form.format(described[key]) for key, form in forms.items() if key in described)
+    return str(described["column"]) + "".join(codings)
+
+
+def _initialiser(values: Any) -> str:
+    """Write an array's braces, with the fewest digits that give each number back exactly."""
+    values = np.asarray(values)
+    if not values.size:
+        return "{0}"  # C has no empty arrays.
+    words = values.ravel().astype(str).tolist()
+    if values.dtype == np.float32:
+        words = [f"{word}f" for word in words]
+    step = max(1, 96 // (2 + max(map(len, words))))
+    lines = (", ".join(words[at : at + step]) for at in range(0, len(words), step))
+    return "{\n    " + ",\n    ".join(lines) + "\n}"
+
+
+def _stored(values: Array, dtype: Any) -> Array:
+    """Round to the stored type. Compilers warn of a literal that is too small for it."""
+    return np.where(np.abs(values) < np.finfo(dtype).tiny, 0, values).astype(dtype)
+
+
+def _stack_bytes(model: Portable) -> int:
+    n_classes, has_matching = len(model.classes), model.referee.definition.finisher is not None
+    matching = 4 * n_classes**2 + 150 * n_classes if has_matching else 0
+    return 8 * (len(model.shift) + len(model.biases) + 3 * n_classes) + matching + 256
+
+
+def to_c(model: Any, name: str = "model", *, dtype: Any = np.float32) -> str:
+    """Write a model as one C99 file, which allocates nothing and needs only ``math.h``.
+
+    Parameters
+    ----------
+    model : SVC, NPSVC, SVMSearchCV or Pipeline
+        Fitted, with a built-in kernel and any strategy. A pipeline is one that `save` can write.
+    name : str, default="model"
+        The start of every public name: letters, digits and underscores.
+    dtype : {numpy.float32, numpy.float64}, default=numpy.float32
+        Whether rows and probabilities are ``float`` or ``double``.
+
+    Returns
+    -------
+    str
+        The source of ``int NAME_predict(const float *row)``, which gives the class's index in
+        ``NAME_classes``. The comment at its top lists the rest.
+    """
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,47}", name):
+        raise ValueError(
+            f"The name must be a letter and then up to 47 letters, digits or underscores: {name!r}."
+        )
+    real, flat = "float" if input_type(dtype) == np.float32 else "double", portable(model)
+    if (stack := _stack_bytes(flat)) > MAX_STACK_BYTES:
+        raise ValueError(
+            f"A prediction would take {stack >> 20} MiB of stack; the limit is "
+            f"{MAX_STACK_BYTES >> 20}. So many classes need strategy 'ovr' or a tree."
+        )
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters.update(quoted=_quoted, braces=_initialiser)
+    by_vector, referee, stored = flat.coefficients.T.tocsr(), flat.referee, flat.dtype
+    return templates.get_template("model.c").render(
+        name=name,
+        real=real,
+        stored="float" if stored == np.float32 else "double",
+        stack=-(-stack // 1024),
+        model=flat,
+        referee=referee,
+        play=next(key for key, it in STRATEGIES.items() if it is referee.definition),
+        kernel=KERNEL_NAMES[flat.kernel.kind],
+        classes=list(map(str, flat.classes)),
+        inputs=list(map(_input_name, flat.inputs.described)),
+        vectors=_stored(flat.vectors, stored),
+        by_vector=by_vector,
+        coefficients=_stored(by_vector.data, stored),
+        costs=np.rint(referee.errors * RESOLUTION).astype(np.int64),
+    )

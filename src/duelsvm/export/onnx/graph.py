@@ -1,0 +1,66 @@
+"""A graph under construction. A tensor is its name."""
+
+from typing import Any
+
+import numpy as np
+
+OPSET = 13  # Every operator used here means the same from then on.
+
+
+class Graph:
+    """Collects nodes and constants, whose names all start with a prefix."""
+
+    def __init__(self, prefix: str = "") -> None:
+        try:
+            import onnx
+        except ImportError as error:
+            raise ValueError("Exporting to ONNX needs the extra: pip install '.[onnx]'.") from error
+        self.onnx, self._prefix = onnx, prefix
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def _name(self, kind: str) -> str:
+        return f"{self._prefix}{kind}_{len(self.nodes) + len(self.constants)}"
+
+    def _tensor(self, value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        self.constants.append(
+            self.onnx.numpy_helper.from_array(np.asarray(value), self._name("constant"))
+        )
+        return str(self.constants[-1].name)
+
+    def __call__(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
+        """Add a node, and give its output. Inputs that are not names become constants."""
+        names = [self._tensor(value) for value in inputs]
+        name = self._name(operator.lower())
+        self.nodes.append(
+            self.onnx.helper.make_node(operator, names, [output or name], name, **attributes)
+        )
+        return output or name
+
+    def type_of(self, dtype: Any) -> int:
+        """Give ONNX's number for a type."""
+        return int(self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def cast(self, tensor: str, dtype: Any, output: str = "") -> str:
+        """Convert a tensor."""
+        return self("Cast", tensor, to=self.type_of(dtype), output=output)
+
+    def columns(self, tensor: str, places: Any) -> str:
+        """Give ``tensor[:, places]``."""
+        return self("Gather", tensor, np.asarray(places, np.int64), axis=1)
+
+    def beside(self, *tensors: str) -> str:
+        """Join tensors' columns."""
+        return self("Concat", *tensors, axis=1)
+
+    def total(self, tensor: str, keep: bool = False) -> str:
+        """Add up along the last axis."""
+        return self("ReduceSum", tensor, np.array([-1], np.int64), keepdims=int(keep))
+
+    def filled(self, like: str, values: Any) -> str:
+        """Repeat a row of values for each row of a tensor."""
+        n_rows = self("Gather", self("Shape", like), np.array([0], np.int64))
+        shape = self("Concat", n_rows, np.array([len(values)], np.int64), axis=0)
+        return self("Expand", np.asarray(values)[None], shape)

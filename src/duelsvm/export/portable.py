@@ -1,0 +1,127 @@
+"""A model as the dense arrays that ONNX and C are written from."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.kernels.functions import LINEAR, RBF, Kernel
+from duelsvm.core.kernels.layout import squared_norms
+from duelsvm.core.kernels.precision import ROUNDING
+from duelsvm.estimators.combining import EXPORT, check_combines
+from duelsvm.estimators.parts import Parts, take_apart
+from duelsvm.export.inputs import Inputs, inputs_of
+from duelsvm.io.model.model_file import steps_of
+from duelsvm.strategies.referee import Referee
+
+MAX_VALUES = 10**8  # of vectors and coefficients: an ONNX file holds 2 GB
+MAX_SCORE_ERROR = 1e-4  # up to which float32 is used; the solver's tolerance is ten times that
+MAX_INPUT_ERROR = 1e-3  # of a feature's spread, from reading it as float32
+
+
+class View(NamedTuple):
+    """One way to turn duels' scores into log-odds, -(A·score + B), and its weight in the blend."""
+
+    sigmoids: Array
+    weight: float
+
+
+@dataclass(frozen=True, eq=False)
+class Portable:
+    """The kernel compares ``features - shift`` with the vectors, which are shifted already."""
+
+    inputs: Inputs
+    shift: Array
+    kernel: Kernel
+    vectors: Array
+    group_sizes: Array
+    """Of the runs of vectors that take part in the same planes."""
+    coefficients: Matrix
+    biases: Array
+    scales: Array
+    referee: Referee
+    views: list[View]
+    """Empty if there are no probabilities."""
+    classes: Array
+
+    @property
+    def dtype(self) -> Any:
+        """Give float32 if its rounding stays far below the solver's own error."""
+        # Probabilities jump where the winner changes, so they are always worth float64.
+        if self.kernel.kind != RBF or self.views or not len(self.vectors):
+            return np.float64
+        noise = ROUNDING * (1 + 2 * self.kernel.gamma * squared_norms(self.vectors).mean())
+        sizes = np.sqrt(squared_norms(self.coefficients)) * (self.scales if len(self.scales) else 1)
+        is_in_range = 1e-12 < self.kernel.gamma < 1e12
+        return np.float32 if is_in_range and noise * sizes.max() < MAX_SCORE_ERROR else np.float64
+
+    def too_fine_for_float32(self) -> list[str]:
+        """Name the columns whose values differ by too little, for their size."""
+        described, centre, factor, _ = self.inputs
+        if len(self.vectors) < 2 or self.kernel.kind == LINEAR:
+            spread = np.abs(np.sign(factor)) * (centre != 0)  # what scaling makes it
+        else:
+            spread = self.vectors.std(axis=0)
+        error = ROUNDING * np.abs(centre * factor + self.shift)
+        is_fine = (error > MAX_INPUT_ERROR * spread) & (spread > 0)
+        return list(dict.fromkeys(described[place]["column"] for place in np.flatnonzero(is_fine)))
+
+
+def _views(parts: Parts) -> list[View]:
+    referee, calibration = parts.referee, parts.calibration
+    if referee.definition.needs_sigmoids:
+        return [View(referee.sigmoids, 1.0)]
+    if calibration is None:
+        return []
+    shared = np.tile([calibration.shared_slope, 0.0], (referee.n_duels, 1))
+    if referee.n_classes == 2:
+        sigmoids = [calibration.sigmoids if len(calibration.sigmoids) else shared]
+    else:
+        sigmoids = (
+            [referee.sigmoids] if referee.family.keeps_sigmoids else [calibration.sigmoids, shared]
+        )
+    return list(map(View, sigmoids, calibration.blend.tolist()))
+
+
+def input_type(dtype: Any) -> np.dtype[Any]:
+    """Check the type of an export's input."""
+    if np.dtype(dtype) not in (np.float32, np.float64):
+        raise ValueError(f"An export reads float32 or float64, not {np.dtype(dtype)}.")
+    return np.dtype(dtype)  # type: ignore[no-any-return]
+
+
+def portable(model: Any) -> Portable:
+    """Take a classifier, a search's best, or a pipeline that `save` could write."""
+    *steps, (_, classifier) = steps_of(model) or [("", model)]
+    check_combines(classifier, EXPORT)
+    parts, width = take_apart(classifier), classifier.n_features_in_
+    machine, group_sizes = parts.machine, parts.n_support
+    vectors, coefficients = machine.vectors[:, :width], machine.coefficients
+    if machine.kernel.kind == LINEAR and len(machine.biases) < vectors.shape[0]:
+        vectors, group_sizes = coefficients @ vectors, np.array([len(machine.biases)])
+        coefficients = sp.eye_array(len(machine.biases), format="csr")
+    in_duels = len(parts.classes) * max(1, len(machine.scales) // parts.referee.n_duels)
+    if (size := max(vectors.shape[0] * (width + in_duels), coefficients.nnz)) > MAX_VALUES:
+        raise ValueError(
+            f"An export would hold {size:,} numbers; the limit is {MAX_VALUES:,}. "
+            "Compress the model first."
+        )
+    vectors = vectors.toarray() if sp.issparse(vectors) else vectors
+    # Distances by dot products cancel, unless the rows are centred.
+    is_shifted = machine.kernel.kind == RBF and len(vectors)
+    shift = vectors.mean(axis=0) if is_shifted else np.zeros(width)
+    return Portable(
+        inputs_of(steps, classifier),
+        shift,
+        machine.kernel,
+        vectors - shift,
+        group_sizes,
+        coefficients,
+        machine.biases,
+        machine.scales,
+        parts.referee,
+        _views(parts) if hasattr(classifier, "predict_proba") else [],
+        parts.classes,
+    )
