@@ -48,6 +48,9 @@ def test_an_example_runs(example, tmp_path, monkeypatch, capsys):
         package.NPSVC,
         package.MulticlassClassifier,
         package.SVMSearchCV,
+        package.CellClassifier,
+        package.OpenSetClassifier,
+        package.compress,
         package.stats.paired_t_test,
     ],
 )

@@ -31,6 +31,7 @@ def test_dask_arrays_give_the_whole_datas_gamma_and_the_local_accuracy():
     model.fit(da.from_array(X, (700, 2)), da.from_array(y, 1000), weights)
     assert model.gamma_ == pytest.approx(local.fit(X, y, weights).gamma_)
     assert model.score(fresh, y) == pytest.approx(local.score(fresh, y), abs=0.015)
+    assert model.score(da.from_array(fresh, 900), da.from_array(y, 900)) == model.score(fresh, y)
     assert model.cell_sizes_.max() <= 400
     assert model.cell_sizes_.sum() > 1.2 * 5300  # with the rows beyond their borders
 

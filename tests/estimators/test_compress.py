@@ -7,8 +7,10 @@ import pytest
 import sklearn.svm
 from helpers import STRATEGIES, blobs, pair_scores, rbf, sparse_blobs
 from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from duelsvm import NPSVC, SVC, CellClassifier, OpenSetClassifier, compress, load, save
+from duelsvm import NPSVC, SVC, CellClassifier, OpenSetClassifier, SVMSearchCV, compress, load, save
 from duelsvm.estimators.compression import basis, compressing
 
 
@@ -97,3 +99,21 @@ def test_what_cannot_be_compressed_is_refused():
     for message, attempt in attempts.items():
         with pytest.raises(ValueError, match=message):
             attempt()
+
+
+@pytest.mark.parametrize("kind", [SVC, NPSVC])
+def test_with_many_classes_the_planes_are_pruned_to_a_smaller_file(kind):
+    X, y, fresh = blobs(2400, 24, 5, 0.6)
+    full = kind().fit(X, y)
+    small = compress(full, X, y, 150)
+    assert np.diff(small.dual_coef_.indptr).max() < 50
+    assert len(pickle.dumps(small)) < len(pickle.dumps(full)) / 2
+    assert small.score(fresh, y) > full.score(fresh, y) - 0.015
+
+
+def test_a_searched_pipeline_is_compressed_behind_its_steps():
+    X, y, fresh = blobs(600)
+    search = SVMSearchCV(make_pipeline(StandardScaler(), SVC()), {"svc__C": [1]}).fit(9 * X, y)
+    small = compress(search, 9 * X, y, 20)
+    assert len(small[-1].support_) == 20
+    assert small.score(9 * fresh, y) > search.score(9 * fresh, y) - 0.03

@@ -11,6 +11,7 @@ from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, notify, show, show_facts, shows_progress, write_figure
 from duelsvm.cli.results import show_json
 from duelsvm.estimators.cells import CELL_SIZE
+from duelsvm.estimators.compression import MAX_VECTORS
 from duelsvm.strategies import STRATEGY_MODULES
 
 
@@ -69,7 +70,7 @@ def _cell_size(context: Any, parameter: Any, value: str | None) -> int | None:
 @click.option(
     "--max-vectors",
     metavar="N",
-    type=click.IntRange(2),
+    type=click.IntRange(2, MAX_VECTORS),
     help="Compress the model to N vectors: it is smaller, and predicts faster.",
 )
 @click.option(

@@ -33,7 +33,10 @@ def read_here(
             is_test = held_out_rows(test_size, seed, *by)
             test, dataset = dataset.take(is_test), dataset.take(~is_test)
         encoder = dataset.fit_encoder(scale)
-        rows, held_out = Rows.encoded(dataset, encoder), test and Rows.encoded(test, encoder)
+        rows, held_out = (
+            Rows.encoded(dataset, encoder),
+            Rows.encoded(test, encoder) if test else None,
+        )
         return TrainingRows(encoder, dataset.column_fates, rows, rows, held_out)
 
 

@@ -101,7 +101,7 @@ class OpenSetClassifier(Wrapper):
         self
         """
         self._check_combination()
-        svm = clone(self.estimator).set_params(probability=True, warm_start=False)
+        svm: KernelClassifier = clone(self.estimator).set_params(probability=True, warm_start=False)
         svm.cv = svm.cv if self.cv is None else self.cv
         budget = Budget.starting_now(svm.n_jobs, svm.cache_size, svm.max_time, bool(svm.verbose))
         sample = svm._read_sample(X, y, sample_weight, groups)
@@ -193,7 +193,9 @@ class OpenSetClassifier(Wrapper):
 
     def _changed(self, svm: KernelClassifier, more: Evidence | None = None) -> Self:
         evidence = self._evidence.renumbered(self.classes_, svm.classes_)
-        other = copy.copy(self).set_params(estimator=for_classes(self.estimator, svm.classes_))
+        other: Self = copy.copy(self).set_params(
+            estimator=for_classes(self.estimator, svm.classes_)
+        )
         other.cv = self.cv if isinstance(self.cv, int) else None
         return adopt(other, svm, evidence.joined(more) if more else evidence)
 

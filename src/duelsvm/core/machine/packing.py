@@ -24,9 +24,12 @@ def find_blocks(indptr: Ints, indices: Int32s, step: int, starts: Ints, columns:
 
 @entry
 def fill_blocks(
-    indptr: Ints, indices: Int32s, data: Floats, step: int, planes: PackedPlanes
+    indptr: Ints, indices: Int32s, data: Floats, step: int, planes: PackedPlanes, strongest: Floats
 ) -> None:
-    """Spread coefficients into their blocks, and bound each duel's error for unit noise."""
+    """Spread coefficients into their blocks, and bound each duel's error for unit noise.
+
+    A vector's pull is that of its largest coefficient. `strongest` starts as a 0 for each.
+    """
     for plane in range(len(indptr) - 1):
         block, absolute, squares = planes.starts[plane], 0.0, 0.0
         for nonzero in range(indptr[plane], indptr[plane + 1]):
@@ -34,8 +37,8 @@ def fill_blocks(
             block += column >= planes.columns[block] + step
             planes.coefficients[block * step + column - planes.columns[block]] = value
             absolute, squares = absolute + abs(value), squares + value**2
-            if len(planes.pulls):
-                planes.pulls[column] = 2 * plane + (value < 0)
+            if len(planes.pulls) and abs(value) >= strongest[column]:
+                planes.pulls[column], strongest[column] = 2 * plane + (value < 0), abs(value)
         # Errors are independent, so many of them add up in squares.
         bound = min(absolute, DEVIATIONS * np.sqrt(squares))
         if len(planes.scales):

@@ -44,7 +44,9 @@ def _planes(machine: Weights, coefficients: Matrix, dtype: Any, noise: float) ->
     pulls = np.zeros(coefficients.shape[1] * (machine.kernel.kind == RBF and not len(scales)), int)
     columns = columns[: starts[-1]].copy()
     planes = PackedPlanes(starts, columns, blocks, biases, scales, errors, pulls)
-    fill_blocks(indptr, indices, plain(coefficients.data, np.float64), step, planes)
+    fill_blocks(
+        indptr, indices, plain(coefficients.data, np.float64), step, planes, np.zeros(len(pulls))
+    )
     errors *= SAFETY * noise
     return planes
 

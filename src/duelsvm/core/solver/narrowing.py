@@ -137,9 +137,9 @@ def _narrow(aside: Aside, problem: Problem, cache: RowCache) -> None:
             aside.points[row] = cache.rows[row]
         for k in range(problem.state.size):
             aside.origin[k] = k
-    size, n_rows, last = 0, 0, np.int64(-1)
+    size, n_rows, last = 0, 0, -1
     for k in range(problem.state.size):
-        row = np.int64(problem.row[k])
+        row = int(np.int64(problem.row[k]))
         aside.whole.beta[aside.origin[k]] = problem.beta[k]
         if aside.is_kept[row]:
             if row != last:

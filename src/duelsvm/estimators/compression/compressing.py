@@ -1,26 +1,29 @@
 """Training a model's duels again, on a small basis."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from threadpoolctl import threadpool_limits
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.functions import Kernel
 from duelsvm.core.machine.model import Machine
 from duelsvm.estimators.combining import COMPRESS, check_combines
+from duelsvm.estimators.compression import MAX_VECTORS
 from duelsvm.estimators.compression.basis import choose_basis
+from duelsvm.estimators.compression.pruning import pruned, vectors_to_keep
 from duelsvm.estimators.inputs import as_sample
 from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.estimators.parts import Parts, assemble, take_apart
+from duelsvm.estimators.search.rows import transform_by
 from duelsvm.training.data.sample import Sample
 
-Classifier = TypeVar("Classifier", bound=KernelClassifier)
-
-MAX_VECTORS = 10_000  # The work grows with their cube.
 MAX_FEATURE_VALUES = 2**27  # rows times vectors; beyond it, the rows are sampled
 SMALLEST_EIGENVALUE = 1e-8  # relative to the largest
 CHUNK_ROWS = 2048
@@ -47,9 +50,13 @@ def _affordable_rows(sample: Sample, n_vectors: int) -> tuple[Array, Array]:
     return rows, sample.weights[rows] * (sizes / np.maximum(quotas, 1))[sample.labels[rows]]
 
 
+def _kernel_values(kernel: Kernel, basis: Matrix) -> Callable[[Matrix], Array]:
+    return replace(Machine.of_distances(basis), kernel=kernel).exact.scores
+
+
 def _whitened(kernel: Kernel, basis: Matrix, X: Matrix, rows: Array) -> tuple[Array, Array]:
     """Give features whose dot products are the kernel within the basis's span, and their map."""
-    values = replace(Machine.of_distances(basis), kernel=kernel).exact.scores
+    values = _kernel_values(kernel, basis)
     eigenvalues, directions = np.linalg.eigh(values(basis))
     is_kept = eigenvalues > SMALLEST_EIGENVALUE * np.abs(eigenvalues).max()
     if not is_kept.any():
@@ -81,6 +88,12 @@ def _retrained(model: KernelClassifier, parts: Parts, sample: Sample, n_vectors:
         support=np.arange(basis.shape[0]),
         coefficients=sp.csr_array(normals @ whitening.T),
     )
+    duels = fitted.referee.duels
+    if vectors_to_keep(machine, duels, n_support).min() < basis.shape[0]:
+        del features, linear
+        values = _kernel_values(kernel, basis)(sample.X[rows])
+        with threadpool_limits(1):  # Its products are too small for threads to pay.
+            machine = pruned(machine, duels, n_support, values, sample.labels[rows])
     shape = len(sample.labels), parts.shape_fit[1]
     return replace(
         fitted,
@@ -93,19 +106,19 @@ def _retrained(model: KernelClassifier, parts: Parts, sample: Sample, n_vectors:
 
 
 def compress(
-    model: Classifier,
+    model: Any,
     X: Any,
     y: Any,
     n_vectors: int,
     *,
     sample_weight: Any = None,
     groups: Any = None,
-) -> Classifier:
+) -> Any:
     """Give a model on at most `n_vectors` vectors, which is smaller and predicts faster.
 
     Parameters
     ----------
-    model : SVC or NPSVC
+    model : SVC, NPSVC, or a Pipeline or a search that ends in one
         Fitted, with a built-in kernel. It is left as it is.
     X, y
         The rows that it was fitted on. The duels are trained on them again, and so are the pair
@@ -118,7 +131,7 @@ def compress(
     Returns
     -------
     estimator
-        Of the same type. Its vectors are not training rows, and every duel uses them all.
+        Of the same type; for a search, of its best estimator's. Its vectors are not training rows.
 
     Examples
     --------
@@ -128,6 +141,12 @@ def compress(
     >>> compress(SVC().fit(X, y), X, y, n_vectors=6).support_vectors_.shape
     (6, 4)
     """
+    model = getattr(model, "best_estimator_", model)
+    if isinstance(model, Pipeline):
+        *early, (name, last) = model.steps
+        extra = {"sample_weight": sample_weight, "groups": groups}
+        small = compress(last, transform_by(early, X), y, n_vectors, **extra)
+        return type(model)([*early, (name, small)])
     check_combines(model, COMPRESS)
     parts = take_apart(model)
     check_vector_count(n_vectors, len(parts.classes))

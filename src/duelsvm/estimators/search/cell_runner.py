@@ -62,7 +62,7 @@ class CellRunner:
         """Take cells in a random order, from this split's place in it, until there are enough."""
         _, cells = self._partition(cell_size)
         order = np.random.default_rng(0).permutation(len(cells))
-        chosen, n_rows = [], 0
+        chosen, n_rows = list[int](), 0
         for number in np.roll(order, -(split * len(cells) // len(self.study.splits))).tolist():
             if n_rows >= ROWS_A_SPLIT and len(chosen) >= MIN_CELLS:
                 break
@@ -89,7 +89,7 @@ class CellRunner:
             cache_size=study.budget.cache_size / at_once,
         )
         # For a cell that has no training rows, or that a row on a border falls into.
-        commonest = Cell(training.by_class(training.weights).argmax(keepdims=True), 0)
+        commonest = Cell(training.by_class(training.weights).argmax(0, keepdims=True), 0)
 
         def fit(number: int) -> list[Cell]:
             rows = catchments[number].rows

@@ -84,7 +84,7 @@ class Growth(Generic[Classifier]):
         old, solution = self._parts.pair_errors[name], self._solution
         if name == "margin":
             # They are relative to the longest w, so measure one of the old duels again.
-            planes = planes_of(old.argmax(keepdims=True), planes_per_duel(self._old))
+            planes = planes_of(old.argmax(0, keepdims=True), planes_per_duel(self._old))
             unit = _norm(self._parts.machine, planes) / old.max() if old.max() else 0.0
             norms = np.sqrt((solution.planes.reports["norm"] ** 2).sum(axis=1))
             joined = self._joined(old * unit, norms)
@@ -94,14 +94,15 @@ class Growth(Generic[Classifier]):
         return self._joined(old, amounts / np.maximum(self._duels.add_up(self.pool.sizes), 1))
 
     def _calibration(self) -> Calibration | None:
-        """Give new duels the shared slope: the stand-ins are a biased sample for fitting on."""
+        """Give new duels the old ones' typical slope: stand-ins are too biased to fit one on."""
         if (old := self._parts.calibration) is None:
             return None
         slope, sigmoids, blend = old.shared_slope, old.sigmoids, old.blend
         if len(blend) == 1:  # as with two classes
             sigmoids = sigmoids if len(sigmoids) else np.array([[slope, 0.0]])
             slope, blend = float(sigmoids[0, 0]), np.full(2, 0.5)
-        return Calibration(self._joined(sigmoids, np.array([slope, 0.0])), slope, blend)
+        typical = np.array([np.median(sigmoids[:, 0]), 0.0])
+        return Calibration(self._joined(sigmoids, typical), slope, blend)
 
     def _machine(self, planes: Planes) -> tuple[Machine, Array]:
         """Join the old planes with some new ones. Also give the pool's row of each vector."""

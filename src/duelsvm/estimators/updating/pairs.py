@@ -35,7 +35,7 @@ def pairs_among(is_chosen: Array) -> Array:
 
 def planes_of(duels: Array, per_duel: int) -> Array:
     """List the planes of some duels."""
-    return (duels[:, None] * per_duel + np.arange(per_duel)).ravel()
+    return np.ravel(duels[:, None] * per_duel + np.arange(per_duel))
 
 
 def for_classes(model: Classifier, classes: Array) -> Classifier:

@@ -233,7 +233,9 @@ def restore_classifier(document: dict[str, Any], archive: Archive) -> KernelClas
         n_support=n_support,
         shape_fit=(n_rows, width),
         pair_errors=pair_errors,
-        calibration=_read_calibration(archive, referee, _asks_for_calibration(vars(template))),
+        calibration=_read_calibration(
+            archive, referee, _asks_for_calibration(template.get_params())
+        ),
         feature_names=feature_names,
         class_weight=archive.floats("class_weight", len(classes)),
         n_iter=archive.array("n_iter", "i", (len(machine.biases),)),

@@ -42,7 +42,7 @@ class Catchment(NamedTuple):
     @property
     def own(self) -> Array:
         """Give the rows that lie within the border."""
-        return self.rows[self.beyond == 0]
+        return np.asarray(self.rows[self.beyond == 0])
 
     def take(self, places: Array) -> "Catchment":
         """Select some rows."""
