@@ -162,10 +162,10 @@ def test_a_search_fits_no_more_cells_on_more_rows(monkeypatch):
     monkeypatch.setattr(cell_runner, "fit_cell", lambda *a: sizes.append(len(a[2])) or fit_cell(*a))
     for n_rows in (3000, 12_000):
         sizes.clear()
-        X, y, _ = blobs(n_rows, 3, 4, 1.5)
-        grid = {"estimator__gamma": [0.1, 1000]}
+        X = np.random.default_rng(0).random((n_rows, 2)) * n_rows**0.5 / 10
+        y, grid = np.sin(8 * X[:, 0]) > 0, {"estimator__gamma": [1e-3, 30]}
         search = SVMSearchCV(CellClassifier(SVC(), 200), grid, refit=False).fit(X, y)
-        assert search.best_params_ == {"estimator__gamma": 0.1}
+        assert search.best_params_ == {"estimator__gamma": 30}
         assert sum(sizes) < 2 * 5 * 600
         assert search.n_rows_scored_ < 600
 

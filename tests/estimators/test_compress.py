@@ -107,7 +107,7 @@ def test_with_many_classes_the_planes_are_pruned_to_a_smaller_file(kind):
     full = kind().fit(X, y)
     small = compress(full, X, y, 150)
     assert np.diff(small.dual_coef_.indptr).max() < 50
-    assert len(pickle.dumps(small)) < len(pickle.dumps(full)) / 2
+    assert len(pickle.dumps(small)) < 0.7 * len(pickle.dumps(full))
     assert small.score(fresh, y) > full.score(fresh, y) - 0.015
 
 

@@ -155,7 +155,7 @@ def fit_cells(recipe: Recipe, sample: Sample, whole: Catchment, n_threads: int) 
     with progress_bar(bool(recipe.estimator.verbose), len(catchments), "Training", "cell") as bar:
 
         def share(catchment: Catchment) -> float:
-            return at_once * len(catchment.own) / recipe.n_rows
+            return at_once * catchment.n_own / recipe.n_rows
 
         def fit_here(catchment: Catchment) -> Cell:
             n_jobs = n_threads // at_once

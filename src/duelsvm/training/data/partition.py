@@ -5,7 +5,7 @@ cell is filled up with the nearest rows beyond its border, so that its model hol
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,9 +22,9 @@ SAMPLE_A_CENTRE = 200
 # Shares of the cell size: the own rows that a fork aims at, and those beyond which it forks again.
 USUAL_OWN, MOST_OWN = 0.35, 0.55
 BORDER = 3  # rows from beyond the border, at most, for each own row
-NEIGHBOURS = 6  # the nearest centres to which a row is offered
 LOPSIDED = 0.9  # a share of the rows in one branch, at which k-means has failed
-CHUNK_VALUES = 2**18
+CHUNK_VALUES = 2**16
+NEAREST = float(np.finfo(float).tiny)  # that a row can be to a border, and yet beyond it
 
 
 class Catchment(NamedTuple):
@@ -44,49 +44,60 @@ class Catchment(NamedTuple):
         """Give the rows that lie within the border."""
         return np.asarray(self.rows[self.beyond == 0])
 
-    def take(self, places: Array) -> "Catchment":
-        """Select some rows."""
+    @property
+    def n_own(self) -> int:
+        """Count them."""
+        return int(np.count_nonzero(self.beyond == 0))
+
+    def within(self, reach: float) -> "Catchment":
+        """Keep its own rows, and those that are less than so far beyond it."""
+        places = np.flatnonzero(self.beyond < max(reach, NEAREST))
         return Catchment(self.rows[places], self.beyond[places])
 
     def nearest(self, n_rows: int) -> "Catchment":
         """Keep its own rows, and then the nearest others up to `n_rows` in all."""
-        n_rows = max(n_rows, len(self.own))
         if len(self.rows) <= n_rows:
             return self
-        return self.take(np.sort(np.argpartition(self.beyond, n_rows - 1)[:n_rows]))
+        return self.within(np.partition(self.beyond, n_rows)[n_rows])
 
 
-def _branch_out(
-    fork: Machine, X: Matrix, given: Catchment, n_nearest: int, n_threads: int
-) -> list[Catchment]:
-    """Give each row to its nearest centre, and offer it to the next nearest."""
-    n_branches, n_rows = fork.n_duels, len(given.rows)
-    n_nearest, scorer = min(n_nearest, n_branches), fork.exact
-    branch = np.empty((n_rows, n_nearest), np.uint8)
-    beyond = np.empty((n_rows, n_nearest))
-    step = max(256, CHUNK_VALUES // max(n_branches, 0 if sp.issparse(X) else X.shape[1]))
+def _measure(
+    fork: Machine, X: Matrix, rows: Array, note: Callable[[slice, Array], None], n_threads: int
+) -> None:
+    """Pass on the rows' squared distances from a fork's centres, a chunk at a time."""
+    step, scorer = (
+        max(256, CHUNK_VALUES // max(fork.n_duels, 0 if sp.issparse(X) else X.shape[1])),
+        fork.exact,
+    )
+    spans = [slice(at, at + step) for at in range(0, len(rows), step)]
+    map_in_threads(lambda span: note(span, scorer.scores(X[rows[span]])), spans, n_threads)
 
-    def measure(start: int) -> None:
-        span = slice(start, start + step)
-        distances = scorer.scores(X[given.rows[span]])
-        each = np.arange(len(distances))
-        for rank in range(n_nearest):
-            branch[span, rank] = chosen = distances.argmin(axis=1)
-            beyond[span, rank] = distances[each, chosen]
-            distances[each, chosen] = np.inf
 
-    map_in_threads(measure, range(0, n_rows, step), n_threads)
-    with np.errstate(invalid="ignore"):  # of a row so far out that its distances overflow
-        beyond -= beyond[:, :1].copy()
-    np.fmax(beyond[:, 1:], np.finfo(float).tiny, out=beyond[:, 1:])  # as only own rows have 0
-    beyond[:, 0] = 0
-    beyond += given.beyond[:, None]
-    order = np.argsort(branch.ravel(), kind="stable")
-    ends = np.cumsum(np.bincount(branch.ravel(), minlength=n_branches))
-    return [
-        Catchment(given.rows[places // n_nearest], beyond.ravel()[places])
-        for places in np.split(order, ends[:-1])
-    ]
+def _to_nearest(fork: Machine, X: Matrix, given: Catchment, n_threads: int) -> list[Catchment]:
+    """Give each row to its nearest centre."""
+    branch = np.empty(len(given.rows), np.uint8)
+
+    def note(span: slice, distances: Array) -> None:
+        branch[span] = distances.argmin(axis=1)
+
+    _measure(fork, X, given.rows, note, n_threads)
+    return [Catchment.of(given.rows[branch == number]) for number in range(fork.n_duels)]
+
+
+def _to_all(fork: Machine, X: Matrix, given: Catchment, n_threads: int) -> list[Catchment]:
+    """Do the same, but offer each row to all the other centres too."""
+    beyond = np.empty((fork.n_duels, len(given.rows)))
+
+    def note(span: slice, distances: Array) -> None:
+        own, excess = (distances.argmin(axis=1), np.arange(len(distances))), beyond[:, span]
+        with np.errstate(invalid="ignore"):  # of a row so far out that its distances overflow
+            np.subtract(distances.T, distances.T[own], out=excess)
+        np.fmax(excess, NEAREST, out=excess)
+        excess[own] = 0
+        excess += given.beyond[span]
+
+    _measure(fork, X, given.rows, note, n_threads)
+    return [Catchment(given.rows, each) for each in beyond]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,26 +108,27 @@ class Partition:
     reaches: tuple[float, ...] = ()
     """How far each node's catchment went. Only a partition that was just made has them."""
 
-    def _descend(self, X: Matrix, n_nearest: int, n_threads: int) -> Iterator[Catchment]:
-        waiting = [Catchment.of(np.arange(X.shape[0]))]
+    def _descend(self, X: Matrix, with_borders: bool, n_threads: int) -> Iterator[Catchment]:
+        waiting, share_out = (
+            [Catchment.of(np.arange(X.shape[0]))],
+            _to_all if with_borders else _to_nearest,
+        )
         for number, node in enumerate(self.nodes):
-            here = waiting.pop()
-            if n_nearest > 1:
-                here = here.take((here.beyond == 0) | (here.beyond < self.reaches[number]))
+            here = waiting.pop().within(self.reaches[number]) if with_borders else waiting.pop()
             if node is None:
                 yield here
             elif len(here.rows):
-                waiting += reversed(_branch_out(node, X, here, n_nearest, n_threads))
+                waiting += reversed(share_out(node, X, here, n_threads))
             else:
                 waiting += [here] * node.n_duels
 
     def route(self, X: Matrix, n_threads: int = 1) -> list[Array]:
         """List, for each cell, the rows that lie in it."""
-        return [cell.rows for cell in self._descend(X, 1, n_threads)]
+        return [cell.rows for cell in self._descend(X, False, n_threads)]
 
     def spread(self, X: Matrix) -> list[Catchment]:
         """List, for each cell, its own rows and the others within its reach."""
-        return list(self._descend(X, NEIGHBOURS, 1))
+        return list(self._descend(X, True, 1))
 
     def grafted(self, finer: Iterable["Partition"]) -> "Partition":
         """Put a partition in the place of each cell."""
@@ -163,8 +175,8 @@ def _fork(
 
     def split(centres: Matrix) -> tuple[Machine, list[Catchment], float]:
         fork = Machine.of_distances(centres)
-        branches = _branch_out(fork, X, here, NEIGHBOURS, n_threads)
-        sizes = np.array([len(branch.own) for branch in branches])
+        branches = _to_all(fork, X, here, n_threads)
+        sizes = np.array([branch.n_own for branch in branches])
         if not sizes.all():  # No row would train the cell of such a centre.
             return split(centres[np.flatnonzero(sizes)])
         return fork, branches, sizes.max() / len(own)
@@ -184,9 +196,11 @@ def partition(
 
     while waiting:
         here = waiting.pop()
-        is_large = len(here.rows) > cell_size and len(here.own) > MOST_OWN * cell_size
+        is_large = len(here.rows) > cell_size and here.n_own > MOST_OWN * cell_size
         if forked := is_large and _fork(X, here, cell_size, n_threads):
-            waiting += [it.nearest((1 + border) * len(it.own)) for it in reversed(forked[1])]
+            waiting += map_in_threads(
+                lambda it: it.nearest((1 + border) * it.n_own), reversed(forked[1]), n_threads
+            )
         else:
             cells.append(here := here.nearest(cell_size))
         nodes.append(forked[0] if forked else None)
