@@ -17,7 +17,7 @@ from large import LARGE
 from duelsvm import SVC, CellClassifier
 
 BLOCK_ROWS, N_TEST_ROWS = 20_000, 100_000
-WORKER_MEGABYTES = 800
+WORKER_MEGABYTES = 1100
 
 
 def generated(n_rows, n_classes, seed, n_features=8):
@@ -78,7 +78,7 @@ def cluster(_):
     import psutil
     from distributed import Client, LocalCluster
 
-    blocks = [dask.delayed(wide_block)(seed) for seed in range(2, 52)]
+    blocks = [dask.delayed(wide_block)(seed) for seed in range(2, 58)]
     rows = da.concatenate([da.from_delayed(it, (BLOCK_ROWS, 129), float) for it in blocks])
     test, results = np.vstack([wide_block(seed) for seed in (0, 1)]), {}
 
@@ -102,9 +102,9 @@ def cluster(_):
         LocalCluster(host="127.0.0.1", dashboard_address=None, **options) as local,
         Client(local) as client,
     ):
-        results["two workers"], killed = measure(rows), []
+        killed = []
         threading.Thread(target=kill_when_training, args=(client, killed), daemon=True).start()
-        results["one of them killed"] = measure(rows)
+        results["two workers, one killed"] = measure(rows)
         assert killed
     show(
         f"{rows.nbytes / 1e6:,.0f} MB of rows; workers of {WORKER_MEGABYTES} MB",

@@ -17,7 +17,7 @@ from duelsvm import SVC, compress
 from duelsvm.export import to_c, to_onnx
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from exports import SANITIZED, run_c, run_onnx
+from exports import run_c, run_onnx
 
 COMPRESSED = {"letter": (SUITE["letter"], 800), "fashion_mnist": ({"C": 10}, 1880)}
 
@@ -27,7 +27,7 @@ def agreement(model, X):
     with tempfile.TemporaryDirectory() as folder:
         results = {
             "ONNX": run_onnx(to_onnx(model), X),
-            "C": run_c(to_c(model), X, Path(folder), ["-O1", *SANITIZED]),
+            "C": run_c(to_c(model), X, Path(folder), ["-O2"]),
         }
     for name, (labels, shares) in results.items():
         row[f"{name}: labels equal, %"] = 100 * np.mean(labels == model.predict(X))

@@ -8,10 +8,9 @@ from duelsvm import NPSVC, SVC, CellClassifier, MulticlassClassifier, OpenSetCla
 # The sample-weight checks compare two fits to 1e-7, which needs a tight tolerance.
 TIGHT = 1e-12
 LOGISTIC = LogisticRegression(solver="newton-cholesky", tol=TIGHT)
-# With no refusals, an open-set model passes these too.
+# With no refusals, an open-set model passes this too.
 BROKEN_BY_REFUSALS = {
     "check_classifiers_train": "A refused row's label is not the argmax of its scores.",
-    "check_classifiers_classes": "The unknown label is not among the classes.",
 }
 
 

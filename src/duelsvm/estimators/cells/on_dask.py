@@ -16,6 +16,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow
 import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.utils import check_array
@@ -147,32 +148,48 @@ def _find_regions(blocks: list[Any], recipe: Recipe, classes: Array, width: int)
     return Regions(tree, np.array([len(region.rows) > size for region in regions]))
 
 
+def _record(width: int) -> np.dtype[np.void]:
+    """Describe a row as it travels."""
+    floats = [("X", np.float64, (width,)), ("beyond", np.float64), ("weight", np.float64)]
+    return np.dtype([*floats, ("label", np.int64), ("row", np.int64)])
+
+
+def _merged(rows: Array) -> Array:
+    """Turn copies of a row into one heavy row."""
+    keys = np.column_stack([rows["X"], rows["label"]])
+    _, firsts, copy_of = np.unique(keys, return_index=True, return_inverse=True, axis=0)
+    merged = rows[firsts]
+    merged["weight"] = np.bincount(copy_of.ravel(), rows["weight"])
+    return np.asarray(merged)
+
+
+def _as_frame(parcels: dict[int, bytes]) -> pd.DataFrame:
+    contents = pd.array(list(parcels.values()), pd.ArrowDtype(pyarrow.large_binary()))
+    return pd.DataFrame({"region": np.array(list(parcels), np.int64), "rows": contents})
+
+
 def _address(block: Block, recipe: Recipe, classes: Array, regions: Regions, first: int) -> Any:
-    """Copy each row once for each region that wants it."""
-    sample = block.numbered(classes)
-    kept = np.flatnonzero(recipe.weighted_rows(sample))
-    catchments = regions.partition.spread(sample.X[kept])
-    rows = kept[np.concatenate([it.rows for it in catchments])]
-    frame = pd.DataFrame(sample.X[rows], copy=False).rename(columns=str)
-    frame = frame.assign(
-        region=np.repeat(np.arange(len(catchments)), [len(it.rows) for it in catchments]),
-        beyond=np.concatenate([it.beyond for it in catchments]),
-        label=sample.labels[rows].astype(np.int64),
-        weight=sample.weights[rows],
-        row=first + rows,
+    """Pack a block's rows into one parcel for each region. Columns would each cost the shuffle."""
+    sample, parcels = block.numbered(classes), {}
+    is_kept = recipe.weighted_rows(sample)
+    for region, (rows, beyond) in enumerate(regions.partition.spread(sample.X)):
+        rows, beyond = rows[is_kept[rows]], beyond[is_kept[rows]]
+        parcel = np.empty(len(rows), _record(sample.X.shape[1]))
+        parcel["X"], parcel["beyond"], parcel["row"] = sample.X[rows], beyond, first + rows
+        parcel["label"], parcel["weight"] = sample.labels[rows], sample.weights[rows]
+        if len(rows):
+            parcels[region] = (_merged(parcel) if regions.is_crowded[region] else parcel).tobytes()
+    return _as_frame(parcels)
+
+
+def _fit_region(frame: pd.DataFrame, recipe: Recipe, classes: Array, width: int) -> Cells:
+    parcels = [np.frombuffer(it.as_buffer(), _record(width)) for it in pyarrow.array(frame["rows"])]
+    parcels.sort(key=lambda parcel: parcel["row"][0])  # as they arrive in any order
+    X, labels, weights, beyond = (
+        np.concatenate([parcel[name] for parcel in parcels])
+        for name in ("X", "label", "weight", "beyond")
     )
-    if (is_crowded := regions.is_crowded[frame["region"]]).any():
-        # Copies all go to one worker, so they travel as one heavy row.
-        alike = frame[is_crowded].groupby(list(frame.columns[:-2]), as_index=False)
-        frame = pd.concat([frame[~is_crowded], alike.agg({"weight": "sum", "row": "min"})])
-    return frame
-
-
-def _fit_region(frame: pd.DataFrame, recipe: Recipe, classes: Array) -> Cells:
-    order = np.argsort(frame["row"].to_numpy())  # as they arrive in any order
-    beyond, labels, weights = (frame[it].to_numpy()[order] for it in ("beyond", "label", "weight"))
-    X = np.ascontiguousarray(frame.iloc[:, :-4].to_numpy()[order])
-    whole = Catchment(np.arange(len(order)), beyond)
+    whole = Catchment(np.arange(len(X)), beyond)
     return fit_cells(recipe, Sample(X, labels, classes, weights), whole, 1)
 
 
@@ -204,12 +221,14 @@ def fit_collection(
     firsts = np.cumsum([0, *(census.shape[0] for census in censuses)]).tolist()
     shared = [dask.delayed(it, traverse=False) for it in (recipe, classes, regions)]
     frames = [dask.delayed(_address)(it, *shared, k) for it, k in zip(blocks, firsts, strict=False)]
-    empty = _address(
-        Block(np.empty((0, width)), classes[:0], np.empty(0)), recipe, classes, regions, 0
-    )
     divisions = list(range(len(regions.is_crowded) + 1))
-    shuffled = dd.from_delayed(frames, empty).set_index("region", divisions=divisions)
-    tasks = [dask.delayed(_fit_region)(region, *shared[:2]) for region in shuffled.to_delayed()]
+    # The default shuffle has buffers that cannot spill, and starts again whenever a worker dies.
+    shuffled = dd.from_delayed(frames, _as_frame({})).set_index(
+        "region", divisions=divisions, shuffle_method="tasks"
+    )
+    tasks = [
+        dask.delayed(_fit_region)(region, *shared[:2], width) for region in shuffled.to_delayed()
+    ]
     fitted = _compute(tasks, bool(model.estimator.verbose))
     tree = regions.partition.grafted(region.partition for region in fitted)
     cells = Cells(tree, [cell for region in fitted for cell in region.cells])
