@@ -90,6 +90,12 @@ def test_threads_and_cache_size_change_no_bit(kind, data):
         np.testing.assert_array_equal(scores, first)
 
 
+def test_rows_computed_ahead_of_need_change_no_newton_step():
+    X, y, _ = blobs(2000, 2, 32, 3.0)
+    ample, tight = (SVC(C=1000, gamma=1e-5, cache_size=size).fit(X, y) for size in (200, 0.01))
+    np.testing.assert_array_equal(ample.dual_coef_, tight.dual_coef_)
+
+
 @pytest.mark.parametrize("kernel", ["rbf", "poly"])
 @pytest.mark.parametrize("data", [blobs(333, 5, 6), blobs(333, 5, 70, 4), sparse_blobs(333, 5)])
 def test_the_shared_table_changes_no_bit(data, kernel, monkeypatch):

@@ -60,7 +60,7 @@ def _compute_short_rows(working: WorkingSet, cache: RowCache, k: int) -> None:
         pack(cache.points, working.point[: state.size], working.panel)
         state.is_packed = True
     while k != ABSENT:
-        working.offset[k] = working.batch_offsets[count] = k * working.stride
+        working.is_ready[k], working.batch_offsets[count] = True, k * working.stride
         working.batch_points[count] = working.point[k]
         k, count = _likely_next(working) if count < _count_companions(cache) else ABSENT, count + 1
     request = Request(working.batch_points[:count], working.batch_offsets[:count], cache.store)
@@ -72,6 +72,8 @@ def fetch_row(working: WorkingSet, cache: RowCache, k: int) -> None:
     """Make the kernel row of working variable k available at ``working.offset[k]``."""
     state, rows = working.state, working.row
     working.offset[k], working.fetch_penalty[k] = k * working.stride, -math.inf
+    if working.is_ready[k]:
+        return
     if cache.slot_of[rows[k]] == ABSENT and _needs_no_full_row(working, cache):
         _compute_short_rows(working, cache, k)
         return

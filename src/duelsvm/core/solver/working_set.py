@@ -40,6 +40,7 @@ class WorkingSet(NamedTuple):
     fall_penalty: Array  # 0, or +inf where it cannot fall
     fetch_penalty: Array  # 0, or -inf where its kernel row has been computed
     offset: Array  # where its kernel row lies in the cache's store, once it has been needed
+    is_ready: Array  # its row was computed with another's. Only `offset` may steer the solver
     is_kept: Array  # its row from the last round is still there, but for the newcomers' columns
     newcomers: Array
     point: Array
@@ -74,6 +75,7 @@ def take_working_set(arena: Arena, points: Points, capacity: Capacity) -> Workin
         batch_points=take(arena, np.uint32, ROWS_PER_TILE),
         batch_offsets=take(arena, np.int64, ROWS_PER_TILE),
         offset=take(arena, np.int64, size),
+        is_ready=take(arena, np.bool_, size),
         is_kept=take(arena, np.bool_, size),
         newcomers=take(arena, np.uint32, size),
         point=take(arena, np.uint32, size),
@@ -201,7 +203,7 @@ def check_out(working: WorkingSet, problem: Problem, cache: RowCache, diagonal: 
         working.lower[k], working.upper[k] = problem.lower[variable], problem.upper[variable]
         working.slope[k] = problem.slope[variable] - problem.state.bias
         working.diagonal[k] = diagonal[working.point[k]]
-        working.offset[k] = ABSENT
+        working.offset[k], working.is_ready[k] = ABSENT, False
         working.fetch_penalty[k] = 0.0 if cache.slot_of[row] == ABSENT else -math.inf
         mark_bounds(working, k)
     for k in range(size, padded(size)):
