@@ -35,6 +35,7 @@ THREAD_WORK = 1e7  # from which a second thread pays
 BALANCE_WORK = 3e8  # from which smaller chunks pay, to keep threads busy to the end
 CHUNK_WORK = 2e9  # at most, so that Ctrl-C is soon heard
 CHUNK_VALUES = 2**20  # input values converted at once
+FEW_ROWS = 256  # which are converted at once, however wide
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +150,7 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Array:
         """Compute something for each row, a bounded chunk at a time, on threads."""
         n_rows = count_rows(X)
-        if n_rows * cost < THREAD_WORK and n_rows <= max_rows and n_rows <= 64:
+        if n_rows * cost < THREAD_WORK and n_rows <= min(max_rows, FEW_ROWS):
             return compute(self._machine_input(X))
         n_threads = count_threads(self.n_jobs) if n_rows * cost >= THREAD_WORK else 1
         n_chunks = n_threads * (1 if n_rows * cost < BALANCE_WORK or n_threads == 1 else 4)

@@ -1,5 +1,6 @@
 """A fitted strategy: it turns a machine's duels into winners and graded scores."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
@@ -9,12 +10,11 @@ import numpy as np
 from duelsvm.core.arrays import Array, Matrix, plain
 from duelsvm.core.machine.model import Machine
 from duelsvm.core.machine.scorer import Scorer
-from duelsvm.core.machine.scoring import Scoreboard
 from duelsvm.native.threads import quit_if_abandoned
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.strategies.duels import Duels
+from duelsvm.strategies.players import Bench, Player, RowPlayer
 from duelsvm.strategies.row_loop import IN_DOUBT, N_PLAYED, WINNER
-from duelsvm.strategies.row_predictor import RowPredictor, play_rows
 from duelsvm.strategies.rules import UNDECIDED, Rules
 from duelsvm.strategies.strategy import Family, Finisher, Strategy
 
@@ -95,19 +95,31 @@ class Referee:
         return Machine.of_scores(self.n_duels)
 
     @cached_property
-    def _free_predictors(self) -> list[RowPredictor]:
-        return []
+    def _benches(self) -> dict[Any, Bench[Player]]:
+        return defaultdict(Bench)
 
-    def _play(self, scorer: Scorer, X: Matrix, rules: Rules) -> tuple[Array, Scoreboard]:
-        return play_rows(self.definition.play, scorer, X, rules)
+    @cached_property
+    def _row_bench(self) -> Bench[RowPlayer]:
+        return Bench()
+
+    def _play(self, scorer: Scorer, X: Matrix) -> Array:
+        bench = self._benches[scorer.dtype, scorer.is_precomputed]
+        player = bench.take(scorer) or Player(self.definition.play, self.rules, scorer)
+        outcome = player.play(X)
+        bench.give_back(player)
+        return outcome
+
+    def _player_as_defined(self) -> Player:
+        rules = self.rules._replace(shortcut=False)
+        return Player(self.definition.play, rules, self._scores_machine.exact)
 
     def decide(self, machine: Machine, X: Matrix) -> Array:
         """Find each row's winner: in float32 where that is safe, with close calls redone."""
         scorer = machine.quick
-        outcome, _ = self._play(scorer, X, self.rules)
+        outcome = self._play(scorer, X)
         winners: Array = outcome[WINNER]
         if scorer.dtype is np.float32 and len(close := outcome[IN_DOUBT].nonzero()[0]):
-            winners[close] = self._play(machine.exact, X[close], self.rules)[0][WINNER]
+            winners[close] = self._play(machine.exact, X[close])[WINNER]
         if self._finisher:
             for rows in machine.exact.in_chunks((winners == UNDECIDED).nonzero()[0]):
                 for row, scores in zip(rows, machine.exact.scores(X[rows]), strict=True):
@@ -117,15 +129,10 @@ class Referee:
 
     def decide_row(self, machine: Machine, row: Matrix) -> int:
         """Do as `decide` does, for one row, in half the time."""
-        free, scorer = self._free_predictors, machine.quick
-        try:
-            predictor = free.pop()
-        except IndexError:  # The first call, or other threads have them all.
-            predictor = None
-        if predictor is None or predictor.scorer is not scorer:
-            predictor = RowPredictor(self.definition.play, scorer, self.rules, row)
-        winner = predictor.play(row)
-        free.append(predictor)
+        bench, scorer = self._row_bench, machine.quick
+        player = bench.take(scorer) or RowPlayer(self.definition.play, self.rules, scorer, row)
+        winner = player.play_row(row)
+        bench.give_back(player)
         return int(self.decide(machine, row)[0]) if winner == UNDECIDED else winner
 
     def decide_scores(self, scores: Array) -> Array:
@@ -136,16 +143,15 @@ class Referee:
         """Play one row's scores as the strategy is defined, and list the duels in order."""
         if self._finisher:
             return self._finisher.play(scores)
-        rules = self.rules._replace(shortcut=False)
-        outcome, board = self._play(self._scores_machine.exact, scores[None], rules)
-        return int(outcome[WINNER, 0]), board.played[: outcome[N_PLAYED, 0]].tolist()
+        player = self._player_as_defined()
+        outcome = player.play(scores[None])
+        return int(outcome[WINNER, 0]), player.board.played[: outcome[N_PLAYED, 0]].tolist()
 
     def count_duels(self, scores: Array) -> Array:
         """Count the duels that the strategy, as defined, plays for each row of scores."""
         if self._finisher:
             return self._finisher.count_duels(scores)
-        rules = self.rules._replace(shortcut=False)
-        counts: Array = self._play(self._scores_machine.exact, scores, rules)[0][N_PLAYED]
+        counts: Array = self._player_as_defined().play(scores)[N_PLAYED]
         return counts
 
     def grade(self, scores: Array) -> Array:

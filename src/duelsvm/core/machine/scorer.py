@@ -78,12 +78,10 @@ class Scorer:
         noise = prepared.noise if prepared and dtype == np.float32 else 0.0
         self.planes = _planes(machine, coefficients, dtype, noise)
         row_bytes = max(1, self.expansion.stride * np.dtype(dtype).itemsize)
-        least = (
-            MIN_WIDE_BOARD_ROWS
-            if points.layout == DENSE and points.width >= WIDE
-            else MIN_BOARD_ROWS
-        )
-        self._board_rows = max(least, min(256, BOARD_BYTES // row_bytes) // 4 * 4)
+        is_wide = points.layout == DENSE and points.width >= WIDE
+        self.least_rows = MIN_WIDE_BOARD_ROWS if is_wide else MIN_BOARD_ROWS
+        """The rows of a board that reads the panel seldom enough."""
+        self._board_rows = max(self.least_rows, min(256, BOARD_BYTES // row_bytes) // 4 * 4)
         self.cost = len(points.values) + 16 * len(rows) + 64
         """Roughly the multiplications that one row's kernel values take."""
 

@@ -1,0 +1,79 @@
+"""Calling the row loop. Setting it up takes longer than a few rows do, so that is kept for reuse."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.kernels.points import add_squares
+from duelsvm.core.machine.scorer import Scorer
+from duelsvm.strategies.catalogue import PLAYS
+from duelsvm.strategies.row_loop import IN_DOUBT, WINNER, decide_rows
+from duelsvm.strategies.rules import UNDECIDED, Play, Rules, new_class_scratch
+
+MOST_BENCHED = 4  # More threads than this have work that dwarfs the setting up.
+
+
+class Player:
+    """All that one thread needs to play rows."""
+
+    def __init__(self, play: Play, rules: Rules, scorer: Scorer, board_rows: int = 0) -> None:
+        self.scorer, self.board = scorer, scorer.scoreboard(board_rows or scorer.least_rows)
+        scratch = new_class_scratch(rules.n_classes)
+        self._loop = decide_rows.bind(
+            PLAYS.index(play), self.board, scorer.expansion, rules, scratch
+        )
+
+    def play(self, X: Matrix) -> Array:
+        """Give the row loop's outcome for each row. The board is left as the last row left it."""
+        outcome = np.empty((3, X.shape[0]), np.int64)
+        self._loop(outcome, self.scorer.points(X))
+        return outcome
+
+
+class RowPlayer(Player):
+    """A player of one row at a time, which allocates and checks nothing more."""
+
+    def __init__(self, play: Play, rules: Rules, scorer: Scorer, row: Matrix) -> None:
+        super().__init__(play, rules, scorer, 1)
+        self._outcome = np.empty((3, 1), np.int64)
+        self._row_loop = self._loop.bind(self._outcome)
+        if not scorer.is_sparse:  # Dense rows are copied into these points, which are bound once.
+            self._points = scorer.points(row.copy())
+            self._row_loop = self._row_loop.bind(self._points)
+            values, norms = self._points.values, self._points.squared_norms
+            self._add_squares = add_squares.bind(values[None], norms)
+
+    def play_row(self, row: Matrix) -> int:
+        """Give the row's winner, or `UNDECIDED` if it takes more than the quick loop."""
+        scorer = self.scorer
+        if scorer.is_sparse:
+            self._row_loop(scorer.points(row))
+        else:
+            row = row if isinstance(row, np.ndarray) else row.toarray()
+            self._points.values[:] = row if scorer.centre is None else row - scorer.centre
+            if scorer.by_dots:
+                self._add_squares()
+            self._row_loop()
+        return UNDECIDED if self._outcome.item(IN_DOUBT) else int(self._outcome.item(WINNER))
+
+
+Kind = TypeVar("Kind", bound=Player)
+
+
+class Bench(Generic[Kind]):
+    """The players that no thread is using."""
+
+    def __init__(self) -> None:
+        self._free: deque[Kind] = deque(maxlen=MOST_BENCHED)
+        self.give_back: Callable[[Kind], None] = self._free.append
+
+    def take(self, scorer: Scorer) -> Kind | None:
+        """Give a free player of this scorer, if there is one."""
+        try:
+            player = self._free.pop()
+        except IndexError:  # The first call, or other threads have them all.
+            return None
+        return player if player.scorer is scorer else None
