@@ -1,8 +1,4 @@
-"""Calling the row loop. Setting it up takes longer than a few rows do, so that is kept for reuse."""
-
-from collections import deque
-from collections.abc import Callable
-from typing import Generic, TypeVar
+"""Calling the row loop, on many rows or on one."""
 
 import numpy as np
 
@@ -13,14 +9,14 @@ from duelsvm.strategies.catalogue import PLAYS
 from duelsvm.strategies.row_loop import IN_DOUBT, WINNER, decide_rows
 from duelsvm.strategies.rules import UNDECIDED, Play, Rules, new_class_scratch
 
-MOST_BENCHED = 4  # More threads than this have work that dwarfs the setting up.
-
 
 class Player:
     """All that one thread needs to play rows."""
 
-    def __init__(self, play: Play, rules: Rules, scorer: Scorer, board_rows: int = 0) -> None:
-        self.scorer, self.board = scorer, scorer.scoreboard(board_rows or scorer.least_rows)
+    def __init__(
+        self, play: Play, rules: Rules, scorer: Scorer, board_rows: int | None = None
+    ) -> None:
+        self.scorer, self.board = scorer, scorer.scoreboard(board_rows)
         scratch = new_class_scratch(rules.n_classes)
         self._loop = decide_rows.bind(
             PLAYS.index(play), self.board, scorer.expansion, rules, scratch
@@ -58,22 +54,3 @@ class RowPlayer(Player):
                 self._add_squares()
             self._row_loop()
         return UNDECIDED if self._outcome.item(IN_DOUBT) else int(self._outcome.item(WINNER))
-
-
-Kind = TypeVar("Kind", bound=Player)
-
-
-class Bench(Generic[Kind]):
-    """The players that no thread is using."""
-
-    def __init__(self) -> None:
-        self._free: deque[Kind] = deque(maxlen=MOST_BENCHED)
-        self.give_back: Callable[[Kind], None] = self._free.append
-
-    def take(self, scorer: Scorer) -> Kind | None:
-        """Give a free player of this scorer, if there is one."""
-        try:
-            player = self._free.pop()
-        except IndexError:  # The first call, or other threads have them all.
-            return None
-        return player if player.scorer is scorer else None

@@ -10,10 +10,11 @@ import numpy as np
 from duelsvm.core.arrays import Array, Matrix, plain
 from duelsvm.core.machine.model import Machine
 from duelsvm.core.machine.scorer import Scorer
+from duelsvm.native.bench import Bench
 from duelsvm.native.threads import quit_if_abandoned
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.strategies.duels import Duels
-from duelsvm.strategies.players import Bench, Player, RowPlayer
+from duelsvm.strategies.players import Player, RowPlayer
 from duelsvm.strategies.row_loop import IN_DOUBT, N_PLAYED, WINNER
 from duelsvm.strategies.rules import UNDECIDED, Rules
 from duelsvm.strategies.strategy import Family, Finisher, Strategy
@@ -106,7 +107,7 @@ class Referee:
         bench = self._benches[scorer.dtype, scorer.is_precomputed]
         player = bench.take(scorer) or Player(self.definition.play, self.rules, scorer)
         outcome = player.play(X)
-        bench.give_back(player)
+        bench.give_back(player, scorer)
         return outcome
 
     def _player_as_defined(self) -> Player:
@@ -132,7 +133,7 @@ class Referee:
         bench, scorer = self._row_bench, machine.quick
         player = bench.take(scorer) or RowPlayer(self.definition.play, self.rules, scorer, row)
         winner = player.play_row(row)
-        bench.give_back(player)
+        bench.give_back(player, scorer)
         return int(self.decide(machine, row)[0]) if winner == UNDECIDED else winner
 
     def decide_scores(self, scores: Array) -> Array:

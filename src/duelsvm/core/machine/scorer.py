@@ -21,14 +21,15 @@ from duelsvm.core.machine.scoring import (
     score_all,
 )
 from duelsvm.core.machine.weights import Weights
+from duelsvm.native.bench import Bench
+from duelsvm.native.calling import Bound
 from duelsvm.native.vectors import VECTOR_BYTES
 
 SAFETY = 4  # times the typical error of a kernel value, for a bound that is never reached
 MAX_QUICK_ERROR = 0.05  # beyond this, too many scores are close calls for float32 to pay
-BOARD_BYTES = 2**18  # kernel values kept at once: half of L2
 SCORES_AT_ONCE = 2**21
 # A panel is read again for each boardful, which the fewer features it has, the less matters.
-MIN_BOARD_ROWS, MIN_WIDE_BOARD_ROWS, WIDE = 8, 64, 48
+BOARD_ROWS, WIDE_BOARD_ROWS, WIDE = 8, 64, 48
 
 
 def _planes(machine: Weights, coefficients: Matrix, dtype: Any, noise: float) -> PackedPlanes:
@@ -77,11 +78,9 @@ class Scorer:
         self.expansion = Expansion(kernel, panel_of(points, rows), padded(len(rows)))
         noise = prepared.noise if prepared and dtype == np.float32 else 0.0
         self.planes = _planes(machine, coefficients, dtype, noise)
-        row_bytes = max(1, self.expansion.stride * np.dtype(dtype).itemsize)
         is_wide = points.layout == DENSE and points.width >= WIDE
-        self.least_rows = MIN_WIDE_BOARD_ROWS if is_wide else MIN_BOARD_ROWS
-        """The rows of a board that reads the panel seldom enough."""
-        self._board_rows = max(self.least_rows, min(256, BOARD_BYTES // row_bytes) // 4 * 4)
+        self._board_rows = WIDE_BOARD_ROWS if is_wide else BOARD_ROWS
+        self._bench: Bench[Bound] = Bench()
         self.cost = len(points.values) + 16 * len(rows) + 64
         """Roughly the multiplications that one row's kernel values take."""
 
@@ -111,9 +110,9 @@ class Scorer:
             vocabulary=self.vocabulary,
         )
 
-    def scoreboard(self, n_rows: int) -> Scoreboard:
-        """Allocate what one thread needs to evaluate up to `n_rows` rows."""
-        return new_scoreboard(self.planes, self.expansion.stride, min(n_rows, self._board_rows))
+    def scoreboard(self, n_rows: int | None = None) -> Scoreboard:
+        """Allocate what one thread needs to evaluate rows, `n_rows` or a boardful at a time."""
+        return new_scoreboard(self.planes, self.expansion.stride, n_rows or self._board_rows)
 
     @property
     def rows_at_once(self) -> int:
@@ -128,5 +127,7 @@ class Scorer:
         """Score every duel for every row."""
         scores = np.empty((X.shape[0], len(self.planes.errors)))
         if len(scores):
-            score_all(self.scoreboard(len(scores)), self.expansion, self.points(X), scores)
+            loop = self._bench.take() or score_all.bind(self.scoreboard(), self.expansion)
+            loop(self.points(X), scores)
+            self._bench.give_back(loop)
         return scores

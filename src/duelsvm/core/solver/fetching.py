@@ -7,6 +7,7 @@ from duelsvm.core.kernels.points import DENSE, pack, padded
 from duelsvm.core.solver.cache import ABSENT, RowCache, claim, fill_missing, release
 from duelsvm.core.solver.working_set import WorkingSet
 from duelsvm.native.marks import helper, inlined
+from duelsvm.native.team import Team, count_helpers
 from duelsvm.native.vectors import lanes, largest, load, maximum, splat, tag_of, tagged
 
 WIDE = 32  # features from which four rows cost little more than one
@@ -38,7 +39,7 @@ def _count_companions(cache: RowCache) -> int:
 
 
 @inlined
-def _needs_no_full_row(working: WorkingSet, cache: RowCache) -> bool:
+def _needs_no_full_row(working: WorkingSet, cache: RowCache, team: Team) -> bool:
     """Tell whether to compute an uncached row for the working set alone.
 
     Its full row then waits for the update of the sums, which computes whole tiles on all threads,
@@ -50,7 +51,8 @@ def _needs_no_full_row(working: WorkingSet, cache: RowCache) -> bool:
     if cache.state.capacity < min(n_rows, 2 * size):
         return True
     is_slow = points.width < WIDE or points.width * n_rows > SLOW_PANEL
-    return bool(points.layout == DENSE and is_slow and n_rows > 3 * size)
+    is_better_later = is_slow or count_helpers(team) > 0
+    return bool(points.layout == DENSE and is_better_later and n_rows > 3 * size)
 
 
 @helper
@@ -68,13 +70,13 @@ def _compute_short_rows(working: WorkingSet, cache: RowCache, k: int) -> None:
 
 
 @helper
-def fetch_row(working: WorkingSet, cache: RowCache, k: int) -> None:
+def fetch_row(working: WorkingSet, cache: RowCache, k: int, team: Team) -> None:
     """Make the kernel row of working variable k available at ``working.offset[k]``."""
     state, rows = working.state, working.row
     working.offset[k], working.fetch_penalty[k] = k * working.stride, -math.inf
     if working.is_ready[k]:
         return
-    if cache.slot_of[rows[k]] == ABSENT and _needs_no_full_row(working, cache):
+    if cache.slot_of[rows[k]] == ABSENT and _needs_no_full_row(working, cache, team):
         _compute_short_rows(working, cache, k)
         return
 

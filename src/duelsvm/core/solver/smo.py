@@ -99,12 +99,12 @@ def optimise(
         if steps % 32 == 31 and told_to_stop(team):
             return steps
         if working.offset[i] == ABSENT:
-            fetch_row(working, cache, i)
+            fetch_row(working, cache, i, team)
         j, gap = _find_partner(working, values, i)
         if not gap > tolerance or j >= working.state.size:
             return steps
         if working.offset[j] == ABSENT:
-            fetch_row(working, cache, j)
+            fetch_row(working, cache, j, team)
         step = _take_step(working, values, i, j)
         i = _move_and_find_steepest(working, values, working.offset[i], working.offset[j], step)
         since_newton += 1

@@ -92,11 +92,11 @@ def take_working_set(arena: Arena, points: Points, capacity: Capacity) -> Workin
 
 
 @helper
-def _sort_into_bins(working: WorkingSet, problem: Problem) -> None:
-    """Bin the variables by kind, then by violation, worst first.
+def _sort_into_bins(working: WorkingSet, problem: Problem) -> int:
+    """Bin the variables by kind, then by violation, worst first. List and count those of interest.
 
     The bins span twice the gap, to take in variables that will soon violate optimality too.
-    Each kind's last bin is for those of no interest.
+    Each kind's last bin is for the rest.
     """
     slopes, state, bins, histogram = problem.slope, problem.state, working.bin, working.histogram
     top, bottom = splat(slopes, state.top), splat(slopes, state.bottom)
@@ -115,8 +115,14 @@ def _sort_into_bins(working: WorkingSet, problem: Problem) -> None:
         store(bins, at, kind + place)
     for place in range(len(histogram)):
         histogram[place] = 0
+    # The rest are most, and counting into one bin would make each wait for the last.
+    n_listed = 0
     for k in range(state.size):
+        working.shortlist[n_listed] = k
+        n_listed += np.uint32(bins[k]) % BINS != BINS - 1
+    for k in working.shortlist[:n_listed]:
         histogram[np.uint32(bins[k])] += 1
+    return n_listed
 
 
 @helper
@@ -152,7 +158,7 @@ def choose(working: WorkingSet, problem: Problem, shrinking: bool, is_first: boo
         working.state.size = n_variables
         return
 
-    _sort_into_bins(working, problem)
+    n_of_interest = _sort_into_bins(working, problem)
     n_violators = max(min(max(n_variables // 16, MIN_VIOLATORS), MAX_VIOLATORS), n_free // 3)
     n_violators = n_violators if shrinking else MAX_SIZE
     n_kept = min(n_free, MAX_SIZE - min(n_violators, MAX_SIZE // 4))
@@ -168,10 +174,9 @@ def choose(working: WorkingSet, problem: Problem, shrinking: bool, is_first: boo
         for place in range(kind * BINS, kind * BINS + BINS - 1):
             quota[place] = min(quota[place], left)
             left -= quota[place]
-        quota[kind * BINS + BINS - 1] = 0
     # First without a branch, which would be mispredicted, keep all whose bin has any quota.
     n_listed = size = 0
-    for k in range(n_variables):
+    for k in working.shortlist[:n_of_interest]:
         working.shortlist[n_listed] = k
         n_listed += quota[np.uint32(bins[k])] > 0
     for k in working.shortlist[:n_listed]:
