@@ -9,6 +9,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.preprocessing import scale
 
 from duelsvm import NPSVC, SVC
+from duelsvm.training import trainer
 
 
 def optimality_gap(model, K, y, bounds):
@@ -51,6 +52,27 @@ def test_more_free_variables_than_a_working_set_holds():
     assert (np.abs(model.dual_coef_) < 10).sum() > 2048
     K = pairwise_kernels(X, metric="rbf", gamma=8)
     assert optimality_gap(model, K, y, np.full(len(y), 10.0)) < 1.5e-3
+
+
+@pytest.mark.parametrize(
+    ("kernel", "C", "outlier", "needs_polish"),
+    [("rbf", 30, 60, False), ("poly", 3, 0, False), ("rbf", 1000, 0, True)],
+)
+def test_a_large_plane_is_polished_only_if_its_measured_rounding_asks(
+    kernel, C, outlier, needs_polish, monkeypatch
+):
+    X, y, _ = blobs(1500, 2, 5, 3.0)
+    X /= 3
+    X[0] += outlier
+    types, run = [], trainer.run_here
+    monkeypatch.setattr(trainer, "run_here", lambda *a: types.append(a[0].dtype) or run(*a))
+    for measured_from, is_polished in [(4000, True), (500, needs_polish)]:
+        types.clear()
+        monkeypatch.setattr(trainer, "MEASURED_FROM", measured_from)
+        model = SVC(kernel=kernel, C=C, gamma=0.3 if kernel == "rbf" else 0.19).fit(X, y)
+        assert types == [np.float32] + [np.float64] * is_polished
+        K = pairwise_kernels(X, metric=kernel, filter_params=True, gamma=model.gamma_, coef0=0)
+        assert optimality_gap(model, K, y, np.full(len(y), float(C))) < 1.5e-3
 
 
 def test_thousands_of_tied_free_variables_do_not_crowd_out_their_partners():

@@ -12,6 +12,7 @@ from duelsvm.core.arrays import Array, Matrix, starts_of
 from duelsvm.core.kernels.functions import LINEAR, Kernel
 from duelsvm.core.kernels.layout import densified, shifted
 from duelsvm.core.kernels.precision import Prepared, prepare
+from duelsvm.core.machine.rounding import measure_rounding
 from duelsvm.training.data.sample import Sample
 from duelsvm.training.engine.budget import Budget, progress_bar
 from duelsvm.training.engine.cluster import cluster_is_active, run_on_cluster
@@ -25,6 +26,7 @@ FLOAT32_SHARE = 0.25
 # and accepted when that of all the coefficients together is within this share.
 ACCEPTED_SHARE = 0.5
 FLOAT32_TOLERANCE = 1e-5
+MEASURED_FROM = 4000  # vectors of a plane, from which measuring costs far less than a polish
 
 
 class _Rows:
@@ -165,14 +167,26 @@ class Trainer:
                 solution = Solution.merge([solution.take(done), again], [done, stopped])
         return solution
 
+    def _is_rough(self, job: Job, solution: Solution) -> Array:
+        """Tell for each duel whether float32 may have left it outside the tolerance."""
+        data, planes = self._prepared(job.kernel), solution.planes
+        limit, starts = ACCEPTED_SHARE * job.stop_rule.tolerance, planes.coefficients.indptr
+        is_rough: Array = data.noise * planes.reports["size"] > limit
+        is_rough &= solution.converged[:, None]
+        # One outlying row widens the bound for all.
+        for plane in np.flatnonzero(is_rough.ravel() & (np.diff(starts) >= MEASURED_FROM)):
+            own = planes.coefficients[[plane]]
+            rounding = measure_rounding(job.kernel, data, solution.members[own.indices], own.data)
+            is_rough.flat[plane] = rounding > limit
+        return np.asarray(is_rough.any(axis=1))
+
     def train(self, job: Job, chosen: Array | None = None, given: Matrix | None = None) -> Solution:
         """Solve a job, or some of its duels. Planes that float32 left inexact are polished."""
         dtype = self._float_type(job)
         solution = self._solve_on_pooled_iterations(job, dtype, chosen, given)
         if dtype is np.float64 or self.budget.time_left <= 0:
             return solution
-        rounding = self._prepared(job.kernel).noise * solution.planes.reports["size"].max(axis=1)
-        is_rough = (rounding > ACCEPTED_SHARE * job.stop_rule.tolerance) & solution.converged
+        is_rough = self._is_rough(job, solution)
         if not is_rough.any():
             return solution
         rough, fine = np.flatnonzero(is_rough), np.flatnonzero(~is_rough)
