@@ -11,6 +11,7 @@ from duelsvm.native.team import Team, count_helpers
 from duelsvm.native.vectors import lanes, largest, load, maximum, splat, tag_of, tagged
 
 WIDE = 32  # features from which four rows cost little more than one
+NARROW, SCATTERED = 12, 2000  # features and rows at which a value costs less than a cache miss
 DIRECT_RATIO = 32  # rows for each working variable, from which full rows are never worth picking
 SLOW_PANEL = 2**20  # values, from which reading a panel for a few rows is bound by memory
 
@@ -55,6 +56,14 @@ def _needs_no_full_row(working: WorkingSet, cache: RowCache, team: Team) -> bool
     return bool(points.layout == DENSE and is_better_later and n_rows > 3 * size)
 
 
+@inlined
+def _is_sooner_computed(working: WorkingSet, cache: RowCache, k: int) -> bool:
+    """Tell whether computing a short row beats picking it from a full one."""
+    is_cheap = cache.points.layout == DENSE and cache.points.width <= NARROW
+    must_pick_all = not working.state.is_whole and not working.is_kept[k]
+    return bool(is_cheap and must_pick_all and cache.state.n_rows > SCATTERED)
+
+
 @helper
 def _compute_short_rows(working: WorkingSet, cache: RowCache, k: int) -> None:
     state, count = working.state, 0
@@ -76,7 +85,10 @@ def fetch_row(working: WorkingSet, cache: RowCache, k: int, team: Team) -> None:
     working.offset[k], working.fetch_penalty[k] = k * working.stride, -math.inf
     if working.is_ready[k]:
         return
-    if cache.slot_of[rows[k]] == ABSENT and _needs_no_full_row(working, cache, team):
+    is_absent = cache.slot_of[rows[k]] == ABSENT
+    if _is_sooner_computed(working, cache, k) or (
+        is_absent and _needs_no_full_row(working, cache, team)
+    ):
         _compute_short_rows(working, cache, k)
         return
 
