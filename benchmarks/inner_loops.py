@@ -1,7 +1,9 @@
-"""How close the inner loops come to the machine's limit, on one thread."""
+"""How close the inner loops come to the machine's limit, and what its second core is worth."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from common import by_row, show, timed
+from common import by_row, race, show, timed
 from threadpoolctl import threadpool_limits
 
 from duelsvm import SVC
@@ -11,6 +13,16 @@ def blas_rate():
     square = np.ones((1500, 1500), np.float32)
     with threadpool_limits(1):
         return len(square) ** 3 / timed(np.matmul, square, square)[0]
+
+
+def second_core_gains(n_trials=30):
+    """Compare two products that share nothing, side by side and one after the other."""
+    squares = np.ones((2, 1000, 1000), np.float32)
+    with threadpool_limits(1), ThreadPoolExecutor(2) as pool:
+        calls = [
+            lambda each=each: list(each(np.matmul, squares, squares)) for each in (map, pool.map)
+        ]
+        return [np.divide(*race(*calls, most=5)) for _ in range(n_trials)]
 
 
 def kernel_rate(n_features):
@@ -41,6 +53,8 @@ def main():
     }
     show(f"RBF kernel values; BLAS reaches {peak / 1e9:.0f}e9", by_row(rows, "features"), 0)
     print(f"\nSMO: {1e9 * smo_seconds_per_element():.2f} ns for each variable in an iteration")
+    least, median, most = np.percentile(second_core_gains(), [0, 50, 100])
+    print(f"Two threads of BLAS over one: {median:.2f}, from {least:.2f} to {most:.2f}")
 
 
 if __name__ == "__main__":

@@ -58,6 +58,15 @@ def test_threads_asking_row_by_row_get_the_batchs_labels(strategy):
     assert (singly == model.predict(fresh)).all()
 
 
+@pytest.mark.parametrize("method", ["predict", "decision_function"])
+def test_threads_asking_for_batches_do_not_share_a_board(method):
+    X, y, fresh = blobs(1200, 9, spread=2.5)
+    ask = getattr(SVC(strategy="se", C=100, gamma=1, n_jobs=1).fit(X, y), method)
+    with ThreadPoolExecutor(6) as pool:
+        in_batches = np.concatenate(list(pool.map(ask, np.array_split(fresh, 37))))
+    np.testing.assert_array_equal(in_batches, ask(fresh))
+
+
 def test_hashed_features_cost_nothing_for_their_width():
     X, y, fresh = blobs(60, 3, 4)
     columns = np.array([3, 2**20, 2**29, 2**30])
