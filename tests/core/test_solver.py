@@ -114,8 +114,12 @@ def test_threads_and_cache_size_change_no_bit(kind, data):
 
 def test_rows_computed_ahead_of_need_change_no_newton_step():
     X, y, _ = blobs(2000, 2, 32, 3.0)
-    ample, tight = (SVC(C=1000, gamma=1e-5, cache_size=size).fit(X, y) for size in (200, 0.01))
-    np.testing.assert_array_equal(ample.dual_coef_, tight.dual_coef_)
+    first, *others = (
+        SVC(C=1000, gamma=1e-5, n_jobs=n_jobs, cache_size=size).fit(X, y).dual_coef_
+        for n_jobs, size in [(1, 200), (3, 200), (1, 0.01)]
+    )
+    for coefficients in others:
+        np.testing.assert_array_equal(coefficients, first)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "poly"])

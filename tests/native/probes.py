@@ -68,7 +68,7 @@ def newton_step(space: Workspace, slopes: Floats, beta: Floats, bound: float) ->
     choose(working, solver.problem, False, True)
     check_out(working, solver.problem, solver.cache, space.diagonal)
     for k in range(len(beta)):
-        fetch_row(working, solver.cache, k)
+        fetch_row(working, solver.cache, k, False)
     newton(working, solver.cache.store, 10**6)
     for k in range(len(beta)):
         beta[k] = working.beta[k]

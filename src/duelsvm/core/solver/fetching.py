@@ -7,7 +7,6 @@ from duelsvm.core.kernels.points import DENSE, pack, padded
 from duelsvm.core.solver.cache import ABSENT, RowCache, claim, fill_missing, release
 from duelsvm.core.solver.working_set import WorkingSet
 from duelsvm.native.marks import helper, inlined
-from duelsvm.native.team import Team, count_helpers
 from duelsvm.native.vectors import lanes, largest, load, maximum, splat, tag_of, tagged
 
 WIDE = 32  # features from which four rows cost little more than one
@@ -40,7 +39,7 @@ def _count_companions(cache: RowCache) -> int:
 
 
 @inlined
-def _needs_no_full_row(working: WorkingSet, cache: RowCache, team: Team) -> bool:
+def _needs_no_full_row(working: WorkingSet, cache: RowCache, has_help: bool) -> bool:
     """Tell whether to compute an uncached row for the working set alone.
 
     Its full row then waits for the update of the sums, which computes whole tiles on all threads,
@@ -52,8 +51,7 @@ def _needs_no_full_row(working: WorkingSet, cache: RowCache, team: Team) -> bool
     if cache.state.capacity < min(n_rows, 2 * size):
         return True
     is_slow = points.width < WIDE or points.width * n_rows > SLOW_PANEL
-    is_better_later = is_slow or count_helpers(team) > 0
-    return bool(points.layout == DENSE and is_better_later and n_rows > 3 * size)
+    return bool(points.layout == DENSE and (is_slow or has_help) and n_rows > 3 * size)
 
 
 @inlined
@@ -79,7 +77,7 @@ def _compute_short_rows(working: WorkingSet, cache: RowCache, k: int) -> None:
 
 
 @helper
-def fetch_row(working: WorkingSet, cache: RowCache, k: int, team: Team) -> None:
+def fetch_row(working: WorkingSet, cache: RowCache, k: int, has_help: bool) -> None:
     """Make the kernel row of working variable k available at ``working.offset[k]``."""
     state, rows = working.state, working.row
     working.offset[k], working.fetch_penalty[k] = k * working.stride, -math.inf
@@ -87,7 +85,7 @@ def fetch_row(working: WorkingSet, cache: RowCache, k: int, team: Team) -> None:
         return
     is_absent = cache.slot_of[rows[k]] == ABSENT
     if _is_sooner_computed(working, cache, k) or (
-        is_absent and _needs_no_full_row(working, cache, team)
+        is_absent and _needs_no_full_row(working, cache, has_help)
     ):
         _compute_short_rows(working, cache, k)
         return

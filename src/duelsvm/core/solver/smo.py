@@ -18,7 +18,7 @@ from duelsvm.core.solver.fetching import fetch_row
 from duelsvm.core.solver.newton import newton
 from duelsvm.core.solver.working_set import WorkingSet, mark_bounds
 from duelsvm.native.marks import helper, inlined
-from duelsvm.native.team import Team, told_to_stop
+from duelsvm.native.team import Team, count_helpers, told_to_stop
 from duelsvm.native.vectors import (
     fma,
     lanes,
@@ -93,18 +93,18 @@ def optimise(
     working: WorkingSet, cache: RowCache, tolerance: float, max_steps: int, team: Team
 ) -> int:
     """Take steps until the working set's gap is within the tolerance, and count them."""
-    values, since_newton = cache.store, 0
+    values, since_newton, has_help = cache.store, 0, count_helpers(team) > 0
     i = _move_and_find_steepest(working, working.diagonal, 0, 0, 0.0)
     for steps in range(max_steps):
         if steps % 32 == 31 and told_to_stop(team):
             return steps
         if working.offset[i] == ABSENT:
-            fetch_row(working, cache, i, team)
+            fetch_row(working, cache, i, has_help)
         j, gap = _find_partner(working, values, i)
         if not gap > tolerance or j >= working.state.size:
             return steps
         if working.offset[j] == ABSENT:
-            fetch_row(working, cache, j, team)
+            fetch_row(working, cache, j, has_help)
         step = _take_step(working, values, i, j)
         i = _move_and_find_steepest(working, values, working.offset[i], working.offset[j], step)
         since_newton += 1
