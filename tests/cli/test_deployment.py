@@ -1,6 +1,7 @@
 """``export --format onnx|c`` and ``train --max-vectors``."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -108,3 +109,20 @@ def test_max_vectors_reports_size_and_score_before_and_after(duelsvm, table):
     ]
     assert "on the training rows" in duelsvm("train a.csv -C 1 --gamma 1 --max-vectors 25").out
     assert "25 shared vectors" in duelsvm("inspect model.npz").out
+
+
+def test_percentages_and_times_of_day_are_described(duelsvm, table):
+    clock = [f"{k % 24}:30" for k in range(len(table))]
+    table.assign(mass=[f"{it:.0%}" for it in table.mass], day=clock).to_csv("a.csv", index=False)
+    duelsvm("train a.csv -C 1 --gamma 1")
+    assert "'mass'" in duelsvm("export model.npz --format c").err
+    inputs = json.loads(Path("model.c.inputs.json").read_text())
+    assert {"column": "mass", "percent": "35% is 0.35"} in inputs
+    assert {"column": "day", "date": "days since midnight"} in inputs
+
+
+def test_an_export_to_a_device_has_no_file_beside_it(duelsvm, table):
+    duelsvm("train a.csv -C 1 --gamma 1")
+    Path("sink").symlink_to(os.devnull)
+    assert "its own list of inputs" in duelsvm("export model.npz --format c -o sink").err
+    assert not list(Path().glob("*.json"))

@@ -105,3 +105,13 @@ def test_update_keeps_the_number_labels_of_a_model_from_python(duelsvm):
     pd.DataFrame(X).add_prefix("x").assign(label=y)[y == 3].to_csv("new.csv", index=False)
     duelsvm("update model.npz new.csv --remove 0 -o new.npz")
     assert load("new.npz").classes_.tolist() == [1, 2, 3]
+
+
+def test_numbered_classes_can_be_added_and_a_last_duel_is_not_replaced(duelsvm, table):
+    table["who"] = pd.factorize(table.who)[0]
+    table[table.who < 2].to_csv("old.csv", index=False)
+    table[table.who == 2].to_csv("new.csv", index=False)
+    duelsvm("train old.csv -C 1 --gamma 1 --class-weight balanced")
+    duelsvm("update model.npz new.csv -o more.npz")
+    assert load("more.npz").classes_.tolist() == ["0", "1", "2"]
+    duelsvm("update more.npz new.csv --remove 1 --remove 2 -o x.npz", fails_with="a new model")

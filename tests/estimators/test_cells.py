@@ -177,3 +177,27 @@ def test_a_pipeline_of_cells_is_tuned_with_no_grid():
     assert sorted(search.best_params_) == [
         f"cellclassifier__estimator__{it}" for it in ("C", "gamma")
     ]
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc_ovr"])
+def test_a_search_on_a_sample_of_cells_scores_every_class(scoring, monkeypatch):
+    monkeypatch.setattr(cell_runner, "ROWS_A_SPLIT", 300)
+    X, y, _ = blobs(3000, 8, 3, 0.1)
+    model = CellClassifier(SVC(probability=True), 300)
+    search = SVMSearchCV(model, {"estimator__C": [1]}, scoring=scoring, cv=3, error_score="raise")
+    peer = GridSearchCV(model, search.param_grid, scoring=scoring, cv=3)
+    assert search.fit(X, y).best_score_ == pytest.approx(peer.fit(X, y).best_score_, abs=0.05)
+    assert search.n_rows_scored_ < len(y)
+
+
+def test_a_splitter_that_cannot_split_the_whole_data_is_refused():
+    X, y, _ = blobs()
+    with pytest.raises(ValueError, match="groups"):
+        CellClassifier(SVC(probability=True, cv=GroupKFold())).fit(X, y)
+
+
+def test_a_cell_size_set_after_the_fit_does_not_spoil_the_file(tmp_path):
+    X, y, fresh = blobs()
+    model = CellClassifier(SVC(), 100).fit(X, y).set_params(cell_size=10)
+    save(model, tmp_path / "a.npz")
+    assert (load(tmp_path / "a.npz").predict(fresh) == model.predict(fresh)).all()

@@ -12,9 +12,10 @@ import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 from helpers import blobs
 
-from duelsvm import SVC, CellClassifier, load
+from duelsvm import SVC, CellClassifier, SVMSearchCV, load
 from duelsvm.estimators.cells import on_dask
 from duelsvm.io import spread
+from duelsvm.io.training_data import Roles
 
 
 @pytest.fixture(autouse=True)
@@ -115,3 +116,32 @@ def test_a_cluster_survives_a_dead_worker_and_reads_a_folder(duelsvm, tmp_path, 
     assert results["test_score"] == pytest.approx(local.score(fresh, y), abs=0.08)
     assert load("model.npz").classes_.tolist() == ["007", "a", "b"]
     assert (load("csv.npz").predict(fresh).astype(int) == local.predict(fresh)).mean() > 0.99
+
+
+@pytest.mark.parametrize("reorder", ["sort_values", "shuffle"])
+def test_rows_keep_their_labels_through_a_shuffle_that_has_no_fixed_order(reorder):
+    X, y, _ = blobs(1200, 3, 4, 0.05)
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(y=y, key=np.arange(len(y)) % 7)
+    mixed = getattr(dd.from_pandas(frame, 8), reorder)("key")
+    for _ in range(4):
+        model = CellClassifier(SVC(), 500).fit(mixed[list("abcd")], mixed.y)
+        assert model.score(frame[list("abcd")], y) == 1
+    with pytest.raises(TypeError, match="cannot split a Dask frame"):
+        SVMSearchCV(model).fit(mixed[list("abcd")], mixed.y)
+
+
+def test_a_row_group_may_have_no_weight_and_a_bad_cell_is_found_by_its_row(tmp_path):
+    X, y, _ = blobs(600, 2, 2)
+    frame = pd.DataFrame(X, columns=["a", "b"]).assign(w=np.arange(600) // 200, label=y)
+    frame.to_parquet(tmp_path / "a.parquet", row_group_size=200)
+    table = spread.SpreadTable(tmp_path, None, 0)
+    _, encoding = table.learn(Roles(weight="w"), "minmax", print)
+    assert (table.training_rows(encoding)[2].compute() == frame.w).all()
+
+    frame.loc[450, "b"] = np.inf
+    frame.to_parquet(tmp_path / "a.parquet", row_group_size=200)
+    table = spread.SpreadTable(tmp_path, 0.01, 0)
+    with pytest.raises(ValueError, match="row 451, column 'b'"):
+        table.learn(Roles(weight="w"), "minmax", print)
+    with pytest.raises(ValueError, match="row 451, column 'b'"):
+        table.training_rows(encoding)[0].compute()

@@ -99,3 +99,17 @@ def test_the_threshold_follows_the_classes(data, tmp_path):
 def test_what_it_cannot_do_is_refused(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*blobs()[:2])
+
+
+def test_a_class_of_one_row_is_warned_of():
+    X, y, _ = blobs()
+    with pytest.warns(UserWarning, match="such as 9, have under 3 rows"):
+        OpenSetClassifier(SVC()).fit(X, np.r_[9, y[1:]])
+    with pytest.warns(UserWarning, match="such as 7, have under 3 rows"):
+        OpenSetClassifier(SVC()).fit(X, y).with_classes(X[:1] + 5, [7])
+
+
+def test_strangers_do_not_take_a_removed_classs_label(tmp_path):
+    X, y, _ = blobs()
+    save(OpenSetClassifier(SVC()).fit(X, y - 1).without_classes([-1]), tmp_path / "a.npz")
+    assert load(tmp_path / "a.npz").predict(X[:1] + 99).tolist() == [-2]

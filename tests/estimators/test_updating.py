@@ -101,3 +101,16 @@ def test_what_cannot_be_done_is_refused():
     for message, attempt in attempts.items():
         with pytest.raises(ValueError, match=message):
             attempt()
+
+
+def test_labels_that_are_numbers_written_as_text():
+    X, y, fresh = blobs(300, 4)
+    is_old, text = y < 3, y.astype(str)
+
+    def grown(labels, heavy):
+        model = SVC(class_weight={heavy: 5}).fit(X[is_old], labels[is_old])
+        return model.with_classes(X[~is_old], labels[~is_old])
+
+    by_number, by_text = grown(y, 0), grown(text, "0")
+    assert by_text.class_weight_.tolist() == [5, 1, 1, 1]
+    assert (by_text.predict(fresh) == by_number.predict(fresh).astype(str)).all()

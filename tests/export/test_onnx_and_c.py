@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 import skl2onnx
 from exports import build_and_run, run_c, run_onnx
 from helpers import STRATEGIES, blobs, sparse_blobs
@@ -192,3 +193,17 @@ def test_skl2onnx_converts_a_pipeline(last, options, classes):
     assert (labels == pipeline.predict(rows)).all()
     if hasattr(pipeline, "predict_proba"):
         np.testing.assert_allclose(shares, pipeline.predict_proba(rows), atol=1e-4)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("export", [to_c, to_onnx])
+def test_a_column_that_float32_cannot_hold_is_named(export, layout, kernel, recwarn):
+    X, y, _ = blobs()
+    export(SVC(kernel=kernel, gamma=0.2).fit(layout(X), y))
+    X[:, 2] += 2e7
+    model = SVC(kernel=kernel, gamma=0.2).fit(layout(X), y)
+    export(model, dtype=np.float64)
+    assert not [it for it in recwarn if "too coarse" in str(it.message)]
+    with pytest.warns(UserWarning, match=r"too coarse for column\(s\) '3',"):
+        export(model)

@@ -1,6 +1,7 @@
 """``duelsvm export``."""
 
 import json
+import warnings
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,12 +13,14 @@ ENDINGS = {"libsvm": ".model", "onnx": ".onnx", "c": ".c"}
 
 
 def _export_portable(model: str, output: str, kind: str, name: str, is_double: bool) -> None:
-    key = f"{output}.inputs.json"
-    for path in (output, key):
-        check_output(path, [model])
+    path = Path(output)
+    is_stream = path.exists() and not path.is_file()
+    key = f"{path.resolve() if path.is_symlink() else output}.inputs.json"
+    for each in [output] if is_stream else [output, key]:
+        check_output(each, [model])
 
     from duelsvm.export import to_c, to_onnx
-    from duelsvm.export.portable import portable
+    from duelsvm.export.portable import CoarseInputWarning, portable
     from duelsvm.io.atomic import replacing
     from duelsvm.io.data.cells import listed
     from duelsvm.io.model.model_file import load
@@ -25,14 +28,16 @@ def _export_portable(model: str, output: str, kind: str, name: str, is_double: b
 
     whole, dtype = load(model), "float64" if is_double else "float32"
     flat, written = portable(whole), {"Model": output}
-    if kind == "c":
-        content = to_c(whole, name, dtype=dtype).encode()
-    else:
-        content = to_onnx(whole, dtype=dtype).SerializeToString()
+    with warnings.catch_warnings(action="ignore", category=CoarseInputWarning):  # told below
+        if kind == "c":
+            content = to_c(whole, name, dtype=dtype).encode()
+        else:
+            content = to_onnx(whole, dtype=dtype).SerializeToString()
     coded = dict.fromkeys(it["column"] for it in flat.inputs.described if len(it) > 1)
     with ExitStack() as stack:
         stack.enter_context(replacing(output)).write(content)
-        if coded or Path(key).is_file():  # An old one would describe another model.
+        # An old one would describe another model.
+        if not is_stream and (coded or Path(key).is_file()):
             json.dump(
                 flat.inputs.described, stack.enter_context(replacing(key, text=True)), indent=1
             )
@@ -40,10 +45,13 @@ def _export_portable(model: str, output: str, kind: str, name: str, is_double: b
     names = list(dict.fromkeys(it["column"] for it in flat.inputs.described))
     show_facts(written | {"Takes": f"{len(flat.shift):,} {dtype} values, from {listed(names)}"})
     if coded:
-        notify(f"The export takes only numbers. Code the column(s) {listed(coded)} as {key} says.")
+        guide = "its own list of inputs" if is_stream else key
+        notify(
+            f"The export takes only numbers. Code the column(s) {listed(coded)} as {guide} says."
+        )
     if words := getattr(split_model(whole)[0], "missing", ()):
         notify(f"The export will not take {listed(words)} for a gap. Give it NaN instead.")
-    if not is_double and (fine := flat.too_fine_for_float32()):
+    if not is_double and (fine := flat.too_fine):
         notify(
             f"Warning: float32 is too coarse for column(s) {listed(fine)}, so some answers may "
             "differ from those of predict. Export with --double."

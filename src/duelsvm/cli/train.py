@@ -121,6 +121,8 @@ def train(
         raise click.UsageError(f"{given[0]} and {given[1]} cannot be combined.")
     if unknown_label is not None and reject_rate is None:
         raise click.UsageError("--unknown-label needs --reject-rate.")
+    if unknown_label is not None and not unknown_label.strip():
+        raise click.UsageError("--unknown-label cannot be empty.")
 
     from duelsvm.cli import estimate, shrinking, training_rows, tuning
     from duelsvm.cli.description import describe

@@ -103,7 +103,13 @@ def update(
         rows = _read(whole, old, target, read_options) if old else None
         changes["Added"] = listed(np.unique(y))
         # Removing first saves work and frees labels, but two classes must remain meanwhile.
-        if leaving and (len(before) - len(set(leaving)) >= 2 or set(leaving) & set(y)):
+        can_leave_first = len(before) - len(set(leaving)) >= 2
+        if (replaced := set(leaving) & set(y)) and not can_leave_first:
+            raise ValueError(
+                f"Replacing {listed(sorted(replaced))} would keep none of the model's duels. "
+                "Train a new model instead."
+            )
+        if leaving and can_leave_first:
             classifier, leaving = classifier.without_classes(leaving), []
             if rows:
                 stays = np.isin(rows[1], classifier.classes_) | ~np.isin(rows[1], before)

@@ -20,11 +20,13 @@ from duelsvm.estimators.updating.growth import Growth
 from duelsvm.estimators.updating.pairs import for_classes
 from duelsvm.estimators.updating.removal import remove_classes
 from duelsvm.estimators.wrapper import Wrapper
+from duelsvm.training.data.sample import Sample
 from duelsvm.training.engine.budget import Budget
 from duelsvm.training.jobs import build_machine
 from duelsvm.training.trainer import Trainer
 
 Model = TypeVar("Model", bound="OpenSetClassifier")
+MIN_CLASS_ROWS = 3  # so that a fold which holds one out still has two
 
 
 def _checked_unknown(label: Any, classes: Array) -> Any:
@@ -37,6 +39,16 @@ def _checked_unknown(label: Any, classes: Array) -> Any:
             f"The label for refused rows, {label!r}, is also a class. Choose another unknown label."
         )
     return label
+
+
+def _warn_of_scarce(sample: Sample, is_wanted: Array) -> None:
+    sizes = sample.by_class(sample.weights > 0)
+    if scarce := sample.classes[is_wanted & (sizes > 0) & (sizes < MIN_CLASS_ROWS)].tolist():
+        message = (
+            f"{len(scarce):,} class(es), such as {scarce[0]!r}, have under {MIN_CLASS_ROWS} rows: "
+            "too few to tell them from strangers. Their own rows may be refused. Give more."
+        )
+        warnings.warn(message, stacklevel=3)
 
 
 class OpenSetClassifier(Wrapper):
@@ -118,6 +130,7 @@ class OpenSetClassifier(Wrapper):
             return assemble(svm, replace(take_apart(svm), machine=machine, n_support=n_support))
 
         every = np.ones(sample.n_classes, np.bool_)
+        _warn_of_scarce(sample, every)
         return adopt(self, svm, Evidence.out_of_fold(model_of, plan.folds, sample, every))
 
     @property
@@ -138,7 +151,7 @@ class OpenSetClassifier(Wrapper):
     def _answers(self) -> Array:
         classes, unknown = self.classes_, np.array([self.unknown_label_])
         kinds = {classes.dtype.kind, unknown.dtype.kind}
-        if kinds == {"u", "i"}:  # which NumPy would make floats
+        if kinds == {"u", "i"} and classes.max() < 2**63:  # NumPy would make them floats.
             return np.concatenate([classes.astype(np.int64), unknown])
         dtype = None if kinds == {"U"} or kinds <= {"i", "f"} else object
         return np.concatenate([classes, unknown], dtype=dtype)
@@ -197,6 +210,9 @@ class OpenSetClassifier(Wrapper):
             estimator=for_classes(self.estimator, svm.classes_)
         )
         other.cv = self.cv if isinstance(self.cv, int) else None
+        usual, known = _checked_unknown(self.unknown_label, svm.classes_), svm.classes_.tolist()
+        if usual != self.unknown_label_ and self.unknown_label_ not in known:
+            other.unknown_label = self.unknown_label_  # The usual one may be a removed class's.
         return adopt(other, svm, evidence.joined(more) if more else evidence)
 
     def with_classes(self, X_new: Any, y_new: Any, old: tuple[Any, Any] | None = None) -> Self:
@@ -205,6 +221,7 @@ class OpenSetClassifier(Wrapper):
         growth = Growth(self.estimator_, X_new, y_new, old, keep_folds=True)
         sample, is_new = growth.pool.sample, ~growth.pool.is_old
         _checked_unknown(self.unknown_label, sample.classes)
+        _warn_of_scarce(sample, is_new)
         more = Evidence.out_of_fold(growth.model, growth.folds, sample, is_new)
         return self._changed(growth.model(), more)
 

@@ -10,6 +10,9 @@ from duelsvm.io.encoders import SparseEncoder, TableEncoder
 from duelsvm.io.model.stored_scalers import SCALERS, Steps
 from duelsvm.io.scaler_steps import ScalerSteps
 
+# By the day that they fall on. A date format with no date gives that of 1 January 1900.
+TIMES_OF_DAY = {0.0: "days since midnight", -25567.0: "days since midnight, less 25567"}
+
 Input = dict[str, Any]
 """The user's `column`, and how it is coded if it is not a plain number."""
 
@@ -27,11 +30,17 @@ def _named(names: Any, width: int) -> list[Input]:
     return [{"column": str(name)} for name in (names if len(names) else range(1, width + 1))]
 
 
+def _of_number(encoder: TableEncoder, name: str, median: float) -> Input:
+    if name in encoder.dates_:
+        return {"column": name, "date": TIMES_OF_DAY.get(median // 1, "days since 1970-01-01")}
+    if name in encoder.percentages_:
+        return {"column": name, "percent": "35% is 0.35"}
+    return {"column": name}
+
+
 def _of_table(encoder: TableEncoder) -> Inputs:
-    described: list[Input] = [
-        {"column": name} | ({"date": "days since 1970-01-01"} if name in encoder.dates_ else {})
-        for name in encoder.numbers_
-    ]
+    medians = zip(encoder.numbers_, encoder.medians_.tolist(), strict=False)
+    described = [_of_number(encoder, name, median) for name, median in medians]
     for name, length in encoder.lists_.items():
         described += [{"column": name, "item": item} for item in range(length)]
     fill = encoder.medians_.tolist()

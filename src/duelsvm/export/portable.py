@@ -1,5 +1,6 @@
 """A model as the dense arrays that ONNX and C are written from."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from duelsvm.core.kernels.precision import ROUNDING
 from duelsvm.estimators.combining import EXPORT, check_combines
 from duelsvm.estimators.parts import Parts, take_apart
 from duelsvm.export.inputs import Inputs, inputs_of
+from duelsvm.io.data.cells import listed
 from duelsvm.io.model.model_file import steps_of
 from duelsvm.strategies.referee import Referee
 
@@ -45,6 +47,8 @@ class Portable:
     views: list[View]
     """Empty if there are no probabilities."""
     classes: Array
+    too_fine: list[str]
+    """The columns that float32 cannot hold well enough."""
 
     @property
     def dtype(self) -> Any:
@@ -57,16 +61,24 @@ class Portable:
         is_in_range = 1e-12 < self.kernel.gamma < 1e12
         return np.float32 if is_in_range and noise * sizes.max() < MAX_SCORE_ERROR else np.float64
 
-    def too_fine_for_float32(self) -> list[str]:
-        """Name the columns whose values differ by too little, for their size."""
-        described, centre, factor, _ = self.inputs
-        if len(self.vectors) < 2 or self.kernel.kind == LINEAR:
-            spread = np.abs(np.sign(factor)) * (centre != 0)  # what scaling makes it
-        else:
-            spread = self.vectors.std(axis=0)
-        error = ROUNDING * np.abs(centre * factor + self.shift)
-        is_fine = (error > MAX_INPUT_ERROR * spread) & (spread > 0)
-        return list(dict.fromkeys(described[place]["column"] for place in np.flatnonzero(is_fine)))
+
+class CoarseInputWarning(UserWarning):
+    """An export reads float32, and some columns need more digits."""
+
+
+def _too_fine_for_float32(inputs: Inputs, vectors: Matrix) -> list[str]:
+    """Name the columns whose values differ by too little, for their size."""
+    if vectors.shape[0] < 2:
+        return []
+    mean = np.ravel(vectors.mean(axis=0))
+    if sp.issparse(vectors):  # A column that has zeros spreads about as far as it reaches.
+        spread, full = np.abs(mean), np.ravel((vectors != 0).sum(axis=0)) == vectors.shape[0]
+        spread[full] = vectors[:, full].toarray().std(axis=0)
+    else:
+        spread = vectors.std(axis=0)
+    error = ROUNDING * np.abs(inputs.centre * inputs.factor + mean)
+    is_fine = (error > MAX_INPUT_ERROR * spread) & (spread > 1e-14 * np.abs(mean))
+    return list(dict.fromkeys(inputs.described[k]["column"] for k in np.flatnonzero(is_fine)))
 
 
 def _views(parts: Parts) -> list[View]:
@@ -85,10 +97,16 @@ def _views(parts: Parts) -> list[View]:
     return list(map(View, sigmoids, calibration.blend.tolist()))
 
 
-def input_type(dtype: Any) -> np.dtype[Any]:
+def input_type(dtype: Any, model: Portable) -> np.dtype[Any]:
     """Check the type of an export's input."""
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"An export reads float32 or float64, not {np.dtype(dtype)}.")
+    if np.dtype(dtype) == np.float32 and model.too_fine:
+        message = (
+            f"float32 is too coarse for column(s) {listed(model.too_fine)}, so some answers may "
+            "differ from those of predict. Export with dtype=numpy.float64."
+        )
+        warnings.warn(message, CoarseInputWarning, stacklevel=3)
     return np.dtype(dtype)  # type: ignore[no-any-return]
 
 
@@ -99,6 +117,8 @@ def portable(model: Any) -> Portable:
     parts, width = take_apart(classifier), classifier.n_features_in_
     machine, group_sizes = parts.machine, parts.n_support
     vectors, coefficients = machine.vectors[:, :width], machine.coefficients
+    inputs = inputs_of(steps, classifier)
+    too_fine = _too_fine_for_float32(inputs, vectors)
     if machine.kernel.kind == LINEAR and len(machine.biases) < vectors.shape[0]:
         vectors, group_sizes = coefficients @ vectors, np.array([len(machine.biases)])
         coefficients = sp.eye_array(len(machine.biases), format="csr")
@@ -113,7 +133,7 @@ def portable(model: Any) -> Portable:
     is_shifted = machine.kernel.kind == RBF and len(vectors)
     shift = vectors.mean(axis=0) if is_shifted else np.zeros(width)
     return Portable(
-        inputs_of(steps, classifier),
+        inputs,
         shift,
         machine.kernel,
         vectors - shift,
@@ -124,4 +144,5 @@ def portable(model: Any) -> Portable:
         parts.referee,
         _views(parts) if hasattr(classifier, "predict_proba") else [],
         parts.classes,
+        too_fine,
     )

@@ -78,6 +78,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     missing: tuple[str, ...] = ()
     date_format: str | None = None
     dates_: tuple[str, ...] = ()
+    percentages_: tuple[str, ...] = ()
+    """The number columns that were written with a percent sign, and so divided by 100."""
     lists_: Mapping[str, int] = MappingProxyType({})
     """Each list column's length."""
     ranges_: Array | None = None

@@ -4,24 +4,36 @@ The sample settles what a whole table otherwise would: the columns' roles, and t
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from duelsvm.core.arrays import Array
+from duelsvm.core.arrays import Array, starts_of
 from duelsvm.io.data.cells import as_text, composed
 from duelsvm.io.data.labels import Notify
 from duelsvm.io.data.missing import blanked
 from duelsvm.io.data.parquet import arrow_table, open_folder
 from duelsvm.io.data.side_columns import row_weights
-from duelsvm.io.data.tables import extra
+from duelsvm.io.data.tables import Table, extra
 from duelsvm.io.encoders import TableEncoder
 from duelsvm.io.training_data import Dataset, Roles, from_table
 
 SAMPLE_ROWS, SAMPLE_CELLS = 300_000, 2**23
+
+
+class Excerpt(NamedTuple):
+    """Some rows as an Arrow table, and their numbers in the whole folder."""
+
+    rows: Any
+    numbers: Array
+
+    def table(self) -> Table:
+        """Open it, so that a complaint names the row that the user will find."""
+        table = arrow_table(self.rows)
+        return replace(table, whole=lambda *asked: table.whole(*asked).set_axis(self.numbers))
 
 
 @dataclass(frozen=True)
@@ -32,12 +44,14 @@ class Piece:
     schema: Any
     seed: tuple[int, int]
     test_size: float
+    first_row: int
 
-    def read(self, is_test: bool, share: float = 1.0) -> Any:
-        """Give a share of its training rows, or of its held-out ones, as an Arrow table."""
+    def read(self, is_test: bool, share: float = 1.0) -> Excerpt:
+        """Give a share of its training rows, or of its held-out ones."""
         rows = self.fragment.to_table(schema=self.schema, use_threads=False)
         for_test, for_sample = np.random.default_rng(self.seed).random((2, len(rows)))
-        return rows.filter(((for_test < self.test_size) == is_test) & (for_sample < share))
+        is_kept = ((for_test < self.test_size) == is_test) & (for_sample < share)
+        return Excerpt(rows.filter(is_kept), self.first_row + np.flatnonzero(is_kept))
 
 
 @dataclass(frozen=True)
@@ -48,11 +62,11 @@ class Encoding:
     spellings: dict[str, str]
     weight: str | None
 
-    def apply(self, rows: Any) -> tuple[Array, Array, Array]:
-        """Encode an Arrow table's labelled rows."""
+    def apply(self, rows: Excerpt) -> tuple[Array, Array, Array]:
+        """Encode the rows that have a label."""
         encoder, target = self.encoder, str(self.encoder.target_)
         text = [target, *encoder.categories_, *encoder.dates_]
-        frame = arrow_table(rows).whole(text, lambda _: None)
+        frame = rows.table().whole(text, lambda _: None)
         codes, written = pd.factorize(as_text(blanked(frame[[target]], encoder.missing)[target]))
         spelled = [self.spellings.get(label, label) for label in map(composed, written)]
         labels = np.array(spelled, object)[codes]
@@ -70,23 +84,25 @@ class SpreadTable:
         # Workers have working folders of their own.
         whole, schema = open_folder(Path(folder).resolve())
         groups = [it for file in whole.get_fragments() for it in file.split_by_row_group()]
+        firsts = 1 + starts_of([group.row_groups[0].num_rows for group in groups])
         self._pieces = [
-            Piece(group, schema, (seed or 0, number), test_size or 0.0)
+            Piece(group, schema, (seed or 0, number), test_size or 0.0, int(firsts[number]))
             for number, group in enumerate(groups)
         ]
         if not (n_rows := whole.count_rows()):
             raise ValueError("it has no rows.")
         self._share = min(SAMPLE_ROWS, SAMPLE_CELLS / len(schema)) / n_rows
 
-    def sample(self, is_test: bool) -> Any:
+    def sample(self, is_test: bool) -> Excerpt:
         """Fetch some of the training rows, or of the held-out ones."""
         dask, arrow = extra("dask", "dask"), extra("pyarrow", "parquet")
         reads = [dask.delayed(piece.read)(is_test, self._share) for piece in self._pieces]
-        return arrow.concat_tables(dask.compute(*reads))
+        rows, numbers = zip(*dask.compute(*reads), strict=True)
+        return Excerpt(arrow.concat_tables(rows), np.concatenate(numbers))
 
     def learn(self, roles: Roles, scale: str, notify: Notify) -> tuple[Dataset, Encoding]:
         """Give a sample of the training rows, and the encoding that it leads to."""
-        dataset = from_table(arrow_table(self.sample(is_test=False)), roles, notify)
+        dataset = from_table(self.sample(is_test=False).table(), roles, notify)
         spellings = {composed(label): label for label in pd.unique(dataset.labels)}
         weight = next((name for name, it in dataset.column_fates.items() if it == "weight"), None)
         encoder: Any = dataset.fit_encoder(scale)

@@ -9,7 +9,15 @@ import numpy as np
 import pandas as pd
 
 from duelsvm.core.arrays import Array
-from duelsvm.io.data.cells import as_text, composed, listed, match_names, name_key, with_types
+from duelsvm.io.data.cells import (
+    as_text,
+    composed,
+    holds_percentages,
+    listed,
+    match_names,
+    name_key,
+    with_types,
+)
 from duelsvm.io.data.dates import check_date_format
 from duelsvm.io.data.features import describe, useless_columns
 from duelsvm.io.data.labels import Notify, check_target, labelled_rows, unified, value_or_text
@@ -57,6 +65,7 @@ class Dataset:
     """What became of each of the file's columns, in their order."""
     missing: tuple[str, ...] = ()
     date_format: str | None = None
+    percentages: tuple[str, ...] = ()
 
     def take(self, rows: Array) -> "Dataset":
         """Select some rows."""
@@ -72,7 +81,7 @@ class Dataset:
             return SparseEncoder(scale, self.first_index).fit(self.features)
         encoder = TableEncoder(scale, self.missing, self.date_format).fit(self.features)
         encoder.file_columns_, encoder.target_ = self.file_columns, self.target
-        encoder.has_names_ = self.has_header
+        encoder.has_names_, encoder.percentages_ = self.has_header, self.percentages
         return encoder
 
 
@@ -174,8 +183,13 @@ def from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
     if "time" in named:
         groups = row_times(side[named["time"]], decimal, roles.date_format)
     weights = row_weights(side[named["weight"]], decimal) if "weight" in named else None
+    if weights is not None and not weights.any():
+        raise ValueError(f"every weight in column {named['weight']!r} is 0.")
 
-    frame = with_types(frame, decimal, text, roles.date_format)
+    written, frame = frame, with_types(frame, decimal, text, roles.date_format)
+    numeric = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f"]
+    percentages = tuple(name for name in numeric if holds_percentages(written[name]))
+    del written
     for name, reason in useless_columns(frame, text, notify).items():
         fates[name] = f"left out: {reason}"
         del frame[name]
@@ -201,6 +215,7 @@ def from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
         column_fates={name: fates[name] for name in shown},
         missing=tuple(roles.missing),
         date_format=roles.date_format,
+        percentages=tuple(name for name in percentages if name in frame),
     )
 
 

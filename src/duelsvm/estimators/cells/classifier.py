@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.estimators import combining
 from duelsvm.estimators.cells import CELL_SIZE
-from duelsvm.estimators.cells.fitting import Cell, Cells, Recipe, fit_cells
+from duelsvm.estimators.cells.fitting import Cell, Cells, Recipe, check_splitter, fit_cells
 from duelsvm.estimators.explanation import Explanation, as_one_row, explain_scores
 from duelsvm.estimators.inputs import as_sample, canonical
 from duelsvm.estimators.kernel_classifier import KernelClassifier
@@ -118,6 +118,7 @@ class CellClassifier(Wrapper):
                 adopt(self, *fit_collection(self, X, y, sample_weight, groups))
             else:
                 sample = self._read_sample(X, y, sample_weight, groups)
+                check_splitter(self.estimator, sample.labels, sample.groups)
                 recipe = Recipe.for_sample(clone(self.estimator), self.cell_size, sample)
                 whole = Catchment.of(np.flatnonzero(recipe.weighted_rows(sample)))
                 cells = fit_cells(recipe, sample, whole, count_threads(self.estimator.n_jobs))

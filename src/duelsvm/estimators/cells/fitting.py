@@ -111,6 +111,16 @@ def _sample_of(whole: Sample, rows: Array, cell_size: int) -> Sample:
     return Sample(whole.X[rows], labels, classes, weights, groups=groups)
 
 
+def check_splitter(estimator: KernelClassifier, labels: Array, groups: Array | None) -> None:
+    """Let a splitter refuse the whole data. A cell that it refuses is just split at random."""
+    needs_errors = estimator._is_strategy_that(lambda it: it.needs_pair_errors)
+    needs_folds = estimator._needs_held_out_scores or (
+        needs_errors and estimator.pair_error == "cv"
+    )
+    if needs_folds and hasattr(estimator.cv, "split"):
+        next(iter(estimator.cv.split(labels[:, None], labels, groups)), None)
+
+
 def _can_split(model: KernelClassifier, cell: Sample) -> bool:
     """Tell whether a cell has the rows and groups that the model's folds ask for."""
     try:

@@ -6,7 +6,6 @@ regions, and to be shuffled to their regions. One task then cuts a region into c
 
 import copy
 import sys
-import warnings
 from contextlib import redirect_stdout
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,7 +22,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from duelsvm.core.arrays import Array
-from duelsvm.estimators.cells.fitting import Cells, Recipe, fit_cells
+from duelsvm.estimators.cells.fitting import Cells, Recipe, check_splitter, fit_cells
 from duelsvm.estimators.inputs import check_weights, encode_labels
 from duelsvm.training.data.partition import Catchment, Partition, partition
 from duelsvm.training.data.sample import Sample, gamma_of_moments
@@ -68,8 +67,12 @@ class Regions(NamedTuple):
 def _as_array(collection: Any) -> Any:
     if not hasattr(collection, "to_dask_array"):
         return collection
-    with warnings.catch_warnings(action="ignore"):  # that text labels become objects
-        return collection.to_dask_array()
+    # Optimised apart, X and y would each get a shuffle of their own, and rows in another order.
+    parts, shape = collection.to_delayed(optimize_graph=False), collection._meta.shape[1:]
+    as_values = dask.delayed(np.asarray)
+    return da.concatenate(
+        [da.from_delayed(as_values(it), (np.nan, *shape), object) for it in parts]
+    )
 
 
 def _beside(X: Any, column: Any, name: str) -> list[Any]:
@@ -205,6 +208,7 @@ def fit_collection(
     """Fit on the active Dask scheduler. Give the cells, the classes, gamma and the row count."""
     if groups is not None:
         raise ValueError("groups cannot be given with a Dask collection.")
+    check_splitter(model.estimator, np.arange(10_000) % 2, None)  # Does it need groups?
     blocks = _blocks(X, y, sample_weight)
     _note_columns(model, X, reset=True)
     censuses = list(dask.compute(*map(dask.delayed(_count), blocks)))

@@ -71,6 +71,18 @@ class CellRunner:
                 n_rows += len(cells[number].rows)
         return chosen
 
+    def _with_every_class(
+        self, chosen: list[int], cells: list[Catchment], in_test: Array
+    ) -> list[int]:
+        """Add, for each held-out class that the cells lack, the cell that has most of it."""
+        labels, n_classes = self.sample.labels, self.sample.n_classes
+        sizes = np.array([np.bincount(labels[it.own], in_test[it.own], n_classes) for it in cells])
+        is_lacking, more = sizes.any(axis=0) & ~sizes[chosen].any(axis=0), []
+        while is_lacking.any():
+            more.append(int(sizes[:, is_lacking.argmax()].argmax()))
+            is_lacking &= sizes[more[-1]] == 0
+        return chosen + more
+
     def _try_on_split(self, models: dict[Trial, CellClassifier], split: int) -> None:
         """Fit and score models of one cell size."""
         start, study, n_rows = time.perf_counter(), self.study, len(self.sample.labels)
@@ -82,6 +94,8 @@ class CellRunner:
         tree, catchments = self._partition(recipes[0].cell_size)
         is_trained = recipes[0].weighted_rows(training)
         chosen = self._chosen_cells(recipes[0].cell_size, split)
+        if not study.scoring.is_accuracy:  # Other scores weigh each class, or need them all.
+            chosen = self._with_every_class(chosen, catchments, in_test)
         at_once = min(self._n_threads, len(chosen))
         budget = replace(
             study.budget,

@@ -54,6 +54,8 @@ class Rows:
     @classmethod
     def checked(cls, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Rows":
         """Check all but the features, which only the estimator can judge."""
+        if hasattr(X, "__dask_graph__") and hasattr(X, "iloc"):
+            raise TypeError("A search cannot split a Dask frame. Tune on a sample, in pandas.")
         classes, labels = encode_labels(y)
         check_consistent_length(X, labels)
         # scikit-learn's splitters and scorers refuse numbers that are held as objects.

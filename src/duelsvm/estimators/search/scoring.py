@@ -88,6 +88,7 @@ class Scoring:
         self.scorer = self._scorers if self.is_several else whole
         self.names = list(self._given) if self.is_several else None
         self.are_named = all(isinstance(it, str) for it in self._given.values())
+        self.is_accuracy = all(it == "accuracy" for it in self._given.values())
         self.are_counted = self.are_named and all(it in COUNTED for it in self._given.values())
 
     def _joined(self, scores: dict[str, Any]) -> Any:

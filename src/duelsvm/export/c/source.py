@@ -27,7 +27,7 @@ def _quoted(text: str) -> str:
 
 
 def _input_name(described: Input) -> str:
-    forms = {"equals": " = {}", "item": "[{}]", "date": " ({})"}
+    forms = {"equals": " = {}", "item": "[{}]", "date": " ({})", "percent": " ({})"}
     codings = (form.format(described[key]) for key, form in forms.items() if key in described)
     return str(described["column"]) + "".join(codings)
 
@@ -78,7 +78,8 @@ def to_c(model: Any, name: str = "model", *, dtype: Any = np.float32) -> str:
         raise ValueError(
             f"The name must be a letter and then up to 47 letters, digits or underscores: {name!r}."
         )
-    real, flat = "float" if input_type(dtype) == np.float32 else "double", portable(model)
+    flat = portable(model)
+    real = "float" if input_type(dtype, flat) == np.float32 else "double"
     if (stack := _stack_bytes(flat)) > MAX_STACK_BYTES:
         raise ValueError(
             f"A prediction would take {stack >> 20} MiB of stack; the limit is "

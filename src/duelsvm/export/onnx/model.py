@@ -48,7 +48,8 @@ def to_onnx(model: Any, *, dtype: Any = np.float32) -> Any:
         Its outputs are ``label`` and, if the model has them, ``probabilities``. Its metadata has
         ``classes`` and ``inputs``, as JSON.
     """
-    graph, dtype, flat = Graph(), input_type(dtype), portable(model)
+    graph, flat = Graph(), portable(model)
+    dtype = input_type(dtype, flat)
     helper, labels = graph.onnx.helper, label_values(flat.classes)
     outputs: dict[str, Any] = {"label": (labels.dtype, ["rows"])}
     if flat.views:

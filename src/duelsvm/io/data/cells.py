@@ -175,6 +175,13 @@ def holds_text(column: pd.Series, decimal: str = ".") -> bool:
     return bool(is_word.any()) and _are_levels(column, numbers, is_word, decimal)
 
 
+def holds_percentages(column: pd.Series) -> bool:
+    """Tell whether any cell ends in a percent sign."""
+    return column.dtype.kind == "O" and any(
+        str(it).endswith("%") for it in pd.unique(as_text(column))
+    )
+
+
 def holds_dates(column: pd.Series, date_format: str | None = None) -> bool:
     """Tell whether most of a column is dates or times, even in a spelling that cannot be read."""
     if column.dtype.kind == "M":

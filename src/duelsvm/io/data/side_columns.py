@@ -43,6 +43,4 @@ def row_weights(column: pd.Series, decimal: str) -> Array:
     weights = as_numbers(column.to_frame(), decimal)[:, 0]
     _refuse(column, np.isnan(weights), "the weight is missing")
     _refuse(column, weights < 0, "the weight is negative")
-    if not weights.any():
-        raise ValueError(f"every weight in column {column.name!r} is 0.")
     return weights

@@ -83,7 +83,7 @@ def restore_cells(document: dict[str, Any], archive: Archive) -> CellClassifier:
     check_parameters("the model", {"gamma": float(document["gamma"])})
     (n_rows, width), stored = document["shape_fit"], document["cells"]
     names, classes = read_feature_names(document, width), read_classes(document, archive)
-    sizes = archive.integers("cell_sizes", 0, model.cell_size + 1, len(stored)).tolist()
+    sizes = archive.integers("cell_sizes", 0, int(n_rows) + 1, len(stored)).tolist()
     cells = [
         _read_cell(part, archive.within(f"cell{number}_"), size, len(classes), width)
         for number, (part, size) in enumerate(zip(stored, sizes, strict=True))

@@ -25,6 +25,7 @@ def store_encoder(encoder: Encoder) -> tuple[dict[str, Any], dict[str, Array]]:
         "target": encoder.target_,
         "has_names": encoder.has_names_,
         "composes": encoder.composes_,
+        "percentages": list(encoder.percentages_),
     }
     newer = {
         "missing": list(encoder.missing),
@@ -83,6 +84,7 @@ def restore_encoder(document: dict[str, Any], archive: Archive, width: int) -> E
     )
     encoder.categories_ = {name: _names(values) for name, values in document["categories"].items()}
     encoder.composes_ = bool(document.get("composes"))
+    encoder.percentages_ = tuple(_names(document.get("percentages", [])))
     if document.get("version") == 2:
         _restore_version_2(encoder, document)
     others = {*encoder.categories_, *encoder.lists_}
