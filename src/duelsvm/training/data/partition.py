@@ -7,14 +7,16 @@ cell is filled up with the nearest rows beyond its border, so that its model hol
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.arrays import Array, Matrix, plain
 from duelsvm.core.machine.model import Machine
 from duelsvm.native.threads import map_in_threads
+from duelsvm.training.data.borders import NEAREST, note_excess
 from duelsvm.training.data.clustering import k_means
 
 MAX_BRANCHES = 16
@@ -24,7 +26,7 @@ USUAL_OWN, MOST_OWN = 0.35, 0.55
 BORDER = 3  # rows from beyond the border, at most, for each own row
 LOPSIDED = 0.9  # a share of the rows in one branch, at which k-means has failed
 CHUNK_VALUES = 2**16
-NEAREST = float(np.finfo(float).tiny)  # that a row can be to a border, and yet beyond it
+SIEVE_STEP = 61  # One row in so many shows roughly how far the nearest rows reach.
 
 
 class Catchment(NamedTuple):
@@ -58,7 +60,10 @@ class Catchment(NamedTuple):
         """Keep its own rows, and then the nearest others up to `n_rows` in all."""
         if len(self.rows) <= n_rows:
             return self
-        return self.within(np.partition(self.beyond, n_rows)[n_rows])
+        sieve = np.sort(self.beyond[::SIEVE_STEP])
+        near = self.within(sieve[min(len(sieve) - 1, int(1.1 * n_rows / SIEVE_STEP) + 30)])
+        near = near if len(near.rows) > n_rows else self
+        return near.within(np.partition(near.beyond, n_rows)[n_rows])
 
 
 def _measure(
@@ -70,7 +75,8 @@ def _measure(
         fork.exact,
     )
     spans = [slice(at, at + step) for at in range(0, len(rows), step)]
-    map_in_threads(lambda span: note(span, scorer.scores(X[rows[span]])), spans, n_threads)
+    take = X.__getitem__ if sp.issparse(X) else partial(X.take, axis=0)  # which is quicker
+    map_in_threads(lambda span: note(span, scorer.scores(take(rows[span]))), spans, n_threads)
 
 
 def _to_nearest(fork: Machine, X: Matrix, given: Catchment, n_threads: int) -> list[Catchment]:
@@ -86,15 +92,10 @@ def _to_nearest(fork: Machine, X: Matrix, given: Catchment, n_threads: int) -> l
 
 def _to_all(fork: Machine, X: Matrix, given: Catchment, n_threads: int) -> list[Catchment]:
     """Do the same, but offer each row to all the other centres too."""
-    beyond = np.empty((fork.n_duels, len(given.rows)))
+    before, beyond = plain(given.beyond, np.float64), np.empty((fork.n_duels, len(given.rows)))
 
     def note(span: slice, distances: Array) -> None:
-        own, excess = (distances.argmin(axis=1), np.arange(len(distances))), beyond[:, span]
-        with np.errstate(invalid="ignore"):  # of a row so far out that its distances overflow
-            np.subtract(distances.T, distances.T[own], out=excess)
-        np.fmax(excess, NEAREST, out=excess)
-        excess[own] = 0
-        excess += given.beyond[span]
+        note_excess(distances, before, span.start, beyond)
 
     _measure(fork, X, given.rows, note, n_threads)
     return [Catchment(given.rows, each) for each in beyond]
