@@ -33,5 +33,8 @@ def borrow(n_rows: int, n_bytes: int) -> NDArray[Any]:
 def give_back(rows: Any) -> None:
     """Park what `borrow` gave, which nothing may use any more."""
     if MIN_BYTES <= len(rows.base) <= MAX_BYTES:
-        _parked[:] = [rows.base]
+        # Fits on several threads, as of cells, each want a block.
+        if len(rows.base) + sum(map(len, _parked.copy())) > MAX_BYTES:
+            _parked.clear()
+        _parked.append(rows.base)
         when_idle(_parked.clear)
