@@ -1,3 +1,3 @@
 """Local models on cells, for more rows than an exact fit can take."""
 
-CELL_SIZE = 10_000
+CELL_SIZE = 8000

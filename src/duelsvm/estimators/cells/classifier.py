@@ -49,7 +49,7 @@ class CellClassifier(Wrapper):
     estimator : SVC or NPSVC
         With a built-in kernel. ``gamma="scale"`` and class weights are worked out on all the
         rows. Its `n_jobs`, `cache_size`, `max_time` and `verbose` hold for the whole fit.
-    cell_size : int, default=10_000
+    cell_size : int, default=8000
         The most rows that a cell trains on. Larger cells are slower, and nearer the exact model.
 
     Attributes
