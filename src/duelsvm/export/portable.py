@@ -116,9 +116,8 @@ def portable(model: Any) -> Portable:
     check_combines(classifier, EXPORT)
     parts, width = take_apart(classifier), classifier.n_features_in_
     machine, group_sizes = parts.machine, parts.n_support
-    vectors, coefficients = machine.vectors[:, :width], machine.coefficients
-    inputs = inputs_of(steps, classifier)
-    too_fine = _too_fine_for_float32(inputs, vectors)
+    support_vectors = vectors = machine.vectors[:, :width]
+    coefficients = machine.coefficients
     if machine.kernel.kind == LINEAR and len(machine.biases) < vectors.shape[0]:
         vectors, group_sizes = coefficients @ vectors, np.array([len(machine.biases)])
         coefficients = sp.eye_array(len(machine.biases), format="csr")
@@ -132,6 +131,7 @@ def portable(model: Any) -> Portable:
     # Distances by dot products cancel, unless the rows are centred.
     is_shifted = machine.kernel.kind == RBF and len(vectors)
     shift = vectors.mean(axis=0) if is_shifted else np.zeros(width)
+    inputs = inputs_of(steps, classifier)
     return Portable(
         inputs,
         shift,
@@ -144,5 +144,5 @@ def portable(model: Any) -> Portable:
         parts.referee,
         _views(parts) if hasattr(classifier, "predict_proba") else [],
         parts.classes,
-        too_fine,
+        _too_fine_for_float32(inputs, support_vectors),
     )

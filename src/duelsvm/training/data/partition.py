@@ -75,7 +75,9 @@ def _measure(
         fork.exact,
     )
     spans = [slice(at, at + step) for at in range(0, len(rows), step)]
-    take = X.__getitem__ if sp.issparse(X) else partial(X.take, axis=0)  # which is quicker
+    # NumPy's `take` is quicker, but first copies all of an array that is in another order.
+    is_by_rows = not sp.issparse(X) and X.flags.c_contiguous and X.flags.aligned
+    take = partial(X.take, axis=0) if is_by_rows else X.__getitem__
     map_in_threads(lambda span: note(span, scorer.scores(take(rows[span]))), spans, n_threads)
 
 
