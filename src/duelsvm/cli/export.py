@@ -13,15 +13,15 @@ ENDINGS = {"libsvm": ".model", "onnx": ".onnx", "c": ".c"}
 
 
 def _export_portable(model: str, output: str, kind: str, name: str, is_double: bool) -> None:
-    path = Path(output)
-    is_stream = path.exists() and not path.is_file()
+    from duelsvm.io.atomic import is_stream, replacing
+
+    path, has_neighbours = Path(output), not is_stream(output)
     key = f"{path.resolve() if path.is_symlink() else output}.inputs.json"
-    for each in [output] if is_stream else [output, key]:
+    for each in [output, key] if has_neighbours else [output]:
         check_output(each, [model])
 
     from duelsvm.export import to_c, to_onnx
     from duelsvm.export.portable import CoarseInputWarning, portable
-    from duelsvm.io.atomic import replacing
     from duelsvm.io.data.cells import listed
     from duelsvm.io.model.model_file import load
     from duelsvm.io.streaming import split_model
@@ -37,7 +37,7 @@ def _export_portable(model: str, output: str, kind: str, name: str, is_double: b
     with ExitStack() as stack:
         stack.enter_context(replacing(output)).write(content)
         # An old one would describe another model.
-        if not is_stream and (coded or Path(key).is_file()):
+        if has_neighbours and (coded or Path(key).is_file()):
             json.dump(
                 flat.inputs.described, stack.enter_context(replacing(key, text=True)), indent=1
             )
@@ -45,7 +45,7 @@ def _export_portable(model: str, output: str, kind: str, name: str, is_double: b
     names = list(dict.fromkeys(it["column"] for it in flat.inputs.described))
     show_facts(written | {"Takes": f"{len(flat.shift):,} {dtype} values, from {listed(names)}"})
     if coded:
-        guide = "its own list of inputs" if is_stream else key
+        guide = key if has_neighbours else "its own list of inputs"
         notify(
             f"The export takes only numbers. Code the column(s) {listed(coded)} as {guide} says."
         )

@@ -97,6 +97,10 @@ class DuelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _needs_held_out_scores(self) -> bool:
         return self._wants_probability or self._is_strategy_that(lambda it: it.needs_sigmoids)
 
+    def _needs_folds(self, strategy: Strategy) -> bool:
+        needs_errors = strategy.needs_pair_errors and self.pair_error == "cv"
+        return self._needs_held_out_scores or needs_errors
+
     def _is_strategy_that(self, holds: Callable[[Strategy], bool]) -> bool:
         """Ask about a parameter that may be wrong: tags and `hasattr` come before its check."""
         strategy = STRATEGIES.get(self.strategy) if isinstance(self.strategy, str) else None

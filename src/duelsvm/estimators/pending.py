@@ -65,7 +65,7 @@ class PendingFit(Generic[Model]):
         self.draft = Referee(model.strategy, sample.n_classes, entrants, children=children)
         self.folds: tuple[Fold, ...] = ()
         folds_key = None
-        if self.keep_folds or (strategy.needs_pair_errors and model.pair_error == "cv"):
+        if model._needs_folds(strategy):
             self.folds, folds_key = sample.folds(
                 weighting, model.cv, model.random_state, model.n_jobs
             )

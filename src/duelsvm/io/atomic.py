@@ -43,12 +43,17 @@ def _removing(draft: Path) -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
+def is_stream(path: PathLike) -> bool:
+    """Tell whether a path is a device or a pipe, which can only be written to."""
+    return Path(path).exists() and not Path(path).is_file()
+
+
 @contextmanager
 def replacing(path: PathLike, text: bool = False) -> Iterator[IO[Any]]:
     """Write beside a file and then take its place, so that a failure leaves the old one whole."""
     options: dict[str, Any] = {"encoding": "utf-8", "newline": ""} if text else {}
     kind = "" if text else "b"
-    if Path(path).exists() and not Path(path).is_file():  # a device or a pipe cannot be replaced
+    if is_stream(path):
         with Path(path).open("w" + kind, **options) as stream:
             yield stream
         return

@@ -89,7 +89,7 @@ class SpreadTable:
             Piece(group, schema, (seed or 0, number), test_size or 0.0, int(firsts[number]))
             for number, group in enumerate(groups)
         ]
-        if not (n_rows := whole.count_rows()):
+        if not (n_rows := int(firsts[-1]) - 1):
             raise ValueError("it has no rows.")
         self._share = min(SAMPLE_ROWS, SAMPLE_CELLS / len(schema)) / n_rows
 

@@ -30,10 +30,14 @@ class Machine(Weights):
         )
 
     @classmethod
+    def of_kernel(cls, kernel: Kernel, points: Matrix) -> "Machine":
+        """Make the machine whose scores are a row's kernel values with some points."""
+        return replace(cls.of_scores(points.shape[0]), kernel=kernel, vectors=points)
+
+    @classmethod
     def of_distances(cls, points: Matrix) -> "Machine":
         """Make the machine whose scores are a row's squared distances from some points."""
-        each = cls.of_scores(points.shape[0])
-        return replace(each, kernel=Kernel(SQUARED_DISTANCE), vectors=points)
+        return cls.of_kernel(Kernel(SQUARED_DISTANCE), points)
 
     @cached_property
     def exact(self) -> Scorer:

@@ -1,7 +1,5 @@
 """Measuring what float32 kernel values do to a plane, where a bound would be far too wide."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from duelsvm.core.arrays import Array
@@ -21,7 +19,7 @@ def measure_rounding(kernel: Kernel, data: Prepared, rows: Array, coefficients: 
     # Those far from the centre lose most digits.
     farthest = np.argsort(squared_norms(shifted(vectors, data.centre)))[-N_FARTHEST:]
     probes = np.union1d(farthest, np.linspace(0, len(rows) - 1, N_SPREAD).astype(int))
-    each = replace(Machine.of_scores(len(rows)), kernel=kernel, vectors=vectors)
+    each = Machine.of_kernel(kernel, vectors)
     rough, exact = (Scorer(each, it, data._replace(X=vectors)) for it in (np.float32, np.float64))
     errors = [
         np.einsum("ij,j->i", rough.scores(chunk) - exact.scores(chunk), coefficients)

@@ -13,6 +13,7 @@ from duelsvm.estimators.inputs import weigh_classes
 from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.native.cores import count_threads
 from duelsvm.native.threads import map_in_threads
+from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.training.data.folds import split_rows
 from duelsvm.training.data.partition import Catchment, Partition, partition
 from duelsvm.training.data.sample import Sample
@@ -113,11 +114,7 @@ def _sample_of(whole: Sample, rows: Array, cell_size: int) -> Sample:
 
 def check_splitter(estimator: KernelClassifier, labels: Array, groups: Array | None) -> None:
     """Let a splitter refuse the whole data. A cell that it refuses is just split at random."""
-    needs_errors = estimator._is_strategy_that(lambda it: it.needs_pair_errors)
-    needs_folds = estimator._needs_held_out_scores or (
-        needs_errors and estimator.pair_error == "cv"
-    )
-    if needs_folds and hasattr(estimator.cv, "split"):
+    if estimator._needs_folds(STRATEGIES[estimator.strategy]) and hasattr(estimator.cv, "split"):
         next(iter(estimator.cv.split(labels[:, None], labels, groups)), None)
 
 

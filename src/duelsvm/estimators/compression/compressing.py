@@ -51,7 +51,7 @@ def _affordable_rows(sample: Sample, n_vectors: int) -> tuple[Array, Array]:
 
 
 def _kernel_values(kernel: Kernel, basis: Matrix) -> Callable[[Matrix], Array]:
-    return replace(Machine.of_distances(basis), kernel=kernel).exact.scores
+    return Machine.of_kernel(kernel, basis).exact.scores
 
 
 def _whitened(kernel: Kernel, basis: Matrix, X: Matrix, rows: Array) -> tuple[Array, Array]:

@@ -177,9 +177,7 @@ def holds_text(column: pd.Series, decimal: str = ".") -> bool:
 
 def holds_percentages(column: pd.Series) -> bool:
     """Tell whether any cell ends in a percent sign."""
-    return column.dtype.kind == "O" and any(
-        str(it).endswith("%") for it in pd.unique(as_text(column))
-    )
+    return column.dtype.kind == "O" and any(it.endswith("%") for it in pd.unique(as_text(column)))
 
 
 def holds_dates(column: pd.Series, date_format: str | None = None) -> bool:
