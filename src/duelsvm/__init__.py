@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from duelsvm.evaluation.comparison import compare
     from duelsvm.io.model.model_file import load, save
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "NPSVC",
     "SVC",

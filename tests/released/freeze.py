@@ -1,11 +1,14 @@
 """Keep what the installed duelsvm pickles and saves, for every later one to open.
 
-Run it once for each release, with that release installed: ``python tests/released/freeze.py``.
+Run it once for each release, with that release installed:
+``python tests/released/freeze.py VERSION``. It never writes into a folder that exists.
 """
 
 import json
 import pickle
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +16,36 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import laplacian_kernel
+from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 import duelsvm
-from duelsvm import NPSVC, SVC, MulticlassClassifier, SVMSearchCV
+from duelsvm import (
+    NPSVC,
+    SVC,
+    CellClassifier,
+    MulticlassClassifier,
+    OpenSetClassifier,
+    SVMSearchCV,
+    compress,
+)
 
-METHODS = ("predict", "decision_function", "predict_proba")
+METHODS = ("predict", "decision_function", "predict_proba", "score_samples")
 MODEL_FILES = Path(__file__).parents[1] / "io" / "version_1"
+
+
+def table(X, y):
+    """Give numbers, text, dates, lists and a word for a gap."""
+    return pd.DataFrame(
+        {
+            "size": [f"{x:.3f}" if k % 7 else "unsure" for k, x in enumerate(X[:, 0])],
+            "share": [f"{10 * x:.0f}%" for x in X[:, 1]],
+            "town": np.array(["Zürich", "Bern", "Genf", "unsure", None])[np.arange(48) % 5],
+            "born": [f"{1 + k % 28:02}/{1 + label:02}/2020" for k, label in enumerate(y)],
+            "embedding": X.round(3).tolist(),
+        }
+    )
 
 
 def data(kind):
@@ -29,6 +56,8 @@ def data(kind):
         return sp.csr_array(np.hstack([X, np.zeros((48, 40))])), y
     if kind == "frame":
         return pd.DataFrame(X, columns=list("abc")), np.array(list("wxyz"), object)[y]
+    if kind == "table":
+        return table(X, y), np.array(list("wxyz"), object)[y]
     if kind == "precomputed":
         return X @ X.T, y
     return X, y % 2 if kind == "two classes" else y
@@ -55,30 +84,83 @@ def estimators():
         "multiclass": (MulticlassClassifier(logistic, strategy="se", probability=True), "dense"),
         "search": (SVMSearchCV(SVC(probability=True), {"C": [1, 10]}, cv=3), "frame"),
         "search_automatic": (SVMSearchCV(NPSVC(), {"C"}, scoring="f1_macro", cv=2), "dense"),
+        "two_classes_weighted": (SVC(probability=True, class_weight={0: 3, 1: 1}), "two classes"),
+        "cells": (CellClassifier(SVC(probability=True, class_weight="balanced"), 20), "frame"),
+        "cells_sparse": (CellClassifier(NPSVC(strategy="ddag"), 8), "sparse"),
+        "cells_two_classes": (CellClassifier(SVC(), 6), "two classes"),
+        "open_set": (OpenSetClassifier(SVC(), 0.3), "frame"),
+        "open_set_sparse": (OpenSetClassifier(NPSVC(), 0.2, 99, StratifiedKFold(3)), "sparse"),
+        "scaled": (make_pipeline(StandardScaler(), SVC(probability=True)), "frame"),
+        "scaled_thrice": (
+            make_pipeline(RobustScaler(), MinMaxScaler(), MaxAbsScaler(), NPSVC()),
+            "dense",
+        ),
+        "scaled_cells": (make_pipeline(StandardScaler(), CellClassifier(SVC(), 20)), "dense"),
+        "search_pipeline": (SVMSearchCV(make_pipeline(MinMaxScaler(), SVC()), cv=2), "frame"),
+        "search_cells": (SVMSearchCV(CellClassifier(SVC(), 20), {"C"}, cv=2), "dense"),
+        "search_scores": (
+            SVMSearchCV(
+                SVC(),
+                {"C": [1, 10]},
+                scoring=["accuracy", "f1_macro"],
+                refit="accuracy",
+                return_train_score=True,
+            ),
+            "dense",
+        ),
     }
+
+
+def derived():
+    """Give the models that no single `fit` makes."""
+    X, y = data("dense")
+    old, new = (X[y < 3], y[y < 3]), (X[y == 3], y[y == 3])
+    return {
+        "walkover": MulticlassClassifier(LogisticRegression()).fit(X, y, sample_weight=y < 3),
+        "compressed": compress(SVC(probability=True).fit(X, y), X, y, 8),
+        "compressed_scaled": compress(make_pipeline(StandardScaler(), NPSVC()).fit(X, y), X, y, 8),
+        "grown": SVC(probability=True, strategy="we").fit(*old).with_classes(*new, old),
+        "grown_open_set": OpenSetClassifier(SVC(), 0.3).fit(*old).with_classes(*new, old),
+        "reduced": SVC(probability=True).fit(X, y).without_classes([1]),
+    }
+
+
+def from_the_command_line(scratch):
+    """Give the models that `duelsvm train` makes of a table."""
+    X, y = data("table")
+    X.assign(label=y).to_parquet(source := scratch / "table.parquet")
+    cases = {
+        "table": "--probability",
+        "table_cells": "--cell-size 20 --scale standard",
+        "table_open_set": "--reject-rate 0.3",
+        "table_compressed": "--max-vectors 8",
+    }
+    for name, flags in cases.items():
+        command = (
+            f"-m duelsvm train -C 3 --gamma 0.2 --missing unsure --date-format %d/%m/%Y {flags}"
+        )
+        subprocess.run([sys.executable, *command.split(), source, "-o", scratch / name], check=True)
+        yield name, duelsvm.load(scratch / name)
 
 
 def answers(model, X):
     return {name: getattr(model, name)(X).tolist() for name in METHODS if hasattr(model, name)}
 
 
-def main():
-    folder, expected = Path(__file__).parent / duelsvm.__version__, {}
-    folder.mkdir(exist_ok=True)
-    for name, (model, kind) in estimators().items():
-        X, y = data(kind)
-        model.fit(X, y)
-        expected[name] = {"rows": kind, **answers(model, X[:8])}
+def main(version):
+    folder, expected = Path(__file__).parent / version, {}
+    folder.mkdir()
+    models = {name: (model.fit(*data(kind)), kind) for name, (model, kind) in estimators().items()}
+    models |= {name: (model, "dense") for name, model in derived().items()}
+    with tempfile.TemporaryDirectory() as scratch:
+        models |= {name: (model, "table") for name, model in from_the_command_line(Path(scratch))}
+    for name, (model, kind) in models.items():
+        expected[name] = {"rows": kind, **answers(model, data(kind)[0][:8])}
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
         try:
             duelsvm.save(model, folder / f"{name}.npz")
         except TypeError as error:
             print(name, error, file=sys.stderr)
-
-    X, y = data("dense")
-    lone = MulticlassClassifier(LogisticRegression()).fit(X, y, sample_weight=y < 3)
-    (folder / "walkover.pickle").write_bytes(pickle.dumps(lone))
-    expected["walkover"] = {"rows": "dense", **answers(lone, X[:8])}
     for name in ("table", "libsvm_data", "libsvm_model"):
         loaded = duelsvm.load(MODEL_FILES / f"{name}.npz")
         (folder / f"loaded_{name}.pickle").write_bytes(pickle.dumps(loaded))
@@ -86,4 +168,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

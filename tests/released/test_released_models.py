@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -43,13 +44,18 @@ def test_it_predicts_prints_clones_refits_and_saves(path, tmp_path):
         save(model, tmp_path / "again.npz")
         assert_answers(load(tmp_path / "again.npz"), X[:8], expected, 1e-9)
     weights = {"sample_weight": y < 3} if path.stem == "walkover" else {}
-    for refitted in (clone(model), model):
-        assert refitted.fit(X, y, **weights).predict(X[:8]).tolist() == expected["predict"]
+    first, second = (
+        it.fit(X, y, **weights).predict(X[:8]).tolist() for it in (clone(model), model)
+    )
+    assert first == second
+    if not re.search("compressed|grown|reduced|open_set", path.stem):  # A fit makes another model.
+        assert first == expected["predict"]
 
 
 @pytest.mark.parametrize("name", ["svc_warm", "npsvc_warm"])
-def test_a_warm_start_keeps_the_pickled_duels(name):
-    model = opened(HERE / "0.1.0" / f"{name}.pickle")
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_warm_start_keeps_the_pickled_duels(release, name):
+    model = opened(HERE / release / f"{name}.pickle")
     assert model.n_iter_.any()
     X, y = data("dense" if name == "svc_warm" else "sparse")
     assert not model.fit(X, y).n_iter_.any()
@@ -72,4 +78,4 @@ def test_no_file_has_gone_missing():
     for listing in HERE.glob("*/expected.json"):
         pickles = {path.stem for path in listing.parent.glob("*.pickle")}
         assert pickles >= json.loads(listing.read_text()).keys()
-    assert len(FILES) >= 36
+    assert len(FILES) >= 114
