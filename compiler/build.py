@@ -10,12 +10,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from compiler.sources import ROOT, Unit, find_units, import_afresh
+from compiler.sources import ROOT, Unit, find_units, import_afresh, refuse_assignment_expressions
 from compiler.targets import PLATFORMS, X86_CPUS, emit_object, link
 
 IN_PLACE = ROOT / "src" / "duelsvm" / "native" / "lib"
 CACHE = ROOT / "build" / "units"
 PROBE_MODULE = "duelsvm.native.processor"
+TOOLS = ("numba", "llvmlite", "ziglang")  # A new version of any of them rebuilds everything.
 MAX_WORKERS = 4  # More would only wait for the solver's units.
 
 
@@ -67,7 +68,14 @@ def build(
         libraries[PROBE] = "baseline", [unit for unit in units if unit.module == PROBE_MODULE]
     sources = sorted({path for unit in units for path in unit.sources})
     names = {name: name + target.suffix for name in libraries}
-    facts = {"platform": platform, "checked": checked, "libraries": names, "sources": sources}
+    tools = {name: version(name) for name in TOOLS}
+    facts = {
+        "tools": tools,
+        "platform": platform,
+        "checked": checked,
+        "libraries": names,
+        "sources": sources,
+    }
     manifest = json.dumps(facts | {"digest": digest(ROOT, sources)}, indent=1)
     if (
         all((folder / name).exists() for name in (MANIFEST, *names.values()))
@@ -75,11 +83,12 @@ def build(
     ):
         return
 
-    tools = version("numba") + "-checked" * checked
+    refuse_assignment_expressions(ROOT / path for path in sources)
+    tools_key = "-".join([*tools.values(), *["checked"] * checked])
     translations, objects, parts = {}, {}, {name: list[Path]() for name in libraries}
     for name, (isa, own_units) in libraries.items():
         for unit in own_units:
-            key = f"{unit.module}-{unit.real}-{tools}-{digest(ROOT, unit.sources)}"
+            key = f"{unit.module}-{unit.real}-{tools_key}-{digest(ROOT, unit.sources)}"
             bitcode, part = CACHE / f"{key}.bc", CACHE / f"{key}-{platform}-{isa}.o"
             translations[bitcode], objects[part] = [unit], [bitcode, platform, isa]
             parts[name].append(part)

@@ -1,5 +1,6 @@
 """Finding what there is to compile, and which files each part depends on."""
 
+import ast
 import sys
 from collections.abc import Iterable
 from importlib import import_module
@@ -8,6 +9,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 ROOT = Path(__file__).parents[1]
+MARKS = {"entry", "helper", "inlined"}
 OWN_FILES = ("entries", "operations", "targets", "translation", "vectors")
 
 
@@ -38,6 +40,16 @@ def entries_of(module: ModuleType, real: Any) -> list[Any]:
         if isinstance(entry, Entry) and entry.function.__module__ == module.__name__
         if any(map(has_reals, declared_types(entry.function).values())) == (real is not None)
     ]
+
+
+def refuse_assignment_expressions(paths: Iterable[Path]) -> None:
+    """Stop at a ``:=`` in a compiled function. Numba would translate it wrongly, in silence."""
+    for path in paths:
+        for function in ast.walk(ast.parse(path.read_bytes())):
+            marks = {getattr(it, "id", None) for it in getattr(function, "decorator_list", [])}
+            for node in ast.walk(function) if marks & MARKS else ():
+                if isinstance(node, ast.NamedExpr):
+                    raise SystemExit(f"{path}:{node.lineno}: compiled code cannot use :=.")
 
 
 def find_units(more_modules: Iterable[str] = ()) -> list[Unit]:

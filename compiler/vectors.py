@@ -211,14 +211,23 @@ def _tag_of(number: Any) -> Any:
     return types.int64(number), emit
 
 
+def _intrinsic(name: str, vector: Any, n_arguments: int) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        symbol = f"llvm.{name}.v{vector.count}f{vector.dtype.bitwidth}"
+        kind = ir.FunctionType(vector.llvm, [vector.llvm] * n_arguments)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), values)
+
+    return vector(*[vector] * n_arguments), emit
+
+
 @operation
 def _fma(a: Any, b: Any, c: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        name = f"llvm.fmuladd.v{a.count}f{a.dtype.bitwidth}"
-        kind = ir.FunctionType(a.llvm, [a.llvm] * 3)
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+    return _intrinsic("fmuladd", a, 3)
 
-    return a(a, a, a), emit
+
+@operation
+def _absolute(vector: Any) -> Any:
+    return _intrinsic("fabs", vector, 1)
 
 
 @operation

@@ -1,6 +1,7 @@
 """Small seeded data sets, and plain float64 references, for all the tests."""
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 PAIRWISE = ["max_wins", "ddag", "adag", "radag", "se", "we", "vcf"]
@@ -33,3 +34,29 @@ def rbf(A, B, gamma):
 
 def pair_scores(model, X):
     return model.set_params(decision_function_shape="ovo").decision_function(X)
+
+
+def loans(n_rows=300, seed=0):
+    """Give a table with numbers, text and gaps, and its labels."""
+    rng = np.random.default_rng(seed)
+    income, job = (
+        rng.lognormal(3, 0.5, n_rows).round(1),
+        rng.choice(["fixed", "freelance", "part"], n_rows),
+    )
+    frame = pd.DataFrame(
+        {
+            "income": income,
+            "job": job,
+            "years": rng.integers(30, size=n_rows),
+            "home": rng.choice(["own", "rent"], n_rows),
+        }
+    )
+    risk = (
+        2 * (job == "part")
+        - 2 * np.log(income / 20)
+        - frame["years"] / 10
+        + rng.normal(size=n_rows) / 2
+    )
+    for name in ("income", "job"):
+        frame[name] = frame[name].mask(rng.random(n_rows) < 0.05)
+    return frame, np.where(risk > 0, "bad", "good")

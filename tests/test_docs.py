@@ -4,7 +4,6 @@ import doctest
 import re
 import runpy
 import shlex
-import sys
 from pathlib import Path
 
 import pytest
@@ -50,10 +49,12 @@ def test_an_example_runs(example, tmp_path, monkeypatch, capsys):
         package.SVMSearchCV,
         package.CellClassifier,
         package.OpenSetClassifier,
+        package.TableEncoder,
         package.compress,
         package.stats.paired_t_test,
     ],
 )
 def test_docstring_examples(item):
-    results = doctest.testmod(sys.modules[item.__module__])
+    (test,) = doctest.DocTestFinder(recurse=False).find(item, globs={item.__name__: item})
+    results = doctest.DocTestRunner().run(test)
     assert (results.failed, results.attempted > 0) == (0, True)

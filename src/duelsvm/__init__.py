@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from duelsvm import former_names as _former_names
 from duelsvm.lazy import offer
 from duelsvm.native import library as _library
 
@@ -12,10 +13,11 @@ if TYPE_CHECKING:
     from duelsvm.estimators.multiclass import MulticlassClassifier
     from duelsvm.estimators.npsvc import NPSVC
     from duelsvm.estimators.open_set import OpenSetClassifier
-    from duelsvm.estimators.search.search_cv import SVMSearchCV
     from duelsvm.estimators.svc import SVC
     from duelsvm.evaluation.comparison import compare
     from duelsvm.io.model.model_file import load, save
+    from duelsvm.steps.table.encoder import TableEncoder
+    from duelsvm.tuning.search_cv import SVMSearchCV
 
 __version__ = "0.3.0"
 __all__ = [
@@ -25,6 +27,7 @@ __all__ = [
     "MulticlassClassifier",
     "OpenSetClassifier",
     "SVMSearchCV",
+    "TableEncoder",
     "compare",
     "compress",
     "density_membership",
@@ -33,6 +36,7 @@ __all__ = [
 ]
 
 _library.load()
+_former_names.stand_in_for_gone_modules()
 
 # Imported on first use, so that `duelsvm --help` does not wait for scikit-learn.
 __getattr__ = offer(
@@ -42,7 +46,8 @@ __getattr__ = offer(
     CellClassifier="estimators.cells.classifier",
     MulticlassClassifier="estimators.multiclass",
     OpenSetClassifier="estimators.open_set",
-    SVMSearchCV="estimators.search.search_cv",
+    SVMSearchCV="tuning.search_cv",
+    TableEncoder="steps.table.encoder",
     compare="evaluation.comparison",
     density_membership="estimators.density",
     load="io.model.model_file",
@@ -51,6 +56,10 @@ __getattr__ = offer(
     export="export",
     plots="plots",
     stats="stats",
+    # Only `load` makes these, but pickles name them.
+    ImportedSVC="estimators.imported",
+    SparseEncoder="steps.sparse",
+    TablePipeline="io.model.pipeline",
 )
 
 

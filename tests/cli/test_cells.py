@@ -8,7 +8,7 @@ import pytest
 from helpers import blobs
 
 from duelsvm import SVC, CellClassifier, load, save
-from duelsvm.cli import estimate
+from duelsvm.workflow import estimate
 
 
 @pytest.fixture

@@ -169,7 +169,7 @@ def test_both_spellings_of_an_accent_are_one(duelsvm):
 @pytest.mark.parametrize("scale", ["minmax", "standard", "none"])
 @pytest.mark.parametrize("factor", [1000, 0.001])
 def test_a_column_in_other_units_is_named(scale, factor, duelsvm, monkeypatch):
-    monkeypatch.setattr(tables, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(tables, "CHUNK_FIELDS", 1)
     frame = FRAME.assign(girth=FRAME["girth"] + 3)
     write(frame)
     duelsvm(f"{TRAIN} --scale {scale}")

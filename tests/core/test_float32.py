@@ -5,7 +5,7 @@ import pytest
 from helpers import blobs, rbf
 
 from duelsvm import SVC
-from duelsvm.estimators.parts import take_apart
+from duelsvm.estimators.protocol import fitted_of
 from duelsvm.training import trainer
 
 
@@ -13,7 +13,7 @@ from duelsvm.training import trainer
 @pytest.mark.parametrize("n_features", [2, 20, 300])
 def test_scores_lie_within_their_stated_error(n_features, offset):
     X, y, fresh = blobs(500, 3, n_features, 3.0)
-    machine = take_apart(SVC(C=10).fit(X + offset, y)).machine
+    machine = fitted_of(SVC(C=10).fit(X + offset, y)).machine
     assert machine.quick.dtype is np.float32
     exact = (
         rbf(fresh + offset, machine.vectors, machine.kernel.gamma) @ machine.coefficients.T

@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from duelsvm import NPSVC, SVC, CellClassifier, SVMSearchCV, load, save
-from duelsvm.estimators.search import cell_runner
 from duelsvm.training.data.partition import Catchment, partition
+from duelsvm.tuning import cell_runner
 
 
 def cut(X, cell_size):

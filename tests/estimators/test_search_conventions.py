@@ -14,9 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from duelsvm import SVC, SVMSearchCV
-from duelsvm.estimators.search.scoring import COUNTED
 from duelsvm.training.data.folds import ForwardFolds
 from duelsvm.training.trainer import Trainer
+from duelsvm.tuning.scoring import COUNTED
 
 X, y, _ = blobs()
 GRID = {"C": [0.1, 10]}

@@ -22,6 +22,7 @@ BROKEN_BY_REFUSALS = {
     + [MulticlassClassifier(LOGISTIC, strategy=strategy, n_jobs=1) for strategy in STRATEGIES]
     + [
         SVC(probability=True, membership="density", tol=TIGHT),
+        SVC(kernel="laplacian", tol=TIGHT),
         SVC(kernel="precomputed", tol=TIGHT),
         SVC(kernel="linear", C="svmlight", tol=TIGHT),
         CellClassifier(SVC(tol=TIGHT)),

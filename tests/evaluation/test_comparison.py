@@ -16,6 +16,7 @@ from sklearn.preprocessing import MinMaxScaler
 
 from duelsvm import NPSVC, SVC, SVMSearchCV, compare, plots
 from duelsvm.evaluation import comparison
+from duelsvm.training.fitting import SolverPlan
 from duelsvm.training.trainer import Trainer
 
 DATA = blobs(200, 6, 3)[:2]
@@ -154,14 +155,13 @@ def test_weights_and_groups_are_used_as_scikit_learn_would():
 
 
 def test_with_times_every_inner_split_validates_on_later_rows(monkeypatch):
-    times, jobs, plan = np.arange(200), [], SVC._plan
+    times, jobs, plan = np.arange(200), [], SolverPlan.__init__
 
-    def watching(model, sample, watched=None):
-        pending = plan(model, sample, watched)
-        jobs.append(pending.job)
-        return pending
+    def watching(self, *arguments, **more):
+        plan(self, *arguments, **more)
+        jobs.append(self.job)
 
-    monkeypatch.setattr(SVC, "_plan", watching)
+    monkeypatch.setattr(SolverPlan, "__init__", watching)
     compare({"m": SVC(strategy="we")}, {"d": DATA}, cv=2, times=times, tune={"C": [1, 2]})
     sides = [(job.weights, job.watched) for job in jobs if job.watched is not None]
     sides += [fold[:2] for job in jobs for fold in job.folds]

@@ -37,7 +37,7 @@ def test_side_columns_are_no_features(read):
     dataset, _ = read(VISITS, groups="who", weight="trust", drop=["when"])
     assert (dataset.groups.tolist(), dataset.weights.tolist()) == ([0, 1, 0], [1, 0, 2.5])
     fates = ["number", "labels", "groups", "left out: --drop", "weight"]
-    assert list(dataset.column_fates.items()) == list(zip(VISITS, fates, strict=True))
+    assert list(dataset.column_uses.items()) == list(zip(VISITS, fates, strict=True))
     encoder = dataset.take(np.array([0, 1])).fit_encoder("minmax")
     assert encoder.transform(VISITS[["dose"]]).ravel().tolist() == [-1, 1, 3, 5]
     dataset, _ = read(VISITS, time="when", target="outcome")
@@ -64,12 +64,12 @@ def test_a_bad_side_cell_is_refused(role, cells, cause, read):
 def test_regular_words_among_numbers_are_levels_but_not_among_measurements(read):
     frame = pd.DataFrame({"seats": ["2", "4", "6+"] * 20, "y": ["a", "b"] * 30})
     dataset, notices = read(frame)
-    assert dataset.column_fates["seats"] == "category of 3"
+    assert dataset.column_uses["seats"] == "category of 3"
     assert "'seats' mixes numbers with words such as '6+'" in notices
     frame["seats"] = [f"{k}.5" if k % 6 else "unknown" for k in range(60)]
     with pytest.raises(ValueError, match=r"'unknown' is not a number.*--missing"):
         read(frame)
-    assert read(frame, missing=["unknown"])[0].column_fates["seats"] == "number, 10 gaps filled"
+    assert read(frame, missing=["unknown"])[0].column_uses["seats"] == "number, 10 gaps filled"
 
 
 def test_equal_numbers_stay_apart_as_labels_with_a_warning(read):
@@ -79,7 +79,7 @@ def test_equal_numbers_stay_apart_as_labels_with_a_warning(read):
 
 
 def test_words_that_begin_late_leave_earlier_cells_as_written(read, monkeypatch):
-    monkeypatch.setattr(tables, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(tables, "CHUNK_FIELDS", 1)
     dataset, notices = read(
         pd.DataFrame({"code": ["007", "1.50"] * 2000 + ["none of these"] * 200, "y": [0, 1] * 2100})
     )
@@ -103,7 +103,7 @@ def test_a_passenger_list_needs_only_its_target(read):
         }
     )
     dataset, notices = read(frame, target="Survived")
-    fates = dataset.column_fates
+    fates = dataset.column_uses
     assert list(fates) == list(frame)
     assert [name for name in fates if "left out" in fates[name]] == ["PassengerId", "Name"]
     assert fates["Age"] == "number, 100 gaps filled"
@@ -113,4 +113,4 @@ def test_a_passenger_list_needs_only_its_target(read):
     assert SVC(C=10).fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.8
     places = np.concatenate(list(encoder.output_columns().values()))
     assert sorted(places) == list(range(X.shape[1]))
-    assert "category" in read(frame, target="Survived", text=["Name"])[0].column_fates["Name"]
+    assert "category" in read(frame, target="Survived", text=["Name"])[0].column_uses["Name"]

@@ -86,7 +86,7 @@ def test_what_is_not_read_is_named(cause, read):
 
 def test_arff_is_read_with_its_declared_types(read):
     dataset = read(ARFF)
-    assert dataset.column_fates == {
+    assert dataset.column_uses == {
         "leaf length": "number, 1 gap filled",
         "bed": "category of 2",
         "sown": "date",

@@ -162,7 +162,7 @@ def test_columns_are_matched_by_name_in_any_chunking(duelsvm, monkeypatch):
     write(CLEAN)
     duelsvm(TRAIN)
     expected = ["prediction", *load("model.npz").predict(FRAME)]
-    monkeypatch.setattr(tables, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(tables, "CHUNK_FIELDS", 1)
     shuffled = (
         FRAME[["mass", "width", "depth", "height"]].rename(columns=str.upper).assign(extra="x")
     )

@@ -1,43 +1,43 @@
 """A build that checks every index: whole fits, and the solver's parts, each alone."""
 
-import subprocess
-import sys
+import json
 
 import numpy as np
 import pytest
-from filelock import FileLock
 from helpers import STRATEGIES, blobs, rbf, sparse_blobs
 from native import probes
+from released.freeze import answers, data
+from sklearn.naive_bayes import GaussianNB
 
-from duelsvm import NPSVC, SVC, SVMSearchCV
-from duelsvm.core.kernels.functions import RBF, Kernel
+from duelsvm import (
+    NPSVC,
+    SVC,
+    CellClassifier,
+    MulticlassClassifier,
+    OpenSetClassifier,
+    SVMSearchCV,
+    compress,
+    load,
+    save,
+)
+from duelsvm.core.kernels import KERNEL_MODULES
+from duelsvm.core.kernels.functions.rbf import RBF
+from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.kernels.layout import as_points
 from duelsvm.core.solver.cache import Capacity
 from duelsvm.native import library
 from duelsvm.training.engine.batch import memory_needed
 from duelsvm.training.engine.records import Workspace
 
-FOLDER = library.CHECKOUT / "build" / "checked"
+pytestmark = pytest.mark.usefixtures("checked_build")
 GAMMA = 0.3
 float_types = pytest.mark.parametrize("dtype", [np.float32, np.float64])
-
-
-@pytest.fixture(autouse=True, scope="module")
-def checked_build():
-    options = ["--checked", "--isa", library.load(), "--modules", "tests.native.probes"]
-    FOLDER.parent.mkdir(exist_ok=True)
-    with FileLock(f"{FOLDER}.lock"):
-        command = [sys.executable, "-m", "compiler", "--output", FOLDER, *options]
-        subprocess.run(command, cwd=library.CHECKOUT, check=True)
-    library.load(FOLDER)
-    yield
-    library.load()
 
 
 def workspace(X, dtype, n_values=2**24):
     capacity, memory = Capacity(len(X), len(X), n_values, 0), np.empty((0, 0), np.uint8)
     space = Workspace(
-        Kernel(RBF, GAMMA), as_points(X, dtype), np.ones(len(X), dtype), capacity, memory
+        Kernel(RBF.number, GAMMA), as_points(X, dtype), np.ones(len(X), dtype), capacity, memory
     )
     return space._replace(memory=np.full((1, memory_needed(space)), 0xFF, np.uint8))
 
@@ -74,6 +74,44 @@ def test_nor_in_large_duels_or_a_search(settings):
         SVMSearchCV(SVC(**settings), {"C": [1, 1000], "gamma": [1e-3, 0.02]}).fit(X, y).best_score_
         > 0.9
     )
+
+
+@pytest.mark.parametrize("kernel", KERNEL_MODULES)
+@pytest.mark.parametrize("tol", [1e-3, 1e-6], ids=["float32", "float64"])
+@pytest.mark.filterwarnings("ignore:The model keeps only")
+def test_nor_under_any_kernel_in_any_feature(kernel, tol, tmp_path):
+    for X, y, fresh in (blobs(90, 4, 3), blobs(333, 5, 70, 2), sparse_blobs()):
+        svm = SVC(kernel=kernel, tol=tol, C=0.5, probability=True, cv=2, warm_start=True, n_jobs=3)
+        old, new = (X[y > 0], y[y > 0]), (X[y == 0], y[y == 0])
+        models = [
+            svm.fit(*old).with_classes(*new),
+            svm.fit(X, y).without_classes([1]),
+            compress(svm, X, y, 12),
+            CellClassifier(svm, 40).fit(X, y),
+            OpenSetClassifier(svm, 0).fit(*old).with_classes(*new, old),
+            SVMSearchCV(svm, {"gamma": [0.01, 0.1]}, cv=2, error_score="raise").fit(X, y),
+        ]
+        for model in models:
+            save(model, tmp_path / "model.npz")
+            loaded = load(tmp_path / "model.npz")
+            assert (
+                loaded.predict(fresh) == model.predict_proba(fresh).argmax(1).choose(model.classes_)
+            ).all()
+            assert loaded.predict(fresh[:1]) == model.predict(fresh)[0]
+
+
+def test_nor_with_given_values_or_a_foreign_learner():
+    X, y, fresh = blobs(101)
+    expected = SVC(gamma=GAMMA).fit(X, y).predict(fresh)
+    looked_up = SVC(kernel="precomputed").fit(rbf(X, X, GAMMA), y).predict(rbf(fresh, X, GAMMA))
+    assert (looked_up == expected).all()
+    assert (MulticlassClassifier(GaussianNB()).fit(X, y).predict(fresh) == expected).mean() > 0.7
+
+
+def test_nor_in_the_models_of_earlier_releases():
+    for path in (library.CHECKOUT / "tests" / "released").glob("*/*.npz"):
+        expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
+        assert answers(load(path), data(expected["rows"])[0][:8])["predict"] == expected["predict"]
 
 
 @float_types

@@ -1,8 +1,11 @@
 """Pickles and model files that a release wrote stay whole for good."""
 
+import io
 import json
 import pickle
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +53,29 @@ def test_it_predicts_prints_clones_refits_and_saves(path, tmp_path):
     assert first == second
     if not re.search("compressed|grown|reduced|open_set", path.stem):  # A fit makes another model.
         assert first == expected["predict"]
+
+
+class PublicUnpickler(pickle.Unpickler):
+    def find_class(self, module, name):
+        assert not module.startswith("duelsvm."), f"{module}.{name} is not public"
+        return super().find_class(module, name)
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_new_pickle_names_only_public_classes(path):
+    models = [opened(path)]
+    if path in FITTED:
+        rows = json.loads((path.parent / "expected.json").read_text())[path.stem]["rows"]
+        models.append(clone(models[0]).fit(*data(rows)))
+    for model in models:
+        assert type(PublicUnpickler(io.BytesIO(pickle.dumps(model))).load()) is type(model)
+
+
+@pytest.mark.parametrize("name", ["0.1.0/search", "0.2.0/search_cells", "0.2.0/table_open_set"])
+def test_a_pickle_opens_in_a_process_that_has_imported_nothing(name):
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).classes_.size)"
+    given = (HERE / f"{name}.pickle").read_bytes()
+    assert int(subprocess.check_output([sys.executable, "-c", code], input=given)) == 4
 
 
 @pytest.mark.parametrize("name", ["svc_warm", "npsvc_warm"])

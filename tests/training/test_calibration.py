@@ -7,7 +7,7 @@ from duelsvm import NPSVC, SVC, load, save
 from duelsvm.strategies.pairs import couple_pairs
 from duelsvm.strategies.referee import Referee
 from duelsvm.training.calibration.probabilities import keep_winners_ahead
-from duelsvm.training.calibration.sigmoids import Evidence, fit_sigmoids
+from duelsvm.training.calibration.sigmoids import DuelScores, fit_sigmoids
 
 
 def test_a_sigmoid_is_logistic_regression_on_platts_targets():
@@ -21,7 +21,7 @@ def test_a_sigmoid_is_logistic_regression_on_platts_targets():
         np.repeat([1, 0], 60),
         np.r_[targets, 1 - targets] * np.tile(weights, 2),
     )
-    fitted = fit_sigmoids(Evidence(np.zeros(60, int), scores, on_first, weights), 1)
+    fitted = fit_sigmoids(DuelScores(np.zeros(60, int), scores, on_first, weights), 1)
     np.testing.assert_allclose(fitted, [[-peer.coef_[0, 0], -peer.intercept_[0]]], atol=1e-5)
 
 

@@ -9,8 +9,10 @@ from sklearn.model_selection import KFold
 
 from duelsvm import SVC
 from duelsvm.estimators.inputs import as_sample
+from duelsvm.estimators.protocol import settings_of
 from duelsvm.training.data.keys import ParameterKeys
 from duelsvm.training.engine.budget import Budget
+from duelsvm.training.fitting import SolverPlan
 from duelsvm.training.trainer import Trainer
 
 
@@ -25,14 +27,16 @@ def solve(sample, jobs):
 
 @pytest.mark.parametrize("settings", [{}, {"C": "svmlight"}, {"strategy": "apbdt"}], ids=str)
 def test_a_copied_job_is_solved_once(sample, settings):
-    job = SVC(**settings)._plan(sample).job
+    job = SolverPlan(settings_of(SVC(**settings)), sample).job
     first, second = solve(sample, [job, copy.deepcopy(job)])
     assert first is second
 
 
 def test_copied_jobs_still_start_from_their_neighbours(sample):
     grid = [(C, weight) for C in (1, 1.1) for weight in (None, {0: 2})]
-    jobs = [SVC(C=C, class_weight=weight)._plan(sample).job for C, weight in grid]
+    jobs = [
+        SolverPlan(settings_of(SVC(C=C, class_weight=weight)), sample).job for C, weight in grid
+    ]
     together, copied, alone = (
         [solution.planes.reports["iterations"].sum() for solution in solutions]
         for solutions in (
@@ -48,14 +52,18 @@ def test_copied_jobs_still_start_from_their_neighbours(sample):
 
 def test_other_weights_are_other_work(sample):
     halves = [sample.reweighted(np.arange(150) % 2 == half, half) for half in (0, 1)]
-    first, second = solve(sample, [SVC(gamma=1)._plan(half).job for half in halves])
+    first, second = solve(
+        sample, [SolverPlan(settings_of(SVC(gamma=1)), half).job for half in halves]
+    )
     assert (first.planes.coefficients != second.planes.coefficients).nnz
 
 
 @pytest.mark.parametrize("cv", [3, KFold(3), list(KFold(3).split(range(150)))])
 def test_equal_splitters_share_their_folds(sample, cv):
     first, second, other = (
-        SVC(strategy="we", cv=each, random_state=np.random.RandomState(0))._plan(sample)
+        SolverPlan(
+            settings_of(SVC(strategy="we", cv=each, random_state=np.random.RandomState(0))), sample
+        )
         for each in (cv, copy.deepcopy(cv), KFold(4))
     )
     assert first.folds is second.folds

@@ -1,12 +1,8 @@
 """``duelsvm compare``."""
 
-import os
-import re
 import shlex
-import shutil
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,7 +10,7 @@ from typing import Any
 import click
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, notify, show, shows_progress
+from duelsvm.cli.console import check_output, listener, notify, show
 from duelsvm.strategies import STRATEGY_MODULES
 
 
@@ -31,19 +27,6 @@ def _several(
 
     text = f"Any of {', '.join(allowed)}, with commas; or all.  [default: {shown or default}]"
     return click.option(flag, name, metavar="NAMES", multiple=True, callback=convert, help=text)
-
-
-def _notify_about(name: str, message: str) -> None:
-    notify(f"{name}: {message}")
-
-
-def _short_names(specs: tuple[str, ...]) -> dict[str, str]:
-    """Name each data set by its file, or by its whole path where that would be ambiguous."""
-    names = [re.sub(r"(\.\w+)?(\.gz|\.bz2|\.xz)?$", "", Path(spec).name, count=1) for spec in specs]
-    return {
-        spec if names.count(name) > 1 else name: spec
-        for name, spec in zip(names, specs, strict=True)
-    }
 
 
 def _command(context: click.Context) -> str:
@@ -106,14 +89,11 @@ def compare(
     check_output(output, [*data, *filter(None, [report])])
     shared.check_learners(learners, options)
 
-    import joblib
-
-    from duelsvm.estimators.search.scoring import needs_probabilities
-    from duelsvm.evaluation.comparison import compare as run
     from duelsvm.io.atomic import replacing
-    from duelsvm.io.data.cells import inert
-    from duelsvm.io.training_data import read_dataset
+    from duelsvm.io.spreadsheets import inert
     from duelsvm.strategies.catalogue import PAIRWISE
+    from duelsvm.tuning.scoring import needs_probabilities
+    from duelsvm.workflow.comparing import comparing_tables
 
     read_options, roles = shared.take_read_options(options), shared.take_roles(options)
     scoring = shared.take_scoring(options)
@@ -126,45 +106,29 @@ def compare(
         )
         own = {"strategy": strategy, "membership": None if membership == "none" else membership}
         methods[" ".join(parts)] = shared.build_classifier(learner, options | own)
-    datasets = {
-        name: read_dataset(spec, read_options, roles, partial(_notify_about, name))
-        for name, spec in _short_names(data).items()
-    }
     if (not_given := shared.names_to_tune(options)) and not tune:
         notify(f"Using the default {' and '.join(sorted(not_given))}; --tune would choose better.")
-
-    scratch = None
-    if (
-        checkpoint is None
-        and len(datasets) > 1
-        and os.access(folder := Path(report or ".").parent, os.W_OK)
-    ):
-        scratch = folder / f".duelsvm-compare-{joblib.hash(list(methods))[:8]}"
-        if scratch.exists():
-            notify(f"Resuming from {scratch}.")
-    with shared.on_cluster(scheduler):
-        comparison = run(
-            methods,
-            {name: (it.features, it.labels) for name, it in datasets.items()},
-            cv=cv,
-            tune=tune and not_given,
-            random_state=options["random_state"],
-            verbose=shows_progress(),
-            scale=scale,
-            checkpoint=checkpoint or scratch,
-            scoring=scoring,
-            groups={name: it.groups for name, it in datasets.items() if not it.is_timed},
-            times={name: it.groups for name, it in datasets.items() if it.is_timed},
-            sample_weight={name: it.weights for name, it in datasets.items()},
-        )
-    if report:
-        command = "Command", _command(click.get_current_context())
-        replace(comparison, record=(command, *comparison.record)).report(report)
-        notify(f"Wrote {report}.")
-    if output:
-        with replacing(output, text=True) as file:
-            folds = comparison.folds
-            folds.assign(dataset=folds["dataset"].map(inert)).to_csv(file, index=False)
-    show(comparison)
-    if scratch:
-        shutil.rmtree(scratch, ignore_errors=True)
+    run = comparing_tables(
+        methods,
+        data,
+        read_options,
+        roles,
+        listener(),
+        Path(report or ".").parent,
+        cv=cv,
+        tune=tune and not_given,
+        random_state=options["random_state"],
+        scale=scale,
+        checkpoint=checkpoint,
+        scoring=scoring,
+    )
+    with shared.on_cluster(scheduler), run as comparison:
+        if report:
+            command = "Command", _command(click.get_current_context())
+            replace(comparison, record=(command, *comparison.record)).report(report)
+            notify(f"Wrote {report}.")
+        if output:
+            with replacing(output, text=True) as file:
+                folds = comparison.folds
+                folds.assign(dataset=folds["dataset"].map(inert)).to_csv(file, index=False)
+        show(comparison)

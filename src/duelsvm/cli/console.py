@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,21 +34,6 @@ def show_facts(facts: Mapping[str, str]) -> None:
         show(f"{name:<{width}}  {value}")
 
 
-def shows_progress() -> bool:
-    """Tell whether someone is watching, as a progress bar only clutters a log."""
-    return sys.stderr.isatty()
-
-
-def counted(chunks: Iterable[Any]) -> Iterator[Any]:
-    """Pass chunks of rows on, and count them where someone is watching and it takes a while."""
-    from tqdm import tqdm
-
-    with tqdm(desc="Predicting", unit=" rows", delay=1, disable=not shows_progress()) as bar:
-        for chunk in chunks:
-            yield chunk
-            bar.update(chunk.X.shape[0])
-
-
 def check_output(path: str | None, inputs: Iterable[str] = (), figure: bool = False) -> None:
     """Refuse now an output that could not be written, or that would destroy an input."""
     if path is None:
@@ -73,3 +58,10 @@ def write_figure(figure: Any, path: str) -> None:
     with replacing(path) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower())
     notify(f"Wrote {path}.")
+
+
+def listener() -> Any:
+    """Have a job's notices go to standard error. A progress bar would only clutter a log."""
+    from duelsvm.workflow.listener import Listener
+
+    return Listener(notify, sys.stderr.isatty())

@@ -2,71 +2,63 @@
 
 from typing import Any
 
-from duelsvm.estimators.cells.classifier import CellClassifier
-from duelsvm.estimators.imported import ImportedSVC
-from duelsvm.estimators.open_set import OpenSetClassifier
-from duelsvm.estimators.parts import take_apart
-from duelsvm.estimators.queries import count_fitted_rows, referee_of, settings_of, svms_in
-from duelsvm.io.data.cells import listed
-
-SCALINGS = {
-    "minmax": "scaled to [-1, 1]",
-    "standard": "standardised",
-    "none": "not scaled",
-    "scalers": "scaled by scikit-learn's scalers",
-}
+from duelsvm.columns.names import listed
+from duelsvm.estimators.protocol import fitted_of, settings_of
+from duelsvm.estimators.wrapper import svm_of
+from duelsvm.steps.catalogue import intake_of, kind_of
+from duelsvm.steps.unwrapping import unwrap
+from duelsvm.training.parts import Parts
 
 
 def _number(value: Any) -> str:
     return f"{value:g}" if isinstance(value, (int, float)) else str(value)
 
 
-def _settings(model: Any) -> str:
-    svm = settings_of(model)
-    is_imported = isinstance(svm, ImportedSVC)
-    settings = ["SVC" if is_imported else type(svm).__name__, f"{svm.kernel} kernel"]
+def _settings(classifier: Any, is_imported: bool) -> str:
+    svm, function = svm_of(classifier), settings_of(classifier).function
+    settings = ["SVC" if is_imported else type(svm).__name__, f"{function.name} kernel"]
     if not is_imported:
         settings.append(f"C={_number(svm.C)}")
-    if svm.kernel not in ("linear", "precomputed"):
-        settings.append(f"gamma={_number(model.gamma_)}")
-    if svm.kernel == "poly":
+    if function.scale_gamma:
+        settings.append(f"gamma={_number(classifier.gamma_)}")
+    if function.has_degree:
         settings.append(f"degree={svm.degree}")
     if svm.membership:
         settings.append("density memberships")
-    if hasattr(model, "predict_proba"):
+    if hasattr(classifier, "predict_proba"):
         settings.append("probabilities")
     return ", ".join(settings)
 
 
-def _size(model: Any) -> str:
-    svms = svms_in(model)
-    n_duels = sum(referee_of(svm).n_duels for svm in svms)
-    n_vectors = sum(len(svm.support_) for svm in svms)
-    kind = "shared" if svms and take_apart(svms[0]).is_compressed else "support"
-    short = ", some stopped short" * any(svm.fit_status_ for svm in svms)
+def _size(svms: list[Parts]) -> str:
+    n_duels = sum(svm.referee.n_duels for svm in svms)
+    n_vectors = sum(len(svm.machine.support) for svm in svms)
+    kind = "shared" if any(svm.is_compressed for svm in svms) else "support"
+    short = ", some stopped short" * any(svm.fit_status for svm in svms)
     return f"{n_duels:,} duel{'s' * (n_duels != 1)}, {n_vectors:,} {kind} vectors{short}"
 
 
-def describe(encoder: Any, model: Any) -> dict[str, str]:
-    """Sum up a model."""
-    data = f"{model.n_features_in_:,} features"
-    if isinstance(model, ImportedSVC):
-        data += ", from LIBSVM"
-    else:
-        data = f"{count_fitted_rows(model):,} rows, {data}"
-    target = f" in {encoder.target_!r}" if getattr(encoder, "target_", None) else ""
+def describe(model: Any) -> dict[str, str]:
+    """Sum up a model, with its steps."""
+    whole = unwrap(model)
+    classifier, fitted = whole.classifier, fitted_of(whole.classifier)
+    is_imported, target = any(svm.has_spare_column for svm in fitted.svms), intake_of(whole).target
+    features = f"{classifier.n_features_in_:,} features"
+    data = [features, "from LIBSVM"] if is_imported else [f"{fitted.shape_fit[0]:,} rows", features]
+    data += dict.fromkeys(kind_of(step).describe(step) for _, step in whole.steps)
+    classes = classifier.classes_
     facts = {
-        "Data": data + (f", {SCALINGS[encoder.scale]}" if encoder else ""),
-        "Classes": f"{len(model.classes_):,}{target}: {listed(model.classes_)}",
-        "Model": _settings(model),
-        "Strategy": f"{settings_of(model).strategy}, {_size(model)}",
+        "Data": ", ".join(data),
+        "Classes": f"{len(classes):,}{f' in {target!r}' if target else ''}: {listed(classes)}",
+        "Model": _settings(classifier, is_imported),
+        "Strategy": f"{svm_of(classifier).strategy}, {_size(fitted.svms)}",
     }
-    if isinstance(model, CellClassifier):
-        sizes = model.cell_sizes_
+    if hasattr(classifier, "cell_sizes_"):
+        sizes = classifier.cell_sizes_
         facts["Cells"] = f"{len(sizes):,}, of {sizes.min():,} to {sizes.max():,} rows"
-    if isinstance(model, OpenSetClassifier):
+    if hasattr(classifier, "unknown_label_"):
         facts["Refuses"] = (
-            f"unfamiliar rows as {model.unknown_label_!r}, and about "
-            f"{100 * model.reject_rate:g}% of known ones"
+            f"unfamiliar rows as {classifier.unknown_label_!r}, and about "
+            f"{100 * classifier.reject_rate:g}% of known ones"
         )
     return facts

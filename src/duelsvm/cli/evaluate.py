@@ -1,89 +1,14 @@
 """``duelsvm evaluate``."""
 
-from collections import Counter
 from typing import Any
 
 import click
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import (
-    check_output,
-    counted,
-    notify,
-    show,
-    show_facts,
-    shows_progress,
-    write_figure,
-)
+from duelsvm.cli.console import check_output, listener, show, show_facts, write_figure
 from duelsvm.cli.results import show_json
 
 LINES_SHOWN = 30
-
-
-def _with_known_labels(pairs: Any, classes: list[str], data: str, refusal: str | None) -> Any:
-    """Drop the rows with no label, and spell the others' as the model answers them."""
-    from duelsvm.estimators.inputs import MAX_CLASSES
-    from duelsvm.evaluation.class_scores import as_classes, near_match
-    from duelsvm.io.data.cells import listed
-
-    if n_unlabelled := sum(count for (true, _), count in pairs.items() if not true):
-        notify(f"Skipped {n_unlabelled:,} row(s) with no label.")
-    labels = {true for true, _ in pairs} - {""}
-    known = as_classes(labels, classes)
-    unknown = sorted(labels - known.keys())
-    hint = near_match(unknown, classes)
-    if refusal is not None:
-        known |= dict.fromkeys(unknown, refusal)
-        if unknown:
-            notify(f"The model never saw the label(s) {listed(unknown)}: they are strangers.{hint}")
-    elif len(unknown) == len(labels) or len(unknown) > MAX_CLASSES:
-        raise ValueError(
-            f"{data}: its labels ({listed(unknown) or 'none'}) are not the model's classes "
-            f"({listed(classes)}).{hint or ' Is the right column the --target?'}"
-        )
-    elif unknown:
-        notify(
-            f"Warning: the model never saw the label(s) {listed(unknown)}; "
-            f"they count as errors.{hint}"
-        )
-    respelled: Counter[tuple[str, str]] = Counter()
-    for (true, predicted), count in pairs.items():
-        if true:
-            respelled[known.get(true, true), predicted] += count
-    return respelled
-
-
-def _own_columns(feed: Any) -> dict[str, Any]:
-    """Give the features that each of the user's columns became."""
-    from duelsvm.evaluation.importance import MAX_COLUMNS
-
-    if hasattr(feed.encoder, "output_columns"):
-        columns: dict[str, Any] = feed.encoder.output_columns()
-    else:
-        names = feed.names or [f"feature {k + 1}" for k in range(feed.classifier.n_features_in_)]
-        columns = {name: [place] for place, name in enumerate(names)}
-    if len(columns) > MAX_COLUMNS:
-        raise ValueError(f"--importance takes up to {MAX_COLUMNS:,} columns, not {len(columns):,}.")
-    return columns
-
-
-def _importance(classifier: Any, sample: Any, columns: dict[str, Any]) -> dict[str, float]:
-    import numpy as np
-    import pandas as pd
-
-    from duelsvm.evaluation.class_scores import as_classes
-    from duelsvm.evaluation.importance import permutation_importance
-
-    (X, labels), names = sample.rows(), getattr(classifier, "feature_names_in_", None)
-    known = as_classes(set(labels), list(map(str, classifier.classes_)))
-    labels = np.array([known.get(label, label) for label in labels])
-    _, class_of, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-
-    def balanced_accuracy(rows: Any) -> float:
-        predicted = classifier.predict(rows if names is None else pd.DataFrame(rows, columns=names))
-        return float(np.mean(np.bincount(class_of, predicted.astype(str) == labels) / sizes))
-
-    return permutation_importance(balanced_accuracy, X, columns, shows_progress())
 
 
 def _refusal_lines(results: dict[str, Any]) -> dict[str, str]:
@@ -142,47 +67,19 @@ def evaluate(
     """Score a model on labelled rows."""
     check_output(plot, [model, data], figure=True)
 
-    import numpy as np
-
-    from duelsvm.estimators.queries import settings_of, use_threads
-    from duelsvm.evaluation import class_scores
-    from duelsvm.evaluation.advice import advise
-    from duelsvm.evaluation.importance import RowSample
     from duelsvm.io.model.model_file import load
-    from duelsvm.io.streaming import Feed
+    from duelsvm.workflow.scoring import score_table
 
-    feed = Feed(load(model), target=target, labelled=True)
-    classifier = use_threads(feed.classifier, n_jobs)
-    columns, sample = _own_columns(feed) if importance else {}, RowSample()
-    pairs: Counter[tuple[str, str]] = Counter()
-    for X, labels, _ in counted(feed.chunks(data, shared.take_read_options(options), notify)):
-        pairs.update(zip(labels, map(str, classifier.predict(X)), strict=True))
-        if importance:
-            dense = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
-            sample.add(dense[labels != ""], labels[labels != ""])
-
-    names = list(map(str, classifier.classes_))
-    refusal = str(classifier.unknown_label_) if hasattr(classifier, "unknown_label_") else None
-    pairs = _with_known_labels(pairs, names, data, refusal)
-    counts = class_scores.confusion(pairs, names)
-    scores, classes = class_scores.overall(counts), class_scores.by_class(counts)
-    n_present = int(np.count_nonzero(classes["rows"]))
-    is_balanced = settings_of(classifier).class_weight is not None
-    beats_baseline = n_present == 1 or (
-        scores["balanced_accuracy"] > 1 / n_present
-        if is_balanced
-        else scores["accuracy"] > scores["baseline"]
+    read_options = shared.take_read_options(options)
+    results, classes, counts = score_table(
+        load(model),
+        data,
+        read_options,
+        listener(),
+        target=target,
+        importance=importance,
+        n_jobs=n_jobs,
     )
-    never_predicted = classes.index[classes["precision"].isna() & classes.index.isin(names)]
-    results = scores | {
-        "rows": classes["rows"].sum(),
-        "classes": classes.to_dict("index"),
-        "advice": advise(beats_baseline, list(never_predicted), is_balanced),
-    }
-    if refusal is not None:
-        results |= class_scores.refusals(pairs, refusal)
-    if importance:
-        results["importance"] = _importance(classifier, sample, columns)
     if as_json:
         show_json(results)
     else:

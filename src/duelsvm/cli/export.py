@@ -1,8 +1,5 @@
 """``duelsvm export``."""
 
-import json
-import warnings
-from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -10,52 +7,7 @@ import click
 from duelsvm.cli.console import check_output, notify, show_facts
 
 ENDINGS = {"libsvm": ".model", "onnx": ".onnx", "c": ".c"}
-
-
-def _export_portable(model: str, output: str, kind: str, name: str, is_double: bool) -> None:
-    from duelsvm.io.atomic import is_stream, replacing
-
-    path, has_neighbours = Path(output), not is_stream(output)
-    key = f"{path.resolve() if path.is_symlink() else output}.inputs.json"
-    for each in [output, key] if has_neighbours else [output]:
-        check_output(each, [model])
-
-    from duelsvm.export import to_c, to_onnx
-    from duelsvm.export.portable import CoarseInputWarning, portable
-    from duelsvm.io.data.cells import listed
-    from duelsvm.io.model.model_file import load
-    from duelsvm.io.streaming import split_model
-
-    whole, dtype = load(model), "float64" if is_double else "float32"
-    flat, written = portable(whole), {"Model": output}
-    with warnings.catch_warnings(action="ignore", category=CoarseInputWarning):  # told below
-        if kind == "c":
-            content = to_c(whole, name, dtype=dtype).encode()
-        else:
-            content = to_onnx(whole, dtype=dtype).SerializeToString()
-    coded = dict.fromkeys(it["column"] for it in flat.inputs.described if len(it) > 1)
-    with ExitStack() as stack:
-        stack.enter_context(replacing(output)).write(content)
-        # An old one would describe another model.
-        if has_neighbours and (coded or Path(key).is_file()):
-            json.dump(
-                flat.inputs.described, stack.enter_context(replacing(key, text=True)), indent=1
-            )
-            written["Inputs"] = key
-    names = list(dict.fromkeys(it["column"] for it in flat.inputs.described))
-    show_facts(written | {"Takes": f"{len(flat.shift):,} {dtype} values, from {listed(names)}"})
-    if coded:
-        guide = key if has_neighbours else "its own list of inputs"
-        notify(
-            f"The export takes only numbers. Code the column(s) {listed(coded)} as {guide} says."
-        )
-    if words := getattr(split_model(whole)[0], "missing", ()):
-        notify(f"The export will not take {listed(words)} for a gap. Give it NaN instead.")
-    if not is_double and (fine := flat.too_fine):
-        notify(
-            f"Warning: float32 is too coarse for column(s) {listed(fine)}, so some answers may "
-            "differ from those of predict. Export with --double."
-        )
+NEIGHBOURS = {"libsvm": [".range", ".labels"], "onnx": [".inputs.json"], "c": [".inputs.json"]}
 
 
 @click.command()
@@ -89,9 +41,19 @@ def export(
     if flags := [flag for flag, is_misplaced in misplaced.items() if is_misplaced]:
         raise click.UsageError(f"{flags[0]} does not apply to --format {kind}.")
     output = output or str(Path(model).with_suffix(ENDINGS[kind]))
-    if kind == "libsvm":
-        from duelsvm.cli.export_libsvm import export_libsvm
+    is_stream = Path(output).exists() and not Path(output).is_file()
+    for ending in [""] if is_stream else ["", *NEIGHBOURS[kind]]:
+        check_output(output + ending, [model])
 
-        export_libsvm(model, output, number_labels)
+    from duelsvm.io.model.model_file import load
+    from duelsvm.workflow.exporting import export_libsvm, export_portable
+
+    if kind == "libsvm":
+        facts, notices = export_libsvm(load(model), output, number_labels)
     else:
-        _export_portable(model, output, kind, "model" if name is None else name, double)
+        facts, notices = export_portable(
+            load(model), output, kind, "model" if name is None else name, double
+        )
+    show_facts(facts)
+    for notice in notices:
+        notify(notice)

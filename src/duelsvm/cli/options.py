@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
+from duelsvm.core.kernels import KERNEL_MODULES
 from duelsvm.estimators import KERNEL_ESTIMATORS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -91,9 +92,7 @@ model = _group(
         callback=_number_or("scale", "auto"),
         help="The kernel's gamma, or 'scale' or 'auto'.",
     ),
-    click.option(
-        "--kernel", type=_choice("rbf", "linear", "poly", "sigmoid"), help="[default: rbf]"
-    ),
+    click.option("--kernel", type=_choice(*KERNEL_MODULES), help="[default: rbf]"),
     click.option("--degree", type=int, help="Of the polynomial kernel.  [default: 3]"),
     click.option(
         "--coef0", type=float, help="Of the polynomial and sigmoid kernels.  [default: 0]"
@@ -197,18 +196,20 @@ def check_learners(learners: list[str], options: dict[str, Any]) -> None:
 
 def build_classifier(learner: str, options: dict[str, Any]) -> Any:
     """Make and check a classifier from the options that were given."""
-    from duelsvm.estimators.queries import check_trainable
+    from duelsvm.estimators.protocol import settings_of
 
     foreign = _foreign_parameters([learner])
     given = {k: value for k, value in options.items() if value is not None and k not in foreign}
     classifier = LEARNERS[learner].load()(**given)
-    check_trainable(classifier)
+    settings_of(classifier)
     return classifier
 
 
 def names_to_tune(options: dict[str, Any]) -> set[str]:
     """Name whichever of C and gamma applies and was not given."""
-    applies = ["C"] if options["kernel"] == "linear" else ["C", "gamma"]
+    from duelsvm.core.kernels.catalogue import KERNELS
+
+    applies = ["C", "gamma"] if KERNELS[options["kernel"] or "rbf"].scale_gamma else ["C"]
     return {name for name in applies if options[name] is None}
 
 

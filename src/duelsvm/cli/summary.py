@@ -1,105 +1,99 @@
 """What ``duelsvm train`` says of its model: for people, and for scripts."""
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
-from duelsvm.cli.shrinking import Size
-from duelsvm.cli.tuning import Score
-from duelsvm.evaluation.advice import advise
+from duelsvm.cli.description import describe
+from duelsvm.estimators.protocol import fitted_of
+from duelsvm.estimators.wrapper import svm_of
 from duelsvm.evaluation.scorers import Metric
+from duelsvm.workflow.shrinking import Size
+from duelsvm.workflow.training import Result
 
 COLUMNS_SHOWN = 30  # Beyond it, plain numbers are only counted.
 
 
-def column_lines(fates: dict[str, str]) -> dict[str, str]:
+def column_lines(uses: dict[str, str]) -> dict[str, str]:
     """Say what became of each column."""
-    if len(fates) <= COLUMNS_SHOWN:
-        return fates
-    commonest, count = Counter(fates.values()).most_common(1)[0]
-    others = {name: fate for name, fate in fates.items() if fate != commonest}
+    if len(uses) <= COLUMNS_SHOWN:
+        return uses
+    commonest, count = Counter(uses.values()).most_common(1)[0]
+    others = {name: use for name, use in uses.items() if use != commonest}
     return others | {f"the other {count:,}": commonest}
 
 
-@dataclass
-class Summary:
-    """How a model was tuned and tested."""
+def _size(size: Size, metric: Metric) -> str:
+    room = f"{size.bytes / 1e6:,.1f} MB" if size.bytes >= 1e6 else f"{size.bytes / 1e3:.0f} kB"
+    return f"{size.vectors:,} vectors, {room}, {metric.show(size.score)}"
 
-    metric: Metric
-    tuned: set[str]
-    n_test_rows: int
-    split_by: str
-    """Such as " by group"."""
-    n_rows: int = 0
-    search: Any = None
-    cv: Score | None = None
-    test: Score | None = None
-    refused: float | None = None
-    """The share of the test rows that an open-set model refuses."""
-    sizes: list[Size] | None = None
-    """Before and after compressing."""
-    advice: str | None = None
 
-    def advise(self, never_predicted: list[str], is_balanced: bool) -> None:
-        """Work out the advice."""
-        beats_baseline = all(score.beats_baseline for score in (self.cv, self.test) if score)
-        self.advice = advise(beats_baseline, never_predicted, is_balanced)
+def _count_rows(result: Result) -> int:
+    return int(fitted_of(result.model[-1]).shape_fit[0])
 
-    def facts(self) -> dict[str, str]:
-        """Give the lines for people."""
-        facts, show, words, search = {}, self.metric.show, self.metric.words, self.search
-        if self.cv and self.cv.value == self.cv.value:  # It is NaN if time ran out at once.
-            text = (
-                f"{show(self.cv.value)} cross-validated {words} "
-                f"({search.n_splits_} folds{self.split_by})"
-            )
-            if search.n_rows_scored_ < self.n_rows:
-                text += f", measured on a sample of {search.n_rows_scored_:,} rows"
-            if self.tuned:
-                settings = f"{len(search.cv_results_['params'])} settings"
-                facts["Tuned"] = f"{' and '.join(sorted(self.tuned))} over {settings}: {text}"
-            else:
-                facts["Score"] = text
-        if self.test:
-            facts["Test"] = (
-                f"{show(self.test.value)} {words} on {self.n_test_rows:,} rows, "
-                f"held out{self.split_by} before any tuning"
-            )
-        if self.sizes:
-            before, after = (size.describe(self.metric) for size in self.sizes)
-            rows = "test rows" if self.test else "training rows, so use --test-size to judge it"
-            facts["Compressed"] = f"from {before} to {after} {words} on the {rows}"
-        if self.refused is not None:
-            facts["Refused"] = f"{self.refused:.2%} of the test rows; the score leaves that aside"
-        scores = {"in the folds": self.cv, "on the test rows": self.test}
-        if baselines := [f"{show(it.baseline)} {where}" for where, it in scores.items() if it]:
-            facts["Baseline"] = (
-                f"always answering the commonest class gets {' and '.join(baselines)}"
-            )
-        return facts | ({"Advice": self.advice} if self.advice else {})
 
-    def fitted_on(self) -> str:
-        """Say which rows the saved model has seen."""
-        if self.n_test_rows:
-            return f"fitted on the {self.n_rows:,} rows that were not held out"
-        return f"fitted on all {self.n_rows:,} rows"
+def facts(result: Result, output: str) -> dict[str, str]:
+    """Give the lines for people."""
+    lines, metric, search, n_rows = (
+        describe(result.model),
+        result.metric,
+        result.search,
+        _count_rows(result),
+    )
+    show, words, roles = metric.show, metric.words, result.request.roles
+    split_by = " by time" if roles.time else " by group" if roles.groups else ""
+    if result.cv and result.cv.value == result.cv.value:  # It is NaN if time ran out at once.
+        text = (
+            f"{show(result.cv.value)} cross-validated {words} ({search.n_splits_} folds{split_by})"
+        )
+        if search.n_rows_scored_ < n_rows:
+            text += f", measured on a sample of {search.n_rows_scored_:,} rows"
+        if tuned := " and ".join(sorted(result.request.to_tune)):
+            lines["Tuned"] = f"{tuned} over {len(search.cv_results_['params'])} settings: {text}"
+        else:
+            lines["Score"] = text
+    if result.test:
+        lines["Test"] = (
+            f"{show(result.test.value)} {words} on {result.n_test_rows:,} rows, "
+            f"held out{split_by} before any tuning"
+        )
+    if result.sizes:
+        before, after = (_size(size, metric) for size in result.sizes)
+        rows = "test rows" if result.test else "training rows, so use --test-size to judge it"
+        lines["Compressed"] = f"from {before} to {after} {words} on the {rows}"
+    if result.refused is not None:
+        lines["Refused"] = f"{result.refused:.2%} of the test rows; the score leaves that aside"
+    scores = {"in the folds": result.cv, "on the test rows": result.test}
+    if baselines := [f"{show(it.baseline)} {where}" for where, it in scores.items() if it]:
+        lines["Baseline"] = f"always answering the commonest class gets {' and '.join(baselines)}"
+    if result.advice:
+        lines["Advice"] = result.advice
+    rows = f"the {n_rows:,} rows that were not held out" if result.test else f"all {n_rows:,} rows"
+    return lines | {"Saved": f"{output}, fitted on {rows}"}
 
-    def results(self) -> dict[str, Any]:
-        """Give the fields for scripts."""
-        results = {
-            "scoring": self.metric.name,
-            "cv_score": self.cv and self.cv.value,
-            "cv_baseline": self.cv and self.cv.baseline,
-            "cv_rows": self.cv and self.search.n_rows_scored_,
-            "fitted_rows": self.n_rows,
-            "advice": self.advice,
+
+def fields_for_scripts(result: Result, output: str) -> dict[str, Any]:
+    """Give the fields of ``--json``."""
+    cv, test, classifier = result.cv, result.test, result.model[-1]
+    found: dict[str, Any] = {
+        "scoring": result.metric.name,
+        "cv_score": cv and cv.value,
+        "cv_baseline": cv and cv.baseline,
+        "cv_rows": cv and result.search.n_rows_scored_,
+        "fitted_rows": _count_rows(result),
+        "advice": result.advice,
+    }
+    if test:
+        found |= {
+            "test_score": test.value,
+            "test_baseline": test.baseline,
+            "test_rows": result.n_test_rows,
         }
-        if self.test:
-            results |= {"test_score": self.test.value, "test_baseline": self.test.baseline}
-            results |= {"test_rows": self.n_test_rows}
-        if self.refused is not None:
-            results |= {"test_refused": self.refused}
-        if self.sizes:
-            before, after = (size._asdict() for size in self.sizes)
-            results |= {"compression": {"before": before, "after": after}}
-        return results
+    if result.refused is not None:
+        found["test_refused"] = result.refused
+    if result.sizes:
+        before, after = (size._asdict() for size in result.sizes)
+        found["compression"] = {"before": before, "after": after}
+    params = {"C": svm_of(classifier).C} | (
+        {"gamma": classifier.gamma_} if classifier.gamma_ else {}
+    )
+    return found | {"params": params, "columns": result.column_uses, "model": output}

@@ -1,14 +1,11 @@
 """``duelsvm train``."""
 
-import time
-import warnings
-from pathlib import Path
 from typing import Any
 
 import click
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, notify, show, show_facts, shows_progress, write_figure
+from duelsvm.cli.console import check_output, listener, notify, show, show_facts, write_figure
 from duelsvm.cli.results import show_json
 from duelsvm.estimators.cells import CELL_SIZE
 from duelsvm.estimators.compression import MAX_VECTORS
@@ -124,90 +121,38 @@ def train(
     if unknown_label is not None and not unknown_label.strip():
         raise click.UsageError("--unknown-label cannot be empty.")
 
-    from duelsvm.cli import estimate, shrinking, training_rows, tuning
-    from duelsvm.cli.description import describe
-    from duelsvm.cli.summary import Summary, column_lines
-    from duelsvm.estimators.cells.classifier import CellClassifier
-    from duelsvm.estimators.compression.compressing import check_vector_count
-    from duelsvm.estimators.open_set import OpenSetClassifier
-    from duelsvm.estimators.queries import count_fitted_rows, svms_in
-    from duelsvm.evaluation.scorers import Metric
-    from duelsvm.io.model.model_file import save, with_encoder
-    from duelsvm.training.data.folds import ForwardFolds
+    from duelsvm.cli import summary
+    from duelsvm.io.model.model_file import save
+    from duelsvm.workflow.training import Request, train_table
 
-    read_options, roles = shared.take_read_options(options), shared.take_roles(options)
-    wants_score = to_tune or as_json or options["scoring"] or roles.groups or roles.time
-    scoring, svm = shared.take_scoring(options), shared.build_classifier(learner, options)
-    model = CellClassifier(svm, cell_size) if cell_size else svm
-    is_spread = scheduler and cell_size and Path(data).is_dir()
-    read = training_rows.read_on_workers if is_spread else training_rows.read_here
+    request = Request(
+        data=data,
+        read_options=shared.take_read_options(options),
+        roles=shared.take_roles(options),
+        always_scores=bool(as_json or options["scoring"]),
+        scoring=shared.take_scoring(options),
+        svm=shared.build_classifier(learner, options),
+        scale=scale,
+        to_tune=to_tune,
+        test_size=test_size,
+        cell_size=cell_size,
+        max_vectors=max_vectors,
+        reject_rate=reject_rate,
+        unknown_label=unknown_label or "unknown",
+        is_on_cluster=bool(scheduler),
+    )
     with shared.on_cluster(scheduler):
-        encoder, fates, rows, whole, test = read(
-            data, read_options, roles, scale, test_size, svm.random_state
-        )
-        if reject_rate is not None and (unknown := unknown_label or "unknown") in rows.y:
-            raise ValueError(f"{unknown!r} is a class of {data}. Choose another --unknown-label.")
-        if max_vectors:
-            check_vector_count(max_vectors, len(set(rows.y)))
-        metric = Metric.named(scoring, rows.y)
-        tuning.check_metric(metric, rows.y)
-        svm.probability |= metric.needs_probabilities
-        split_by = " by time" if roles.time else " by group" if roles.groups else ""
-        summary = Summary(metric, to_tune, len(test.y) if test else 0, split_by)
-        if not (cell_size or scheduler):
-            n_settings = estimate.SETTINGS_TRIED if to_tune else int(bool(wants_score))
-            estimate.warn_if_long(svm, rows, n_settings, options["cv"])
+        result = train_table(request, listener(), keep=lambda model: save(model, output))
 
-        start = time.perf_counter()
-        svm.set_params(cv=ForwardFolds(options["cv"]) if roles.time else options["cv"])
-        if wants_score and (tuned := tuning.tune(model, to_tune, rows, metric)):
-            summary.search, summary.cv = tuned
-            model.set_params(**summary.search.best_params_)
-        svm.set_params(verbose=shows_progress())
-        if reject_rate is not None:
-            model = OpenSetClassifier(svm, reject_rate, unknown)
-        _fit_naming_columns(model, encoder, whole)
-        full, model = model, shrinking.shrink(model, rows, max_vectors) if max_vectors else model
-    closed = getattr(model, "estimator_", model)  # The scores are of the choice among classes.
-    for each in (svm, *svms_in(model)):
-        each.verbose, each.cv = False, options["cv"]
-    seconds = time.perf_counter() - start
-    save(with_encoder(encoder, model), output)
-
-    summary.n_rows = count_fitted_rows(model)
-    summary.test = tuning.score_held_out(closed, rows, test, metric) if test else None
-    if test and closed is not model:
-        summary.refused = float((model.predict(test.X) == unknown).mean())
-    if max_vectors:
-        scored = test or shrinking.some_of(rows)
-        summary.sizes = [shrinking.measure(encoder, it, scored, metric) for it in (full, model)]
-    summary.advise(tuning.never_predicted(closed, rows), bool(options["class_weight"]))
     if as_json:
-        params = {"C": svm.C} | ({"gamma": model.gamma_} if model.gamma_ else {})
-        show_json(summary.results() | {"params": params, "columns": fates, "model": output})
+        show_json(summary.fields_for_scripts(result, output))
     else:
-        saved = {"Saved": f"{output}, {summary.fitted_on()}"}
-        show_facts(describe(encoder, model) | summary.facts() | saved)
-        if fates:
+        show_facts(summary.facts(result, output))
+        if uses := summary.column_lines(result.column_uses):
             show("\nColumns")
-            show_facts({f"  {name}": fate for name, fate in column_lines(fates).items()})
-    notify(f"Trained in {seconds:.1f} s.")
-    if plot and summary.search:
+            show_facts({f"  {name}": use for name, use in uses.items()})
+    notify(f"Trained in {result.seconds:.1f} s.")
+    if plot and result.search:
         from duelsvm.plots import search_scores
 
-        write_figure(search_scores(summary.search), plot)
-
-
-def _fit_naming_columns(classifier: Any, encoder: Any, rows: Any) -> None:
-    """Fit on encoded rows, but have a warning speak of the file's columns and of --scale."""
-    from duelsvm.training.diagnosis import EarlyStopWarning
-
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        rows.fit(classifier)
-    for warning in (each.message for each in caught):
-        message = str(warning)
-        if isinstance(warning, EarlyStopWarning) and warning.column is not None:
-            columns = encoder.output_columns().items()
-            name = next(name for name, features in columns if warning.column in features)
-            message = warning.describe(f"Column {name!r}", "--scale minmax")
-        notify(f"Warning: {message}")
+        write_figure(search_scores(result.search), plot)

@@ -51,3 +51,8 @@ def spans(starts: Array, chosen: Array) -> Array:
     packed = starts_of(sizes)
     positions: Array = np.arange(packed[-1]) + np.repeat(starts[chosen] - packed[:-1], sizes)
     return positions
+
+
+def count_rows(X: Any) -> int:
+    """Count the rows of an array, a frame or a list."""
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)

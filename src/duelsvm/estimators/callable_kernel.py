@@ -7,8 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
-from duelsvm.core.arrays import Array
-from duelsvm.estimators.inputs import count_rows
+from duelsvm.core.arrays import Array, count_rows
 
 CallableKernel = Callable[[Any, Any], Any]
 
@@ -36,7 +35,7 @@ def kernel_matrix(kernel: CallableKernel, rows: Any) -> Array:
     return _call(kernel, rows, rows, count_rows(rows))
 
 
-def kernel_rows(kernel: CallableKernel, rows: Any, training_rows: Any, support: Array) -> Array:
+def kernel_rows(kernel: CallableKernel, training_rows: Any, support: Array, rows: Any) -> Array:
     """Give a column for each training row, but compute only those of the support vectors."""
     n_training = count_rows(training_rows)
     others = _select(training_rows, support) if 0 < len(support) < n_training else training_rows

@@ -1,6 +1,6 @@
 """The classifier that a LIBSVM model file is read into."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,10 +8,13 @@ from sklearn.utils import check_array
 
 from duelsvm.core.arrays import Matrix
 from duelsvm.core.kernels.layout import squared_norms
-from duelsvm.estimators.inputs import canonical, resized
+from duelsvm.core.sparse import canonical, resized
 from duelsvm.estimators.svc import SVC
+from duelsvm.pickling import public
+from duelsvm.training.parts import Parts
 
 
+@public
 class ImportedSVC(SVC):
     """An `SVC` read from LIBSVM, whose files do not say how many features there are.
 
@@ -19,18 +22,15 @@ class ImportedSVC(SVC):
     and whatever a row has beyond theirs is folded into that one, which keeps distances right.
     """
 
+    _reads_any_width: ClassVar = True
     first_index = 1
 
-    @property
-    def _variant(self) -> str | None:
-        return "imported" if hasattr(self, "_fitted") and self._is_open_ended else super()._variant
-
-    @property
-    def _is_open_ended(self) -> bool:
-        return bool(self._fitted.machine.vectors.shape[1] > self.n_features_in_)
+    def _adopt(self, fitted: Parts) -> None:
+        super()._adopt(fitted)
+        self.first_index = fitted.first_index
 
     def _check_rows(self, X: Any) -> Any:
-        if not self._is_open_ended:  # It has been fitted again since.
+        if not self._fitted.has_spare_column:  # It has been fitted again since.
             return super()._check_rows(X)
         X = canonical(sp.csr_array(check_array(X, accept_sparse="csr", dtype=np.float64)))
         width = self.n_features_in_

@@ -1,36 +1,22 @@
 """Checking rows, labels and weights before they reach code that has no bounds checks."""
 
+import copy
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.validation import validate_data
 
 from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.sparse import canonical
+from duelsvm.estimators.callable_kernel import kernel_matrix
 from duelsvm.training.data.sample import Sample
 
+QUICK_CHECK_VALUES = 2**19  # up to here, checking an array here beats `validate_data`
 MAX_CLASSES = 5000
 MAX_LONE_CLASSES = 1000  # when there are fewer than two rows a class
-
-
-def count_rows(X: Any) -> int:
-    """Count the rows of an array, a frame or a list."""
-    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
-
-
-def canonical(X: Matrix) -> Matrix:
-    """Give CSR input sorted, distinct and possible indices, without changing the caller's."""
-    if not sp.issparse(X):
-        return X
-    indices, starts = X.indices[: X.indptr[-1]], X.indptr
-    if (np.diff(starts) < 0).any() or (indices < 0).any() or (indices >= X.shape[1]).any():
-        raise ValueError("The sparse matrix is corrupt: its indices lie outside its shape.")
-    X = sp.csr_array(X)
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    return X
 
 
 def encode_labels(y: Any) -> tuple[Array, Array]:
@@ -100,7 +86,7 @@ def check_groups(groups: Any, n_rows: int) -> Array | None:
     return checked
 
 
-def as_sample(X: Matrix, y: Any, sample_weight: Any, groups: Any = None) -> Sample:
+def as_sample(X: Matrix, y: Any, sample_weight: Any, groups: Any = None, **origin: Any) -> Sample:
     """Join checked rows with their labels, weights and groups."""
     classes, labels = encode_labels(y)
     if X.shape[0] != len(labels):
@@ -108,35 +94,31 @@ def as_sample(X: Matrix, y: Any, sample_weight: Any, groups: Any = None) -> Samp
             f"X and y have inconsistent numbers of samples: {X.shape[0]} and {len(labels)}."
         )
     weights, groups = check_weights(sample_weight, len(labels)), check_groups(groups, len(labels))
-    return Sample(canonical(X), labels, classes, weights, groups=groups)
+    return Sample(canonical(X), labels, classes, weights, groups=groups, **origin)
 
 
-def class_weights(class_weight: Any, sample: Sample) -> Array:
-    """Give each class's factor on C. As in scikit-learn's SVC, "balanced" counts rows."""
-    if class_weight is None:
-        return np.ones(sample.n_classes)
-    return weigh_classes(class_weight, sample.classes, sample.by_class(sample.weights > 0))
+def is_small_and_sound(X: Any) -> bool:
+    """Tell whether rows are a finite float array, which needs no more checking."""
+    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.char in "fd"
+    if not (is_plain and 0 < X.size <= QUICK_CHECK_VALUES):
+        return False
+    return bool(np.count_nonzero(np.isfinite(X)) == X.size)  # `all` takes a microsecond more.
 
 
-def weigh_classes(class_weight: Any, classes: Array, sizes: Array) -> Array:
-    """Do as `class_weights` does, from the classes' counts of rows."""
-    if class_weight == "balanced":
-        share = sizes.sum() / np.count_nonzero(sizes)
-        return np.asarray(share / np.where(sizes > 0, sizes, share))
-    # Not scikit-learn's function, which cannot find the class "0" under the key "0".
-    given, labels = class_weight or {}, classes.tolist()
-    by_label = {str(key): weight for key, weight in given.items()} | given
-    unweighted = [label for label in labels if label not in by_label]
-    if unweighted and len(labels) - len(unweighted) < len(given):
-        raise ValueError(f"The classes, {unweighted}, are not in class_weight")
-    weights = np.array([by_label.get(label, 1) for label in labels], np.float64)
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise ValueError(f"class_weight must be finite and not negative; got {class_weight}.")
-    return weights
-
-
-def resized(X: Matrix, width: int) -> Matrix:
-    """Cut or pad a CSR matrix to a width."""
-    if X.shape[1] > width:
-        return X[:, :width]
-    return sp.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width))
+def read_sample(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Sample:
+    """Check an SVM's training data. The model only says what kernel it has, and is not changed."""
+    kernel, origin = model.kernel, {}
+    if callable(kernel):
+        encode_labels(y)  # before the kernel is computed in vain
+        origin, X = {"given_rows": X}, kernel_matrix(kernel, X)
+    elif kernel == "precomputed" and sp.issparse(X):
+        raise TypeError("Sparse precomputed kernels are not supported.")
+    elif is_small_and_sound(X):
+        X = np.ascontiguousarray(X, np.float64)
+    else:
+        noted = copy.copy(model)
+        X = validate_data(noted, X, accept_sparse="csr", dtype=np.float64, order="C")
+        origin = {"feature_names": getattr(noted, "feature_names_in_", None)}
+    if kernel == "precomputed" and X.shape[0] != X.shape[1]:
+        raise ValueError(f"A precomputed kernel must be a square matrix, not {X.shape}.")
+    return as_sample(X, y, sample_weight, groups, **origin)

@@ -1,5 +1,9 @@
 """The strategies over any scikit-learn classifier."""
 
+import copy
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,16 +14,21 @@ from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from duelsvm.core.arrays import Array, Matrix, spans
 from duelsvm.core.machine.model import Machine
-from duelsvm.estimators.base import DuelClassifier
+from duelsvm.estimators.capabilities import Limit, all_but
+from duelsvm.estimators.duel_classifier import DuelClassifier
 from duelsvm.estimators.inputs import as_sample
 from duelsvm.estimators.parameters import check_parameters
-from duelsvm.estimators.pending import PendingFit, unchanged_on_failure
+from duelsvm.estimators.prediction import DuelPredictor
 from duelsvm.learners.foreign import fit_duel, score_duel, score_duels, settings_by_class
 from duelsvm.native.cores import count_threads
+from duelsvm.pickling import public
 from duelsvm.training.data.folds import Fold
 from duelsvm.training.engine.budget import progress_bar
 from duelsvm.training.engine.cluster import cluster_is_active, soonest_return
 from duelsvm.training.pair_errors import held_out_errors
+from duelsvm.training.parts import FittedDuels
+from duelsvm.training.plan import Plan
+from duelsvm.training.settings import DuelSettings
 
 
 def _fit_with_folds(
@@ -36,6 +45,7 @@ def _fit_with_folds(
     return fitted, mistakes
 
 
+@public
 class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[misc]
     """Any of the ten strategies, with another scikit-learn classifier fighting the duels.
 
@@ -86,7 +96,7 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
     ) -> None:
         self._keep_parameters(locals())
 
-    def _check_combination(self, sample_weight: Any) -> None:
+    def _settings(self) -> DuelSettings:
         check_parameters("MulticlassClassifier", self.__dict__)
         name = type(self.estimator).__name__
         if not hasattr(self.estimator, "__sklearn_tags__") or not is_classifier(self.estimator):
@@ -103,6 +113,15 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
                 f"{name}'s {settings[0]} is given class by class, but a duel sees only two "
                 "sides. Leave it out, or pass sample_weight."
             )
+        return DuelSettings(class_weight=self._class_weight, **self._shared_settings())
+
+    def _limits(self) -> Iterable[Limit]:
+        subject = f"A MulticlassClassifier over {type(self.estimator).__name__}"
+        advice = "Its duels are not arrays. Use pickle or skops."
+        return [Limit(subject, all_but(), advice, TypeError)]
+
+    def _check_weighings(self, sample_weight: Any) -> None:
+        name = type(self.estimator).__name__
         weighings = {
             "membership='density'": self.membership,
             "sample_weight": sample_weight,
@@ -134,14 +153,9 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
             reset=reset,
         )
 
-    def _fit_duels(self, pending: PendingFit[Self]) -> tuple[list[list[Any]], Array]:
+    def _fit_duels(self, plan: Plan) -> tuple[list[list[Any]], Array]:
         """Give each duel's classifier followed by its folds', and each duel's mistakes."""
-        sample, duels, weights, folds = (
-            pending.sample,
-            pending.duels,
-            pending.weights,
-            pending.folds,
-        )
+        sample, duels, weights, folds = plan.sample, plan.duels, plan.weights, plan.folds
         every = [weights, *(fold.weights for fold in folds)]
         weighted = any(((each != 0) & (each != 1)).any() for each in every)
         members, starts = sample.members(weights)
@@ -161,7 +175,7 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
         fitted, mistakes = [], []
         with progress_bar(bool(self.verbose), duels.size, "Training", "duel") as bar:
             for classifiers, wrong in run(map(task, range(duels.size))):
-                fitted.append(classifiers if pending.keep_folds else classifiers[:1])
+                fitted.append(classifiers if plan.keep_folds else classifiers[:1])
                 mistakes.append(wrong)
                 bar.update(1)
         return fitted, np.array(mistakes)
@@ -184,31 +198,42 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
         -------
         self
         """
-        self._check_combination(sample_weight)
-        with unchanged_on_failure([self]):
-            sample = as_sample(self._validate(X, reset=True), y, sample_weight, groups)
-            pending = PendingFit(self, sample, self._class_weight)
-            fitted, mistakes = self._fit_duels(pending)
+        settings, noted = self._settings(), copy.copy(self)
+        self._check_weighings(sample_weight)
+        sample = as_sample(noted._validate(X, reset=True), y, sample_weight, groups)
+        plan = Plan(settings, sample)
+        fitted, mistakes = self._fit_duels(plan)
 
-            def score(fold: int | None, rows: Array) -> Array:
-                place = 0 if fold is None else fold + 1
-                return score_duels([classifiers[place] for classifiers in fitted], sample.X[rows])
+        def score(fold: int | None, rows: Array) -> Array:
+            place = 0 if fold is None else fold + 1
+            return score_duels([classifiers[place] for classifiers in fitted], sample.X[rows])
 
-            pair_errors = {}
-            if pending.folds and pending.draft.family.is_pairwise:
-                pair_errors["cv"] = held_out_errors(sample, pending.duels, pending.folds, mistakes)
-            self.estimators_ = [classifiers[0] for classifiers in fitted]
-            pending.finish(Machine.of_scores(pending.duels.size), pair_errors, score, n_jobs=1)
+        pair_errors = {}
+        if plan.folds and plan.draft.family.is_pairwise:
+            pair_errors["cv"] = held_out_errors(sample, plan.duels, plan.folds, mistakes)
+        referee, calibration = plan.finish(pair_errors, score, scoring_jobs=1)
+        self.estimators_ = [classifiers[0] for classifiers in fitted]
+        self.n_features_in_ = sample.X.shape[1]
+        self._adopt(
+            FittedDuels(
+                classes=sample.classes,
+                machine=Machine.of_scores(plan.duels.size),
+                referee=referee,
+                pair_errors=pair_errors,
+                calibration=calibration,
+                feature_names=getattr(noted, "feature_names_in_", None),
+            )
+        )
         return self
 
     def _check_rows(self, X: Any) -> Matrix:
         return self._validate(X, reset=False)
 
-    def _machine_input(self, rows: Matrix) -> Array:
-        return score_duels(self.estimators_, rows)
-
-    def _input_width(self) -> int:
-        return max(int(self.n_features_in_), len(self.estimators_))
+    def _predictor(self) -> DuelPredictor:
+        width = max(self.n_features_in_, len(self.estimators_))
+        return replace(
+            super()._predictor(), convert=partial(score_duels, self.estimators_), width=width
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags, theirs = super().__sklearn_tags__(), get_tags(self.estimator)

@@ -1,15 +1,17 @@
 """The nonparallel support vector classifier."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
-from duelsvm.estimators.parameters import POSITIVE_PAIR, RULES, check_parameters
-from duelsvm.estimators.updating.classifier import UpdatableClassifier
+from duelsvm.estimators.kernel_classifier import KernelClassifier
+from duelsvm.estimators.parameters import POSITIVE_PAIR, RULES
 from duelsvm.learners import npsvm
 from duelsvm.learners.planes import Learner
+from duelsvm.pickling import public
 
 
-class NPSVC(UpdatableClassifier):
+@public
+class NPSVC(KernelClassifier):
     """A classifier whose duels have two planes, each through one side and away from the other.
 
     The side with the nearer plane wins. The parameters not listed here are those of `SVC`.
@@ -42,6 +44,8 @@ class NPSVC(UpdatableClassifier):
     >>> NPSVC().fit(crossed, list("aaaabbbb")).predict([[1.5, 1.5]])
     array(['a'], dtype='<U1')
     """
+
+    _own_rules: ClassVar = {"C": [*RULES["C"], POSITIVE_PAIR]}
 
     def __init__(
         self,
@@ -78,10 +82,6 @@ class NPSVC(UpdatableClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _check_parameters(self) -> None:
-        check_parameters("NPSVC", self.__dict__, C=[*RULES["C"], POSITIVE_PAIR])
-
-    def _learner(self) -> Learner:
-        C = 1.0 if self._uses_svmlight_c else self.C
+    def _learner(self, C: Any) -> Learner:
         C_band = C if self.C_band is None else self.C_band
         return Learner.of(npsvm, C, C_band, self.epsilon, self.plane_distance == "geometric")

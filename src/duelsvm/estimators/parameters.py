@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from duelsvm.core.kernels.functions import KERNEL_NAMES
+from duelsvm.core.kernels.catalogue import KERNELS
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.training.data.centres import TREE_METRICS
 
@@ -49,7 +49,7 @@ RULES: dict[str, list[Rule]] = {
     "C_band": [POSITIVE, POSITIVE_PAIR, NONE],
     "epsilon": [_number(lambda x: 0 <= x < 1, "a number from 0 up to, but not including, 1")],
     "plane_distance": [_one_of("functional", "geometric")],
-    "kernel": [_one_of(*KERNEL_NAMES), (callable, "a callable")],
+    "kernel": [_one_of(*KERNELS), (callable, "a callable")],
     "degree": [_number(lambda x: 0 <= x < 2**31, "a whole number from 0", Integral)],
     "gamma": [_number(lambda x: 0 <= x < math.inf, "a number from 0"), _one_of("scale", "auto")],
     "coef0": [_number(math.isfinite, "a finite number")],
@@ -108,3 +108,8 @@ def check_parameters(owner: str, values: dict[str, Any], **own_rules: list[Rule]
             raise ParameterError(
                 f"The {name!r} parameter of {owner} must be {allowed}. Got {value!r} instead."
             )
+
+
+def asks_for_probabilities(probability: Any) -> bool:
+    """Read the parameter, whose default in scikit-learn 1.9 is the word "deprecated"."""
+    return probability != "deprecated" and bool(probability)

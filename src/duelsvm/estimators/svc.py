@@ -3,24 +3,28 @@
 from collections.abc import Callable
 from typing import Any
 
-from duelsvm.estimators.updating.classifier import UpdatableClassifier
+from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.learners import c_svm
 from duelsvm.learners.planes import Learner
+from duelsvm.pickling import public
 
 
-class SVC(UpdatableClassifier):
+@public
+class SVC(KernelClassifier):
     """A C-support vector classifier that replaces ``sklearn.svm.SVC``.
 
     Parameters
     ----------
     C : float or "svmlight", default=1.0
         The penalty for a margin violation, or SVM-light's rule for choosing it for each duel.
-    kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, default="rbf"
-        A callable takes two sets of rows and returns their kernel matrix.
+    kernel : str or callable, default="rbf"
+        "rbf", "laplacian", "linear", "poly", "sigmoid" or "precomputed". A callable takes two
+        sets of rows and returns their kernel matrix.
     degree : int, default=3
         Of the polynomial kernel.
     gamma : float or {"scale", "auto"}, default="scale"
-        "scale" is 1 / (n_features * variance of X), with sample weights as repetitions.
+        "scale" is 1 / (n_features * variance of X), with sample weights as repetitions. For the
+        Laplacian kernel it is 1 / the rows' mean Manhattan distance from their centre.
     coef0 : float, default=0.0
         The constant of the polynomial and sigmoid kernels.
     shrinking : bool, default=True
@@ -127,5 +131,5 @@ class SVC(UpdatableClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _learner(self) -> Learner:
-        return Learner.of(c_svm, 1.0 if self._uses_svmlight_c else self.C)
+    def _learner(self, C: Any) -> Learner:
+        return Learner.of(c_svm, C)

@@ -1,64 +1,54 @@
 """What the classifiers that are built around an `SVC` or `NPSVC` share."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
-import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
-from sklearn.utils.metaestimators import available_if
+from sklearn.base import MetaEstimatorMixin
 
-from duelsvm.core.arrays import Array, Matrix
-from duelsvm.estimators.combining import check_combines
+from duelsvm.estimators.capabilities import Limit, Use
 from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.estimators.parameters import check_parameters
+from duelsvm.estimators.protocol import Classifier, limits_of, require, settings_of
+from duelsvm.training.settings import Settings
 
 
-def has_probabilities(model: Any) -> bool:
-    """Tell `available_if` whether a wrapper has them."""
-    return bool(model._has_probabilities())
+class Wrapper(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
+    """It has the uses that both it and its estimator have."""
 
-
-class Wrapper(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Answers the same questions of `queries.py` as the SVMs inside it do."""
-
-    __metadata_request__fit: ClassVar = {"groups": False}
-
-    _use: ClassVar[str]
-    """What it asks of its estimator, in the words of `combining.py`."""
     estimator: KernelClassifier
-    classes_: Array
 
-    @property
-    def _svms(self) -> list[KernelClassifier]:
-        """List the fitted models inside."""
-        raise NotImplementedError
+    _use: ClassVar[Use]
+    """What it asks of its estimator."""
+    _own_limit: ClassVar[Limit]
 
-    def _winners(self, X: Matrix) -> Array:
-        """Give each checked row's answer as a number."""
-        raise NotImplementedError
-
-    def _grades(self, X: Matrix) -> Array:
-        """Give each checked row a score for every class."""
-        raise NotImplementedError
-
-    def _has_probabilities(self) -> bool:
-        return hasattr(self.estimator, "predict_proba")
-
-    def _check_combination(self) -> None:
+    def _settings(self) -> Settings:
         check_parameters(type(self).__name__, self.__dict__)
-        check_combines(self.estimator, self._use)
-        self.estimator._check_combination()
+        require(self.estimator, self._use)
+        settings: Settings = settings_of(self.estimator)
+        return settings
 
-    def _checked(self, X: Any) -> Matrix:
-        """Validate rows to predict."""
-        raise NotImplementedError
+    def _limits(self) -> Iterable[Limit]:
+        inner: Any = getattr(self, "estimator_", self.estimator)
+        return [self._own_limit, *limits_of(inner)]
 
-    @available_if(has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_log_proba(self, X: Any) -> Any:
-        """Give the logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+    def _adopt(self, fitted: Any) -> None:
+        super()._adopt(fitted)
+        self.n_features_in_ = fitted.shape_fit[1]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def svm_of(model: Any) -> Any:
+    """Give the SVM whose parameters describe a classifier: itself, or the one inside it."""
+    return model.estimator if isinstance(model, Wrapper) else model
+
+
+def use_threads(model: Any, n_jobs: int | None) -> Any:
+    """Have a fitted classifier predict on so many threads, by default on all, and give it back."""
+    check_parameters("the model", {"n_jobs": n_jobs or -1})
+    for svm in (svm_of(model), getattr(model, "estimator_", svm_of(model))):
+        svm.n_jobs = n_jobs or -1
+    return model

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from duelsvm.io.data.cells import listed
+from duelsvm.columns.names import listed
 
 
 def advise(beats_baseline: bool, never_predicted: Sequence[str], is_balanced: bool) -> str | None:

@@ -1,29 +1,16 @@
 """Scores from the counts of true and predicted labels, which a stream of any length can give."""
 
 from collections import Counter
-from collections.abc import Collection
 from difflib import get_close_matches
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from duelsvm.io.data.cells import name_key, parse_number, reading_order
+from duelsvm.columns.names import name_key
+from duelsvm.columns.values import reading_order
 
 Pairs = Counter[tuple[str, str]]
 """How many rows have each true and predicted label."""
-
-
-def as_classes(labels: Collection[str], classes: list[str]) -> dict[str, str]:
-    """Match labels to a model's classes: as written or else, if it is unambiguous, as retyped."""
-
-    def key(label: str) -> Any:
-        number = parse_number(label, ".")
-        return name_key(label) if number is None or number != number else number
-
-    n_alike, by_key = Counter(map(key, classes)), {key(label): label for label in classes}
-    retyped = {label: by_key[key(label)] for label in labels if n_alike[key(label)] == 1}
-    return retyped | {label: label for label in classes}
 
 
 def near_match(unknown: list[str], classes: list[str]) -> str:

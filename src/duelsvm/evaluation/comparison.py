@@ -16,43 +16,45 @@ from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from duelsvm.estimators.base import DuelClassifier
+from duelsvm.columns.frames import as_frame
+from duelsvm.columns.kinds import with_types
+from duelsvm.estimators.duel_classifier import DuelClassifier
 from duelsvm.estimators.parameters import check_parameters
-from duelsvm.estimators.queries import count_duels_played
-from duelsvm.estimators.search.rows import Rows, last_step, take_rows, transform_by
-from duelsvm.estimators.search.scoring import Scoring, needs_probabilities
+from duelsvm.estimators.protocol import checked_rows, predictor_of
 from duelsvm.evaluation.measurements import SHARES
 from duelsvm.evaluation.record import record_of
 from duelsvm.evaluation.results import Comparison
 from duelsvm.evaluation.scorers import Metric
-from duelsvm.evaluation.shared_fits import Recipe, fit_all
+from duelsvm.evaluation.shared_fits import Procedure, fit_all
 from duelsvm.evaluation.split_data import SplitData, split_all
 from duelsvm.io.atomic import PathLike, replacing
-from duelsvm.io.data.cells import with_types
-from duelsvm.io.encoders import SCALES, SparseEncoder, TableEncoder
+from duelsvm.io.training_data import Dataset
+from duelsvm.steps.scales import SCALES
+from duelsvm.steps.unwrapping import last_step, unwrap
 from duelsvm.training.engine.budget import progress_bar
+from duelsvm.tuning.rows import Rows, take_rows
+from duelsvm.tuning.scoring import Scoring, needs_probabilities
 
 ROWS_FOR_DUEL_COUNTS = 1000
 
 
-def _recipe_for(recipe: Recipe, rows: Rows) -> Recipe:
+def _procedure_for(procedure: Procedure, rows: Rows) -> Procedure:
     """Tell a scorer of one class, such as f1, which class that is."""
-    if not isinstance(recipe.scoring, str):
-        return recipe
-    return recipe._replace(scoring=Metric.named(recipe.scoring, rows.y).scorer)
+    if not isinstance(procedure.scoring, str):
+        return procedure
+    return procedure._replace(scoring=Metric.named(procedure.scoring, rows.y).scorer)
 
 
 def _count_duels(model: Any, rows: Rows) -> float:
-    if not isinstance(last_step(model)[1], DuelClassifier):
+    whole, n_rows = unwrap(model, fitted=False), len(rows.labels)
+    if not isinstance(svm := whole.classifier, DuelClassifier):
         return np.nan
-    n_rows = len(rows.labels)
     X = take_rows(rows.X, np.arange(0, n_rows, max(1, n_rows // ROWS_FOR_DUEL_COUNTS)))
-    while isinstance(model, Pipeline):
-        X, model = transform_by(model.steps[:-1], X), model[-1]
-    return float(count_duels_played(model, X).mean())
+    predictor: Any = predictor_of(svm)
+    return float(predictor.count_duels(checked_rows(svm, whole.transform(X))).mean())
 
 
-def _measure(model: Any, rows: Rows, recipe: Recipe) -> dict[str, float]:
+def _measure(model: Any, rows: Rows, procedure: Procedure) -> dict[str, float]:
     every, (_, last) = np.arange(len(rows.labels)), last_step(model)
     model.predict(take_rows(rows.X, every[:1]))  # so that none is charged for laying its model out
     start = time.perf_counter()
@@ -69,8 +71,8 @@ def _measure(model: Any, rows: Rows, recipe: Recipe) -> dict[str, float]:
         "duels": _count_duels(model, rows),
         "support_vectors": float(len(last.support_)) if hasattr(last, "support_") else np.nan,
     }
-    if (metric := recipe.metric) not in SHARES:
-        scoring = Scoring(model, recipe.scoring, "raise")
+    if (metric := procedure.metric) not in SHARES:
+        scoring = Scoring(model, procedure.scoring, "raise")
         measured[metric] = float(scoring.of_model(rows, model, every))
         if not np.isfinite(measured[metric]):
             raise ValueError(f"One fold has no {metric}. Do its held-out rows lack a class?")
@@ -85,19 +87,19 @@ def _prepares_its_own_data(method: Any) -> bool:
 
 def _encodable(rows: Rows) -> Rows:
     X = rows.X
-    if hasattr(X, "to_dict") and not hasattr(X, "iloc"):  # polars
-        X = X.to_dict(as_series=False)
-    X = sp.csr_array(X) if sp.issparse(X) else with_types(pd.DataFrame(X).rename(columns=str))
+    X = sp.csr_array(X) if sp.issparse(X) else with_types(as_frame(X).rename(columns=str))
     return replace(rows, X=X)
 
 
 def _encoded(train: Rows, test: Rows, scale: str) -> tuple[Rows, Rows]:
-    encoder = (SparseEncoder if sp.issparse(train.X) else TableEncoder)(scale).fit(train.X)
+    encoder = Dataset(
+        train.X, train.y, has_header=True, file_columns=list(getattr(train.X, "columns", []))
+    ).fit_encoder(scale)
     return replace(train, X=encoder.transform(train.X)), replace(test, X=encoder.transform(test.X))
 
 
 def _cross_validate(
-    methods: Mapping[str, Any], data: SplitData, recipe: Recipe, report: Callable[[int], None]
+    methods: Mapping[str, Any], data: SplitData, procedure: Procedure, report: Callable[[int], None]
 ) -> list[dict[str, Any]]:
     pipelines = {name: it for name, it in methods.items() if _prepares_its_own_data(it)}
     bare = {name: it for name, it in methods.items() if name not in pipelines}
@@ -110,9 +112,9 @@ def _cross_validate(
                 continue
             train, test = map(rows.take, sides)
             if some is bare:
-                train, test = _encoded(train, test, recipe.scale)
-            for name, model, seconds in fit_all(some, train, data.is_timed, recipe):
-                measured[name] = {"fit_time": seconds, **_measure(model, test, recipe)}
+                train, test = _encoded(train, test, procedure.scale)
+            for name, model, seconds in fit_all(some, train, data.is_timed, procedure):
+                measured[name] = {"fit_time": seconds, **_measure(model, test, procedure)}
         results += [{"method": name, "fold": fold, **measured[name]} for name in methods]
         report(1)
     return results
@@ -209,17 +211,17 @@ def compare(
     check_parameters("compare", {"cv": cv, "random_state": random_state})
     _check_entries(methods, datasets)
     if scale not in SCALES:
-        raise ValueError(f"scale must be one of {SCALES}, not {scale!r}.")
+        raise ValueError(f"scale must be one of {tuple(SCALES)}, not {scale!r}.")
     scoring = "accuracy" if scoring is None else scoring
     metric = scoring if isinstance(scoring, str) else "score"
-    recipe = Recipe(metric, scoring, tune, scale)
+    procedure = Procedure(metric, scoring, tune, scale)
     _check_scoring(scoring, methods)
     _check_grid(tune, methods)
     prepared = split_all(
         datasets, cv, random_state, groups=groups, times=times, sample_weight=sample_weight
     )
-    recipes = {name: _recipe_for(recipe, data.rows) for name, data in prepared.items()}
-    record = record_of(methods, prepared, recipe, cv, random_state)
+    procedures = {name: _procedure_for(procedure, data.rows) for name, data in prepared.items()}
+    record = record_of(methods, prepared, procedure, cv, random_state)
 
     frames = []
     total = sum(len(data.splits) for data in prepared.values())
@@ -227,12 +229,12 @@ def compare(
         for name, data in prepared.items():
             saved = None
             if checkpoint is not None:
-                saved = _checkpoint_file(checkpoint, [*methods.items()], data, recipe)
+                saved = _checkpoint_file(checkpoint, [*methods.items()], data, procedure)
             if saved and saved.exists():
                 rows = json.loads(saved.read_text("utf-8"))
                 bar.update(len(data.splits))
             else:
-                rows = _cross_validate(methods, data, recipes[name], bar.update)
+                rows = _cross_validate(methods, data, procedures[name], bar.update)
                 if saved:
                     with replacing(saved, text=True) as file:
                         json.dump(rows, file)

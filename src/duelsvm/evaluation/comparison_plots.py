@@ -11,11 +11,11 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 from sklearn.utils.validation import check_is_fitted
 
-from duelsvm.estimators.search.rows import last_step
 from duelsvm.evaluation.canvas import BLUE, GREY, ORANGE, canvas, plain_text
 from duelsvm.evaluation.measurements import SHARES, Measurements
 from duelsvm.evaluation.significance import bonferroni_dunn
 from duelsvm.evaluation.verdict import beaten_in_rank
+from duelsvm.steps.unwrapping import last_step
 
 NUMBERED_CELLS = 200
 

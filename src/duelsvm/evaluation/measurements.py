@@ -1,12 +1,12 @@
 """The folds of a comparison, with their summaries and the verdict."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
 import pandas as pd
 
 from duelsvm.evaluation.verdict import leaders, verdict
+from duelsvm.lazy import computed_once
 
 SHARES = ("accuracy", "balanced_accuracy")  # are written as percentages
 
@@ -54,7 +54,7 @@ class Measurements:
         score = round(score, 12)  # so that the order of a sum cannot tip the last digit
         return f"{score:.{digits - 2}%}" if self.metric in SHARES else f"{score:.{digits}f}"
 
-    @cached_property
+    @computed_once
     def _digits(self) -> int:
         """Count the decimals that it takes for no method to look level with one that leads it."""
         rows = [row for _, row in self.scores.iterrows()]

@@ -9,23 +9,21 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from duelsvm.columns.values import reading_order
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.explanation import Explanation
-from duelsvm.estimators.queries import referee_of
+from duelsvm.estimators.protocol import fitted_of
 from duelsvm.evaluation.canvas import BLUE, GREY, ORANGE, canvas, name_ticks, plain_text
-from duelsvm.io.data.cells import reading_order
+from duelsvm.steps.unwrapping import unwrap
 from duelsvm.strategies.catalogue import STRATEGIES
 
 NUMBERED_CLASSES = 30  # up to here, a confusion matrix has room for its counts
 
 
 def _classifier(model: Any) -> Any:
-    model = model[-1] if isinstance(model, Pipeline) else model
-    model = getattr(model, "best_estimator_", model)
-    check_is_fitted(model)
+    check_is_fitted(model := unwrap(model).classifier)
     return model
 
 
@@ -90,7 +88,7 @@ def pair_errors(model: Any, ax: Axes | None = None) -> Figure:
 def class_tree(model: Any, ax: Axes | None = None) -> Figure:
     """Plot the tree of a "bdt" or "apbdt" model. Each fork is one duel."""
     model = _classifier(model)
-    children = referee_of(model).children.tolist()
+    children = fitted_of(model).referee.children.tolist()
     if not children:
         trees = " and ".join(repr(name) for name, it in STRATEGIES.items() if it.family.grow_tree)
         raise ValueError(f"Strategy {model.strategy!r} has no tree; {trees} do.")
@@ -156,7 +154,7 @@ def draw_explanation(
 
 def duels_played(model: Any, row: Any, ax: Axes | None = None) -> Figure:
     """Plot the duels that the strategy plays for one row, with their winners and losers."""
-    if isinstance(model, Pipeline) and len(model) > 1:
-        row = model[:-1].transform(row if np.ndim(row) == 2 else pd.DataFrame([row]))
+    if (whole := unwrap(model)).steps:
+        row = whole.transform(row if np.ndim(row) == 2 else pd.DataFrame([row]))
     classifier = _classifier(model)
     return draw_explanation(classifier.explain(row), classifier.classes_.tolist(), ax)

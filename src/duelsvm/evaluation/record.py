@@ -11,7 +11,7 @@ import numpy as np
 
 import duelsvm
 from duelsvm.evaluation.scorers import Metric
-from duelsvm.evaluation.shared_fits import Recipe
+from duelsvm.evaluation.shared_fits import Procedure
 from duelsvm.evaluation.split_data import SplitData
 
 LIBRARIES = ("scikit-learn", "numpy", "scipy", "pandas")
@@ -63,23 +63,23 @@ def _grid(tune: Any) -> str:
 def record_of(
     methods: Mapping[str, Any],
     datasets: Mapping[str, SplitData],
-    recipe: Recipe,
+    procedure: Procedure,
     cv: Any,
     random_state: Any,
 ) -> tuple[tuple[str, str], ...]:
     """List the data, methods, metric, folds, seed, grid and versions."""
     versions = [f"duelsvm {duelsvm.__version__}", f"Python {platform.python_version()}"]
     versions += [f"{name} {version(name)}" for name in LIBRARIES]
-    metrics = [_in_full(recipe.scoring)]
-    if isinstance(recipe.scoring, str):
-        metrics = [Metric.named(recipe.scoring, data.rows.y).words for data in datasets.values()]
+    metrics = [_in_full(procedure.scoring)]
+    if isinstance(procedure.scoring, str):
+        metrics = [Metric.named(procedure.scoring, data.rows.y).words for data in datasets.values()]
     return (
         *((f"Data: {name}", _data(data)) for name, data in datasets.items()),
         *((f"Folds: {name}", _folds(data, cv)) for name, data in datasets.items()),
         *((f"Method: {name}", _in_full(method)) for name, method in methods.items()),
         ("Metric", ", ".join(dict.fromkeys(metrics))),
         ("Seed", "0" if random_state is None else str(random_state)),
-        ("Grid", _grid(recipe.tune)),
-        ("Scaling", f"{recipe.scale}, for all but pipelines"),
+        ("Grid", _grid(procedure.tune)),
+        ("Scaling", f"{procedure.scale}, for all but pipelines"),
         ("Versions", ", ".join(versions)),
     )

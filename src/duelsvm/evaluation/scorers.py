@@ -9,7 +9,7 @@ from sklearn import metrics
 from sklearn.dummy import DummyClassifier
 
 from duelsvm.core.arrays import Array
-from duelsvm.estimators.search.scoring import needs_probabilities
+from duelsvm.tuning.scoring import needs_probabilities
 
 OF_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
 POSITIVE_LABELS = ("1", "+1", "1.0", "true", "yes")

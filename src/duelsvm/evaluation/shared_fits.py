@@ -10,22 +10,26 @@ from typing import Any, NamedTuple
 import joblib
 from sklearn.base import clone
 
-from duelsvm.estimators.base import DECISION_PARAMETERS, DuelClassifier
-from duelsvm.estimators.kernel_classifier import KernelClassifier, fit_together
-from duelsvm.estimators.queries import check_trainable, reads_features
-from duelsvm.estimators.search.rows import Rows, last_step
-from duelsvm.estimators.search.runners import svm_in
-from duelsvm.estimators.search.scoring import needs_probabilities
-from duelsvm.estimators.search.search_cv import SVMSearchCV
-from duelsvm.estimators.search.trials import own_name
+from duelsvm.core.kernels.functions.unmapped import PRECOMPUTED
+from duelsvm.estimators.duel_classifier import DECISION_PARAMETERS, DuelClassifier
+from duelsvm.estimators.inputs import read_sample
+from duelsvm.estimators.kernel_classifier import KernelClassifier
+from duelsvm.estimators.protocol import assemble, settings_of
 from duelsvm.evaluation.split_data import counted_splits
+from duelsvm.steps.unwrapping import last_step
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.training.data.folds import ForwardFolds
+from duelsvm.training.fitting import train
+from duelsvm.tuning.rows import Rows
+from duelsvm.tuning.runners import svm_in
+from duelsvm.tuning.scoring import needs_probabilities
+from duelsvm.tuning.search_cv import SVMSearchCV
+from duelsvm.tuning.trials import own_name
 
 TUNING_FOLDS = 5
 
 
-class Recipe(NamedTuple):
+class Procedure(NamedTuple):
     """How every method is prepared and judged."""
 
     metric: str
@@ -56,17 +60,17 @@ def _grid_for(model: Any, tune: Any) -> Any:
     return grid
 
 
-def _tuned_setting(model: Any, rows: Rows, is_timed: bool, recipe: Recipe) -> dict[str, Any]:
-    if not recipe.tune or (svm := svm_in(model)) is None:
+def _tuned_setting(model: Any, rows: Rows, is_timed: bool, procedure: Procedure) -> dict[str, Any]:
+    if not procedure.tune or (svm := svm_in(model)) is None:
         return {}
     if not (splits := counted_splits(TUNING_FOLDS, svm.random_state, rows, is_timed)):
         return {}
     searched = clone(model)
-    if isinstance(recipe.scoring, str) and not needs_probabilities(recipe.scoring):
+    if isinstance(procedure.scoring, str) and not needs_probabilities(procedure.scoring):
         last_step(searched)[1].set_params(probability=False)
-    grid = _grid_for(model, recipe.tune)
+    grid = _grid_for(model, procedure.tune)
     search = SVMSearchCV(
-        searched, grid, scoring=recipe.scoring, cv=splits, refit=False, n_jobs=svm.n_jobs
+        searched, grid, scoring=procedure.scoring, cv=splits, refit=False, n_jobs=svm.n_jobs
     ).fit(rows.X, rows.y, groups=rows.groups, sample_weight=rows.weights)
     return dict(search.best_params_)
 
@@ -80,8 +84,17 @@ def _split_forward(model: Any) -> None:
         _split_forward(last.estimator)
 
 
+def _fit_together(models: dict[str, Any], rows: Rows) -> dict[str, Any]:
+    """Fit SVMs that differ only in how they decide."""
+    settings = [replace(settings_of(model), verbose=False) for model in models.values()]
+    budget, first = settings[0].budget(), next(iter(models.values()))
+    fits = train(settings, read_sample(first, rows.X, rows.y, rows.weights, rows.groups), budget)
+    fits[0].warn_if_stopped(budget, stacklevel=1)
+    return {name: assemble(models[name], it.parts) for name, it in zip(models, fits, strict=True)}
+
+
 def fit_all(
-    methods: Mapping[str, Any], rows: Rows, is_timed: bool, recipe: Recipe
+    methods: Mapping[str, Any], rows: Rows, is_timed: bool, procedure: Procedure
 ) -> Iterator[tuple[str, Any, float]]:
     """Give each method's name, a fitted copy, and the seconds that its training took."""
     if rows.groups is not None and (rows.groups == rows.groups[0]).all():
@@ -91,16 +104,17 @@ def fit_all(
         model = clone(method)
         if is_timed:
             _split_forward(model)
-        if is_ours := isinstance(model, KernelClassifier) and reads_features(model):
-            check_trainable(model)
+        is_ours = (
+            isinstance(model, KernelClassifier) and settings_of(model).function is not PRECOMPUTED
+        )
         sharing[is_ours, _training_key(model) if is_ours else name][name] = model
     for (is_ours, _), models in sharing.items():
         start, first = time.perf_counter(), next(iter(models.values()))
-        setting = _tuned_setting(first, rows, is_timed, recipe)
+        setting = _tuned_setting(first, rows, is_timed, procedure)
         for model in models.values():
             model.set_params(**clone(setting, safe=False))
         if is_ours:
-            fit_together(list(models.values()), rows.X, rows.y, rows.weights, rows.groups)
+            models = _fit_together(models, rows)
         else:
             rows.fit(first)
         seconds = time.perf_counter() - start

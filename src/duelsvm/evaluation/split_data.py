@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from duelsvm.core.arrays import Array
-from duelsvm.estimators.inputs import count_rows, encode_labels
-from duelsvm.estimators.search.rows import Rows
+from duelsvm.core.arrays import Array, count_rows
+from duelsvm.estimators.inputs import encode_labels
 from duelsvm.training.data.folds import ForwardFolds, index_splits
+from duelsvm.tuning.rows import Rows
 
 
 class SplitData(NamedTuple):

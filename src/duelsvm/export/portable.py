@@ -2,21 +2,26 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from duelsvm.columns.names import listed
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.kernels.functions import LINEAR, RBF, Kernel
-from duelsvm.core.kernels.layout import squared_norms
+from duelsvm.core.kernels.catalogue import function_of, relation_of
+from duelsvm.core.kernels.kernel import DOT, Kernel
+from duelsvm.core.kernels.layout import norms_of, squared_norms
 from duelsvm.core.kernels.precision import ROUNDING
-from duelsvm.estimators.combining import EXPORT, check_combines
-from duelsvm.estimators.parts import Parts, take_apart
-from duelsvm.export.inputs import Inputs, inputs_of
-from duelsvm.io.data.cells import listed
-from duelsvm.io.model.model_file import steps_of
+from duelsvm.estimators.capabilities import Use
+from duelsvm.estimators.protocol import fitted_of, require
+from duelsvm.steps.catalogue import form_of, intake_of
+from duelsvm.steps.intake import Input
+from duelsvm.steps.operations import Operation, Scaling
+from duelsvm.steps.unwrapping import unwrap
 from duelsvm.strategies.referee import Referee
+from duelsvm.training.parts import Parts
 
 MAX_VALUES = 10**8  # of vectors and coefficients: an ONNX file holds 2 GB
 MAX_SCORE_ERROR = 1e-4  # up to which float32 is used; the solver's tolerance is ten times that
@@ -34,7 +39,9 @@ class View(NamedTuple):
 class Portable:
     """The kernel compares ``features - shift`` with the vectors, which are shifted already."""
 
-    inputs: Inputs
+    inputs: list[Input]
+    operations: list[Operation]
+    """What turns the inputs into the features."""
     shift: Array
     kernel: Kernel
     vectors: Array
@@ -54,9 +61,10 @@ class Portable:
     def dtype(self) -> Any:
         """Give float32 if its rounding stays far below the solver's own error."""
         # Probabilities jump where the winner changes, so they are always worth float64.
-        if self.kernel.kind != RBF or self.views or not len(self.vectors):
+        if not function_of(self.kernel).decays or self.views or not len(self.vectors):
             return np.float64
-        noise = ROUNDING * (1 + 2 * self.kernel.gamma * squared_norms(self.vectors).mean())
+        norms = norms_of(self.vectors, relation_of(self.kernel))
+        noise = ROUNDING * (1 + 2 * self.kernel.gamma * norms.mean())
         sizes = np.sqrt(squared_norms(self.coefficients)) * (self.scales if len(self.scales) else 1)
         is_in_range = 1e-12 < self.kernel.gamma < 1e12
         return np.float32 if is_in_range and noise * sizes.max() < MAX_SCORE_ERROR else np.float64
@@ -66,7 +74,9 @@ class CoarseInputWarning(UserWarning):
     """An export reads float32, and some columns need more digits."""
 
 
-def _too_fine_for_float32(inputs: Inputs, vectors: Matrix) -> list[str]:
+def _too_fine_for_float32(
+    inputs: list[Input], operations: list[Operation], vectors: Matrix
+) -> list[str]:
     """Name the columns whose values differ by too little, for their size."""
     if vectors.shape[0] < 2:
         return []
@@ -76,9 +86,11 @@ def _too_fine_for_float32(inputs: Inputs, vectors: Matrix) -> list[str]:
         spread[full] = vectors[:, full].toarray().std(axis=0)
     else:
         spread = vectors.std(axis=0)
-    error = ROUNDING * np.abs(inputs.centre * inputs.factor + mean)
+    scaling = Scaling(np.zeros(len(mean)), np.ones(len(mean)))
+    scaling = reduce(Scaling.then, [it.scaling for it in operations if it.scaling], scaling)
+    error = ROUNDING * np.abs(scaling.centre * scaling.factor + mean)
     is_fine = (error > MAX_INPUT_ERROR * spread) & (spread > 1e-14 * np.abs(mean))
-    return list(dict.fromkeys(inputs.described[k]["column"] for k in np.flatnonzero(is_fine)))
+    return list(dict.fromkeys(inputs[k]["column"] for k in np.flatnonzero(is_fine)))
 
 
 def _views(parts: Parts) -> list[View]:
@@ -97,31 +109,37 @@ def _views(parts: Parts) -> list[View]:
     return list(map(View, sigmoids, calibration.blend.tolist()))
 
 
+def too_coarse(columns: list[str]) -> str:
+    """Say that some columns need more digits."""
+    return (
+        f"float32 is too coarse for column(s) {listed(columns)}, so some answers may differ from "
+        "those of predict."
+    )
+
+
 def input_type(dtype: Any, model: Portable) -> np.dtype[Any]:
     """Check the type of an export's input."""
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"An export reads float32 or float64, not {np.dtype(dtype)}.")
     if np.dtype(dtype) == np.float32 and model.too_fine:
-        message = (
-            f"float32 is too coarse for column(s) {listed(model.too_fine)}, so some answers may "
-            "differ from those of predict. Export with dtype=numpy.float64."
-        )
+        message = f"{too_coarse(model.too_fine)} Export with dtype=numpy.float64."
         warnings.warn(message, CoarseInputWarning, stacklevel=3)
     return np.dtype(dtype)  # type: ignore[no-any-return]
 
 
-def portable(model: Any) -> Portable:
+def portable(model: Any, use: Use) -> Portable:
     """Take a classifier, a search's best, or a pipeline that `save` could write."""
-    *steps, (_, classifier) = steps_of(model) or [("", model)]
-    check_combines(classifier, EXPORT)
-    parts, width = take_apart(classifier), classifier.n_features_in_
+    whole = unwrap(model)
+    whole.check_plain(use.value)
+    require(classifier := whole.classifier, use)
+    parts, width = fitted_of(classifier), classifier.n_features_in_
     machine, group_sizes = parts.machine, parts.n_support
     support_vectors = vectors = machine.vectors[:, :width]
     coefficients = machine.coefficients
-    if machine.kernel.kind == LINEAR and len(machine.biases) < vectors.shape[0]:
+    if function_of(machine.kernel).is_linear and len(machine.biases) < vectors.shape[0]:
         vectors, group_sizes = coefficients @ vectors, np.array([len(machine.biases)])
         coefficients = sp.eye_array(len(machine.biases), format="csr")
-    in_duels = len(parts.classes) * max(1, len(machine.scales) // parts.referee.n_duels)
+    in_duels = len(parts.classes) * parts.planes_per_duel
     if (size := max(vectors.shape[0] * (width + in_duels), coefficients.nnz)) > MAX_VALUES:
         raise ValueError(
             f"An export would hold {size:,} numbers; the limit is {MAX_VALUES:,}. "
@@ -129,11 +147,16 @@ def portable(model: Any) -> Portable:
         )
     vectors = vectors.toarray() if sp.issparse(vectors) else vectors
     # Distances by dot products cancel, unless the rows are centred.
-    is_shifted = machine.kernel.kind == RBF and len(vectors)
+    is_shifted = relation_of(machine.kernel) != DOT and len(vectors)
     shift = vectors.mean(axis=0) if is_shifted else np.zeros(width)
-    inputs = inputs_of(steps, classifier)
+    advice = "For ONNX, call register_skl2onnx() and convert the pipeline with skl2onnx."
+    operations = [
+        it for _, step in whole.steps for it in form_of(step, "operations", use.value, advice)
+    ]
+    inputs = intake_of(whole).inputs()
     return Portable(
         inputs,
+        operations,
         shift,
         machine.kernel,
         vectors - shift,
@@ -144,5 +167,5 @@ def portable(model: Any) -> Portable:
         parts.referee,
         _views(parts) if hasattr(classifier, "predict_proba") else [],
         parts.classes,
-        _too_fine_for_float32(inputs, support_vectors),
+        _too_fine_for_float32(inputs, operations, support_vectors),
     )

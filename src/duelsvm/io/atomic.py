@@ -5,8 +5,8 @@ import secrets
 import shutil
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -71,3 +71,19 @@ def replacing(path: PathLike, text: bool = False) -> Iterator[IO[Any]]:
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+
+
+def write_together(path: PathLike, texts: dict[str, str], endings: Iterable[str]) -> list[str]:
+    """Write a file and its neighbours, by their endings. Remove and list those that are stale."""
+    if is_stream(path) and len(texts) > 1:
+        raise ValueError(
+            f"{path} is not a file, so the {' and '.join(filter(None, texts))} cannot go beside it."
+        )
+    with ExitStack() as stack:
+        for ending, text in texts.items():
+            stack.enter_context(replacing(f"{os.fspath(path)}{ending}", text=True)).write(text)
+    others = (f"{os.fspath(path)}{ending}" for ending in endings if ending not in texts)
+    stale = [name for name in others if Path(name).is_file()]
+    for name in stale:
+        Path(name).unlink()
+    return stale

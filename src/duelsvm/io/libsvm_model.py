@@ -7,16 +7,19 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, spans, starts_of
-from duelsvm.core.kernels.functions import KERNEL_NAMES, Kernel
+from duelsvm.core.kernels.catalogue import KERNELS, function_of
+from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.machine.model import Machine
 from duelsvm.core.machine.scoring import pair_index
+from duelsvm.core.sparse import resized
 from duelsvm.estimators.imported import ImportedSVC  # Pickles of version 0.1 look for it here.
-from duelsvm.estimators.inputs import MAX_CLASSES, resized
-from duelsvm.estimators.parts import Parts, assemble
+from duelsvm.estimators.inputs import MAX_CLASSES
+from duelsvm.estimators.protocol import assemble
 from duelsvm.io.data.libsvm_data import parse_pairs
 from duelsvm.strategies.referee import Referee
+from duelsvm.training.parts import Parts
 
-KERNEL_TYPES = ("linear", "polynomial", "rbf", "sigmoid")
+KERNEL_TYPES = {it.libsvm: it for it in KERNELS.values() if it.libsvm}
 
 
 def _read_header(lines: Iterator[tuple[int, str]]) -> dict[str, list[str]]:
@@ -81,12 +84,12 @@ def read_libsvm_model(file: IO[str]) -> ImportedSVC:
     biases[planes] = -rho * signs
 
     kernel = Kernel(
-        KERNEL_TYPES.index(header["kernel_type"][0]),
+        KERNEL_TYPES[header["kernel_type"][0]].number,
         float(header.get("gamma", ["0"])[0]),
         float(header.get("coef0", ["0"])[0]),
         int(header.get("degree", ["3"])[0]),
     )
-    name, gamma, coef0, degree = KERNEL_NAMES[kernel.kind], *kernel[1:]
+    name, gamma, coef0, degree = function_of(kernel).name, *kernel[1:]
     template = ImportedSVC(kernel=name, gamma=gamma, coef0=coef0, degree=degree, break_ties=False)
     first_index = int(vectors.indices.min(initial=1))
     vectors = resized(vectors[order], vectors.shape[1] + 2 - (vectors.shape[1] > first_index))
@@ -98,6 +101,8 @@ def read_libsvm_model(file: IO[str]) -> ImportedSVC:
         referee=Referee(template.strategy, n, rank),
         n_support=sizes[by_label],
         shape_fit=(len(layout), vectors.shape[1] - 1),
+        class_weight=np.ones(n),
+        n_iter=np.zeros(len(rho), np.int64),
         first_index=first_index,
     )
     return assemble(template, parts)

@@ -11,17 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from duelsvm.columns.missing import blanked
+from duelsvm.columns.names import composed
+from duelsvm.columns.usefulness import Notify
+from duelsvm.columns.values import as_text
 from duelsvm.core.arrays import Array, starts_of
-from duelsvm.io.data.cells import as_text, composed
-from duelsvm.io.data.labels import Notify
-from duelsvm.io.data.missing import blanked
 from duelsvm.io.data.parquet import arrow_table, open_folder
 from duelsvm.io.data.side_columns import row_weights
 from duelsvm.io.data.tables import Table, extra
-from duelsvm.io.encoders import TableEncoder
 from duelsvm.io.training_data import Dataset, Roles, from_table
+from duelsvm.steps.table.encoder import TableEncoder
+from duelsvm.steps.table.encoding import encode
 
-SAMPLE_ROWS, SAMPLE_CELLS = 300_000, 2**23
+SAMPLE_ROWS, SAMPLE_FIELDS = 300_000, 2**23
 
 
 class Excerpt(NamedTuple):
@@ -37,7 +39,7 @@ class Excerpt(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Piece:
+class RowGroup:
     """One row group, and the chance by which its rows are held out or sampled."""
 
     fragment: Any
@@ -55,7 +57,7 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Encoding:
+class RowEncoding:
     """What turns any of the rows into features, labels and weights."""
 
     encoder: TableEncoder
@@ -74,7 +76,7 @@ class Encoding:
         weights = np.ones(len(frame))
         if self.weight and len(frame):
             weights = row_weights(frame[self.weight], ".")
-        return encoder.encode(frame[encoder.columns_], ".", Counter()), labels, weights
+        return encode(encoder, frame[encoder.columns_], ".", Counter()), labels, weights
 
 
 class SpreadTable:
@@ -85,34 +87,34 @@ class SpreadTable:
         whole, schema = open_folder(Path(folder).resolve())
         groups = [it for file in whole.get_fragments() for it in file.split_by_row_group()]
         firsts = 1 + starts_of([group.row_groups[0].num_rows for group in groups])
-        self._pieces = [
-            Piece(group, schema, (seed or 0, number), test_size or 0.0, int(firsts[number]))
+        self._groups = [
+            RowGroup(group, schema, (seed or 0, number), test_size or 0.0, int(firsts[number]))
             for number, group in enumerate(groups)
         ]
         if not (n_rows := int(firsts[-1]) - 1):
             raise ValueError("it has no rows.")
-        self._share = min(SAMPLE_ROWS, SAMPLE_CELLS / len(schema)) / n_rows
+        self._share = min(SAMPLE_ROWS, SAMPLE_FIELDS / len(schema)) / n_rows
 
     def sample(self, is_test: bool) -> Excerpt:
         """Fetch some of the training rows, or of the held-out ones."""
         dask, arrow = extra("dask", "dask"), extra("pyarrow", "parquet")
-        reads = [dask.delayed(piece.read)(is_test, self._share) for piece in self._pieces]
+        reads = [dask.delayed(group.read)(is_test, self._share) for group in self._groups]
         rows, numbers = zip(*dask.compute(*reads), strict=True)
         return Excerpt(arrow.concat_tables(rows), np.concatenate(numbers))
 
-    def learn(self, roles: Roles, scale: str, notify: Notify) -> tuple[Dataset, Encoding]:
+    def learn(self, roles: Roles, scale: str, notify: Notify) -> tuple[Dataset, RowEncoding]:
         """Give a sample of the training rows, and the encoding that it leads to."""
         dataset = from_table(self.sample(is_test=False).table(), roles, notify)
         spellings = {composed(label): label for label in pd.unique(dataset.labels)}
-        weight = next((name for name, it in dataset.column_fates.items() if it == "weight"), None)
+        weight = next((name for name, it in dataset.column_uses.items() if it == "weight"), None)
         encoder: Any = dataset.fit_encoder(scale)
-        return dataset, Encoding(encoder, spellings, weight)
+        return dataset, RowEncoding(encoder, spellings, weight)
 
-    def training_rows(self, encoding: Encoding) -> tuple[Any, Any, Any]:
+    def training_rows(self, encoding: RowEncoding) -> tuple[Any, Any, Any]:
         """Give all the training rows' features, labels and weights, as Dask arrays."""
         dask, arrays = extra("dask", "dask"), extra("dask.array", "dask")
         apply = dask.delayed(encoding.apply)
-        blocks = [apply(dask.delayed(piece.read)(False)) for piece in self._pieces]
+        blocks = [apply(dask.delayed(group.read)(False)) for group in self._groups]
         kinds = [
             ((np.nan, len(encoding.encoder.centre_)), float),
             ((np.nan,), object),

@@ -8,27 +8,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from duelsvm.columns.dates import check_date_format
+from duelsvm.columns.kinds import holds_percentages, with_types
+from duelsvm.columns.labels import unified, value_or_text
+from duelsvm.columns.missing import blanked
+from duelsvm.columns.names import composed, listed, match_names, name_key
+from duelsvm.columns.usefulness import Notify, useless_columns
+from duelsvm.columns.values import as_text
 from duelsvm.core.arrays import Array
-from duelsvm.io.data.cells import (
-    as_text,
-    composed,
-    holds_percentages,
-    listed,
-    match_names,
-    name_key,
-    with_types,
-)
-from duelsvm.io.data.dates import check_date_format
-from duelsvm.io.data.features import describe, useless_columns
-from duelsvm.io.data.labels import Notify, check_target, labelled_rows, unified, value_or_text
+from duelsvm.io.data.features import describe
+from duelsvm.io.data.labels import check_target, labelled_rows
 from duelsvm.io.data.layout import TARGET_NAMES, ReadOptions
 from duelsvm.io.data.libsvm_data import LibsvmFile, check_not_precomputed
-from duelsvm.io.data.missing import blanked
+from duelsvm.io.data.outliers import outlier_warnings
 from duelsvm.io.data.side_columns import group_codes, row_times, row_weights
 from duelsvm.io.data.sources import open_source
 from duelsvm.io.data.tables import Progress, Table
-from duelsvm.io.encoders import SPARSE_UP_TO, Encoder, SparseEncoder, TableEncoder
-from duelsvm.io.ranges import outlier_warnings
+from duelsvm.steps.sparse import SPARSE_UP_TO, SparseEncoder
+from duelsvm.steps.table.encoder import TableEncoder
+from duelsvm.steps.table.learning import learn
 
 CHUNKS_A_NOTICE = 4  # about a second's reading
 
@@ -61,7 +59,7 @@ class Dataset:
     """Each row's group as a whole number; or its time as a number, if `is_timed`."""
     is_timed: bool = False
     weights: Array | None = None
-    column_fates: dict[str, str] = field(default_factory=dict)
+    column_uses: dict[str, str] = field(default_factory=dict)
     """What became of each of the file's columns, in their order."""
     missing: tuple[str, ...] = ()
     date_format: str | None = None
@@ -75,11 +73,12 @@ class Dataset:
             self, features=features, labels=self.labels[rows], groups=groups, weights=weights
         )
 
-    def fit_encoder(self, scale: str) -> Encoder:
+    def fit_encoder(self, scale: str) -> Any:
         """Learn the encoding, and what it takes to read files like this one."""
         if not isinstance(self.features, pd.DataFrame):
             return SparseEncoder(scale, self.first_index).fit(self.features)
-        encoder = TableEncoder(scale, self.missing, self.date_format).fit(self.features)
+        encoder = TableEncoder(scale, self.missing, self.date_format)
+        learn(encoder, self.features)
         encoder.file_columns_, encoder.target_ = self.file_columns, self.target
         encoder.has_names_, encoder.percentages_ = self.has_header, self.percentages
         return encoder
@@ -163,15 +162,15 @@ def from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
     text = find_columns(roles.text, columns, "--text")
     named = _assign_roles(table, roles, notify)
     target = named["labels"]
-    fates = dict.fromkeys(table.index_columns, "left out: the stored index")
-    fates |= dict.fromkeys(find_columns(roles.drop, columns, "--drop"), "left out: --drop")
-    fates |= {name: role for role, name in named.items()}
+    uses = dict.fromkeys(table.index_columns, "left out: the stored index")
+    uses |= dict.fromkeys(find_columns(roles.drop, columns, "--drop"), "left out: --drop")
+    uses |= {name: role for role, name in named.items()}
     as_written = [*text, *(name for role, name in named.items() if role != "weight")]
     frame = table.whole(as_written, _progress(notify))
     first = table.row_names
-    if first and first not in (*fates, *text) and _are_row_names(frame[first], notify):
-        fates[first] = "left out: row names"
-    used = [name for name in table.columns if name not in fates]
+    if first and first not in (*uses, *text) and _are_row_names(frame[first], notify):
+        uses[first] = "left out: row names"
+    used = [name for name in table.columns if name not in uses]
     side = blanked(frame[list(named.values())], roles.missing, decimal)
     frame = blanked(frame[used], roles.missing, decimal)
 
@@ -191,11 +190,11 @@ def from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
     percentages = tuple(name for name in numeric if holds_percentages(written[name]))
     del written
     for name, reason in useless_columns(frame, text, notify).items():
-        fates[name] = f"left out: {reason}"
+        uses[name] = f"left out: {reason}"
         del frame[name]
     if frame.columns.empty:
         raise ValueError("no feature columns are left.")
-    fates |= describe(frame, text, decimal, notify)
+    uses |= describe(frame, text, decimal, notify)
     if roles.date_format and "time" not in named and frame.select_dtypes("datetime").empty:
         notify(f"Warning: no column holds dates written as {roles.date_format!r}.")
     numbers = ((name, it.to_numpy()) for name, it in frame.items() if it.dtype.kind == "f")
@@ -212,7 +211,7 @@ def from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
         groups=groups,
         is_timed="time" in named,
         weights=weights,
-        column_fates={name: fates[name] for name in shown},
+        column_uses={name: uses[name] for name in shown},
         missing=tuple(roles.missing),
         date_format=roles.date_format,
         percentages=tuple(name for name in percentages if name in frame),

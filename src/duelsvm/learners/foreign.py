@@ -1,5 +1,6 @@
 """A duel fought by any scikit-learn classifier."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,11 @@ from duelsvm.core.arrays import Array, Matrix
 SUREST = 1e-12  # probabilities are kept this far from 0 and 1, so that log-odds stay finite
 
 
+@dataclass
 class Walkover:
     """Stands in for the classifier of a duel in which at most one side has rows."""
 
-    def __init__(self, first_side_wins: bool) -> None:
-        self.first_side_wins = first_side_wins
+    first_side_wins: bool
 
     def decision_function(self, X: Matrix) -> Array:
         """Give the same score for every row."""

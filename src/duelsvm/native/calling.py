@@ -1,13 +1,14 @@
 """Calling compiled code, which checks nothing: so every argument is checked here."""
 
+import ctypes
 import operator
 import struct
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
+from duelsvm.lazy import computed_once
 from duelsvm.native import library
 from duelsvm.native.signatures import REAL, REAL_TYPES, ArrayOf, RecordOf, TupleOf, declared_types
 
@@ -28,7 +29,12 @@ def _array_packer(name: str, declared: ArrayOf) -> Packer:
             raise TypeError(f"{name} must be a {ndim}-dimensional array of {wanted}.")
         if not ((flags := array.flags).c_contiguous and flags.aligned):
             raise TypeError(f"{name} must be contiguous, in C's order, and aligned.")
-        words.append(array.ctypes.data if array.size else 0)
+        if not array.size:
+            words.append(0)
+        elif flags.writeable:  # three times as quick as the array's own `ctypes`
+            words.append(ctypes.addressof(ctypes.c_char.from_buffer(array)))
+        else:
+            words.append(array.ctypes.data)
         words += array.shape
         if is_real:
             reals.append(array.dtype)
@@ -99,7 +105,7 @@ class Entry(Generic[Parameters, Result]):
         """Name one version in the library."""
         return f"duelsvm_{self.name}" if real is None else f"duelsvm_{self.name}_{real.char}"
 
-    @cached_property
+    @computed_once
     def packers(self) -> list[Packer]:
         """Give a packer for each parameter."""
         return [_packer(name, each) for name, each in declared_types(self.function).items()]

@@ -31,7 +31,7 @@ def borrow(n_rows: int, n_bytes: int) -> NDArray[Any]:
 
 
 def give_back(rows: Any) -> None:
-    """Park what `borrow` gave, which nothing may use any more."""
+    """Park what `borrow` gave, which nothing may use any more: so never after an error."""
     if MIN_BYTES <= len(rows.base) <= MAX_BYTES:
         # Fits on several threads, as of cells, each want a block.
         if len(rows.base) + sum(map(len, _parked.copy())) > MAX_BYTES:

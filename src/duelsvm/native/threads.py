@@ -2,6 +2,16 @@
 
 The caller always works too, and withdraws the invitations that nobody took up. So a call never
 waits for a thread to wake, and calls may nest. joblib's threads would poll every 10 ms.
+
+Three rules keep that safe, and `tests/native/test_threads.py` holds each:
+
+1. When the caller's own share returns, the helpers are abandoned, even on success. So that share
+   must return only once all the work has been taken, or in compiled code finished. A helper that
+   comes late then finds nothing to do.
+2. After an error in any share, the call still waits for the helpers that have started. Only a
+   Ctrl-C during that wait leaves them running.
+3. So memory that helpers use is given back only after a call that returned, never in a
+   ``finally``: the next call would get a block that is still being written.
 """
 
 import ctypes

@@ -65,6 +65,10 @@ def fma(a: Vector, b: Vector, c: Vector) -> Vector:
     """Compute ``a * b + c``, in one instruction where the processor has it."""
 
 
+def absolute(vector: Vector) -> Vector:
+    """Clear each lane's sign."""
+
+
 def where(mask: Vector, chosen: Vector, other: Vector) -> Vector:
     """Take each lane from `chosen` where the mask holds, and otherwise from `other`."""
 

@@ -32,5 +32,5 @@ def adag(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
     return int(live[0])
 
 
-DDAG = over_pairs(ddag, follows_class_order=True)
-ADAG = over_pairs(adag, follows_class_order=True)
+DDAG = over_pairs(ddag, follows_class_order=True, has_graph=True)
+ADAG = over_pairs(adag, follows_class_order=True, has_graph=True)

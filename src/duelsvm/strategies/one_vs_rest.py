@@ -37,5 +37,10 @@ REST = Family(
 )
 # With two classes, one against the rest is the only pair.
 OVR = Strategy(
-    family=REST, play=ovr, grade=_own_scores, unbeaten_wins=True, for_two_classes=MAX_WINS
+    family=REST,
+    play=ovr,
+    grade=_own_scores,
+    unbeaten_wins=True,
+    has_graph=True,
+    for_two_classes=MAX_WINS,
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from duelsvm.core.arrays import Array, plain
-from duelsvm.core.kernels.functions import LOG2_E, exp2
+from duelsvm.core.exponential import LOG2_E, exp2
 from duelsvm.native.calling import entry
 from duelsvm.native.signatures import FloatMatrix, Floats
 from duelsvm.native.vectors import (

@@ -39,7 +39,7 @@ class RowPlayer(Player):
         if not scorer.is_sparse:  # Dense rows are copied into these points, which are bound once.
             self._points = scorer.points(row.copy())
             self._row_loop = self._row_loop.bind(self._points)
-            values, norms = self._points.values, self._points.squared_norms
+            values, norms = self._points.values, self._points.norms
             self._add_squares = add_squares.bind(values[None], norms)
 
     def play_row(self, row: Matrix) -> int:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, fields
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,8 @@ import numpy as np
 from duelsvm.core.arrays import Array, Matrix, plain
 from duelsvm.core.machine.model import Machine
 from duelsvm.core.machine.scorer import Scorer
-from duelsvm.native.bench import Bench
+from duelsvm.lazy import computed_once
+from duelsvm.native.spares import Spares
 from duelsvm.native.threads import quit_if_abandoned
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.strategies.duels import Duels
@@ -46,7 +46,7 @@ class Referee:
     children: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))
     sigmoids: Array = field(default_factory=lambda: np.empty((0, 2)))
 
-    @cached_property
+    @computed_once
     def definition(self) -> Strategy:
         """Give what the named strategy says about itself, among this many classes."""
         return STRATEGIES[self.strategy].among(self.n_classes)
@@ -61,12 +61,12 @@ class Referee:
         """Count the duels."""
         return self.family.count_duels(self.n_classes, self.children)
 
-    @cached_property
+    @computed_once
     def duels(self) -> Duels:
         """List the duels, in the order of the machine's planes."""
         return self.family.duels(self.n_classes, self.children)
 
-    @cached_property
+    @computed_once
     def rules(self) -> Rules:
         """Put the settings as compiled code reads them."""
         order = np.empty((0, 2), np.int16)
@@ -86,28 +86,28 @@ class Referee:
             shortcut=True,
         )
 
-    @cached_property
+    @computed_once
     def _finisher(self) -> Finisher | None:
         make = self.definition.finisher
         return make(self.rules, self.errors) if make else None
 
-    @cached_property
+    @computed_once
     def _scores_machine(self) -> Machine:
         return Machine.of_scores(self.n_duels)
 
-    @cached_property
-    def _benches(self) -> dict[Any, Bench[Player]]:
-        return defaultdict(Bench)
+    @computed_once
+    def _spare_players(self) -> dict[Any, Spares[Player]]:
+        return defaultdict(Spares)
 
-    @cached_property
-    def _row_bench(self) -> Bench[RowPlayer]:
-        return Bench()
+    @computed_once
+    def _spare_row_players(self) -> Spares[RowPlayer]:
+        return Spares()
 
     def _play(self, scorer: Scorer, X: Matrix) -> Array:
-        bench = self._benches[scorer.dtype, scorer.is_precomputed]
-        player = bench.take(scorer) or Player(self.definition.play, self.rules, scorer)
+        spares = self._spare_players[scorer.dtype, scorer.is_precomputed]
+        player = spares.take(scorer) or Player(self.definition.play, self.rules, scorer)
         outcome = player.play(X)
-        bench.give_back(player, scorer)
+        spares.give_back(player, scorer)
         return outcome
 
     def _player_as_defined(self) -> Player:
@@ -130,10 +130,10 @@ class Referee:
 
     def decide_row(self, machine: Machine, row: Matrix) -> int:
         """Do as `decide` does, for one row, in half the time."""
-        bench, scorer = self._row_bench, machine.quick
-        player = bench.take(scorer) or RowPlayer(self.definition.play, self.rules, scorer, row)
+        spares, scorer = self._spare_row_players, machine.quick
+        player = spares.take(scorer) or RowPlayer(self.definition.play, self.rules, scorer, row)
         winner = player.play_row(row)
-        bench.give_back(player, scorer)
+        spares.give_back(player, scorer)
         return int(self.decide(machine, row)[0]) if winner == UNDECIDED else winner
 
     def decide_scores(self, scores: Array) -> Array:
@@ -175,5 +175,5 @@ class Referee:
         return np.where(scores[:, 0] == 0, np.finfo(float).tiny, -scores[:, 0])
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leave out what is derived."""
+        """Leave out what is derived: it holds addresses, and is quickly made again."""
         return {field.name: getattr(self, field.name) for field in fields(self)}

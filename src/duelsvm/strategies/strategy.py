@@ -57,6 +57,8 @@ class Strategy:
     follows_class_order: bool = False
     votes_as_libsvm: bool = False
     """Whether it is LIBSVM's vote, whose ties go to the first class unless `break_ties`."""
+    has_graph: bool = False
+    """Whether `export/onnx/decisions.py` can write it."""
     for_two_classes: "Strategy | None" = None
     """What stands in for it when there are only two classes."""
 

@@ -7,7 +7,7 @@ Node k is duel k, and its children come after it. A child is a node's number, or
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.kernels.functions import LOG2_E, exp2
+from duelsvm.core.exponential import LOG2_E, exp2
 from duelsvm.core.machine.scoring import Scoreboard, doubt_if_close, first_side_wins, score
 from duelsvm.native.marks import helper, inlined
 from duelsvm.native.vectors import largest, splat
@@ -122,7 +122,12 @@ TREE = Family(
     grow_tree=grow_tree,
     keeps_sigmoids=True,
 )
-BDT = Strategy(family=TREE, play=bdt, grade=_weakest_steps, unbeaten_wins=True)
+BDT = Strategy(family=TREE, play=bdt, grade=_weakest_steps, unbeaten_wins=True, has_graph=True)
 APBDT = Strategy(
-    family=TREE, play=apbdt, grade=_log_probabilities, unbeaten_wins=False, needs_sigmoids=True
+    family=TREE,
+    play=apbdt,
+    grade=_log_probabilities,
+    unbeaten_wins=False,
+    needs_sigmoids=True,
+    has_graph=True,
 )

@@ -134,4 +134,4 @@ def over_pairs(play: Play, **traits: Any) -> Strategy:
     return Strategy(family=PAIRS, play=play, grade=grade_by_votes, unbeaten_wins=True, **traits)
 
 
-MAX_WINS = over_pairs(max_wins, votes_as_libsvm=True)
+MAX_WINS = over_pairs(max_wins, votes_as_libsvm=True, has_graph=True)

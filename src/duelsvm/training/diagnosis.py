@@ -7,7 +7,8 @@ import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from duelsvm.core.arrays import Matrix
-from duelsvm.core.kernels.functions import LINEAR, POLY, Kernel
+from duelsvm.core.kernels.catalogue import function_of
+from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.solver.working_set import MAX_SIZE
 from duelsvm.training.data.sample import Sample
 
@@ -20,7 +21,7 @@ ROWS_EXAMINED = 1000
 
 def outsized_column(X: Matrix, kernel: Kernel) -> tuple[int, float] | None:
     """Find a column that dwarfs the rest under a dot-product kernel, and by what factor."""
-    if kernel.kind not in (LINEAR, POLY):
+    if not function_of(kernel).is_unbounded:
         return None
     X = X[:: max(1, X.shape[0] // ROWS_EXAMINED)]
     if sp.issparse(X):
@@ -29,7 +30,7 @@ def outsized_column(X: Matrix, kernel: Kernel) -> tuple[int, float] | None:
         np.maximum.at(sizes, place, np.abs(X.data))
     else:
         columns = np.arange(X.shape[1])
-        sizes = np.ptp(X, axis=0) if kernel.kind == LINEAR else np.abs(X).max(axis=0)
+        sizes = np.ptp(X, axis=0) if function_of(kernel).is_linear else np.abs(X).max(axis=0)
     others = np.sort(sizes[sizes > 0])[:-1]
     factor = float(sizes.max() / np.median(others)) if len(others) else 0.0
     return (int(columns[sizes.argmax()]), factor) if factor >= LOPSIDED else None

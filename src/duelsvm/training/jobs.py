@@ -8,7 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.kernels.functions import PRECOMPUTED, Kernel
+from duelsvm.core.kernels.catalogue import is_precomputed
+from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.machine.model import Machine
 from duelsvm.core.solver.outer_loop import StopRule
 from duelsvm.learners.planes import Learner
@@ -151,7 +152,7 @@ def build_machine(X: Matrix, kernel: Kernel, members: Array, planes: Planes) -> 
     reports = planes.reports
     return Machine(
         kernel,
-        np.empty((0, 0)) if kernel.kind == PRECOMPUTED else X[support],
+        np.empty((0, 0)) if is_precomputed(kernel) else X[support],
         support,
         planes.renumbered(np.cumsum(is_used) - 1, len(support)).coefficients,
         reports["bias"].flatten(),

@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
-from duelsvm.core.kernels.functions import LINEAR, Kernel
+from duelsvm.core.kernels.catalogue import function_of
+from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.kernels.layout import densified, shifted
 from duelsvm.core.kernels.precision import Prepared, prepare
 from duelsvm.core.machine.rounding import measure_rounding
@@ -29,7 +30,7 @@ FLOAT32_TOLERANCE = 1e-5
 MEASURED_FROM = 4000  # vectors of a plane, from which measuring costs far less than a polish
 
 
-class _Rows:
+class _Stack:
     """Arrays to be stacked, one for each key, in the order in which they came."""
 
     def __init__(self) -> None:
@@ -44,7 +45,7 @@ class _Rows:
 
 def _list_variants(jobs: Sequence[Job], from_given: bool) -> tuple[Array, Array, Array]:
     """Give the variants, and the weights and factors on C that they point to."""
-    weights, c_factors, unscaled = _Rows(), _Rows(), np.ones(jobs[0].duels.size)
+    weights, c_factors, unscaled = _Stack(), _Stack(), np.ones(jobs[0].duels.size)
     variants, n_outputs = [], 0
     for previous, job in zip([None, *jobs], jobs, strict=False):
         keys, learner = job.keys, tuple(job.learner)
@@ -135,7 +136,7 @@ class Trainer:
                 for k in own
                 if variants[k]["output"] != NONE
             ]
-            if first.kernel.kind == LINEAR and prepared.centre is not None:
+            if function_of(first.kernel).is_linear and prepared.centre is not None:
                 _undo_centring(planes, _along(prepared.X, prepared.centre)[members])
             mistakes = totals["mistakes"][own[1:]].sum(axis=0)
             converged: Any = reports["converged"][own].all(axis=(0, 2))

@@ -1,6 +1,15 @@
 """Kernel functions, and their values between points."""
 
-from duelsvm.lazy import offer
+from duelsvm.former_names import finder
 
-# Pickles of version 0.1 look for it here.
-__getattr__ = offer(__name__, Kernel="functions")
+# Each kernel's name, and the module that defines its `KernelFunction` under that name in capitals.
+# The command line reads this for its help, so nothing is imported here.
+KERNEL_MODULES = {
+    "rbf": "duelsvm.core.kernels.functions.rbf",
+    "laplacian": "duelsvm.core.kernels.functions.laplacian",
+    "linear": "duelsvm.core.kernels.functions.linear",
+    "poly": "duelsvm.core.kernels.functions.poly",
+    "sigmoid": "duelsvm.core.kernels.functions.sigmoid",
+}
+
+__getattr__ = finder(__name__)

@@ -7,7 +7,8 @@ same to the last bit in a batch or alone, cached or not, on one thread or many.
 from typing import NamedTuple
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.kernels.functions import Kernel, apply_kernel, is_of_distance
+from duelsvm.core.kernels.catalogue import apply_kernel, relation_of
+from duelsvm.core.kernels.kernel import ABSOLUTE_DISTANCE, DOT, SQUARED_DISTANCE, Kernel
 from duelsvm.core.kernels.points import (
     DENSE,
     PADDING,
@@ -22,6 +23,7 @@ from duelsvm.native.operations import has_wide_registers
 from duelsvm.native.signatures import Indices, Ints, Reals
 from duelsvm.native.vectors import (
     Vector,
+    absolute,
     fma,
     keep_order,
     lanes,
@@ -58,15 +60,17 @@ class Tiles(NamedTuple):
 
 
 @inlined
-def _relate(running: Vector, a: Vector, b: Vector, by_distance: bool) -> Vector:
-    if by_distance:
+def _relate(running: Vector, a: Vector, b: Vector, relation: int) -> Vector:
+    if relation == SQUARED_DISTANCE:
         difference = a - b
         return fma(difference, difference, running)
+    if relation == ABSOLUTE_DISTANCE:
+        return running + absolute(a - b)
     return fma(a, b, running)
 
 
 @inlined
-def _four_rows(points: Points, tiles: Tiles, request: Request, k: int, by_distance: bool) -> None:
+def _four_rows(points: Points, tiles: Tiles, request: Request, k: int, relation: int) -> None:
     """Relate the requested rows k to k + 3 to a span of columns, a tile at a time."""
     panel, zero, first, last = tiles
     values, width = points.values, points.width
@@ -78,10 +82,10 @@ def _four_rows(points: Points, tiles: Tiles, request: Request, k: int, by_distan
         sum_a = sum_b = sum_c = sum_d = zero
         for feature in range(width):
             tile = load_like(zero, panel, column * width + lanes(zero) * feature)
-            sum_a = _relate(sum_a, splat(zero, a[feature]), tile, by_distance)
-            sum_b = _relate(sum_b, splat(zero, b[feature]), tile, by_distance)
-            sum_c = _relate(sum_c, splat(zero, c[feature]), tile, by_distance)
-            sum_d = _relate(sum_d, splat(zero, d[feature]), tile, by_distance)
+            sum_a = _relate(sum_a, splat(zero, a[feature]), tile, relation)
+            sum_b = _relate(sum_b, splat(zero, b[feature]), tile, relation)
+            sum_c = _relate(sum_c, splat(zero, c[feature]), tile, relation)
+            sum_d = _relate(sum_d, splat(zero, d[feature]), tile, relation)
             keep_order()  # or the unrolled loop runs out of AVX2's sixteen registers
         store(out, to_a + column, sum_a)
         store(out, to_b + column, sum_b)
@@ -90,7 +94,7 @@ def _four_rows(points: Points, tiles: Tiles, request: Request, k: int, by_distan
 
 
 @inlined
-def _one_row(points: Points, tiles: Tiles, request: Request, k: int, by_distance: bool) -> None:
+def _one_row(points: Points, tiles: Tiles, request: Request, k: int, relation: int) -> None:
     """Relate the requested row k to a span of columns, two tiles at a time."""
     panel, zero, first, last = tiles
     width = points.width
@@ -101,19 +105,19 @@ def _one_row(points: Points, tiles: Tiles, request: Request, k: int, by_distance
         on_left = on_right = zero
         for feature in range(width):
             x, at = splat(zero, row[feature]), step * feature
-            on_left = _relate(on_left, x, load_like(zero, panel, left * width + at), by_distance)
-            on_right = _relate(on_right, x, load_like(zero, panel, right * width + at), by_distance)
+            on_left = _relate(on_left, x, load_like(zero, panel, left * width + at), relation)
+            on_right = _relate(on_right, x, load_like(zero, panel, right * width + at), relation)
         store(out, offset + left, on_left)
         store(out, offset + right, on_right)
 
 
 @inlined
-def _next_rows(points: Points, tiles: Tiles, request: Request, k: int, by_distance: bool) -> int:
+def _next_rows(points: Points, tiles: Tiles, request: Request, k: int, relation: int) -> int:
     """Relate a tile of rows from k on, or one if fewer are left, and give the next row to do."""
     if k + ROWS_PER_TILE <= len(request.rows):
-        _four_rows(points, tiles, request, k, by_distance)
+        _four_rows(points, tiles, request, k, relation)
         return k + ROWS_PER_TILE
-    _one_row(points, tiles, request, k, by_distance)
+    _one_row(points, tiles, request, k, relation)
     return k + 1
 
 
@@ -121,38 +125,40 @@ def _next_rows(points: Points, tiles: Tiles, request: Request, k: int, by_distan
 def _finish(
     kernel: Kernel, points: Points, panel: Panel, row: int, out: Array, first: int, last: int
 ) -> None:
-    """Turn a row's sums into kernel values; dot products by way of |a|² + |b|² - 2ab for RBF."""
-    if is_of_distance(kernel) and len(points.squared_norms):
-        own, minus_two = splat(out, points.squared_norms[row]), splat(out, -2.0)
+    """Turn a row's sums into kernel values; with norms, a distance is |a| + |b| - 2·sum."""
+    if len(points.norms) and relation_of(kernel) != DOT:
+        own, minus_two = splat(out, points.norms[row]), splat(out, -2.0)
         for at in range(first, last, lanes(out)):
-            distance = fma(minus_two, load(out, at), own + load(panel.squared_norms, at))
+            distance = fma(minus_two, load(out, at), own + load(panel.norms, at))
             store(out, at, maximum(splat(out, 0.0), distance))
     apply_kernel(kernel, out, first, last)
 
 
 @inlined
-def _relate_rows(points: Points, tiles: Tiles, request: Request, k: int, by_distance: bool) -> int:
+def _relate_rows(points: Points, tiles: Tiles, request: Request, k: int, relation: int) -> int:
     # As constants: LLVM would leave a branch before each multiply-add.
-    if by_distance:
-        return _next_rows(points, tiles, request, k, True)
-    return _next_rows(points, tiles, request, k, False)
+    if relation == SQUARED_DISTANCE:
+        return _next_rows(points, tiles, request, k, SQUARED_DISTANCE)
+    if relation == ABSOLUTE_DISTANCE:
+        return _next_rows(points, tiles, request, k, ABSOLUTE_DISTANCE)
+    return _next_rows(points, tiles, request, k, DOT)
 
 
 @helper
 def _fill_dense(
     kernel: Kernel, points: Points, panel: Panel, request: Request, first: int, last: int
 ) -> None:
-    by_distance = is_of_distance(kernel) and len(points.squared_norms) == 0
+    relation = DOT if len(points.norms) else relation_of(kernel)
     strip = min(STRIP_COLUMNS, STRIP_VALUES // points.width) // PADDING * PADDING + PADDING
     for start in range(first, last, strip):
         stop, k = min(start + strip, last), 0
         while k < len(request.rows):
             if has_wide_registers():
                 wide = Tiles(panel.values, zeros(panel.values, WIDE_TILE_BYTES), start, stop)
-                done = _relate_rows(points, wide, request, k, by_distance)
+                done = _relate_rows(points, wide, request, k, relation)
             else:
                 narrow = Tiles(panel.values, zeros(panel.values, TILE_BYTES), start, stop)
-                done = _relate_rows(points, narrow, request, k, by_distance)
+                done = _relate_rows(points, narrow, request, k, relation)
             for each in range(k, done):
                 out = request.out[request.offsets[each] :]
                 _finish(kernel, points, panel, request.rows[each], out, start, stop)
@@ -170,8 +176,17 @@ def _first_at_least(columns: Array, low: int, high: int, column: int) -> int:
     return low
 
 
+@inlined
+def _overlap(a: float, b: float) -> float:
+    """Give (|a| + |b| - |a - b|) / 2, which is to Σ|a - b| what a·b is to Σ(a - b)²."""
+    return max(min(a, b), -max(a, b), a - a)
+
+
 @helper
-def _sparse_dots(points: Points, row: int, panel: Panel, out: Array, first: int, last: int) -> None:
+def _sparse_sums(
+    points: Points, row: int, panel: Panel, out: Array, first: int, last: int, relation: int
+) -> None:
+    """Sum over the features that a row shares with each column."""
     for at in range(first, last, lanes(out)):
         store(out, at, splat(out, 0.0))
     for nonzero in range(points.starts[row], points.starts[row + 1]):
@@ -182,8 +197,12 @@ def _sparse_dots(points: Points, row: int, panel: Panel, out: Array, first: int,
         if low < high and panel.columns[high - 1] >= last:
             high = _first_at_least(panel.columns, low, high, last)
         columns, values = panel.columns[low:high], panel.values[low:high]
-        for k in range(len(columns)):
-            out[columns[k]] += value * values[k]
+        if relation == ABSOLUTE_DISTANCE:
+            for k in range(len(columns)):
+                out[columns[k]] += _overlap(value, values[k])
+        else:
+            for k in range(len(columns)):
+                out[columns[k]] += value * values[k]
 
 
 @helper
@@ -197,7 +216,7 @@ def fill(
     for k in range(len(request.rows)):
         row, out = request.rows[k], request.out[request.offsets[k] :]
         if points.layout == SPARSE:
-            _sparse_dots(points, row, panel, out, first, last)
+            _sparse_sums(points, row, panel, out, first, last, relation_of(kernel))
         else:
             entries = points.values[row * points.width :]
             for column in range(first, last):

@@ -5,6 +5,7 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from duelsvm.core.arrays import Array, Matrix, aligned_empty, plain
+from duelsvm.core.kernels.kernel import ABSOLUTE_DISTANCE, DOT, SQUARED_DISTANCE
 from duelsvm.core.kernels.points import (
     DENSE,
     LOOKUP,
@@ -20,6 +21,7 @@ from duelsvm.core.kernels.points import (
 
 # From this share of nonzeros up, dense tiles beat an inverted index for little more memory.
 DENSE_ENOUGH = 0.15
+CHUNK_VALUES = 2**18
 
 
 def densified(X: Matrix) -> Matrix:
@@ -42,6 +44,28 @@ def squared_norms(X: Matrix) -> Array:
         return np.asarray(X.multiply(X).sum(axis=1), np.float64).ravel()
     norms: Array = np.einsum("ij,ij->i", X, X, dtype=np.float64)
     return norms
+
+
+def norms_of(X: Matrix, relation: int) -> Array:
+    """Compute each row's Σ|x| for absolute distances, and otherwise its Σx²."""
+    if relation == ABSOLUTE_DISTANCE:
+        return np.asarray(abs(X).sum(axis=1), np.float64).ravel()
+    return squared_norms(X)
+
+
+def distances_from(X: Matrix, centre: Array, relation: int) -> Array:
+    """Compute each row's distance from a dense point. Sparse rows stay sparse."""
+    if not sp.issparse(X):
+        if relation == SQUARED_DISTANCE:
+            return squared_distances(X, centre)
+        chunks = np.array_split(X, 1 + X.size // CHUNK_VALUES)
+        return np.concatenate([norms_of(chunk - centre, relation) for chunk in chunks])
+    # A row differs from the origin only where it stores values.
+    moved, unmoved = (
+        norms_of(sp.csr_array((values, X.indices, X.indptr), X.shape), relation)
+        for values in (X.data - centre[X.indices], centre[X.indices])
+    )
+    return np.asarray(moved - unmoved + norms_of(centre[None], relation))
 
 
 _NO_FEATURES, _NO_STARTS = np.empty(0, np.uint32), np.empty(0, np.int64)
@@ -73,6 +97,7 @@ def as_points(
     dtype: DTypeLike,
     centre: Array | None = None,
     *,
+    relation: int = DOT,
     lookup: bool = False,
     by_dots: bool = False,
     vocabulary: Array | None = None,
@@ -102,7 +127,7 @@ def as_points(
         plain(X.data, dtype),
         plain(features, np.uint32),
         plain(X.indptr, np.int64),
-        plain(squared_norms(X), dtype),
+        plain(norms_of(X, relation), dtype),
     )
 
 

@@ -28,7 +28,7 @@ class Points(NamedTuple):
     values: Reals
     features: Indices  # sparse only, like the next
     starts: Ints
-    squared_norms: Reals  # if present, distances are computed from dot products
+    norms: Reals  # each one's distance from 0, if distances are computed from shared features
 
 
 class Panel(NamedTuple):
@@ -41,7 +41,7 @@ class Panel(NamedTuple):
     values: Reals
     columns: Indices
     starts: Ints
-    squared_norms: Reals
+    norms: Reals
 
 
 @inlined
@@ -139,9 +139,9 @@ def _pack_index(points: Points, rows: Array, panel: Panel) -> None:
 @helper
 def pack(points: Points, rows: Array, panel: Panel) -> None:
     """Put the given rows in the panel, as its columns."""
-    if len(points.squared_norms):
+    if len(points.norms):
         for column in range(padded(len(rows))):
-            panel.squared_norms[column] = points.squared_norms[rows[min(column, len(rows) - 1)]]
+            panel.norms[column] = points.norms[rows[min(column, len(rows) - 1)]]
     if points.layout == DENSE:
         _pack_tiles(points, rows, panel)
     elif points.layout == SPARSE:

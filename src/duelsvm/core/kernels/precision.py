@@ -1,19 +1,20 @@
 """When float32 is safe. It is a means to speed, and must never show in the answers."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.kernels.functions import LINEAR, POLY, PRECOMPUTED, RBF, Kernel
-from duelsvm.core.kernels.layout import shifted, squared_distances, squared_norms
+from duelsvm.core.kernels.catalogue import function_of, is_precomputed
+from duelsvm.core.kernels.kernel import DOT, SQUARED_DISTANCE, Extent, Kernel, Noise
+from duelsvm.core.kernels.layout import norms_of, shifted, squared_distances
 
 ROUNDING = 2.0**-24
 SAFE_RANGE = 1e12  # squares of numbers within it, and their sums, fit float32
 WIDE = 32  # features from which distances by dot products pay
 COMPACT = 16.0  # the largest gamma · |x - centre|² at which their cancellation is tolerable
-FAR = 8.0  # kernel widths from the origin, beyond which RBF data is worth centring
+FAR = 8.0  # kernel widths from the origin, beyond which rows are worth centring
 
 
 class Prepared(NamedTuple):
@@ -46,47 +47,46 @@ def _centre_of(X: Matrix) -> Array | None:
     return centre
 
 
-def _prepare_wide(X: Array, gamma: float) -> Prepared | None:
+def _prepare_wide(X: Array, kernel: Kernel, noise: Noise) -> Prepared | None:
     with np.errstate(over="ignore", invalid="ignore"):
         centre = np.einsum("ij->j", X) / len(X)
         norms = squared_distances(X, centre)
-    if not (gamma * norms.max() < COMPACT and SAFE_RANGE**-2 < norms.max() < SAFE_RANGE**2):
+    if not (kernel.gamma * norms.max() < COMPACT and SAFE_RANGE**-2 < norms.max() < SAFE_RANGE**2):
         return None
-    size = 1 + gamma * norms.mean() * np.sqrt(X.shape[1]) / 4
-    return Prepared(X, centre, np.ones(len(X)), ROUNDING * float(size), by_dots=True)
+    size = noise(kernel, Extent(X.shape[1], np.sqrt(norms.max()), norms.max(), norms.mean()))
+    diagonal = function_of(kernel).values(kernel, np.zeros(len(X)))
+    return Prepared(X, centre, diagonal, ROUNDING * float(size), by_dots=True)
+
+
+def _is_far(kernel: Kernel, reach: float) -> bool:
+    """Tell whether the origin is many of a kernel's widths from the rows."""
+    relation = function_of(kernel).relation
+    per_unit = np.sqrt(kernel.gamma) if relation == SQUARED_DISTANCE else kernel.gamma
+    return relation != DOT and bool(reach * per_unit > FAR)
 
 
 def prepare(X: Matrix, kernel: Kernel, *, centre_linear: bool = False) -> Prepared:
     """Find a centre if the kernel allows it and it helps, and estimate float32's error.
 
-    A shift leaves RBF values alone. As Σβ = 0, it changes only the bias of a linear plane.
+    A shift leaves distances alone. As Σβ = 0, it changes only the bias of a linear plane.
     """
-    if kernel.kind == PRECOMPUTED:
+    if is_precomputed(kernel):
         return Prepared(X, None, X.diagonal(), np.inf)
+    function = function_of(kernel)
+    relation, noise = function.relation, function.noise
     is_wide = not sp.issparse(X) and X.shape[1] >= WIDE and X.shape[0]
-    if kernel.kind == RBF and is_wide and (prepared := _prepare_wide(X, kernel.gamma)):
+    may_use_dots = is_wide and relation == SQUARED_DISTANCE
+    if noise and may_use_dots and (prepared := _prepare_wide(X, kernel, noise)):
         return prepared
     given, centre, reach = X, None, _reach(X)
-    far = kernel.kind == RBF and reach * np.sqrt(kernel.gamma) > FAR
-    if far or (kernel.kind == LINEAR and centre_linear and X.shape[0]):
+    if _is_far(kernel, reach) or (function.is_linear and centre_linear and X.shape[0]):
         centre = _centre_of(X)
         X = shifted(X, centre)
         reach = _reach(X)
-
     with np.errstate(over="ignore", invalid="ignore"):
-        if kernel.kind == RBF and not sp.issparse(X):
-            diagonal = np.ones(X.shape[0])
-            # Rounding the inputs moves each point; the sum over features adds a little more.
-            size: Any = 1 + np.sqrt(kernel.gamma) * reach / 2 + np.sqrt(X.shape[1]) / 16
-        else:
-            norms = squared_norms(X)
-            diagonal = kernel.of(np.zeros_like(norms) if kernel.kind == RBF else norms)
-            largest = norms.max(initial=0.0)
-            if kernel.kind == LINEAR:
-                size = largest
-            elif kernel.kind == POLY:
-                size = kernel.degree * (kernel.gamma * largest + abs(kernel.coef0)) ** kernel.degree
-            else:
-                size = 1 + 4 * kernel.gamma * largest
+        zeros = np.zeros(X.shape[0])
+        norms = norms_of(X, relation) if relation == DOT or sp.issparse(X) else zeros
+        diagonal = function.values(kernel, norms if relation == DOT else zeros)
+        size = noise(kernel, Extent(X.shape[1], reach, norms.max(initial=0.0))) if noise else np.inf
     in_range = 1 / SAFE_RANGE < reach < SAFE_RANGE and kernel.gamma < SAFE_RANGE**2
     return Prepared(given, centre, diagonal, ROUNDING * float(size) if in_range else np.inf)

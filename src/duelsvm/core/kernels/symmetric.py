@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from duelsvm.core.kernels.functions import Kernel
 from duelsvm.core.kernels.gram import Request, fill
+from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.kernels.points import PADDING, Panel, Points, padded
 from duelsvm.native.calling import entry
 from duelsvm.native.marks import helper
@@ -12,7 +12,7 @@ from duelsvm.native.team import Team, next_task, told_to_stop
 from duelsvm.native.vectors import transpose_four
 
 
-class Needs(NamedTuple):
+class WantedPairs(NamedTuple):
     """Which of the earlier rows each row is related to."""
 
     own_starts: Ints  # those from here on
@@ -35,7 +35,7 @@ def _fill_and_mirror(
 
 @entry
 def fill_symmetric(
-    kernel: Kernel, points: Points, panel: Panel, whole: Request, needs: Needs, team: Team
+    kernel: Kernel, points: Points, panel: Panel, whole: Request, wanted: WantedPairs, team: Team
 ) -> None:
     """Compute strips of a padded square matrix up to its diagonal, and mirror them above it."""
     while not told_to_stop(team):
@@ -44,7 +44,7 @@ def fill_symmetric(
         if top < 0:
             return
         strip = Request(whole.rows[top:bottom], whole.offsets[top:bottom], whole.out)
-        own = needs.own_starts[top] // PADDING * PADDING
-        leading = min(own, padded(needs.n_leading)) if bottom > needs.n_leading else 0
+        own = wanted.own_starts[top] // PADDING * PADDING
+        leading = min(own, padded(wanted.n_leading)) if bottom > wanted.n_leading else 0
         _fill_and_mirror(kernel, points, panel, strip, top, 0, leading)
         _fill_and_mirror(kernel, points, panel, strip, top, own, bottom)

@@ -1,6 +1,5 @@
 """The trained model, and its evaluation."""
 
-from duelsvm.lazy import offer
+from duelsvm.former_names import finder
 
-# Pickles of version 0.1 look for it here.
-__getattr__ = offer(__name__, Machine="model")
+__getattr__ = finder(__name__)

@@ -1,27 +1,29 @@
 """The trained model as plain arrays. It is what is pickled, saved and exported."""
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Matrix
-from duelsvm.core.kernels.functions import PRECOMPUTED, SQUARED_DISTANCE, Kernel
+from duelsvm.core.kernels.catalogue import UNMAPPED
+from duelsvm.core.kernels.functions.unmapped import PRECOMPUTED
+from duelsvm.core.kernels.kernel import SQUARED_DISTANCE, Kernel
+from duelsvm.core.machine.arrays import MachineArrays
 from duelsvm.core.machine.scorer import Scorer
-from duelsvm.core.machine.weights import Weights
+from duelsvm.lazy import computed_once
 
 
 @dataclass(frozen=True, eq=False)
-class Machine(Weights):
-    """The weights, and their layouts for evaluation, each made when it is first needed."""
+class Machine(MachineArrays):
+    """The arrays, and their layouts for evaluation, each made when it is first needed."""
 
     @classmethod
     def of_scores(cls, n_duels: int) -> "Machine":
         """Make the machine whose input already is the duels' scores."""
         return cls(
-            Kernel(PRECOMPUTED),
+            Kernel(PRECOMPUTED.number),
             np.empty((0, 0)),
             np.arange(n_duels),
             sp.eye_array(n_duels, format="csr"),
@@ -37,18 +39,18 @@ class Machine(Weights):
     @classmethod
     def of_distances(cls, points: Matrix) -> "Machine":
         """Make the machine whose scores are a row's squared distances from some points."""
-        return cls.of_kernel(Kernel(SQUARED_DISTANCE), points)
+        return cls.of_kernel(UNMAPPED[SQUARED_DISTANCE], points)
 
-    @cached_property
+    @computed_once
     def exact(self) -> Scorer:
         """Lay the machine out for evaluation in float64."""
         return Scorer(self, np.float64)
 
-    @cached_property
+    @computed_once
     def quick(self) -> Scorer:
         """Lay the machine out for float32 if few rows will then need redoing."""
         return Scorer.in_float32(self) or self.exact
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leave the layouts out: they are quickly made again."""
+        """Leave out what is derived: it holds addresses, and is quickly made again."""
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.kernels.functions import Kernel
+from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.kernels.layout import shifted, squared_norms
 from duelsvm.core.kernels.precision import Prepared
 from duelsvm.core.machine.model import Machine

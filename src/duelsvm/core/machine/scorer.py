@@ -8,10 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, aligned_empty, plain
-from duelsvm.core.kernels.functions import LINEAR, PRECOMPUTED, RBF
+from duelsvm.core.kernels.catalogue import function_of, is_precomputed, relation_of
 from duelsvm.core.kernels.layout import as_points, densified, panel_of, vocabulary_of
 from duelsvm.core.kernels.points import DENSE, Points, padded
 from duelsvm.core.kernels.precision import Prepared, prepare
+from duelsvm.core.machine.arrays import MachineArrays
 from duelsvm.core.machine.packing import fill_blocks, find_blocks
 from duelsvm.core.machine.scoring import (
     Expansion,
@@ -20,9 +21,8 @@ from duelsvm.core.machine.scoring import (
     new_scoreboard,
     score_all,
 )
-from duelsvm.core.machine.weights import Weights
-from duelsvm.native.bench import Bench
 from duelsvm.native.calling import Bound
+from duelsvm.native.spares import Spares
 from duelsvm.native.vectors import VECTOR_BYTES
 
 SAFETY = 4  # times the typical error of a kernel value, for a bound that is never reached
@@ -32,7 +32,7 @@ SCORES_AT_ONCE = 2**21
 BOARD_ROWS, WIDE_BOARD_ROWS, WIDE = 8, 64, 48
 
 
-def _planes(machine: Weights, coefficients: Matrix, dtype: Any, noise: float) -> PackedPlanes:
+def _planes(machine: MachineArrays, coefficients: Matrix, dtype: Any, noise: float) -> PackedPlanes:
     step = VECTOR_BYTES // np.dtype(dtype).itemsize
     indptr, indices = plain(coefficients.indptr, np.int64), plain(coefficients.indices, np.int32)
     starts, columns = np.empty(len(indptr), np.int64), np.empty(len(indices), np.uint32)
@@ -41,8 +41,9 @@ def _planes(machine: Weights, coefficients: Matrix, dtype: Any, noise: float) ->
     blocks.fill(0)
     biases, scales = plain(machine.biases, np.float64), plain(machine.scales, np.float64)
     errors = np.zeros(machine.n_duels)
-    # Only under RBF is the largest kernel value that of the nearest vector.
-    pulls = np.zeros(coefficients.shape[1] * (machine.kernel.kind == RBF and not len(scales)), int)
+    # Only if the kernel decays is its largest value that of the nearest vector.
+    has_pulls = function_of(machine.kernel).decays and not len(scales)
+    pulls = np.zeros(coefficients.shape[1] * has_pulls, int)
     columns = columns[: starts[-1]].copy()
     planes = PackedPlanes(starts, columns, blocks, biases, scales, errors, pulls)
     fill_blocks(
@@ -55,10 +56,13 @@ def _planes(machine: Weights, coefficients: Matrix, dtype: Any, noise: float) ->
 class Scorer:
     """Evaluates a machine's duels on rows. Threads may share one."""
 
-    def __init__(self, machine: Weights, dtype: Any, prepared: Prepared | None = None) -> None:
+    def __init__(
+        self, machine: MachineArrays, dtype: Any, prepared: Prepared | None = None
+    ) -> None:
         kernel, coefficients, vectors = machine.kernel, machine.coefficients, machine.vectors
-        self.dtype, self.is_precomputed = dtype, kernel.kind == PRECOMPUTED
-        if kernel.kind == LINEAR and len(machine.biases) < vectors.shape[0]:
+        self.dtype, self.is_precomputed = dtype, is_precomputed(kernel)
+        self.relation = relation_of(kernel)
+        if function_of(kernel).is_linear and len(machine.biases) < vectors.shape[0]:
             # A linear plane is a single vector, w.
             vectors = coefficients @ vectors
             coefficients = sp.eye_array(len(machine.biases), format="csr")
@@ -72,7 +76,12 @@ class Scorer:
             self.is_sparse = sp.issparse(prepared.X)
             self.by_dots = prepared.by_dots
             points = as_points(
-                prepared.X, dtype, self.centre, by_dots=self.by_dots, vocabulary=self.vocabulary
+                prepared.X,
+                dtype,
+                self.centre,
+                relation=self.relation,
+                by_dots=self.by_dots,
+                vocabulary=self.vocabulary,
             )
             rows = np.arange(vectors.shape[0])
         self.expansion = Expansion(kernel, panel_of(points, rows), padded(len(rows)))
@@ -80,14 +89,16 @@ class Scorer:
         self.planes = _planes(machine, coefficients, dtype, noise)
         is_wide = points.layout == DENSE and points.width >= WIDE
         self._board_rows = WIDE_BOARD_ROWS if is_wide else BOARD_ROWS
-        self._bench: Bench[Bound] = Bench()
+        self._spare_loops: Spares[Bound] = Spares()
         self.cost = len(points.values) + 16 * len(rows) + 64
         """Roughly the multiplications that one row's kernel values take."""
 
     @classmethod
-    def in_float32(cls, machine: Weights) -> Scorer | None:
+    def in_float32(cls, machine: MachineArrays) -> Scorer | None:
         """Lay a machine out in float32, if its error has a small bound that holds for any row."""
-        if machine.kernel.kind != RBF or sp.issparse(vectors := densified(machine.vectors)):
+        if not function_of(machine.kernel).decays:
+            return None
+        if sp.issparse(vectors := densified(machine.vectors)):
             return None
         prepared = prepare(vectors, machine.kernel)
         if not prepared.noise < MAX_QUICK_ERROR:
@@ -105,6 +116,7 @@ class Scorer:
             X,
             self.dtype,
             self.centre,
+            relation=self.relation,
             lookup=self.is_precomputed,
             by_dots=self.by_dots,
             vocabulary=self.vocabulary,
@@ -127,7 +139,7 @@ class Scorer:
         """Score every duel for every row."""
         scores = np.empty((X.shape[0], len(self.planes.errors)))
         if len(scores):
-            loop = self._bench.take() or score_all.bind(self.scoreboard(), self.expansion)
+            loop = self._spare_loops.take() or score_all.bind(self.scoreboard(), self.expansion)
             loop(self.points(X), scores)
-            self._bench.give_back(loop)
+            self._spare_loops.give_back(loop)
         return scores

@@ -5,8 +5,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from duelsvm.core.arrays import Array, Record, aligned_empty, counters, new_record
-from duelsvm.core.kernels.functions import Kernel
 from duelsvm.core.kernels.gram import Request, fill
+from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.kernels.points import Panel, Points
 from duelsvm.native.calling import entry
 from duelsvm.native.marks import helper, inlined

@@ -31,7 +31,7 @@ SAMPLE_GROWTH, MIN_SAMPLE = 2, 1000  # violators let in: for each support vector
 _STATE = counters("is_narrowed", "n_rows")
 
 
-class Aside(NamedTuple):
+class Backup(NamedTuple):
     """The whole problem as it was when first narrowed, but for the variables dropped since."""
 
     whole: Problem
@@ -42,9 +42,9 @@ class Aside(NamedTuple):
 
 
 @helper
-def take_aside(arena: Arena, capacity: Capacity) -> Aside:
+def take_backup(arena: Arena, capacity: Capacity) -> Backup:
     """Lay out the room for a whole problem."""
-    return Aside(
+    return Backup(
         take_problem(arena, capacity.n_rows, capacity.n_variables),
         take(arena, np.uint32, capacity.n_rows),
         take(arena, np.uint32, capacity.n_variables),
@@ -91,7 +91,7 @@ def _violation(problem: Problem, k: int) -> float:
 
 
 @helper
-def _mark_rows(aside: Aside, problem: Problem, n_rows: int, reach: float) -> int:
+def _mark_rows(backup: Backup, problem: Problem, n_rows: int, reach: float) -> int:
     """Mark the rows within `reach` of violating, or a sample of them, and count those."""
     state, n_support, n_waiting = problem.state, 0, 0
     for k in range(state.size):
@@ -101,9 +101,9 @@ def _mark_rows(aside: Aside, problem: Problem, n_rows: int, reach: float) -> int
     for k in range(state.size):
         n_waiting += (problem.beta[k] == 0) & (_violation(problem, k) > -reach)
     sample = max(MIN_SAMPLE, SAMPLE_GROWTH * n_support)
-    share = 1.0 if aside.state.is_narrowed else sample / max(n_waiting, 1)
+    share = 1.0 if backup.state.is_narrowed else sample / max(n_waiting, 1)
     for row in range(n_rows):
-        aside.is_kept[row] = False
+        backup.is_kept[row] = False
     credit, count, has_top, has_bottom = 0.0, 0, False, False
     for k in range(state.size):
         slope, beta = problem.slope[k], problem.beta[k]
@@ -117,8 +117,8 @@ def _mark_rows(aside: Aside, problem: Problem, n_rows: int, reach: float) -> int
             is_kept = has_top = True
         if not has_bottom and slope == state.bottom and beta > problem.lower[k]:
             is_kept = has_bottom = True
-        count += is_kept & ~aside.is_kept[problem.row[k]]
-        aside.is_kept[problem.row[k]] |= is_kept
+        count += is_kept & ~backup.is_kept[problem.row[k]]
+        backup.is_kept[problem.row[k]] |= is_kept
     return count
 
 
@@ -128,50 +128,50 @@ def _serve(cache: RowCache, n_rows: int) -> None:
 
 
 @helper
-def _narrow(aside: Aside, problem: Problem, cache: RowCache) -> None:
+def _narrow(backup: Backup, problem: Problem, cache: RowCache) -> None:
     """Keep only the marked rows and their variables, in order."""
-    if not aside.state.is_narrowed:
-        aside.state.is_narrowed, aside.state.n_rows = True, cache.state.n_rows
-        _copy(problem, aside.whole, cache.state.n_rows)
+    if not backup.state.is_narrowed:
+        backup.state.is_narrowed, backup.state.n_rows = True, cache.state.n_rows
+        _copy(problem, backup.whole, cache.state.n_rows)
         for row in range(cache.state.n_rows):
-            aside.points[row] = cache.rows[row]
+            backup.points[row] = cache.rows[row]
         for k in range(problem.state.size):
-            aside.origin[k] = k
+            backup.origin[k] = k
     size, n_rows, last = 0, 0, -1
     for k in range(problem.state.size):
         row = int(np.int64(problem.row[k]))
-        aside.whole.beta[aside.origin[k]] = problem.beta[k]
-        if aside.is_kept[row]:
+        backup.whole.beta[backup.origin[k]] = problem.beta[k]
+        if backup.is_kept[row]:
             if row != last:
                 cache.rows[n_rows] = cache.rows[row]
                 problem.coefficient[n_rows] = problem.coefficient[row]
                 problem.kernel_sums[n_rows] = problem.kernel_sums[row]
                 n_rows, last = n_rows + 1, row
             _copy_variable(problem, k, problem, size)
-            problem.row[size], aside.origin[size] = n_rows - 1, aside.origin[k]
+            problem.row[size], backup.origin[size] = n_rows - 1, backup.origin[k]
             size += 1
     set_size(problem, size)
     _serve(cache, n_rows)
 
 
 @helper
-def narrow_if_worthwhile(aside: Aside, problem: Problem, cache: RowCache, gap: float) -> bool:
+def narrow_if_worthwhile(backup: Backup, problem: Problem, cache: RowCache, gap: float) -> bool:
     """Set rows aside if many can be, and tell whether they were."""
     n_rows = cache.state.n_rows
-    reach = gap * (LATER_REACH if aside.state.is_narrowed else FIRST_REACH)
-    if n_rows <= MIN_ROWS or _mark_rows(aside, problem, n_rows, reach) >= MOST_KEPT * n_rows:
+    reach = gap * (LATER_REACH if backup.state.is_narrowed else FIRST_REACH)
+    if n_rows <= MIN_ROWS or _mark_rows(backup, problem, n_rows, reach) >= MOST_KEPT * n_rows:
         return False
-    _narrow(aside, problem, cache)
+    _narrow(backup, problem, cache)
     return True
 
 
 @helper
-def widen(aside: Aside, problem: Problem, cache: RowCache) -> None:
+def widen(backup: Backup, problem: Problem, cache: RowCache) -> None:
     """Bring all the rows back. Their coefficients and sums lag behind the variables."""
     for k in range(problem.state.size):
-        aside.whole.beta[aside.origin[k]] = problem.beta[k]
-    _copy(aside.whole, problem, aside.state.n_rows)
-    for row in range(aside.state.n_rows):
-        cache.rows[row] = aside.points[row]
-    _serve(cache, aside.state.n_rows)
-    aside.state.is_narrowed = False
+        backup.whole.beta[backup.origin[k]] = problem.beta[k]
+    _copy(backup.whole, problem, backup.state.n_rows)
+    for row in range(backup.state.n_rows):
+        cache.rows[row] = backup.points[row]
+    _serve(cache, backup.state.n_rows)
+    backup.state.is_narrowed = False

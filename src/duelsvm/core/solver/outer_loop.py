@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.kernels.functions import Kernel
+from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.kernels.points import Points, padded
 from duelsvm.core.solver.cache import Capacity, RowCache, take_cache
-from duelsvm.core.solver.narrowing import Aside, is_large, narrow_if_worthwhile, take_aside, widen
+from duelsvm.core.solver.narrowing import Backup, is_large, narrow_if_worthwhile, take_backup, widen
 from duelsvm.core.solver.problem import Problem, measure_gap, take_problem
 from duelsvm.core.solver.smo import optimise
 from duelsvm.core.solver.sums import Changes, take_changes, update_sums
@@ -51,7 +51,7 @@ class Solver(NamedTuple):
     working: WorkingSet
     cache: RowCache
     changes: Changes
-    aside: Aside
+    backup: Backup
     diagonal: Array  # K(x, x) for every point
 
 
@@ -64,8 +64,8 @@ def take_solver(
     working = take_working_set(arena, points, capacity)
     reserved, small = len(working.slope) * working.stride, padded(min(capacity.n_rows, WHOLE_SIZE))
     cache = take_cache(arena, kernel, points, capacity, reserved, small * small)
-    changes, aside = take_changes(arena), take_aside(arena, capacity)
-    return Solver(problem, working, cache, changes, aside, diagonal)
+    changes, backup = take_changes(arena), take_backup(arena, capacity)
+    return Solver(problem, working, cache, changes, backup, diagonal)
 
 
 @helper
@@ -96,9 +96,9 @@ def solve(solver: Solver, stop_rule: StopRule, is_cold: bool, team: Team) -> boo
     Every row needs a variable, and the sums must fit the coefficients. A cold start has them
     all at zero.
     """
-    problem, working, cache, changes, aside, _ = solver
+    problem, working, cache, changes, backup, _ = solver
     state, goal = problem.state, stop_rule.tolerance
-    state.iterations, state.bias, aside.state.is_narrowed = 0, 0.0, False
+    state.iterations, state.bias, backup.state.is_narrowed = 0, 0.0, False
     may_narrow = stop_rule.shrinking and is_large(cache)
     moved = working.variable[:0]
     stuck, is_first, all_moved = False, True, not is_cold
@@ -111,13 +111,13 @@ def solve(solver: Solver, stop_rule: StopRule, is_cold: bool, team: Team) -> boo
         stopping = told_to_stop(team)
         gap = np.inf if stopping else measure_gap(problem)
         if gap < goal or stuck or not gap < np.inf or state.iterations >= stop_rule.max_iterations:
-            if not aside.state.is_narrowed:
+            if not backup.state.is_narrowed:
                 return bool(gap < goal)
-            widen(aside, problem, cache)
+            widen(backup, problem, cache)
             goal, is_first, all_moved = stop_rule.tolerance, True, True
             continue
-        was_whole = not aside.state.is_narrowed
-        if may_narrow and narrow_if_worthwhile(aside, problem, cache, gap):
+        was_whole = not backup.state.is_narrowed
+        if may_narrow and narrow_if_worthwhile(backup, problem, cache, gap):
             goal = max(goal, STAGE_REDUCTION * gap) if was_whole else goal
             gap, is_first = measure_gap(problem), True
         stuck = _take_round(solver, stop_rule, gap, goal, is_first, team) == 0

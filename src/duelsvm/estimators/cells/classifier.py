@@ -1,43 +1,35 @@
 """The classifier that fits one exact model to each cell of the space."""
 
 import warnings
-from collections.abc import Callable
 from numbers import Integral
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.estimators import combining
+from duelsvm.core.sparse import canonical
+from duelsvm.estimators.capabilities import Limit, Use, all_but
 from duelsvm.estimators.cells import CELL_SIZE
-from duelsvm.estimators.cells.fitting import Cell, Cells, Recipe, check_splitter, fit_cells
-from duelsvm.estimators.explanation import Explanation, as_one_row, explain_scores
-from duelsvm.estimators.inputs import as_sample, canonical
-from duelsvm.estimators.kernel_classifier import KernelClassifier
-from duelsvm.estimators.pending import unchanged_on_failure
-from duelsvm.estimators.wrapper import Wrapper, has_probabilities
+from duelsvm.estimators.cells.prediction import CellPredictor
+from duelsvm.estimators.cells.training import Cells, Recipe, check_splitter, fit_cells
+from duelsvm.estimators.inputs import read_sample
+from duelsvm.estimators.protocol import has_probabilities
+from duelsvm.estimators.wrapper import Wrapper
 from duelsvm.native.cores import count_threads
-from duelsvm.native.threads import map_in_threads
+from duelsvm.pickling import public
 from duelsvm.training.data.partition import Catchment
-from duelsvm.training.data.sample import Sample
-
-CHUNK_ROWS = 2048
-ABSENT = 1000  # how far below a cell's classes the others are graded, as classes of no weight are
+from duelsvm.training.settings import Settings
 
 
 def _is_dask(X: Any) -> bool:
     return hasattr(X, "__dask_graph__")
 
 
-def _cell_winners(cell: Cell, X: Matrix) -> Array:
-    return cell.classes[cell.model._winners(X) if cell.model else np.zeros(X.shape[0], int)]
-
-
+@public
 class CellClassifier(Wrapper):
     """Cuts the space into cells, and fits an exact model to each, in time linear in the rows.
 
@@ -70,15 +62,18 @@ class CellClassifier(Wrapper):
     array([0, 3])
     """
 
-    _variant, _use = "cells", combining.CELLS
+    _use = Use.CELLS
+    _own_limit = Limit(
+        "A CellClassifier", all_but(Use.SAVE), "It is many models. Train one, without cells."
+    )
     _fitted: Cells
 
     def __init__(self, estimator: Any, cell_size: int = CELL_SIZE) -> None:
         self.estimator = estimator
         self.cell_size = cell_size
 
-    def _check_combination(self) -> None:
-        super()._check_combination()
+    def _settings(self) -> Settings:
+        settings = super()._settings()
         if self.estimator.decision_function_shape == "ovo":
             raise ValueError(
                 "Cells play different pairs, so they have no decision_function_shape='ovo'."
@@ -87,13 +82,20 @@ class CellClassifier(Wrapper):
         is_rule = hasattr(cv, "split") and not isinstance(cv, PredefinedSplit)
         if not (is_rule or cv is None or isinstance(cv, Integral)):
             raise ValueError("Each cell splits its own rows, so cv must be a count or a splitter.")
+        return settings
 
-    def _read_sample(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Sample:
-        X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, order="C")
-        return as_sample(X, y, sample_weight, groups)
+    def _adopt(self, fitted: Cells) -> None:
+        super()._adopt(fitted)
+        self.gamma_, self.n_samples_fit_ = fitted.gamma, fitted.shape_fit[0]
 
-    def _checked(self, X: Any) -> Matrix:
-        check_is_fitted(self)
+    def _has_probabilities(self) -> bool:
+        return hasattr(self.estimator, "predict_proba")
+
+    def _predictor(self) -> CellPredictor:
+        svm = self.estimator
+        return CellPredictor(self._fitted, self.classes_, svm.strategy, svm.n_jobs)
+
+    def _check_rows(self, X: Any) -> Matrix:
         return canonical(validate_data(self, X, accept_sparse="csr", dtype="numeric", reset=False))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
@@ -110,20 +112,23 @@ class CellClassifier(Wrapper):
         -------
         self
         """
-        self._check_combination()
-        with unchanged_on_failure([self]):
-            if _is_dask(X):
-                from duelsvm.estimators.cells.on_dask import fit_collection
+        settings = self._settings()
+        if _is_dask(X):
+            from duelsvm.estimators.cells.on_dask import fit_collection
 
-                adopt(self, *fit_collection(self, X, y, sample_weight, groups))
-            else:
-                sample = self._read_sample(X, y, sample_weight, groups)
-                check_splitter(self.estimator, sample.labels, sample.groups)
-                recipe = Recipe.for_sample(clone(self.estimator), self.cell_size, sample)
-                whole = Catchment.of(np.flatnonzero(recipe.weighted_rows(sample)))
-                cells = fit_cells(recipe, sample, whole, count_threads(self.estimator.n_jobs))
-                adopt(self, cells, sample.classes, recipe.gamma, len(sample.labels))
-        if n_stopped := sum(model.fit_status_ for model in self._svms):
+            self._adopt(fit_collection(self, X, y, sample_weight, groups))
+        else:
+            sample = read_sample(self.estimator, X, y, sample_weight, groups)
+            check_splitter(settings, sample.labels, sample.groups)
+            recipe = Recipe.for_sample(settings, self.cell_size, sample)
+            whole = Catchment.of(np.flatnonzero(recipe.weighted_rows(sample)))
+            tree, cells = fit_cells(recipe, sample, whole, count_threads(settings.n_jobs))
+            self._adopt(
+                Cells(
+                    tree, cells, sample.classes, recipe.gamma, sample.X.shape, sample.feature_names
+                )
+            )
+        if n_stopped := sum(parts.fit_status for parts in self._fitted.svms):
             message = (
                 f"The solver stopped short of tol in {n_stopped:,} of {len(self.cell_sizes_):,} "
                 "cells. Scale the features, lower C, or raise max_iter or max_time."
@@ -131,46 +136,11 @@ class CellClassifier(Wrapper):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted")
-
-    @property
-    def _svms(self) -> list[KernelClassifier]:
-        return [cell.model for cell in self._fitted.cells if cell.model]
-
     @property
     def cell_sizes_(self) -> Array:
         """The rows that each cell trained on."""
         check_is_fitted(self)
         return np.array([cell.n_rows for cell in self._fitted.cells])
-
-    def _by_cell(self, X: Matrix, compute: Callable[[Cell, Matrix], Array], out: Array) -> Array:
-        """Fill in what each row's own cell says of it."""
-        (tree, cells), n_threads = self._fitted, count_threads(self.estimator.n_jobs)
-        chunks = [
-            (cell, rows[at : at + CHUNK_ROWS])
-            for cell, rows in zip(cells, tree.route(X, n_threads), strict=True)
-            for at in range(0, len(rows), CHUNK_ROWS)
-        ]
-
-        def fill(chunk: tuple[Cell, Array]) -> None:
-            cell, rows = chunk
-            out[rows] = compute(cell, X[rows])
-
-        map_in_threads(fill, chunks, n_threads)
-        return out
-
-    def _winners(self, X: Matrix) -> Array:
-        return self._by_cell(X, _cell_winners, np.empty(X.shape[0], np.intp))
-
-    def _grades(self, X: Matrix) -> Array:
-        def grade(cell: Cell, rows: Matrix) -> Array:
-            own = cell.model._grades(rows) if cell.model else np.ones((rows.shape[0], 1))
-            graded = np.repeat(own.min(axis=1, keepdims=True) - ABSENT, len(self.classes_), axis=1)
-            graded[:, cell.classes] = own
-            return graded
-
-        return self._by_cell(X, grade, np.empty((X.shape[0], len(self.classes_))))
 
     def _lazily(self, method: str, X: Any) -> Any:
         from duelsvm.estimators.cells.on_dask import map_blocks
@@ -180,68 +150,22 @@ class CellClassifier(Wrapper):
 
     def predict(self, X: Any) -> Any:
         """Classify each row by its cell. A Dask collection gives one, and nothing is computed."""
-        if _is_dask(X):
-            return self._lazily("predict", X)
-        winners = self._winners(self._checked(X))
-        return self.classes_.take(winners)
+        return self._lazily("predict", X) if _is_dask(X) else super().predict(X)
 
     def decision_function(self, X: Any) -> Any:
         """Give scores as `SVC` does. A class that a row's cell lacks is far below the others.
 
         With two classes, a cell that has only one of them gives 1 or -1.
         """
-        if _is_dask(X):
-            return self._lazily("decision_function", X)
-        X = self._checked(X)
-        if len(self.classes_) > 2:
-            return self._grades(X)
-
-        def score(cell: Cell, rows: Matrix) -> Array:
-            return cell.model.decision_function(rows) if cell.model else 2.0 * cell.classes - 1
-
-        return self._by_cell(X, score, np.empty(X.shape[0]))
+        return self._lazily("decision_function", X) if _is_dask(X) else super().decision_function(X)
 
     @available_if(has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
         """Give each cell's calibrated probabilities, with 0 for the classes that it lacks."""
-        if _is_dask(X):
-            return self._lazily("predict_proba", X)
+        return self._lazily("predict_proba", X) if _is_dask(X) else super().predict_proba(X)
 
-        def spread(cell: Cell, rows: Matrix) -> Array:
-            probabilities = np.zeros((rows.shape[0], len(self.classes_)))
-            probabilities[:, cell.classes] = cell.model.predict_proba(rows) if cell.model else 1
-            return probabilities
-
-        X = self._checked(X)
-        return self._by_cell(X, spread, np.empty((X.shape[0], len(self.classes_))))
-
-    def explain(self, row: Any) -> Explanation:
-        """List the duels that one row's cell plays for it, as `SVC.explain` does."""
-        row = self._checked(as_one_row(row))
-        if row.shape[0] != 1:
-            raise ValueError(f"explain takes one row, not {row.shape[0]}.")
-        tree, cells = self._fitted
-        cell = next(it for it, rows in zip(cells, tree.route(row), strict=True) if len(rows))
-        names = self.classes_[cell.classes]
-        if not cell.model:
-            return Explanation(self.estimator.strategy, names.tolist()[0], ())
-        scores = cell.model._map_scores(row, lambda scores: scores)[0]
-        return explain_scores(cell.model._referee, scores, names)
-
-    def with_classes(self, *_: Any, **__: Any) -> NoReturn:
+    def with_classes(self, *_: Any, **__: Any) -> None:
         """Refuse, and say why."""
-        raise combining.refusal(self._variant, combining.UPDATE)
+        self._own_limit.check(Use.UPDATE)
 
     without_classes = with_classes
-
-
-def adopt(model: CellClassifier, cells: Cells, classes: Array, gamma: float, n_rows: int) -> None:
-    """Make a model fitted, given its cells."""
-    model._fitted, model.classes_ = cells, classes
-    model.gamma_, model.n_samples_fit_ = gamma, n_rows
-
-
-def cells_of(model: CellClassifier) -> Cells:
-    """Give a fitted model's cells."""
-    check_is_fitted(model)
-    return model._fitted

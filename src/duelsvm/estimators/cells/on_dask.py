@@ -6,8 +6,11 @@ regions, and to be shuffled to their regions. One task then cuts a region into c
 
 import copy
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import dask
@@ -22,10 +25,11 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from duelsvm.core.arrays import Array
-from duelsvm.estimators.cells.fitting import Cells, Recipe, check_splitter, fit_cells
+from duelsvm.estimators.cells.training import Cell, Cells, Recipe, check_splitter, fit_cells
 from duelsvm.estimators.inputs import check_weights, encode_labels
+from duelsvm.estimators.protocol import settings_of
 from duelsvm.training.data.partition import Catchment, Partition, partition
-from duelsvm.training.data.sample import Sample, gamma_of_moments
+from duelsvm.training.data.sample import Sample, gamma_of_moments, gamma_of_spread
 
 REGION_BYTES = 2**25  # of features; a worker holds a few copies for each of its threads
 MIN_REGION_CELLS, MAX_REGION_CELLS = 4, 32
@@ -46,7 +50,7 @@ class Block(NamedTuple):
         return Sample(self.X, pd.Index(classes).get_indexer(self.y), classes, self.weights)
 
 
-class Census(NamedTuple):
+class BlockSummary(NamedTuple):
     """What the recipe needs to know of a block."""
 
     shape: tuple[int, ...]
@@ -120,18 +124,43 @@ def _blocks(X: Any, y: Any, sample_weight: Any) -> list[Any]:
     return [dask.delayed(_check_block)(*piece) for piece in pieces]
 
 
-def _count(block: Block) -> Census:
+def _count(block: Block) -> BlockSummary:
     sizes, weight = pd.Series(block.weights > 0).groupby(block.y).sum(), block.weights.sum()
     unlabelled = Sample(block.X, np.empty(0), np.empty(0), block.weights)
-    return Census(block.X.shape, sizes, weight, unlabelled.moments() if weight else (0.0, 0.0))
+    return BlockSummary(
+        block.X.shape, sizes, weight, unlabelled.moments() if weight else (0.0, 0.0)
+    )
 
 
-def _scale_gamma(censuses: list[Census]) -> float:
-    shares, width = np.array([it.weight for it in censuses]), censuses[0].shape[1]
-    means, spreads = np.array([it.moments for it in censuses]).T
-    mean = np.average(means, weights=shares)
-    spread = np.average(spreads + width * (means - mean) ** 2, weights=shares)
-    return gamma_of_moments(mean, spread, width)
+def _weighed(block: Block, measure: Callable[[Sample], Any]) -> Any:
+    """Measure a block's rows, times their weight."""
+    weight = block.weights.sum()
+    return (
+        weight * measure(Sample(block.X, np.empty(0), np.empty(0), block.weights)) if weight else 0
+    )
+
+
+class _BlockSpread(NamedTuple):
+    """The `Spread` of all the blocks' rows together."""
+
+    blocks: list[Any]
+    summaries: list[BlockSummary]
+
+    def scale_gamma(self) -> float:
+        shares, width = np.array([it.weight for it in self.summaries]), self.summaries[0].shape[1]
+        means, spreads = np.array([it.moments for it in self.summaries]).T
+        mean = np.average(means, weights=shares)
+        spread = np.average(spreads + width * (means - mean) ** 2, weights=shares)
+        return gamma_of_moments(mean, spread, width)
+
+    def _mean(self, measure: Callable[[Sample], Any]) -> Any:
+        totals = dask.compute(*(dask.delayed(_weighed)(block, measure) for block in self.blocks))
+        return sum(totals) / sum(it.weight for it in self.summaries)
+
+    def spread_gamma(self, relation: int) -> float:
+        centre = self._mean(Sample.centre)
+        spread = self._mean(partial(Sample.spread_from, centre=centre, relation=relation))
+        return gamma_of_spread(spread, centre, relation)
 
 
 def _draw(block: Block, recipe: Recipe, classes: Array, share: float, seed: int) -> Array:
@@ -185,7 +214,9 @@ def _address(block: Block, recipe: Recipe, classes: Array, regions: Regions, fir
     return _as_frame(parcels)
 
 
-def _fit_region(frame: pd.DataFrame, recipe: Recipe, classes: Array, width: int) -> Cells:
+def _fit_region(
+    frame: pd.DataFrame, recipe: Recipe, classes: Array, width: int
+) -> tuple[Partition, list[Cell]]:
     parcels = [np.frombuffer(it.as_buffer(), _record(width)) for it in pyarrow.array(frame["rows"])]
     parcels.sort(key=lambda parcel: parcel["row"][0])  # as they arrive in any order
     X, labels, weights, beyond = (
@@ -202,27 +233,24 @@ def _note_columns(model: Any, X: Any, reset: bool) -> None:
     validate_data(model, shell, skip_check_array=True, reset=reset)
 
 
-def fit_collection(
-    model: Any, X: Any, y: Any, sample_weight: Any, groups: Any
-) -> tuple[Cells, Array, float, int]:
-    """Fit on the active Dask scheduler. Give the cells, the classes, gamma and the row count."""
+def fit_collection(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> Cells:
+    """Fit on the active Dask scheduler."""
     if groups is not None:
         raise ValueError("groups cannot be given with a Dask collection.")
-    check_splitter(model.estimator, np.arange(10_000) % 2, None)  # Does it need groups?
+    settings, model = settings_of(model), copy.copy(model)
+    check_splitter(settings, np.arange(10_000) % 2, None)  # Does it need groups?
     blocks = _blocks(X, y, sample_weight)
     _note_columns(model, X, reset=True)
-    censuses = list(dask.compute(*map(dask.delayed(_count), blocks)))
-    if not (counted := [census.sizes for census in censuses if census.shape[0]]):
+    summaries = list(dask.compute(*map(dask.delayed(_count), blocks)))
+    if not (counted := [summary.sizes for summary in summaries if summary.shape[0]]):
         raise ValueError("X has no rows.")
     sizes, width = pd.concat(counted).groupby(level=0).sum(), model.n_features_in_
     # Each class twice or more where it is so, for the check on their number.
     classes, _ = encode_labels(np.repeat(sizes.index.to_numpy(), sizes.clip(1, 2)))
-    estimator = clone(model.estimator).set_params(verbose=False)
-    recipe = Recipe.of(
-        estimator, model.cell_size, classes, sizes.to_numpy(), lambda: _scale_gamma(censuses), width
-    )
+    quiet, rows = replace(settings, verbose=False), _BlockSpread(blocks, summaries)
+    recipe = Recipe.of(quiet, model.cell_size, classes, sizes.to_numpy(), rows, width)
     regions = _find_regions(blocks, recipe, classes, width)
-    firsts = np.cumsum([0, *(census.shape[0] for census in censuses)]).tolist()
+    firsts = np.cumsum([0, *(summary.shape[0] for summary in summaries)]).tolist()
     shared = [dask.delayed(it, traverse=False) for it in (recipe, classes, regions)]
     frames = [dask.delayed(_address)(it, *shared, k) for it, k in zip(blocks, firsts, strict=False)]
     divisions = list(range(len(regions.is_crowded) + 1))
@@ -233,10 +261,9 @@ def fit_collection(
     tasks = [
         dask.delayed(_fit_region)(region, *shared[:2], width) for region in shuffled.to_delayed()
     ]
-    fitted = _compute(tasks, bool(model.estimator.verbose))
-    tree = regions.partition.grafted(region.partition for region in fitted)
-    cells = Cells(tree, [cell for region in fitted for cell in region.cells])
-    return cells, classes, recipe.gamma, firsts[-1]
+    trees, cells = zip(*_compute(tasks, bool(settings.verbose)), strict=True)
+    tree, names = regions.partition.grafted(trees), getattr(model, "feature_names_in_", None)
+    return Cells(tree, list(chain(*cells)), classes, recipe.gamma, (firsts[-1], width), names)
 
 
 def _compute(tasks: list[Any], shows_progress: bool) -> Any:

@@ -8,7 +8,8 @@ from scipy.linalg import solve
 from scipy.optimize import minimize
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
-from duelsvm.core.kernels.functions import RBF
+from duelsvm.core.kernels.catalogue import function_of
+from duelsvm.core.kernels.functions.rbf import RBF
 from duelsvm.core.kernels.layout import densified, squared_norms
 from duelsvm.core.machine.model import Machine
 from duelsvm.training.data.clustering import k_means
@@ -80,5 +81,8 @@ def choose_basis(machine: Machine, n_support: Array, n_vectors: int) -> tuple[Ma
     sizes = np.array([own.shape[0] for own in centres])
     if sp.issparse(vectors):  # Moving them would fill them in.
         return sp.vstack(centres, format="csr"), sizes
-    basis, is_rbf = np.vstack(centres), machine.kernel.kind == RBF and machine.kernel.gamma > 0
+    basis, is_rbf = (
+        np.vstack(centres),
+        function_of(machine.kernel) is RBF and machine.kernel.gamma > 0,
+    )
     return _moved(basis, machine) if is_rbf else basis, sizes

@@ -7,22 +7,23 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.kernels.functions import Kernel
+from duelsvm.core.kernels.functions.linear import LINEAR
+from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.machine.model import Machine
-from duelsvm.estimators.combining import COMPRESS, check_combines
+from duelsvm.estimators.capabilities import Use
 from duelsvm.estimators.compression import MAX_VECTORS
 from duelsvm.estimators.compression.basis import choose_basis
 from duelsvm.estimators.compression.pruning import pruned, vectors_to_keep
 from duelsvm.estimators.inputs import as_sample
-from duelsvm.estimators.kernel_classifier import KernelClassifier
-from duelsvm.estimators.parts import Parts, assemble, take_apart
-from duelsvm.estimators.search.rows import transform_by
+from duelsvm.estimators.protocol import assemble, checked_rows, fitted_of, require, settings_of
+from duelsvm.steps.unwrapping import unwrap
 from duelsvm.training.data.sample import Sample
+from duelsvm.training.fitting import train
+from duelsvm.training.parts import Parts
+from duelsvm.training.settings import Settings
 
 MAX_FEATURE_VALUES = 2**27  # rows times vectors; beyond it, the rows are sampled
 SMALLEST_EIGENVALUE = 1e-8  # relative to the largest
@@ -68,18 +69,21 @@ def _whitened(kernel: Kernel, basis: Matrix, X: Matrix, rows: Array) -> tuple[Ar
     return features, whitening
 
 
-def _retrained(model: KernelClassifier, parts: Parts, sample: Sample, n_vectors: int) -> Parts:
+def _retrained(settings: Settings, parts: Parts, sample: Sample, n_vectors: int) -> Parts:
     kernel = parts.machine.kernel
     basis, n_support = choose_basis(parts.machine, parts.n_support, n_vectors)
     rows, weights = _affordable_rows(sample, n_vectors)
     features, whitening = _whitened(kernel, basis, sample.X, rows)
     # As a linear model of those features, it gets its own pair errors and calibration too.
-    linear = clone(model).set_params(kernel="linear", warm_start=False)
-    if model.class_weight == "balanced":
-        linear.class_weight = dict(zip(parts.classes.tolist(), model.class_weight_, strict=True))
-    groups = None if sample.groups is None else sample.groups[rows]
-    linear.fit(features, sample.classes[sample.labels[rows]], weights, groups=groups)
-    fitted = take_apart(linear)
+    settings = replace(settings, kernel_name=LINEAR.name, warm_start=False)
+    if settings.class_weight == "balanced":
+        weighted = dict(zip(parts.classes.tolist(), parts.class_weight, strict=True))
+        settings = replace(settings, class_weight=weighted)
+    groups, budget = None if sample.groups is None else sample.groups[rows], settings.budget()
+    linear = Sample(features, sample.labels[rows], sample.classes, weights, groups=groups)
+    (trained,) = train([settings], linear, budget)
+    trained.warn_if_stopped(budget, stacklevel=3)
+    fitted = trained.parts
     normals = fitted.machine.coefficients @ fitted.machine.vectors
     machine = replace(
         fitted.machine,
@@ -90,7 +94,7 @@ def _retrained(model: KernelClassifier, parts: Parts, sample: Sample, n_vectors:
     )
     duels = fitted.referee.duels
     if vectors_to_keep(machine, duels, n_support).min() < basis.shape[0]:
-        del features, linear
+        del features, linear, trained
         values = _kernel_values(kernel, basis)(sample.X[rows])
         with threadpool_limits(1):  # Its products are too small for threads to pay.
             machine = pruned(machine, duels, n_support, values, sample.labels[rows])
@@ -141,20 +145,15 @@ def compress(
     >>> compress(SVC().fit(X, y), X, y, n_vectors=6).support_vectors_.shape
     (6, 4)
     """
-    model = getattr(model, "best_estimator_", model)
-    if isinstance(model, Pipeline):
-        *early, (name, last) = model.steps
-        extra = {"sample_weight": sample_weight, "groups": groups}
-        small = compress(last, transform_by(early, X), y, n_vectors, **extra)
-        return type(model)([*early, (name, small)])
-    check_combines(model, COMPRESS)
-    parts = take_apart(model)
+    whole = unwrap(model)
+    require(svm := whole.classifier, Use.COMPRESS)
+    parts = fitted_of(svm)
     check_vector_count(n_vectors, len(parts.classes))
-    sample = as_sample(model._check_rows(X), y, sample_weight, groups)
+    sample = as_sample(checked_rows(svm, whole.transform(X)), y, sample_weight, groups)
     if sample.classes.tolist() != parts.classes.tolist():
         raise ValueError("y must have the model's classes: give the rows that it was fitted on.")
     if len(parts.machine.support) <= n_vectors:
-        return assemble(model, parts)
+        return whole.around(assemble(svm, parts))
     if n_vectors > MAX_VECTORS:
         raise ValueError(f"A model can be compressed to at most {MAX_VECTORS:,} vectors.")
-    return assemble(model, _retrained(model, parts, sample, n_vectors))
+    return whole.around(assemble(svm, _retrained(settings_of(svm), parts, sample, n_vectors)))

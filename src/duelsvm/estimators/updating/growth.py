@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,19 +10,19 @@ from sklearn.exceptions import ConvergenceWarning
 
 from duelsvm.core.arrays import Array
 from duelsvm.core.machine.model import Machine
-from duelsvm.estimators.queries import planes_per_duel
+from duelsvm.estimators.protocol import Classifier, settings_of
 from duelsvm.estimators.updating.pairs import (
-    Classifier,
     for_classes,
     pairs_among,
     planes_of,
-    rebuilt,
+    refereed,
     updatable_parts,
 )
 from duelsvm.estimators.updating.pool import gather
 from duelsvm.training.calibration.probabilities import Calibration
-from duelsvm.training.engine.budget import Budget
+from duelsvm.training.fitting import SolverPlan
 from duelsvm.training.jobs import Planes, check_finite
+from duelsvm.training.parts import Parts
 from duelsvm.training.trainer import Trainer
 
 
@@ -35,7 +35,7 @@ def _norm(machine: Machine, planes: Array) -> float:
     return float(np.sqrt(abs(coefficients.multiply(sums.exact.scores(vectors).T).sum())))
 
 
-class Growth(Generic[Classifier]):
+class Growth:
     """Trains the new classes' duels, and can then give the model, or that of any fold."""
 
     def __init__(
@@ -45,21 +45,19 @@ class Growth(Generic[Classifier]):
         self.pool = pool = gather(model, parts, X, y, old)
         self._is_kept, self._class_weights = pairs_among(pool.is_old), self._weigh_classes()
         classes = pool.sample.classes
-        planner = for_classes(model, classes).set_params(
-            gamma=model.gamma_,
+        settings = settings_of(for_classes(model, classes))
+        settings = replace(
+            settings,
+            gamma=parts.machine.kernel.gamma,
             class_weight=dict(zip(classes.tolist(), self._class_weights.tolist(), strict=True)),
-            cv=model.cv if isinstance(model.cv, int) else 5,
+            cv=settings.cv if isinstance(settings.cv, int) else 5,
             probability=keep_folds or "cv" in parts.pair_errors,
-            warm_start=False,
         )
-        plan = planner._plan(pool.sample)
+        plan = SolverPlan(settings, pool.sample)
         self._entrants, self.folds = plan.draft.entrants, plan.folds
         self._duels = plan.duels.take(chosen := np.flatnonzero(~self._is_kept))
-        budget = Budget.starting_now(
-            model.n_jobs, model.cache_size, model.max_time, bool(model.verbose)
-        )
         job = replace(plan.job, keep_folds=keep_folds)
-        self._solution = solution = Trainer(pool.sample, budget).train(job, chosen)
+        self._solution = solution = Trainer(pool.sample, settings.budget()).train(job, chosen)
         self._pair_errors = {name: self._errors(name) for name in parts.pair_errors}
         if n_stopped := np.count_nonzero(~solution.converged):
             message = f"The solver stopped short of tol in {n_stopped:,} of the new duels."
@@ -70,7 +68,7 @@ class Growth(Generic[Classifier]):
         weights = np.ones(len(pool.is_old))
         if model.class_weight == "balanced":
             weights = pool.sizes[pool.is_old].mean() / np.maximum(pool.sizes, 1)
-        weights[pool.is_old] = model.class_weight_
+        weights[pool.is_old] = self._parts.class_weight
         return weights
 
     def _joined(self, old: Array, new: Array, per_duel: int = 1) -> Array:
@@ -84,7 +82,7 @@ class Growth(Generic[Classifier]):
         old, solution = self._parts.pair_errors[name], self._solution
         if name == "margin":
             # They are relative to the longest w, so measure one of the old duels again.
-            planes = planes_of(old.argmax(0, keepdims=True), planes_per_duel(self._old))
+            planes = planes_of(old.argmax(0, keepdims=True), self._parts.planes_per_duel)
             unit = _norm(self._parts.machine, planes) / old.max() if old.max() else 0.0
             norms = np.sqrt((solution.planes.reports["norm"] ** 2).sum(axis=1))
             joined = self._joined(old * unit, norms)
@@ -134,15 +132,13 @@ class Growth(Generic[Classifier]):
         )
         return machine, rows
 
-    def model(self, fold: int | None = None) -> Classifier:
+    def parts(self, fold: int | None = None) -> Parts:
         """Give the grown model; or one whose new duels have not seen a fold's held-out rows."""
         solution, parts, sample = self._solution, self._parts, self.pool.sample
         planes = solution.planes if fold is None else solution.fold_planes[fold]
         (machine, rows), iterations = self._machine(planes), planes.reports["iterations"]
-        return rebuilt(
-            self._old,
+        grown = replace(
             parts,
-            self._entrants,
             classes=sample.classes,
             machine=machine,
             n_support=np.bincount(sample.labels[rows], minlength=sample.n_classes),
@@ -150,6 +146,7 @@ class Growth(Generic[Classifier]):
             pair_errors=self._pair_errors,
             calibration=self._calibration(),
             class_weight=self._class_weights,
-            n_iter=self._joined(0 * self._old.n_iter_, iterations.ravel(), iterations.shape[1]),
+            n_iter=self._joined(0 * parts.n_iter, iterations.ravel(), iterations.shape[1]),
             fit_status=int(parts.fit_status or not solution.converged.all()),
         )
+        return refereed(self._old, grown, self._entrants)

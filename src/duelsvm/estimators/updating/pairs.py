@@ -1,30 +1,15 @@
 """What adding and removing classes share: which pairs stay, and what follows for the model."""
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.estimators.combining import UPDATE, check_combines
-from duelsvm.estimators.kernel_classifier import KernelClassifier
-from duelsvm.estimators.parts import Parts, assemble, take_apart
-from duelsvm.strategies.catalogue import STRATEGIES
+from duelsvm.estimators.capabilities import Use
+from duelsvm.estimators.protocol import Classifier, Model, assemble, fitted_of, require, settings_of
 from duelsvm.strategies.referee import Referee
-
-Classifier = TypeVar("Classifier", bound=KernelClassifier)
-
-
-def updatable_parts(model: KernelClassifier) -> Parts:
-    """Take a model apart, if its classes can be changed."""
-    parts = take_apart(model)
-    check_combines(model, UPDATE)
-    if not STRATEGIES[strategy := parts.referee.strategy].family.is_pairwise:
-        raise ValueError(
-            f"Strategy {strategy!r} is not pairwise: its duels mix many classes, so none can be "
-            "added or removed. Train again, with a strategy such as 'max_wins'."
-        )
-    return parts
+from duelsvm.training.parts import Parts
 
 
 def pairs_among(is_chosen: Array) -> Array:
@@ -38,7 +23,7 @@ def planes_of(duels: Array, per_duel: int) -> Array:
     return np.ravel(duels[:, None] * per_duel + np.arange(per_duel))
 
 
-def for_classes(model: Classifier, classes: Array) -> Classifier:
+def for_classes(model: Any, classes: Array) -> Any:
     """Give an unfitted model whose parameters name no other classes. New ones come last."""
     labels, parameters = dict.fromkeys(classes.tolist()), model.get_params(deep=False)
     if model.class_order is not None:
@@ -52,11 +37,22 @@ def for_classes(model: Classifier, classes: Array) -> Classifier:
     return type(model)(**parameters)
 
 
-def rebuilt(model: Classifier, parts: Parts, entrants: Array, **changes: Any) -> Classifier:
-    """Assemble a model from changed parts, with a referee for their classes."""
-    parts = replace(parts, **changes)
-    template = for_classes(model, parts.classes)
-    template.classes_, ratios = parts.classes, parts.pair_errors.get("support", np.empty(0))
-    draft = Referee(parts.referee.strategy, len(parts.classes), entrants, support_ratios=ratios)
-    referee = template._configure_referee(draft, parts.pair_errors)
-    return assemble(template, replace(parts, referee=referee))
+def updatable_parts(model: Classifier) -> Parts:
+    """Give a model's parts, if its classes can be changed."""
+    parts: Parts = fitted_of(model)
+    require(model, Use.UPDATE)
+    return parts
+
+
+def refereed(model: Classifier, parts: Parts, entrants: Array) -> Parts:
+    """Give changed parts a referee for their classes."""
+    settings = settings_of(for_classes(model, parts.classes))
+    settings = replace(settings, strategy=parts.referee.strategy)
+    draft = Referee(settings.strategy, len(parts.classes), entrants)
+    return replace(parts, referee=settings.referee(parts.classes, draft, parts.pair_errors))
+
+
+def with_parts(model: Model, parts: Parts) -> Model:
+    """Give a model like this one, for parts that have other classes."""
+    template: Model = for_classes(model, parts.classes)
+    return assemble(template, parts)

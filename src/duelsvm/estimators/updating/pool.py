@@ -9,9 +9,9 @@ import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.estimators.inputs import MAX_CLASSES, as_sample
-from duelsvm.estimators.kernel_classifier import KernelClassifier
-from duelsvm.estimators.parts import Parts
+from duelsvm.estimators.protocol import Classifier, checked_rows
 from duelsvm.training.data.sample import Sample
+from duelsvm.training.parts import Parts
 
 # Of the old rows. With fewer, the support vectors trace only the old borders, not the classes.
 TRUSTED_SHARE = 0.33
@@ -35,8 +35,8 @@ class Pool(NamedTuple):
     """How many rows the model will have seen."""
 
 
-def _read(model: KernelClassifier, X: Any, y: Any, like: Matrix) -> Sample:
-    X = model._check_rows(X)
+def _read(model: Classifier, X: Any, y: Any, like: Matrix) -> Sample:
+    X = checked_rows(model, X)
     if sp.issparse(like):
         return as_sample(sp.csr_array(X, dtype=np.float64), y, None)
     return as_sample(np.asarray(X.toarray() if sp.issparse(X) else X, np.float64), y, None)
@@ -78,7 +78,7 @@ def _not_yet_vectors(vectors: Matrix, of_vectors: Array, X: Matrix, labels: Arra
     return np.array(rows, np.int64)
 
 
-def gather(model: KernelClassifier, parts: Parts, X: Any, y: Any, old: Any) -> Pool:
+def gather(model: Classifier, parts: Parts, X: Any, y: Any, old: Any) -> Pool:
     """Check the new rows and any old ones, and join them to the support vectors."""
     vectors, n_old = parts.machine.vectors, parts.shape_fit[0]
     new = _read(model, X, y, vectors)

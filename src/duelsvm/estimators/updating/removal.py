@@ -6,15 +6,10 @@ from typing import Any
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.estimators.queries import planes_per_duel
-from duelsvm.estimators.updating.pairs import (
-    Classifier,
-    pairs_among,
-    planes_of,
-    rebuilt,
-    updatable_parts,
-)
+from duelsvm.estimators.protocol import Classifier
+from duelsvm.estimators.updating.pairs import pairs_among, planes_of, refereed, updatable_parts
 from duelsvm.training.calibration.probabilities import Calibration
+from duelsvm.training.parts import Parts
 
 
 def _staying(classes: Array, labels: Any) -> Array:
@@ -36,15 +31,15 @@ def _reduced(calibration: Calibration | None, duels: Array) -> Calibration | Non
     return Calibration(shared_slope=float(calibration.blend @ slopes))
 
 
-def remove_classes(model: Classifier, labels: Any) -> Classifier:
-    """Give a model without some classes."""
+def remove_classes(model: Classifier, labels: Any) -> Parts:
+    """Give a model's parts without some classes."""
     parts = updatable_parts(model)
     stays, machine = _staying(parts.classes, labels), parts.machine
     entrants = np.flatnonzero(np.isin(np.flatnonzero(stays), parts.referee.entrants))
     if len(entrants) < 2:
         raise ValueError(f"That would leave {len(entrants)} class(es); a model needs two.")
     duels = np.flatnonzero(pairs_among(stays))
-    planes = planes_of(duels, planes_per_duel(model))
+    planes = planes_of(duels, parts.planes_per_duel)
     vectors = np.flatnonzero(np.repeat(stays, parts.n_support))
     smaller = replace(
         machine,
@@ -54,15 +49,14 @@ def remove_classes(model: Classifier, labels: Any) -> Classifier:
         biases=machine.biases[planes],
         scales=machine.scales[planes] if len(machine.scales) else machine.scales,
     )
-    return rebuilt(
-        model,
+    parts = replace(
         parts,
-        entrants,
         classes=parts.classes[stays],
         machine=smaller,
         n_support=parts.n_support[stays],
         pair_errors={name: errors[duels] for name, errors in parts.pair_errors.items()},
         calibration=_reduced(parts.calibration, duels),
-        class_weight=model.class_weight_[stays],
-        n_iter=model.n_iter_[planes],
+        class_weight=parts.class_weight[stays],
+        n_iter=parts.n_iter[planes],
     )
+    return refereed(model, parts, entrants)

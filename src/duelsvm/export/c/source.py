@@ -7,12 +7,21 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.kernels.functions import KERNEL_NAMES
-from duelsvm.export.inputs import Input
+from duelsvm.core.kernels.catalogue import function_of
+from duelsvm.core.kernels.kernel import ABSOLUTE_DISTANCE, DOT, SQUARED_DISTANCE
+from duelsvm.estimators.capabilities import Use
 from duelsvm.export.portable import Portable, input_type, portable
+from duelsvm.steps.intake import Input
+from duelsvm.steps.operations import Operation
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.strategies.radag import RESOLUTION
 
+# What each feature adds to a relation.
+TERMS = {
+    DOT: "features[k] * vector[k]",
+    SQUARED_DISTANCE: "(features[k] - vector[k]) * (features[k] - vector[k])",
+    ABSOLUTE_DISTANCE: "fabs(features[k] - vector[k])",
+}
 MAX_STACK_BYTES = 4 * 2**20
 MAX_TEXT_BYTES = 4095  # the longest string that C99 promises
 
@@ -50,6 +59,16 @@ def _stored(values: Array, dtype: Any) -> Array:
     return np.where(np.abs(values) < np.finfo(dtype).tiny, 0, values).astype(dtype)
 
 
+def _numbered(operations: list[Operation]) -> tuple[list[str], dict[str, Array]]:
+    """Give the operations' expressions and arrays, under names that no two share."""
+    expressions, arrays = [], dict[str, Array]()
+    for number, operation in enumerate(operations, 1):
+        names = {name: f"{name}_{number}" for name in operation.arrays}
+        expressions.append(operation.c.format(**names))
+        arrays |= {names[name]: array for name, array in operation.arrays.items()}
+    return expressions, arrays
+
+
 def _stack_bytes(model: Portable) -> int:
     n_classes, has_matching = len(model.classes), model.referee.definition.finisher is not None
     matching = 4 * n_classes**2 + 150 * n_classes if has_matching else 0
@@ -78,7 +97,7 @@ def to_c(model: Any, name: str = "model", *, dtype: Any = np.float32) -> str:
         raise ValueError(
             f"The name must be a letter and then up to 47 letters, digits or underscores: {name!r}."
         )
-    flat = portable(model)
+    flat = portable(model, Use.C)
     real = "float" if input_type(dtype, flat) == np.float32 else "double"
     if (stack := _stack_bytes(flat)) > MAX_STACK_BYTES:
         raise ValueError(
@@ -93,6 +112,7 @@ def to_c(model: Any, name: str = "model", *, dtype: Any = np.float32) -> str:
         keep_trailing_newline=True,
     )
     templates.filters.update(quoted=_quoted, braces=_initialiser)
+    function, (operations, step_arrays) = function_of(flat.kernel), _numbered(flat.operations)
     by_vector, referee, stored = flat.coefficients.T.tocsr(), flat.referee, flat.dtype
     return templates.get_template("model.c").render(
         name=name,
@@ -102,9 +122,13 @@ def to_c(model: Any, name: str = "model", *, dtype: Any = np.float32) -> str:
         model=flat,
         referee=referee,
         play=next(key for key, it in STRATEGIES.items() if it is referee.definition),
-        kernel=KERNEL_NAMES[flat.kernel.kind],
+        kernel=function.name,
+        term=TERMS[function.relation],
+        kernel_value=str(function.c).format(**flat.kernel._asdict()),
+        operations=operations,
+        step_arrays=step_arrays,
         classes=list(map(str, flat.classes)),
-        inputs=list(map(_input_name, flat.inputs.described)),
+        inputs=list(map(_input_name, flat.inputs)),
         vectors=_stored(flat.vectors, stored),
         by_vector=by_vector,
         coefficients=_stored(by_vector.data, stored),

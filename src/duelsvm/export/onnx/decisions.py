@@ -140,15 +140,9 @@ _LOGITS = {PAIRS: _coupled_pairs, one_vs_rest.REST: _own_scores, tree.TREE: _log
 
 
 def decider(referee: Referee) -> Decide:
-    """Find what writes a strategy, or refuse it."""
+    """Find what writes a strategy."""
     if referee.family.is_pairwise and len(referee.entrants) == 2:
         return _max_wins  # There is one duel, whatever the strategy.
-    if referee.definition not in _DECIDERS:
-        raise ValueError(
-            f"An ONNX graph cannot reasonably express strategy {referee.strategy!r}, whose duels "
-            "follow from each row's earlier ones. Export with_strategy('max_wins'), or export to "
-            "C with to_c or --format c."
-        )
     return _DECIDERS[referee.definition]
 
 

@@ -19,25 +19,39 @@ class Graph:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
 
-    def _name(self, kind: str) -> str:
+    def name(self, kind: str) -> str:
+        """Make a name that no other tensor has."""
         return f"{self._prefix}{kind}_{len(self.nodes) + len(self.constants)}"
 
     def _tensor(self, value: Any) -> str:
         if isinstance(value, str):
             return value
         self.constants.append(
-            self.onnx.numpy_helper.from_array(np.asarray(value), self._name("constant"))
+            self.onnx.numpy_helper.from_array(np.asarray(value), self.name("constant"))
         )
         return str(self.constants[-1].name)
 
     def __call__(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
         """Add a node, and give its output. Inputs that are not names become constants."""
         names = [self._tensor(value) for value in inputs]
-        name = self._name(operator.lower())
+        name = self.name(operator.lower())
         self.nodes.append(
             self.onnx.helper.make_node(operator, names, [output or name], name, **attributes)
         )
         return output or name
+
+    def inner(self) -> "Graph":
+        """Start the body of a loop."""
+        return Graph(self.name("body") + "_")
+
+    def as_body(self, inputs: list[str], output: str, dtype: Any) -> Any:
+        """Finish the body of a loop, all of whose tensors have one type."""
+        helper = self.onnx.helper
+        *given, result = (
+            helper.make_tensor_value_info(name, self.type_of(dtype), None)
+            for name in [*inputs, output]
+        )
+        return helper.make_graph(self.nodes, self._prefix, given, [result], self.constants)
 
     def type_of(self, dtype: Any) -> int:
         """Give ONNX's number for a type."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from duelsvm.core.arrays import Array
+from duelsvm.estimators.capabilities import Use
 from duelsvm.export.onnx.decisions import decider, probabilities
 from duelsvm.export.onnx.graph import OPSET, Graph
 from duelsvm.export.onnx.scores import duel_scores
@@ -48,7 +49,7 @@ def to_onnx(model: Any, *, dtype: Any = np.float32) -> Any:
         Its outputs are ``label`` and, if the model has them, ``probabilities``. Its metadata has
         ``classes`` and ``inputs``, as JSON.
     """
-    graph, flat = Graph(), portable(model)
+    graph, flat = Graph(), portable(model, Use.ONNX)
     dtype = input_type(dtype, flat)
     helper, labels = graph.onnx.helper, label_values(flat.classes)
     outputs: dict[str, Any] = {"label": (labels.dtype, ["rows"])}
@@ -64,6 +65,6 @@ def to_onnx(model: Any, *, dtype: Any = np.float32) -> Any:
         opset_imports=[helper.make_opsetid("", OPSET)],
         producer_name="duelsvm",
     )
-    facts = {"classes": labels.tolist(), "inputs": flat.inputs.described}
+    facts = {"classes": labels.tolist(), "inputs": flat.inputs}
     helper.set_model_props(whole, {name: json.dumps(value) for name, value in facts.items()})
     return whole

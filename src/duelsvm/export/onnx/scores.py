@@ -6,35 +6,55 @@ from typing import Any
 import numpy as np
 
 from duelsvm.core.arrays import Array, starts_of
-from duelsvm.core.kernels.functions import LINEAR, POLY, RBF
+from duelsvm.core.kernels.catalogue import function_of, relation_of
+from duelsvm.core.kernels.kernel import ABSOLUTE_DISTANCE, DOT, SQUARED_DISTANCE
 from duelsvm.core.kernels.layout import squared_norms
 from duelsvm.export.onnx.graph import Graph
 from duelsvm.export.portable import Portable
 
 
 def _features(graph: Graph, model: Portable, rows: str, dtype: Any) -> str:
-    """Fill, scale and centre in float64. Then add the columns that make a kernel one product."""
-    (_, centre, factor, fill), rows = model.inputs, graph.cast(rows, np.float64)
-    if fill is not None:
-        rows = graph("Where", graph("IsNaN", rows), fill, rows)
-    rows = graph("Mul", graph("Sub", rows, centre), factor)
+    """Apply the steps in float64. Then add the columns that make a relation one product."""
+    rows, relation = graph.cast(rows, np.float64), relation_of(model.kernel)
+    for operation in model.operations:
+        rows = operation.onnx(graph, rows)
     rows = graph.cast(graph("Sub", rows, model.shift), dtype)
+    if relation == ABSOLUTE_DISTANCE:  # It is no product.
+        return rows
     columns = [rows, graph.filled(rows, np.ones(1, dtype))]
-    if model.kernel.kind == RBF:
+    if relation == SQUARED_DISTANCE:
         columns.append(graph.total(graph("Mul", rows, rows), keep=True))
     return graph.beside(*columns)
 
 
+def _absolute_distances(graph: Graph, features: str, vectors: Array, dtype: Any) -> str:
+    """Add them up a feature at a time, as all at once would take rows x vectors x features."""
+    body = graph.inner()
+    so_far, of_rows, of_vectors = (body.name(it) for it in ("so_far", "of_rows", "of_vectors"))
+    total = body("Add", so_far, body("Abs", body("Sub", of_rows, of_vectors)))
+    by_feature = graph("Unsqueeze", graph("Transpose", features), np.array([2], np.int64))
+    start = graph.filled(features, np.zeros(len(vectors), dtype))
+    step = body.as_body([so_far, of_rows, of_vectors], total, dtype)
+    return graph("Scan", start, by_feature, vectors.T.astype(dtype), body=step, num_scan_inputs=2)
+
+
 def _kernel_values(graph: Graph, model: Portable, features: str, vectors: Array, dtype: Any) -> str:
-    (kind, gamma, coef0, degree), ones = model.kernel, np.ones(len(vectors))
-    if kind == RBF:
-        matrix = gamma * np.vstack([2 * vectors.T, -squared_norms(vectors), -ones])
-    else:
-        matrix = np.vstack([vectors.T * (1 if kind == LINEAR else gamma), coef0 * ones])
-    products = graph("MatMul", features, matrix.astype(dtype))
-    if kind == POLY:
-        return graph("Pow", products, dtype(degree))
-    return products if kind == LINEAR else graph("Exp" if kind == RBF else "Tanh", products)
+    function: Any = function_of(model.kernel)
+
+    def related(scale: float, offset: float) -> str:
+        if function.relation == ABSOLUTE_DISTANCE:
+            scaled = graph(
+                "Mul", _absolute_distances(graph, features, vectors, dtype), dtype(scale)
+            )
+            return graph("Add", scaled, dtype(offset)) if offset else scaled
+        ones = np.ones(len(vectors))
+        if function.relation == DOT:
+            matrix = [scale * vectors.T, offset * ones]
+        else:
+            matrix = [-2 * scale * vectors.T, scale * squared_norms(vectors) + offset, scale * ones]
+        return graph("MatMul", features, np.vstack(matrix).astype(dtype))
+
+    return str(function.onnx(graph, model.kernel, related))
 
 
 def _plane_values(graph: Graph, model: Portable, features: str, dtype: Any) -> str:

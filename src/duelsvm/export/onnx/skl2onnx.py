@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from duelsvm.estimators import KERNEL_ESTIMATORS
+from duelsvm.estimators.capabilities import Use
 from duelsvm.estimators.cells.classifier import CellClassifier
 from duelsvm.estimators.open_set import OpenSetClassifier
-from duelsvm.estimators.search.search_cv import SVMSearchCV
 from duelsvm.export.onnx.graph import OPSET, Graph
 from duelsvm.export.onnx.model import add_model, label_values
 from duelsvm.export.portable import portable
+from duelsvm.tuning.search_cv import SVMSearchCV
 
 
 def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> list[Any]:
@@ -19,7 +20,7 @@ def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None
     from skl2onnx.common import data_types as types
 
     flat, operator = (
-        portable(model),
+        portable(model, Use.ONNX),
         scope.declare_local_operator(get_model_alias(type(model)), model),
     )
     is_text = label_values(flat.classes).dtype == object
@@ -46,7 +47,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     graph = Graph(scope.get_unique_variable_name("duelsvm") + "_")
     dtype = np.float64 if isinstance(operator.outputs[-1].type, DoubleTensorType) else np.float32
     rows, outputs = operator.inputs[0].full_name, operator.output_full_names
-    add_model(graph, portable(operator.raw_operator), rows, outputs, dtype)
+    add_model(graph, portable(operator.raw_operator, Use.ONNX), rows, outputs, dtype)
     for constant in graph.constants:
         # Of a whole tensor it copies only the raw bytes, and text has none.
         content = list(constant.string_data) or constant

@@ -13,11 +13,12 @@ from typing import IO
 import numpy as np
 import pandas as pd
 
+from duelsvm.columns.names import distinct, listed
+from duelsvm.columns.values import as_text
 from duelsvm.core.arrays import Array
-from duelsvm.io.data.cells import as_text, listed
 from duelsvm.io.data.decimals import checking_points
 from duelsvm.io.data.layout import WHITESPACE, Layout, ReadOptions, find_layout
-from duelsvm.io.data.tables import Progress, Table, distinct, extra, rows_in_chunk
+from duelsvm.io.data.tables import Progress, Table, extra, rows_in_chunk
 
 HEAD_LINES = 200
 BLOCK_CHARACTERS = 2**18
@@ -29,7 +30,7 @@ _BLANK = "\x1e"
 class _Stream(io.TextIOBase):
     """Blocks of whole lines, as a file for pandas.
 
-    pandas reads a blank line just as it does a record of empty cells. So a blank line is given a
+    pandas reads a blank line just as it does a record of empty fields. So a blank line is given a
     mark in the spare field, which is past all the others.
     """
 
@@ -49,7 +50,7 @@ class _Stream(io.TextIOBase):
             block = held + block
             end = block.find("\n", len(block.rstrip(" \n"))) + 1 or len(block)
             block, held = (block[:end], block[end:]) if block.strip(" \n") else ("", block)
-            if not self._is_one_column:  # There, a blank line is how an empty cell is written.
+            if not self._is_one_column:  # There, a blank line is how an empty field is written.
                 block, count = self._blank_line.subn(lambda _: "\n" + self.mark, "\n" + block)
                 block, self.has_marks = block[1:], self.has_marks or count > 0
             if block:
@@ -66,9 +67,9 @@ def _is_rule(frame: pd.DataFrame, layout: Layout) -> Array:
     is_rule = frame.loc[:, is_number].isna().to_numpy().all(axis=1)
     has_dashes = np.zeros(len(frame), bool)
     for place in np.flatnonzero(~is_number):
-        cells = as_text(frame.iloc[is_rule, place])
-        has_dashes[is_rule] |= np.array(list(map(len, cells)), int) > ~is_first[is_rule]
-        is_rule[is_rule] = [not cell.strip("-") for cell in cells]
+        fields = as_text(frame.iloc[is_rule, place])
+        has_dashes[is_rule] |= np.array(list(map(len, fields)), int) > ~is_first[is_rule]
+        is_rule[is_rule] = [not field.strip("-") for field in fields]
     return np.asarray(is_rule & has_dashes)
 
 
@@ -77,15 +78,15 @@ def _records(frame: pd.DataFrame, layout: Layout, stream: _Stream) -> pd.DataFra
     if (is_blank := frame[layout.n_fields] == _BLANK).any():
         frame = frame[~is_blank]
     for place in range(layout.width, layout.n_fields + 1):
-        for line, cell in frame[place].dropna().items():
-            if str(cell).strip().strip("-"):
+        for line, field in frame[place].dropna().items():
+            if str(field).strip().strip("-"):
                 raise ValueError(f"line {line} has more than {layout.width} fields.")
     frame = frame.iloc[:, : layout.width]
     if stream.has_marks:  # A blank line may have been inside quotes.
         for place in [place for place, dtype in frame.dtypes.items() if dtype.kind == "O"]:
             marked = [c for c in frame[place].unique() if isinstance(c, str) and _BLANK in c]
             if marked:
-                cleaned = {cell: cell.replace(stream.mark, "") for cell in marked}
+                cleaned = {field: field.replace(stream.mark, "") for field in marked}
                 frame = frame.replace({place: cleaned})
     return frame[~is_rule] if (is_rule := _is_rule(frame, layout)).any() else frame
 
@@ -166,7 +167,7 @@ def _whole(
         frame, mixed = read(text)
         if not mixed:
             return frame
-        # Where words begin late in a column, its earlier cells were taken for numbers: 007 for 7.
+        # Where words begin late in a column, its earlier fields were taken for numbers: 007 for 7.
         del frame
         return read(text | mixed)[0]
 
@@ -196,7 +197,7 @@ def delimited_table(
         lambda text, progress: _whole(blocks, layout, columns, set(text), progress),
         layout.decimal,
         columns[0] if layout.names and not given[0] else None,
-        doubtful={columns[place]: cells for place, cells in layout.doubtful.items()},
+        doubtful={columns[place]: fields for place, fields in layout.doubtful.items()},
     )
 
 

@@ -53,8 +53,8 @@ def check_not_orange(rows: list[list[str]]) -> None:
     types, roles = rows[1], rows[2]
     is_typed = all(map(_ORANGE_TYPE.fullmatch, types))
     # A type may also list a column's values. Single letters alone could be two rows of data.
-    is_listed = all(" " in cell or _ORANGE_TYPE.fullmatch(cell) for cell in types)
-    is_marked = len(roles) < len(types) or any(len(cell) != 1 for cell in types + roles)
+    is_listed = all(" " in field or _ORANGE_TYPE.fullmatch(field) for field in types)
+    is_marked = len(roles) < len(types) or any(len(field) != 1 for field in types + roles)
     if (is_typed and is_marked) or (is_listed and "class" in roles):
         raise ValueError(
             "it is in Orange's format, whose lines 2 and 3 give types and roles. "

@@ -1,37 +1,19 @@
 """Which rows have labels, which labels are one class, and whether they can be classes at all."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable
-from decimal import Decimal, InvalidOperation
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
+from duelsvm.columns.labels import value_or_text
+from duelsvm.columns.names import listed, name_key
+from duelsvm.columns.usefulness import MIN_ROWS_TO_JUDGE, Notify
+from duelsvm.columns.values import MISSING, parse_number
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.inputs import encode_labels
-from duelsvm.io.data.cells import MISSING, composed, listed, name_key, parse_number
 
-Notify = Callable[[str], None]
-MIN_ROWS_TO_JUDGE = 20  # below it, any column may be all distinct by chance
 LOOKALIKES = "differ only in letter case, spacing or a full stop"
-
-
-def unified(labels: Array, key: Callable[[str], Hashable]) -> Array:
-    """Give the labels that have one key their commonest spelling."""
-    spellings: dict[Hashable, str] = {}
-    for label, _ in Counter(labels).most_common():
-        spellings.setdefault(key(label), label)
-    codes, distinct = pd.factorize(labels)
-    return np.asarray(np.array([spellings[key(label)] for label in distinct], object)[codes])
-
-
-def value_or_text(label: str) -> Hashable:
-    """Give a label's value if it is a number, so that +1, 1 and 1.0 are alike."""
-    try:
-        number = Decimal(label)  # Floats would merge long identifiers.
-    except InvalidOperation:
-        return composed(label)
-    return number if number.is_finite() and "_" not in label else label
 
 
 def _about(target: str | None) -> str:

@@ -10,7 +10,8 @@ from functools import lru_cache
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
-from duelsvm.io.data.cells import name_key, parse_number
+from duelsvm.columns.names import name_key
+from duelsvm.columns.values import parse_number
 from duelsvm.io.data.decimals import doubtful_points, evident_decimal
 from duelsvm.io.data.formats import check_not_orange
 
@@ -37,20 +38,20 @@ class Layout(NamedTuple):
     separator: str
     decimal: str
     names: list[str] | None
-    """The header's cells, one for each column, if there is a header."""
+    """The header's fields, one for each column, if there is a header."""
     width: int
     n_fields: int
     """The most fields in a line, counting empty ones at its end."""
     skipped_lines: int
     is_decimal_known: bool
     doubtful: dict[int, list[str]]
-    """Cells such as 2.500, by column, if the decimal mark is only assumed."""
+    """Fields such as 2.500, by column, if the decimal mark is only assumed."""
 
 
 class Row(NamedTuple):
     """A record that is not empty, and the lines that it spans, counted from 0."""
 
-    cells: list[str]
+    fields: list[str]
     first_line: int
     end_line: int
 
@@ -61,60 +62,60 @@ def _split(lines: list[str], separator: str) -> list[Row]:
     reader, rows, start = csv.reader(lines, delimiter=separator, skipinitialspace=True), [], 0
     try:
         for record in reader:
-            cells = [cell.strip() for cell in record]
-            if any(cells) and not (start == 0 and re.fullmatch(r'"?sep=.?"?\s*', lines[0])):
-                rows.append(Row(cells, start, reader.line_num))
+            fields = [field.strip() for field in record]
+            if any(fields) and not (start == 0 and re.fullmatch(r'"?sep=.?"?\s*', lines[0])):
+                rows.append(Row(fields, start, reader.line_num))
             start = reader.line_num
     except csv.Error:  # a field of absurd length: this is not the separator
         return []
     return rows
 
 
-def _ends(cells: list[str]) -> list[str]:
-    short = len(cells) <= 2 * COLUMNS_EXAMINED
-    return cells if short else cells[:COLUMNS_EXAMINED] + cells[-COLUMNS_EXAMINED:]
+def _ends(fields: list[str]) -> list[str]:
+    short = len(fields) <= 2 * COLUMNS_EXAMINED
+    return fields if short else fields[:COLUMNS_EXAMINED] + fields[-COLUMNS_EXAMINED:]
 
 
 @lru_cache(4096)
-def _value(cell: str) -> float | None:
-    """Read a cell under either decimal mark."""
-    number = parse_number(cell, ".")
-    return parse_number(cell, ",") if number is None else number
+def _value(field: str) -> float | None:
+    """Read a field under either decimal mark."""
+    number = parse_number(field, ".")
+    return parse_number(field, ",") if number is None else number
 
 
-def _is_number(cell: str) -> bool:
-    return (number := _value(cell)) is not None and not math.isnan(number)
+def _is_number(field: str) -> bool:
+    return (number := _value(field)) is not None and not math.isnan(number)
 
 
 def _usual_width(rows: list[Row]) -> int:
     # Counted from the end, so that data wins a tie with titles.
-    return Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+    return Counter(len(row.fields) for row in reversed(rows)).most_common(1)[0][0]
 
 
 def _merit(rows: list[Row]) -> float:
-    """Rate a separator: it should give rows of one width, and cells that are numbers."""
+    """Rate a separator: it should give rows of one width, and fields that are numbers."""
     if not rows or (width := _usual_width(rows)) < 2:
         return 0.0
-    regular = [row for row in rows if len(row.cells) == width]
-    cells = [cell for row in regular[-20:] for cell in _ends(row.cells) if cell]
-    return len(regular) / len(rows) * (0.5 + sum(map(_is_number, cells)) / len(cells))
+    regular = [row for row in rows if len(row.fields) == width]
+    fields = [field for row in regular[-20:] for field in _ends(row.fields) if field]
+    return len(regular) / len(rows) * (0.5 + sum(map(_is_number, fields)) / len(fields))
 
 
-def _can_be_names(cells: list[str]) -> bool:
-    """Tell whether cells could be R's row names: distinct, and words or whole numbers."""
-    is_measured = any(_is_number(cell) and not cell.isdecimal() for cell in cells)
-    return all(cells) and len(set(cells)) == len(cells) and not is_measured
+def _can_be_names(fields: list[str]) -> bool:
+    """Tell whether fields could be R's row names: distinct, and words or whole numbers."""
+    is_measured = any(_is_number(field) and not field.isdecimal() for field in fields)
+    return all(fields) and len(set(fields)) == len(fields) and not is_measured
 
 
-def _is_monotonic(cells: list[str]) -> bool:
-    numbers = [_value(cell) or 0.0 for cell in cells if _is_number(cell)]
+def _is_monotonic(fields: list[str]) -> bool:
+    numbers = [_value(field) or 0.0 for field in fields if _is_number(field)]
     steps = {(a < b) - (a > b) for a, b in pairwise(numbers)}
     return len(numbers) >= 3 and steps in ({1}, {-1})
 
 
 def _numbers_are_names(first: list[str], body: list[list[str]], line: int) -> bool:
     """Tell whether a first row of numbers is a header, as wavelengths or 0, 1, 2, ... are."""
-    filled = [cell for cell in first if cell]
+    filled = [field for field in first if field]
     if len(filled) > 2 and filled == [str(number) for number in range(len(filled))]:
         return True
     columns = list(zip(*body, strict=True))
@@ -148,8 +149,8 @@ def _find_header(
     rows: list[Row], width: int, known: Collection[str], told: bool | None
 ) -> tuple[int, bool]:
     """Give the place of the table's first row, below any titles, and whether it is a header."""
-    table = [_ends((row.cells + [""] * width)[:width]) for row in rows]
-    n_filled = [sum(map(bool, cells)) for cells in table]
+    table = [_ends((row.fields + [""] * width)[:width]) for row in rows]
+    n_filled = [sum(map(bool, fields)) for fields in table]
     later = table[len(table) // 2 :]
     numeric = [
         place
@@ -159,18 +160,20 @@ def _find_header(
     ]
 
     def is_data(place: int) -> bool:
-        cells = [table[place][column] for column in numeric]
-        has_numbers = sum(map(_is_number, cells)) > sum(_value(cell) is None for cell in cells)
-        return has_numbers and len(rows[place].cells) >= width - 1 and n_filled[place] > (width > 2)
+        fields = [table[place][column] for column in numeric]
+        has_numbers = sum(map(_is_number, fields)) > sum(_value(field) is None for field in fields)
+        return (
+            has_numbers and len(rows[place].fields) >= width - 1 and n_filled[place] > (width > 2)
+        )
 
     first_data = next(filter(is_data, range(len(rows))), len(rows))
     keys = set(map(name_key, known))
     for place, row in enumerate(rows[: first_data + 1] if told is not False else []):
-        if keys and 2 * len(keys & set(map(name_key, row.cells))) > len(keys):
+        if keys and 2 * len(keys & set(map(name_key, row.fields))) > len(keys):
             return place, True
 
     above = [place for place in range(first_data) if 2 * n_filled[place] > len(table[0])]
-    above = [place for place in above if len(rows[place].cells) >= width - 1]
+    above = [place for place in above if len(rows[place].fields) >= width - 1]
     if not above:
         first_data = first_data if first_data < len(rows) else 0
         first, *body = table[first_data:]
@@ -180,7 +183,7 @@ def _find_header(
     start = max(above if numeric else above[:3], key=n_filled.__getitem__)
     if told is None and not numeric:
         first, *body = table[start:]
-        repeated = sum(any(cells[k] == cell for cells in body) for k, cell in enumerate(first))
+        repeated = sum(any(fields[k] == field for fields in body) for k, field in enumerate(first))
         told = 2 * repeated <= len(first)
     return start, told is not False
 
@@ -192,18 +195,18 @@ def find_layout(lines: list[str], options: ReadOptions, known: Collection[str] =
     separator = max(splits, key=lambda separator: round(_merit(splits[separator]), 6))
     if not (rows := splits[separator]):
         raise ValueError("it has no rows.")
-    check_not_orange([[cell.strip() for cell in line.split(separator)] for line in lines[:3]])
+    check_not_orange([[field.strip() for field in line.split(separator)] for line in lines[:3]])
     usual = _usual_width(rows)
     # Columns at the end that are empty all the way down are only trailing separators.
-    regular = [row.cells for row in rows if len(row.cells) == usual]
-    width = max(max(k for k, cell in enumerate(cells, 1) if cell) for cells in regular)
+    regular = [row.fields for row in rows if len(row.fields) == usual]
+    width = max(max(k for k, field in enumerate(fields, 1) if field) for fields in regular)
     start, has_header = _find_header(rows, width, known, options.header)
 
     names, body = None, rows[start + has_header :]
     if has_header:
-        names = rows[start].cells
+        names = rows[start].fields
         if len(names) == width - 1 and body:  # R leaves its row names without a heading.
-            if not _can_be_names([row.cells[0] for row in body]):
+            if not _can_be_names([row.fields[0] for row in body]):
                 raise ValueError(
                     f"line {rows[start].first_line + 1} names {len(names)} columns, but the rows "
                     f"have {width}, and their first cells cannot be row names. "
@@ -212,14 +215,14 @@ def find_layout(lines: list[str], options: ReadOptions, known: Collection[str] =
             names = ["", *names]
         width = max(width, max(k for k, name in enumerate(names, 1) if name))
         names = (names + [""] * width)[:width]
-    columns = list(zip_longest(*(row.cells[:width] for row in body), fillvalue=""))
+    columns = list(zip_longest(*(row.fields[:width] for row in body), fillvalue=""))
     decimal = (
         options.decimal
-        or evident_decimal(cell for row in body for cell in _ends(row.cells))
-        or evident_decimal(cell for column in columns for cell in column)
+        or evident_decimal(field for row in body for field in _ends(row.fields))
+        or evident_decimal(field for column in columns for field in column)
     )
     doubtful = {} if decimal else doubtful_points(columns, separator)
-    n_fields = max(width, *(len(row.cells) for row in rows[start:]))
+    n_fields = max(width, *(len(row.fields) for row in rows[start:]))
     skipped = rows[start].end_line if has_header else rows[start].first_line
     if not has_header and start == 0:  # With no title above them, empty records are data.
         while skipped and not lines[skipped - 1].strip(f'{separator}" \n'):

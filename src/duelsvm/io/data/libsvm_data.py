@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
-from duelsvm.estimators.inputs import resized
+from duelsvm.core.sparse import resized
 
 MAX_INDEX = 100_000_000
 CHUNK_CHARACTERS = 2**22

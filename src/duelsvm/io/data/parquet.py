@@ -7,7 +7,8 @@ from typing import IO, Any
 
 import pandas as pd
 
-from duelsvm.io.data.tables import Progress, Table, distinct, extra, numbered
+from duelsvm.columns.names import distinct
+from duelsvm.io.data.tables import Progress, Table, extra, numbered
 
 Batches = Callable[[int], Iterator[Any]]
 

@@ -3,17 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from duelsvm.columns.kinds import holds_dates, holds_text
+from duelsvm.columns.labels import unified
+from duelsvm.columns.names import composed
+from duelsvm.columns.values import as_numbers, as_seconds, as_text, place_of
 from duelsvm.core.arrays import Array
-from duelsvm.io.data.cells import (
-    as_numbers,
-    as_seconds,
-    as_text,
-    composed,
-    holds_dates,
-    holds_text,
-    place_of,
-)
-from duelsvm.io.data.labels import unified
 
 
 def _refuse(column: pd.Series, is_bad: Array, fault: str) -> None:

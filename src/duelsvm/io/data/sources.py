@@ -20,8 +20,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from duelsvm.columns.names import listed
 from duelsvm.io.data.arff_data import arff_table, looks_like_arff
-from duelsvm.io.data.cells import listed
 from duelsvm.io.data.delimited import HEAD_LINES, delimited_table, xlsx_table
 from duelsvm.io.data.formats import check_signature, not_read
 from duelsvm.io.data.layout import ReadOptions

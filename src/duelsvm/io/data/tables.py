@@ -1,6 +1,5 @@
 """What every kind of table offers: frames, a chunk at a time or all at once."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -8,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from duelsvm.io.data.cells import listed
+from duelsvm.columns.names import distinct
 
-CHUNK_CELLS = 2**21
+CHUNK_FIELDS = 2**21
 Progress = Callable[[int], None]
 """Takes the number of rows read so far."""
 
@@ -30,9 +29,9 @@ class Table:
     index_columns: list[str] = field(default_factory=list)
     """A stored index. It is in the frames, but is used only where it is asked for by name."""
     is_typed: bool = False
-    """Whether the cells were stored as values, and not as text."""
+    """Whether the fields were stored as values, and not as text."""
     doubtful: dict[str, list[str]] = field(default_factory=dict)
-    """Cells such as 2.500, by column, if nothing else shows that the point marks decimals."""
+    """Fields such as 2.500, by column, if nothing else shows that the point marks decimals."""
 
     @property
     def chunk_rows(self) -> int:
@@ -42,14 +41,7 @@ class Table:
 
 def rows_in_chunk(width: int) -> int:
     """Give the number of rows of some width to hold at once."""
-    return max(16, min(65_536, CHUNK_CELLS // max(1, width)))
-
-
-def distinct(names: list[str]) -> list[str]:
-    """Refuse column names that repeat."""
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"more than one column is named {listed(repeated)}.")
-    return names
+    return max(16, min(65_536, CHUNK_FIELDS // max(1, width)))
 
 
 def extra(module: str, name: str) -> Any:

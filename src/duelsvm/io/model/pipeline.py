@@ -1,58 +1,41 @@
-"""The pipeline that a model from the command line is."""
+"""The pipeline that a model of a table is."""
 
-from collections import Counter
 from typing import Any
 
-import numpy as np
-import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from duelsvm.core.arrays import Array
-from duelsvm.io.data.cells import as_text, composed, parse_number
+from duelsvm.columns.labels import as_classes, as_new_classes
+from duelsvm.pickling import public
+from duelsvm.steps.unwrapping import unwrap
 
 
-def _as_classes(y: Any, classes: list[str]) -> Array:
-    """Spell labels as the classes are: pandas reads "+1" and "007" as numbers, and 1 as 1.0."""
-    numbers = [parse_number(label, ".") for label in classes]
-    n_alike, written = Counter(numbers), {composed(label): label for label in classes}
-    by_value = {n: c for n, c in zip(numbers, classes, strict=True) if n_alike[n] == 1}
-    by_case = {label.lower(): label for label in classes}
-    codes, given = pd.factorize(pd.Series(np.ravel(np.asarray(y, object))), use_na_sentinel=False)
-    spelled = []
-    for value, text in zip(given, as_text(pd.Series(given)), strict=True):
-        if composed(text) in written or isinstance(value, str):
-            spelled.append(written.get(composed(text), text))
-        elif isinstance(value, (bool, np.bool_)):
-            spelled.append(by_case.get(text.lower(), text))
-        else:
-            spelled.append(by_value.get(value, text))
-    return np.asarray(np.array(spelled, object)[codes])
-
-
+@public
 class TablePipeline(Pipeline):  # type: ignore[misc]
-    """An encoder and a classifier. Its classes are text, but it scores labels of any type."""
+    """Steps and a classifier. It matches labels to its classes as the commands do."""
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
         """Give the accuracy, matching labels such as 1 to the class "1"."""
         if sample_weight is not None:
             params["sample_weight"] = sample_weight
-        return float(super().score(X, self._spelled(y), **params))
+        return float(super().score(X, as_new_classes(y, self.classes_), **params))
 
-    def _spelled(self, y: Any) -> Any:
-        is_text = all(isinstance(label, str) for label in self.classes_)
-        return _as_classes(y, list(self.classes_)) if is_text else y
-
-    def _ending_in(self, classifier: Any) -> "TablePipeline":
-        return TablePipeline([*self.steps[:-1], (self.steps[-1][0], classifier)])
-
-    def with_classes(self, X_new: Any, y_new: Any, old: Any = None) -> "TablePipeline":
+    def with_classes(self, X_new: Any, y_new: Any, old: Any = None) -> Any:
         """Do as `SVC.with_classes` does, on raw rows. The encoding stays as it is."""
-        old = old and (self[0].transform(old[0]), self._spelled(old[1]))
-        return self._ending_in(
-            self[-1].with_classes(self[0].transform(X_new), self._spelled(y_new), old)
+        whole = unwrap(self)
+
+        def encoded(X: Any, y: Any) -> tuple[Any, Any]:
+            return whole.transform(X), as_new_classes(y, self.classes_)
+
+        return whole.around(
+            whole.classifier.with_classes(*encoded(X_new, y_new), old and encoded(*old))
         )
 
-    def without_classes(self, labels: Any) -> "TablePipeline":
+    def without_classes(self, labels: Any) -> Any:
         """Do as `SVC.without_classes` does."""
-        labels = list(labels) if isinstance(labels, set) else labels
-        return self._ending_in(self[-1].without_classes(self._spelled(labels)))
+        whole, labels = unwrap(self), list(labels) if isinstance(labels, set) else labels
+        return whole.around(whole.classifier.without_classes(as_classes(labels, self.classes_)))
+
+
+def with_encoder(encoder: Any, classifier: Any) -> TablePipeline:
+    """Join the two halves of a model of a table."""
+    return TablePipeline([("encoder", encoder), ("classifier", classifier)])

@@ -3,14 +3,14 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from duelsvm.core.arrays import Array
 from duelsvm.core.machine.model import Machine
-from duelsvm.estimators.cells.classifier import CellClassifier, adopt, cells_of
-from duelsvm.estimators.cells.fitting import Cell, Cells
+from duelsvm.estimators.cells.classifier import CellClassifier
+from duelsvm.estimators.cells.training import Cell, Cells
 from duelsvm.estimators.parameters import check_parameters
-from duelsvm.estimators.queries import check_trainable
-from duelsvm.io.model.archive import Archive, matrix_entries, require
+from duelsvm.estimators.protocol import assemble, fitted_of, settings_of
 from duelsvm.io.model.stored_classifier import (
     read_classes,
     read_feature_names,
@@ -20,13 +20,18 @@ from duelsvm.io.model.stored_classifier import (
     store_classifier,
     store_template,
 )
-from duelsvm.io.model.values import to_json
+from duelsvm.storage.archive import Archive, ensure, matrix_entries, prefixed
+from duelsvm.storage.values import to_json
 from duelsvm.training.data.partition import MAX_BRANCHES, Partition
 
 
 def store_cells(model: CellClassifier) -> tuple[dict[str, Any], dict[str, Array]]:
     """Give a fitted model's document and arrays."""
-    tree, cells = cells_of(model)
+    fitted = fitted_of(model)
+    tree, cells, estimator = fitted.partition, fitted.cells, store_template(model.estimator)
+    # A cell's classes are numbers, and it has only some of them.
+    own_parameters = {"gamma": fitted.gamma, "class_weight": None, "class_order": None, "n_jobs": 1}
+    template = clone(model.estimator).set_params(**own_parameters)
     arrays = {
         "branches": np.array([node.n_duels if node else 0 for node in tree.nodes]),
         "cell_sizes": model.cell_sizes_,
@@ -35,13 +40,17 @@ def store_cells(model: CellClassifier) -> tuple[dict[str, Any], dict[str, Array]
         arrays |= matrix_entries(f"node{number}_centres", node.vectors) if node else {}
     stored: list[Any] = []
     for number, cell in enumerate(cells):
-        part, own = store_classifier(cell.model) if cell.model else (int(cell.classes[0]), {})
+        part, own = (
+            store_classifier(assemble(template, cell.parts))
+            if cell.parts
+            else (int(cell.classes[0]), {})
+        )
         stored.append(part)
-        arrays |= {f"cell{number}_{name}": array for name, array in own.items()}
+        arrays |= prefixed(f"cell{number}_", own)
     document = {
         "type": CellClassifier.__name__,
-        "version": 2,
-        "estimator": store_template(model.estimator),
+        "version": max(2, estimator["version"]),
+        "estimator": estimator,
         "cell_size": int(model.cell_size),
         "gamma": model.gamma_,
         "shape_fit": [int(model.n_samples_fit_), int(model.n_features_in_)],
@@ -56,7 +65,7 @@ def _read_partition(archive: Archive, n_cells: int, width: int) -> Partition:
     branches = archive.integers("branches", 0, MAX_BRANCHES + 1, None)
     waiting = 1 + np.cumsum(branches - 1)
     is_tree = len(waiting) and waiting[-1] == 0 and (waiting[:-1] > 0).all()
-    require(is_tree and np.count_nonzero(branches == 0) == n_cells, "its cells are not a tree")
+    ensure(is_tree and np.count_nonzero(branches == 0) == n_cells, "its cells are not a tree")
     return Partition(
         tuple(
             Machine.of_distances(archive.matrix(f"node{k}_centres", size, width)) if size else None
@@ -69,17 +78,17 @@ def _read_cell(part: Any, archive: Archive, n_rows: int, n_classes: int, width: 
     model = None if type(part) is int else restore_classifier(part, archive)
     classes = model.classes_ if model else np.array([part])
     are_known = classes.dtype.kind == "i" and 0 <= classes.min() <= classes.max() < n_classes
-    require(are_known and (np.diff(classes) > 0).all(), "a cell's classes are impossible")
+    ensure(are_known and (np.diff(classes) > 0).all(), "a cell's classes are impossible")
     if model:
         is_plain = model.support_vectors_.shape[1] == width and not part["spare_column"]
-        require(is_plain, "a cell has the wrong number of features")
-    return Cell(classes, n_rows, model)
+        ensure(is_plain, "a cell has the wrong number of features")
+    return Cell(classes, n_rows, model and fitted_of(model))
 
 
 def restore_cells(document: dict[str, Any], archive: Archive) -> CellClassifier:
     """Put the model together again, checking every part."""
     model = CellClassifier(restore_template(document["estimator"]), document["cell_size"])
-    check_trainable(model)
+    settings_of(model)
     check_parameters("the model", {"gamma": float(document["gamma"])})
     (n_rows, width), stored = document["shape_fit"], document["cells"]
     names, classes = read_feature_names(document, width), read_classes(document, archive)
@@ -89,8 +98,6 @@ def restore_cells(document: dict[str, Any], archive: Archive) -> CellClassifier:
         for number, (part, size) in enumerate(zip(stored, sizes, strict=True))
     ]
     tree = _read_partition(archive, len(cells), width)
-    adopt(model, Cells(tree, cells), classes, float(document["gamma"]), int(n_rows))
-    model.n_features_in_ = width
-    if names is not None:
-        model.feature_names_in_ = names
-    return model
+    return assemble(
+        model, Cells(tree, cells, classes, float(document["gamma"]), (int(n_rows), width), names)
+    )

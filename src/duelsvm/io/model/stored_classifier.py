@@ -8,29 +8,27 @@ from typing import Any
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.kernels.functions import KERNEL_NAMES, PRECOMPUTED, Kernel
+from duelsvm.core.kernels.catalogue import KERNELS, function_of, is_precomputed
+from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.machine.model import Machine
 from duelsvm.estimators import KERNEL_ESTIMATORS
 from duelsvm.estimators.imported import ImportedSVC
 from duelsvm.estimators.inputs import MAX_CLASSES
 from duelsvm.estimators.kernel_classifier import KernelClassifier
-from duelsvm.estimators.parameters import check_parameters
-from duelsvm.estimators.parts import Parts, assemble, take_apart
-from duelsvm.estimators.queries import planes_per_duel
-from duelsvm.io.model.archive import Archive, matrix_entries, require
-from duelsvm.io.model.values import from_json, to_json
+from duelsvm.estimators.parameters import asks_for_probabilities, check_parameters
+from duelsvm.estimators.protocol import assemble, fitted_of, settings_of
+from duelsvm.storage.archive import Archive, ensure, matrix_entries
+from duelsvm.storage.values import from_json, to_json
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.strategies.referee import Referee
 from duelsvm.training.calibration.probabilities import Calibration
+from duelsvm.training.parts import Parts
 
 CLASSIFIERS: dict[str, type[KernelClassifier]] = {
     entry.class_name: entry.load() for entry in KERNEL_ESTIMATORS
 }
+KERNELS_OF_VERSION_1 = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 MAX_FEATURES = 2**31 - 1
-
-
-def _asks_for_calibration(parameters: dict[str, Any]) -> bool:
-    return parameters.get("probability") not in (None, False, "deprecated")
 
 
 def store_template(model: KernelClassifier) -> dict[str, Any]:
@@ -45,14 +43,15 @@ def store_template(model: KernelClassifier) -> dict[str, Any]:
             raise TypeError(
                 f"Cannot save the parameter {name!r}: {error}. Pickle the model."
             ) from None
-    return {"type": type(model).__name__, "parameters": parameters}
+    version = 1 if model.kernel in KERNELS_OF_VERSION_1 else 3
+    return {"type": type(model).__name__, "version": version, "parameters": parameters}
 
 
 def restore_template(document: dict[str, Any]) -> KernelClassifier:
     """Give an unfitted classifier with checked parameters."""
     parameters = {name: from_json(value) for name, value in document["parameters"].items()}
     template = CLASSIFIERS[document["type"]](**parameters)
-    planes_per_duel(template)
+    settings_of(template)
     return template
 
 
@@ -66,23 +65,23 @@ def store_classes(classes: Array, document: dict[str, Any], arrays: dict[str, Ar
 
 def read_feature_names(document: dict[str, Any], width: int) -> Array | None:
     """Give the checked names, if there are any."""
-    require(type(width) is int and 0 < width < MAX_FEATURES, "its number of features is impossible")
+    ensure(type(width) is int and 0 < width < MAX_FEATURES, "its number of features is impossible")
     if not (names := document["feature_names"]):
         return None
     are_sound = len(names) == width and all(isinstance(name, str) for name in names)
-    require(are_sound, "its feature names do not fit")
+    ensure(are_sound, "its feature names do not fit")
     return np.array(names, object)
 
 
 def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str, Array]]:
     """Give a fitted classifier's document and arrays."""
-    parts, template = take_apart(model), store_template(model)
+    parts, template = fitted_of(model), store_template(model)
     machine, referee, calibration = parts.machine, parts.referee, parts.calibration
-    if not calibration and _asks_for_calibration(template["parameters"]):  # set after the fit
+    if not calibration and asks_for_probabilities(model.probability):  # set after the fit
         template["parameters"]["probability"] = False
     document = {
         **template,
-        "kernel": {**machine.kernel._asdict(), "kind": KERNEL_NAMES[machine.kernel.kind]},
+        "kernel": {**machine.kernel._asdict(), "kind": function_of(machine.kernel).name},
         "strategy": referee.strategy,
         "vcf_threshold": referee.threshold,
         "shape_fit": [int(length) for length in model.shape_fit_],
@@ -107,11 +106,12 @@ def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str,
         **{f"pair_errors_{name}": errors for name, errors in parts.pair_errors.items()},
     }
     store_classes(model.classes_, document, arrays)
-    if parts.is_compressed:  # Version 0.1 would take its vectors for each class's own.
-        document |= {"version": 2, "compressed": True}
+    if parts.is_compressed:
+        document["compressed"] = True
+    # Version 1 would take a basis for each class's own vectors, and ignore two classes' offset.
+    has_offset = calibration and referee.n_classes == 2 and len(calibration.sigmoids)
+    document["version"] = max(template["version"], 2 if parts.is_compressed or has_offset else 1)
     if calibration:
-        if referee.n_classes == 2 and len(calibration.sigmoids):
-            document["version"] = 2
         arrays["calibration_sigmoids"] = calibration.sigmoids
         arrays["calibration_slope"] = np.array([calibration.shared_slope])
         arrays["calibration_blend"] = calibration.blend
@@ -124,7 +124,7 @@ def read_classes(document: dict[str, Any], archive: Archive) -> Array:
         classes = np.fromiter(from_json(document["classes"]), object)
     else:
         classes = archive.array("classes", "biufUSmM", (None,))
-    require(
+    ensure(
         2 <= len(set(classes.tolist())) == len(classes) <= MAX_CLASSES, "its classes are impossible"
     )
     return classes
@@ -137,7 +137,7 @@ def _read_referee(
     strategy, threshold = document["strategy"], document["vcf_threshold"]
     check_parameters("the model", {"strategy": strategy, "vcf_threshold": threshold})
     entrants = archive.integers("entrants", 0, n_classes, None)
-    require(2 <= len(set(entrants.tolist())) == len(entrants), "its entrants are impossible")
+    ensure(2 <= len(set(entrants.tolist())) == len(entrants), "its entrants are impossible")
     definition, n_pairs = STRATEGIES[strategy].among(n_classes), n_classes * (n_classes - 1) // 2
     family = definition.family
     n_nodes = len(entrants) - 1 if family.grow_tree else 0
@@ -145,11 +145,11 @@ def _read_referee(
     if n_nodes:
         each_once = sorted(children.ravel()) == sorted([*~entrants, *range(1, n_nodes)])
         downward = ((children < 0) | (children > np.arange(n_nodes)[:, None])).all()
-        require(each_once and downward, "its tree is not a tree")
+        ensure(each_once and downward, "its tree is not a tree")
     sigmoids = archive.floats("node_sigmoids", None, 2)
     n_sigmoids = family.count_duels(n_classes, children) * family.keeps_sigmoids
     needs_sigmoids = definition.needs_sigmoids or "calibration_blend" in archive
-    require(len(sigmoids) in (n_sigmoids, n_sigmoids * needs_sigmoids), "its tree lacks sigmoids")
+    ensure(len(sigmoids) in (n_sigmoids, n_sigmoids * needs_sigmoids), "its tree lacks sigmoids")
 
     names = [name for name in ("cv", "support", "margin") if f"pair_errors_{name}" in archive]
     pair_errors = {name: archive.floats(f"pair_errors_{name}", n_pairs) for name in names}
@@ -158,7 +158,7 @@ def _read_referee(
         ((each >= 0) & (each <= 1 + 1e-9)).all() for each in (errors, *pair_errors.values())
     )
     is_ordered = "support" in names or not (names or len(errors))
-    require(
+    ensure(
         in_range and is_ordered and (family.is_pairwise or not names),
         "its pair errors are impossible",
     )
@@ -184,11 +184,11 @@ def _read_machine(
     )
     check_parameters("the model", {"kernel": name, **numbers})
     gamma, coef0, degree = numbers.values()
-    kernel = Kernel(KERNEL_NAMES.index(name), float(gamma), float(coef0), int(degree))
+    kernel = Kernel(KERNELS[name].number, float(gamma), float(coef0), int(degree))
     n_rows, width = document["shape_fit"]
-    is_precomputed, n_planes = kernel.kind == PRECOMPUTED, n_duels * per_duel
-    support = archive.integers("support", 0, min(n_rows, width) if is_precomputed else n_rows, None)
-    shape = (0, 0) if is_precomputed else (len(support), width + bool(document["spare_column"]))
+    is_lookup, n_planes = is_precomputed(kernel), n_duels * per_duel
+    support = archive.integers("support", 0, min(n_rows, width) if is_lookup else n_rows, None)
+    shape = (0, 0) if is_lookup else (len(support), width + bool(document["spare_column"]))
     return Machine(
         kernel,
         archive.matrix("vectors", *shape),
@@ -201,12 +201,12 @@ def _read_machine(
 
 def _read_calibration(archive: Archive, referee: Referee, is_asked: bool) -> Calibration | None:
     if not any(f"calibration_{part}" in archive for part in ("sigmoids", "slope", "blend")):
-        require(not is_asked, "it was fitted with probabilities, but has lost its calibration")
+        ensure(not is_asked, "it was fitted with probabilities, but has lost its calibration")
         return None
     has_two_views = referee.n_classes > 2 and not referee.family.keeps_sigmoids
     sigmoids = archive.floats("calibration_sigmoids", None, 2)
     counts = (0, 1) if referee.n_classes == 2 else (referee.n_duels * has_two_views,)
-    require(len(sigmoids) in counts, "its calibration does not fit its duels")
+    ensure(len(sigmoids) in counts, "its calibration does not fit its duels")
     return Calibration(
         sigmoids,
         float(archive.floats("calibration_slope", 1)[0]),
@@ -217,15 +217,20 @@ def _read_calibration(archive: Archive, referee: Referee, is_asked: bool) -> Cal
 def restore_classifier(document: dict[str, Any], archive: Archive) -> KernelClassifier:
     """Put a classifier together again, checking every part."""
     template, (n_rows, width) = restore_template(document), document["shape_fit"]
-    require(type(n_rows) is int, "its number of rows is impossible")
-    per_duel, feature_names = planes_per_duel(template), read_feature_names(document, width)
+    ensure(type(n_rows) is int, "its number of rows is impossible")
+    per_duel, feature_names = (
+        settings_of(template).learner.n_planes,
+        read_feature_names(document, width),
+    )
     is_imported = isinstance(template, ImportedSVC)
-    require(is_imported or not document["spare_column"], "its width is impossible")
+    ensure(is_imported or not document["spare_column"], "its width is impossible")
     classes = read_classes(document, archive)
     referee, pair_errors = _read_referee(document, archive, len(classes))
     machine = _read_machine(document, archive, referee.n_duels, per_duel)
     n_support = archive.integers("n_support", 0, len(machine.support) + 1, len(classes))
-    require(n_support.sum() == len(machine.support), "its support vectors do not add up")
+    ensure(n_support.sum() == len(machine.support), "its support vectors do not add up")
+    can_win = np.isin(np.arange(len(classes)), referee.entrants) | (n_support == 0)
+    ensure(can_win.all(), "one of its classes has vectors, but cannot win")
     parts = Parts(
         classes=classes,
         machine=machine,
@@ -234,7 +239,7 @@ def restore_classifier(document: dict[str, Any], archive: Archive) -> KernelClas
         shape_fit=(n_rows, width),
         pair_errors=pair_errors,
         calibration=_read_calibration(
-            archive, referee, _asks_for_calibration(template.get_params())
+            archive, referee, asks_for_probabilities(template.probability)
         ),
         feature_names=feature_names,
         class_weight=archive.floats("class_weight", len(classes)),

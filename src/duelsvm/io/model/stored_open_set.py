@@ -5,28 +5,28 @@ from typing import Any
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.estimators.combining import OPEN_SET, check_combines
-from duelsvm.estimators.familiarity import Evidence
-from duelsvm.estimators.open_set import OpenSetClassifier, adopt, evidence_of
-from duelsvm.estimators.queries import check_trainable
-from duelsvm.io.model.archive import Archive, require
+from duelsvm.estimators.capabilities import Use
+from duelsvm.estimators.known_classes import Evidence, KnownClasses
+from duelsvm.estimators.open_set import OpenSetClassifier
+from duelsvm.estimators.protocol import assemble, fitted_of, require, settings_of
 from duelsvm.io.model.stored_classifier import (
     restore_classifier,
     restore_template,
     store_classifier,
     store_template,
 )
-from duelsvm.io.model.values import from_json, to_json
+from duelsvm.storage.archive import Archive, ensure
+from duelsvm.storage.values import from_json, to_json
 
 PARAMETERS = ("reject_rate", "unknown_label", "cv")
 
 
 def store_open_set(model: OpenSetClassifier) -> tuple[dict[str, Any], dict[str, Array]]:
     """Give a fitted model's document and arrays."""
-    evidence, (fitted, arrays) = evidence_of(model), store_classifier(model.estimator_)
+    evidence, (fitted, arrays) = fitted_of(model).evidence, store_classifier(model.estimator_)
     document = {
         "type": OpenSetClassifier.__name__,
-        "version": 2,
+        "version": max(2, fitted["version"]),
         "estimator": store_template(model.estimator),
         "parameters": {name: to_json(getattr(model, name)) for name in PARAMETERS},
         "threshold": to_json(float(model.threshold_)),
@@ -43,18 +43,19 @@ def restore_open_set(document: dict[str, Any], archive: Archive) -> OpenSetClass
     """Put the model together again, checking every part."""
     parameters = {name: from_json(document["parameters"][name]) for name in PARAMETERS}
     model = OpenSetClassifier(restore_template(document["estimator"]), **parameters)
-    check_trainable(model)
+    settings_of(model)
     svm, signs = (
         restore_classifier(document["fitted"], archive),
         archive.floats("evidence_signs", None, 2),
     )
-    check_combines(svm, OPEN_SET)
-    require(hasattr(svm, "predict_proba"), "it has lost its probabilities")
+    require(svm, Use.OPEN_SET)
+    ensure(hasattr(svm, "predict_proba"), "it has lost its probabilities")
     labels = archive.integers("evidence_labels", 0, len(svm.classes_), len(signs))
     weights, threshold = (
         archive.floats("evidence_weights", len(signs)),
         float(from_json(document["threshold"])),
     )
-    require((weights > 0).all() and not np.isnan(threshold), "its threshold is impossible")
-    adopt(model, svm, Evidence(signs, labels, weights)).threshold_ = threshold
+    ensure((weights > 0).all() and not np.isnan(threshold), "its threshold is impossible")
+    model = assemble(model, KnownClasses(svm, Evidence(signs, labels, weights)))
+    model.threshold_ = threshold
     return model

@@ -1,6 +1,5 @@
 """Probabilities, fitted on out-of-fold scores."""
 
-from duelsvm.lazy import offer
+from duelsvm.former_names import finder
 
-# Pickles of version 0.1 look for it here.
-__getattr__ = offer(__name__, Calibration="probabilities")
+__getattr__ = finder(__name__)

@@ -20,7 +20,7 @@ class HeldOut(NamedTuple):
     weights: Array
 
 
-class Evidence(NamedTuple):
+class DuelScores(NamedTuple):
     """One entry for each duel and held-out row of its own classes, duel by duel."""
 
     duel: Array
@@ -29,17 +29,17 @@ class Evidence(NamedTuple):
     weight: Array
 
 
-def own_scores(held_out: HeldOut, duels: Duels, n_classes: int) -> Evidence:
+def own_scores(held_out: HeldOut, duels: Duels, n_classes: int) -> DuelScores:
     """Pick each duel's scores for the rows of its own classes."""
     sizes = np.bincount(held_out.labels, minlength=n_classes)
     rows = np.argsort(held_out.labels, kind="stable")[spans(starts_of(sizes), duels.classes)]
     repeats = sizes[duels.classes]
     duel = np.repeat(np.repeat(np.arange(duels.size), np.diff(duels.starts)), repeats)
     on_first = np.repeat(duels.on_first, repeats)
-    return Evidence(duel, held_out.scores[rows, duel], on_first, held_out.weights[rows])
+    return DuelScores(duel, held_out.scores[rows, duel], on_first, held_out.weights[rows])
 
 
-def fit_sigmoids(evidence: Evidence, n_duels: int, with_offset: bool = True) -> Array:
+def fit_sigmoids(evidence: DuelScores, n_duels: int, with_offset: bool = True) -> Array:
     """Minimise each duel's log-loss against Platt's targets by Newton's method; give (A, B)."""
     duel, score, on_first, weight = evidence
     starts = duel.searchsorted(np.arange(n_duels + 1))

@@ -1,6 +1,7 @@
 """Folds: stratified, by group, or forward in time."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
@@ -90,13 +91,13 @@ def split_rows(
     return splits
 
 
+@dataclass(eq=False, repr=False)
 class ForwardFolds(BaseCrossValidator):  # type: ignore[misc]
     """Validates on later rows. Its `groups` are times, and rows of one time stay together."""
 
     __metadata_request__split: ClassVar = {"groups": True}
 
-    def __init__(self, n_splits: int = 5) -> None:
-        self.n_splits = n_splits
+    n_splits: int = 5
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
         """Cut the rows into ``n_splits + 1`` periods; each but the first is held out in turn."""

@@ -7,8 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
-from duelsvm.core.kernels.functions import RBF, Kernel
-from duelsvm.core.kernels.layout import squared_distances, squared_norms
+from duelsvm.core.kernels.catalogue import function_of
+from duelsvm.core.kernels.kernel import DOT, Kernel
+from duelsvm.core.kernels.layout import distances_from, norms_of, squared_distances, squared_norms
 from duelsvm.strategies.duels import Duels
 from duelsvm.strategies.strategy import Family
 from duelsvm.training.data.centres import centre_distances
@@ -35,6 +36,22 @@ def gamma_of_moments(mean: float, spread: float, n_features: int) -> float:
     return 1.0 if is_constant else float(1 / spread)
 
 
+def gamma_of_spread(spread: float, centre: Array, relation: int) -> float:
+    """Invert the rows' mean distance from their centre, unless it is only rounding."""
+    rounding = norms_of(1e-12 * centre[None], relation)[0]
+    return float(1 / spread) if rounding < spread < np.inf else 1.0
+
+
+def entrants_among(totals: Array) -> Array:
+    """List the classes whose total weight is not 0: two at least."""
+    if len(entrants := np.flatnonzero(totals)) < 2:
+        raise ValueError(
+            f"Training needs rows of at least two classes; got {len(entrants)} class "
+            "with any weight."
+        )
+    return entrants
+
+
 class Sample:
     """A training set. A row of weight 0 is as good as absent, so a search's fold is one too.
 
@@ -49,7 +66,13 @@ class Sample:
         weights: Array,
         key: tuple[Hashable, ...] = (),
         groups: Array | None = None,
+        *,
+        feature_names: Array | None = None,
+        given_rows: Any = None,
     ) -> None:
+        self.feature_names = feature_names
+        self.given_rows = given_rows
+        """What a callable kernel made `X` of."""
         self.X, self.labels, self.classes, self.weights = X, labels, classes, weights
         self.n_classes, self.key, self.groups = len(classes), key, groups
         self._parameter_keys = ParameterKeys()
@@ -65,7 +88,16 @@ class Sample:
     def reweighted(self, factors: Array, name: Hashable) -> "Sample":
         """Give the same rows with their weights multiplied. Other factors need another name."""
         weights, key = self.weights * factors, (*self.key, name)
-        return Sample(self.X, self.labels, self.classes, weights, key, self.groups)
+        return Sample(
+            self.X,
+            self.labels,
+            self.classes,
+            weights,
+            key,
+            self.groups,
+            feature_names=self.feature_names,
+            given_rows=self.given_rows,
+        )
 
     def by_class(self, weights: Array) -> Array:
         """Add up some weights for each class."""
@@ -73,13 +105,7 @@ class Sample:
 
     def entrants(self, weights: Array) -> Array:
         """List the classes that have any weight."""
-        entrants = np.flatnonzero(self.by_class(weights))
-        if len(entrants) < 2:
-            raise ValueError(
-                f"Training needs rows of at least two classes; got {len(entrants)} class "
-                "with any weight."
-            )
-        return entrants
+        return entrants_among(self.by_class(weights))
 
     def members(self, weights: Array) -> tuple[Array, Array]:
         """List the rows that have any weight, class by class, and where each class starts."""
@@ -139,7 +165,7 @@ class Sample:
 
     def scale_gamma(self) -> float:
         """Give 1 / (features · variance of all values), with weights as repetitions."""
-        return gamma_of_moments(*self.moments(), self.X.shape[1])
+        return self.remember("gamma", lambda: gamma_of_moments(*self.moments(), self.X.shape[1]))
 
     def moments(self) -> tuple[float, float]:
         """Give the mean of all values, and the features times their variance."""
@@ -156,20 +182,27 @@ class Sample:
                 squares = squared_distances(X, np.full(X.shape[1], mean))
             return mean, (shares * squares).sum()
 
-    def spread_gamma(self) -> float:
-        """Give 1 / the rows' mean squared distance from their centre, which no offset changes."""
-        X, shares = self.X, self.weights / self.weights.sum()
-        centre = shares @ X
-        if sp.issparse(X):
-            spread = shares @ squared_norms(X) - centre @ centre
-        else:
-            spread = shares @ squared_distances(X, centre)
-        return float(1 / spread) if 1e-24 * (centre @ centre) < spread < np.inf else 1.0
+    def spread_gamma(self, relation: int) -> float:
+        """Give 1 / the rows' mean distance from their centre, which no offset changes."""
+        centre = self.remember("centre", self.centre)
+        spread = self.remember(("spread", relation), lambda: self.spread_from(centre, relation))
+        return gamma_of_spread(spread, centre, relation)
+
+    def centre(self) -> Array:
+        """Give the rows' mean."""
+        shares, X = self.weights / self.weights.sum(), self.X
+        return np.asarray(shares @ X if sp.issparse(X) else np.einsum("i,ij->j", shares, X))
+
+    def spread_from(self, centre: Array, relation: int) -> float:
+        """Give the rows' mean distance from a point."""
+        return float(np.average(distances_from(self.X, centre, relation), weights=self.weights))
 
     def svmlight_c(self, kernel: Kernel, duels: Duels) -> Array:
         """Give SVM-light's C for each duel: 1 / (its rows' mean ‖φ(x) - φ(0)‖)²."""
-        own, zero = kernel.of(squared_norms(self.X)), kernel.of(np.zeros(1))
-        squares = 2 - 2 * own if kernel.kind == RBF else own - zero
+        function = function_of(kernel)
+        norms = norms_of(self.X, function.relation)
+        own, zero = function.values(kernel, norms), function.values(kernel, np.zeros(1))
+        squares = own - zero if function.relation == DOT else 2 * zero - 2 * own
         lengths = duels.add_up(self.by_class(self.weights * np.sqrt(np.maximum(squares, 0))))
         totals = duels.add_up(self.by_class(self.weights))
         return np.divide(totals, lengths, out=np.ones(duels.size), where=lengths > 0) ** 2

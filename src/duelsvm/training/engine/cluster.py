@@ -15,7 +15,7 @@ from joblib.parallel import (
 )
 
 from duelsvm.core.arrays import Array, plain
-from duelsvm.core.kernels.functions import PRECOMPUTED
+from duelsvm.core.kernels.catalogue import is_precomputed
 from duelsvm.strategies.duels import Duels
 from duelsvm.training.engine.budget import Budget
 from duelsvm.training.engine.local import run_here
@@ -56,7 +56,7 @@ def share_out(duels: Duels, n_classes: int, n_tasks: int) -> list[Array]:
 def _with_own_rows(task: Task, share: Array) -> tuple[Task, Origin]:
     small, origin = task.narrowed(share)
     X, rows = task.data.X, task.work.members[origin.members]
-    X = X[np.ix_(rows, rows)] if task.kernel.kind == PRECOMPUTED else X[rows]
+    X = X[np.ix_(rows, rows)] if is_precomputed(task.kernel) else X[rows]
     return replace(small, data=small.data._replace(X=X)), origin
 
 

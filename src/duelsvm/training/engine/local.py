@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from duelsvm.core.arrays import Array, plain, starts_of
-from duelsvm.core.kernels.functions import PRECOMPUTED
+from duelsvm.core.kernels.catalogue import is_precomputed
 from duelsvm.core.kernels.layout import most_entries
 from duelsvm.core.kernels.points import LOOKUP, Points
 from duelsvm.core.solver.cache import Capacity
@@ -39,7 +39,7 @@ def _workspace(
     copy_bytes = points.values.nbytes * max_rows // max(1, len(task.data.diagonal))
     if points.layout != LOOKUP and copy_bytes:
         n_solvers = min(n_solvers, 2 + budget.cache_bytes // copy_bytes)
-    is_shared = points.layout == LOOKUP and task.kernel.kind != PRECOMPUTED
+    is_shared = points.layout == LOOKUP and not is_precomputed(task.kernel)
     n_bytes = (budget.cache_bytes - is_shared * points.values.nbytes) // n_solvers
     n_variables = max_rows * task.n_planes
     capacity = Capacity(

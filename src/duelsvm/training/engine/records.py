@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.kernels.functions import Kernel
+from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.kernels.points import Points
 from duelsvm.core.solver.cache import Capacity
 from duelsvm.core.solver.outer_loop import StopRule

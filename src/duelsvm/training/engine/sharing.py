@@ -8,11 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import aligned_empty
+from duelsvm.core.kernels.catalogue import is_precomputed, relation_of
 from duelsvm.core.kernels.distances import shared_distances
-from duelsvm.core.kernels.functions import PRECOMPUTED, RBF
 from duelsvm.core.kernels.layout import as_points, vocabulary_of
 from duelsvm.core.kernels.points import Points, padded
-from duelsvm.core.kernels.symmetric import Needs
+from duelsvm.core.kernels.symmetric import WantedPairs
 from duelsvm.training.engine.budget import Budget
 from duelsvm.training.engine.task import Origin, Task
 
@@ -43,20 +43,27 @@ def _gain(task: Task, n_passes: int) -> float:
 
 def _points(task: Task) -> Points:
     X, centre, _, _, by_dots = task.data
-    is_lookup, known = task.kernel.kind == PRECOMPUTED, vocabulary_of(X)
-    return as_points(X, task.dtype, centre, lookup=is_lookup, by_dots=by_dots, vocabulary=known)
+    return as_points(
+        X,
+        task.dtype,
+        centre,
+        relation=relation_of(task.kernel),
+        lookup=is_precomputed(task.kernel),
+        by_dots=by_dots,
+        vocabulary=vocabulary_of(X),
+    )
 
 
 def _all_together(task: Task, budget: Budget, n_threads: int) -> Piece:
     # In the members' order, so that a duel reads a few runs of each row.
-    members, data = task.work.members, task.data
-    key = task.dtype, task.kernel.kind == RBF, data.by_dots, data.centre is None, members.tobytes()
+    members, data, relation = task.work.members, task.data, relation_of(task.kernel)
+    key = task.dtype, relation, data.by_dots, data.centre is None, members.tobytes()
     if key not in budget.distances:
         budget.distances.clear()
         room = aligned_empty(padded(len(members)) ** 2, task.dtype)
-        needs = Needs(np.zeros(len(members), np.int64), 0)
+        wanted = WantedPairs(np.zeros(len(members), np.int64), 0)
         budget.distances[key] = shared_distances(
-            task.kernel, _points(task), members, needs, room, n_threads
+            task.kernel, _points(task), members, wanted, room, n_threads
         )
     data = data._replace(diagonal=data.diagonal[members])
     work = task.work._replace(members=np.arange(len(members)))
@@ -74,16 +81,16 @@ def _by_tiles(task: Task, group_rows: int, n_threads: int) -> Iterator[Piece]:
     for chosen in np.split(order, np.flatnonzero(np.diff(tile_of[order])) + 1):
         tile, origin = task.narrowed(chosen)
         own, group = tile.work.class_starts, first[chosen[0]]
-        needs = Needs(np.zeros(own[-1], np.int64), 0)
+        wanted = WantedPairs(np.zeros(own[-1], np.int64), 0)
         if group != second[chosen[0]]:
             n_leading = int(own[group_of.searchsorted(group, "right")])
-            needs = Needs(np.repeat(own[:-1], np.diff(own)), n_leading)
+            wanted = WantedPairs(np.repeat(own[:-1], np.diff(own)), n_leading)
         rows = task.work.members[origin.members]
         if not len(rows):  # Its classes have no weight.
             yield Piece(tile, points, origin)
             continue
         yield Piece(
-            tile, shared_distances(task.kernel, points, rows, needs, room, n_threads), origin
+            tile, shared_distances(task.kernel, points, rows, wanted, room, n_threads), origin
         )
 
 
@@ -92,7 +99,7 @@ def pieces(task: Task, budget: Budget, n_threads: int) -> Iterator[Piece]:
     most_rows = int(np.sqrt(budget.cache_bytes * DISTANCES_SHARE / np.dtype(task.dtype).itemsize))
     # A fit that may be cut short should spend its time on duels.
     is_hurried = budget.expected_passes == 1 and budget.deadline < np.inf
-    if task.kernel.kind != PRECOMPUTED and task.data.X.shape[1] > LOOKUP_COST and not is_hurried:
+    if not is_precomputed(task.kernel) and task.data.X.shape[1] > LOOKUP_COST and not is_hurried:
         if len(task.work.members) <= most_rows and _gain(task, budget.expected_passes) > 1:
             yield _all_together(task, budget, n_threads)
             return

@@ -1,15 +1,15 @@
 """A task: duels to solve, with the data that they need."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, spans, starts_of
-from duelsvm.core.kernels.functions import Kernel
+from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.kernels.precision import Prepared
+from duelsvm.lazy import computed_once
 from duelsvm.learners.planes import N_PLANES
 from duelsvm.strategies.duels import Duels
 from duelsvm.training.engine.records import NONE, TaskArrays
@@ -56,17 +56,17 @@ class Task:
     given: Matrix | None
     """Coefficients to start from, as CSR (planes, members)."""
 
-    @cached_property
+    @computed_once
     def n_planes(self) -> int:
         """Count the planes of each duel."""
         return int(N_PLANES[self.work.variants["learner"]["kind"][0] - 1])
 
-    @cached_property
+    @computed_once
     def n_outputs(self) -> int:
         """Count the variants whose planes are kept."""
         return int(self.work.variants["output"].max()) + 1
 
-    @cached_property
+    @computed_once
     def watches_rows(self) -> bool:
         """Tell whether any variant, other than a fold, has held-out rows."""
         variants = self.work.variants

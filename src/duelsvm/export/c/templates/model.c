@@ -11,7 +11,7 @@ extern const char *const {{ name }}_inputs[];
 extern const char *const {{ name }}_classes[];
 
 /* Give the index of a row's class, or -1 if a value is not finite.
-{% if model.inputs.fill is not none %}
+{% if "fill_1" in step_arrays %}
  * NAN stands for a gap, and is filled as in training.
 {% endif %}
  */

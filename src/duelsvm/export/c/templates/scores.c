@@ -1,10 +1,9 @@
-/* A feature is (input - centre) * factor - shift. */
-static const double centre[] = {{ model.inputs.centre|braces }};
-static const double factor[] = {{ model.inputs.factor|braces }};
+/* What turns the inputs into features. The vectors have the shift taken off already. */
+{% for array, values in step_arrays.items() %}
+static const double {{ array }}[] = {{ values|braces }};
+{% endfor %}
 static const double shift[] = {{ model.shift|braces }};
-{% if model.inputs.fill is not none %}
-static const double fill[] = {{ model.inputs.fill|braces }};
-{% endif %}
+
 static const {{ stored }} vectors[] = {{ vectors|braces }};
 
 /* Vector v adds to planes[k], times coefficients[k], for k from starts[v] up to starts[v + 1]. */
@@ -20,19 +19,8 @@ static double kernel(const double *features, const {{ stored }} *vector)
 {
     double sum = 0;
     for (long k = 0; k < N_INPUTS; k++)
-{% if kernel == "rbf" %}
-        sum += (features[k] - vector[k]) * (features[k] - vector[k]);
-    return exp(-{{ model.kernel.gamma }} * sum);
-{% else %}
-        sum += features[k] * vector[k];
-{% if kernel == "linear" %}
-    return sum;
-{% elif kernel == "poly" %}
-    return pow({{ model.kernel.gamma }} * sum + {{ model.kernel.coef0 }}, {{ model.kernel.degree }});
-{% else %}
-    return tanh({{ model.kernel.gamma }} * sum + {{ model.kernel.coef0 }});
-{% endif %}
-{% endif %}
+        sum += {{ term }};
+    return {{ kernel_value }};
 }
 
 /* Write each duel's score, which is positive for its first side. Give 0 for a bad row. */
@@ -40,10 +28,13 @@ static int score_duels(const {{ real }} *row, double *scores)
 {
     double features[N_INPUTS];
     for (long k = 0; k < N_INPUTS; k++) {
-        double value = {{ "isnan(row[k]) ? fill[k] : " if model.inputs.fill is not none else "" }}row[k];
-        if (!isfinite(value))
+        double value = row[k];
+{% for expression in operations %}
+        value = {{ expression }};
+{% endfor %}
+        if (isinf(row[k]) || !isfinite(value))
             return 0;
-        features[k] = (value - centre[k]) * factor[k] - shift[k];
+        features[k] = value - shift[k];
     }
     for (long plane = 0; plane < N_PLANES; plane++)
         scores[plane] = biases[plane];

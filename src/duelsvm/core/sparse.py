@@ -1,0 +1,27 @@
+"""Putting CSR matrices in the order and the width that compiled code expects."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from duelsvm.core.arrays import Matrix
+
+
+def canonical(X: Matrix) -> Matrix:
+    """Give CSR input sorted, distinct and possible indices, without changing the caller's."""
+    if not sp.issparse(X):
+        return X
+    indices, starts = X.indices[: X.indptr[-1]], X.indptr
+    if (np.diff(starts) < 0).any() or (indices < 0).any() or (indices >= X.shape[1]).any():
+        raise ValueError("The sparse matrix is corrupt: its indices lie outside its shape.")
+    X = sp.csr_array(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def resized(X: Matrix, width: int) -> Matrix:
+    """Cut or pad a CSR matrix to a width."""
+    if X.shape[1] > width:
+        return X[:, :width]
+    return sp.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width))

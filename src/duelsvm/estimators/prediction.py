@@ -1,0 +1,104 @@
+"""Playing trained duels on many rows: a bounded chunk at a time, on threads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.exceptions import NotFittedError
+
+from duelsvm.core.arrays import Array, Matrix, count_rows
+from duelsvm.estimators.explanation import Explanation, explain_scores
+from duelsvm.native.cores import count_threads
+from duelsvm.native.threads import map_in_threads
+from duelsvm.training.calibration.probabilities import Calibration
+from duelsvm.training.parts import FittedDuels
+from duelsvm.training.settings import check_score_shape
+
+# Work is counted in multiplications, of which a core does some 2e10 a second.
+THREAD_WORK = 1e7  # from which a second thread pays
+BALANCE_WORK = 3e8  # from which smaller chunks pay, to keep threads busy to the end
+CHUNK_WORK = 2e9  # at most, so that Ctrl-C is soon heard
+CHUNK_VALUES = 2**20  # input values converted at once
+FEW_ROWS = 256  # which are converted at once, however wide
+
+
+@dataclass(slots=True)
+class DuelPredictor:
+    """The `Predictor` of one set of duels."""
+
+    fitted: FittedDuels
+    answers: Array
+    n_jobs: int | None
+    shape: str = "ovr"
+    convert: Callable[[Any], Matrix] = lambda rows: rows
+    """Turns some checked rows into what the machine reads."""
+    width: int = 0
+    """The values in a converted row, if they are not the features."""
+
+    def _map_rows(
+        self, X: Any, compute: Callable[[Matrix], Array], cost: float, max_rows: float = np.inf
+    ) -> Array:
+        n_rows = count_rows(X)
+        if n_rows * cost < THREAD_WORK and n_rows <= min(max_rows, FEW_ROWS):
+            return compute(self.convert(X))
+        n_threads = count_threads(self.n_jobs) if n_rows * cost >= THREAD_WORK else 1
+        n_chunks = n_threads * (1 if n_rows * cost < BALANCE_WORK or n_threads == 1 else 4)
+        stays_sparse = sp.issparse(X) and self.fitted.machine.quick.is_sparse
+        width = 1 + X.nnz // n_rows if stays_sparse else self.width or X.shape[1]
+        limit = min(max_rows, max(16, CHUNK_WORK / cost), max(16, CHUNK_VALUES / width))
+        step = int(min(limit, -(-n_rows // n_chunks)))
+        out: dict[str, Array] = {}
+
+        def do_chunk(start: int) -> None:
+            values = compute(self.convert(X[start : start + step]))
+            shape = (n_rows, *values.shape[1:])
+            out.setdefault("all", np.empty(shape, values.dtype))[start : start + step] = values
+
+        map_in_threads(do_chunk, range(0, n_rows, step), n_threads)
+        return out["all"]
+
+    def map_scores(self, X: Any, compute: Callable[[Array], Array] = np.asarray) -> Array:
+        """Compute something from each row's scores in all duels."""
+        scorer = self.fitted.machine.exact
+        cost = 2 * scorer.cost + 8 * len(scorer.planes.coefficients)
+        return self._map_rows(
+            X, lambda rows: compute(scorer.scores(rows)), cost, scorer.rows_at_once
+        )
+
+    def winners(self, X: Any) -> Array:
+        """Give each row's class as a number."""
+        machine, referee = self.fitted.machine, self.fitted.referee
+        if count_rows(X) == 1:
+            return np.array([referee.decide_row(machine, self.convert(X))])
+        return self._map_rows(X, lambda rows: referee.decide(machine, rows), machine.quick.cost)
+
+    def grades(self, X: Any) -> Array:
+        """Give every class a score for each row."""
+        return self.map_scores(X, self.fitted.referee.grade)
+
+    def decisions(self, X: Any) -> Array:
+        """Give one score for two classes, and otherwise those of the pairs or of the classes."""
+        referee = self.fitted.referee
+        check_score_shape(self.shape, referee.strategy, referee.n_classes)
+        if referee.n_classes == 2:
+            return self.map_scores(X, referee.grade_second_class)
+        return self.map_scores(X) if self.shape == "ovo" else self.grades(X)
+
+    def probabilities(self, X: Any) -> Array:
+        """Give every class a probability for each row."""
+        referee, calibration = self.fitted.referee, self.fitted.calibration
+        calibration = Calibration() if referee.definition.needs_sigmoids else calibration
+        if calibration is None:
+            raise NotFittedError("This model was fitted with probability=False; fit it again.")
+        return self.map_scores(X, partial(calibration.probabilities, referee))
+
+    def explain(self, row: Any) -> Explanation:
+        """List the duels that the strategy plays for one row."""
+        return explain_scores(self.fitted.referee, self.map_scores(row)[0], self.answers)
+
+    def count_duels(self, X: Any) -> Array:
+        """Count the duels that the strategy, as it is defined, plays for each row."""
+        return self.map_scores(X, self.fitted.referee.count_duels)

@@ -1,0 +1,105 @@
+"""How a model takes the columns of a file. Unless its first step says more, as plain numbers."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from duelsvm.columns.names import listed, match_names
+from duelsvm.columns.values import as_numbers
+from duelsvm.core.arrays import Array, Matrix
+from duelsvm.steps.ranges import RangeWatch
+
+Input = dict[str, Any]
+"""An input of an export: the user's `column`, and how it is coded if it is not a plain number."""
+
+
+def named_for(taker: Any, X: Any) -> Any:
+    """Give rows the names that a step or a classifier was fitted with, if it was."""
+    names = getattr(taker, "feature_names_in_", None)
+    if names is None or hasattr(X, "columns"):
+        return X
+    return pd.DataFrame(X.toarray() if sp.issparse(X) else X, columns=names)
+
+
+@dataclass
+class Intake:
+    """Takes columns to the first step's output, or to the input of a bare classifier."""
+
+    names: list[str]
+    """The columns that it looks for, if it knows them by name."""
+    width: int
+    transform: Callable[[Matrix], Any]
+    first_index: int = 1
+    """The number of its first column in a LIBSVM file."""
+    stays_sparse: bool = False
+    takes_any_width: bool = False
+    target: str | None = None
+    missing: Collection[str] = ()
+    n_outputs: int = 1
+    """The most values that a row becomes, where that is more than its columns."""
+
+    @classmethod
+    def of(cls, step: Any) -> "Intake":
+        """Give that of a step which takes dense numbers."""
+
+        def transform(X: Matrix) -> Any:
+            return step.transform(named_for(step, X.toarray() if sp.issparse(X) else X))
+
+        return cls(list(getattr(step, "feature_names_in_", [])), step.n_features_in_, transform)
+
+    def locate(
+        self, present: list[str], by_name: bool, target: str | None, row_names: str | None
+    ) -> list[str]:
+        """Find its columns, in order, among a table's."""
+        if self.names and by_name:
+            found = match_names(self.names, present)
+            if missing := [name for name in self.names if name not in found]:
+                raise ValueError(f"the model needs the missing column(s) {listed(missing)}.")
+            return list(found.values())
+        features = [name for name in present if name not in (target, row_names)]
+        if len(features) - self.width not in (0, target is None):
+            raise ValueError(
+                f"it has {len(present)} columns, but the model takes {self.width} features."
+            )
+        return features[: self.width]
+
+    def find_target(self, present: list[str], by_name: bool) -> str | None:
+        """Find the column that held the labels in training, if that is known and it is here."""
+        return None
+
+    def text_places(self) -> list[int]:
+        """List the columns that must be read as they are written."""
+        return []
+
+    def typical_numbers(self) -> dict[int, float]:
+        """Give the training median of each column that has one."""
+        return {}
+
+    def encode(self, columns: pd.DataFrame, decimal: str, tally: Counter[str]) -> Any:
+        """Turn the located columns into rows, counting what had to be filled or ignored."""
+        X = as_numbers(columns, decimal)
+        if np.isnan(X).any():
+            line = columns.index[np.isnan(X).any(axis=1)][0]
+            raise ValueError(
+                f"{columns.index.name} {line} has an empty cell; this model fills none."
+            )
+        return self.transform(X) if len(X) else X
+
+    def watch(self) -> RangeWatch | None:
+        """Give what notices values unlike those of training, if their range is known."""
+        return None
+
+    def inputs(self) -> list[Input]:
+        """Describe an export's inputs."""
+        numbers = range(self.first_index, self.first_index + self.width)
+        return [{"column": str(name)} for name in self.names or numbers]
+
+    def output_columns(self) -> dict[str, Array]:
+        """Give, for each of the user's columns, the places of the features that it becomes."""
+        names = self.names or [f"feature {k + self.first_index}" for k in range(self.width)]
+        return {name: np.array([place]) for place, name in enumerate(names)}

@@ -1,0 +1,63 @@
+"""What an export does to its inputs, value by value, before the kernel."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duelsvm.core.arrays import Array
+
+
+class Scaling(NamedTuple):
+    """(x - centre) · factor."""
+
+    centre: Array
+    factor: Array
+    features: Array | None = None
+    """The columns that the two apply to, if not all. The others were 0 in every training row."""
+
+    def spread(self, width: int) -> "Scaling":
+        """Give it for every column."""
+        if self.features is None:
+            return self
+        centre, factor = np.zeros((2, width))
+        centre[self.features], factor[self.features] = self.centre, self.factor
+        return Scaling(centre, factor)
+
+    def then(self, other: "Scaling") -> "Scaling":
+        """Join it with the next one. A column that it makes constant stays 0."""
+        centre, factor, _ = self.spread(len(other.factor))
+        shift = np.divide(other.centre, factor, out=np.zeros(len(factor)), where=factor != 0)
+        return Scaling(centre + shift, factor * other.factor)
+
+
+class Operation(NamedTuple):
+    """One map of each value, in the words of both exports."""
+
+    arrays: dict[str, Array]
+    c: str
+    """An expression of ``value`` and its column ``k``, with the arrays' names in braces."""
+    onnx: Callable[[Any, str], str]
+    """Adds it to a graph, given the (rows, columns) tensor in float64, and names the result."""
+    scaling: Scaling | None = None
+    """What it does to a column's size and spread, roughly."""
+
+
+def filling(values: Array) -> Operation:
+    """Put a value in the place of NaN."""
+    return Operation(
+        {"fill": values},
+        "isnan(value) ? {fill}[k] : value",
+        lambda graph, rows: graph("Where", graph("IsNaN", rows), values, rows),
+    )
+
+
+def scaled_by(scaling: Scaling) -> Operation:
+    """Shift and stretch every column."""
+    centre, factor, _ = scaling
+    return Operation(
+        {"centre": centre, "factor": factor},
+        "(value - {centre}[k]) * {factor}[k]",
+        lambda graph, rows: graph("Mul", graph("Sub", rows, centre), factor),
+        scaling,
+    )

@@ -1,0 +1,1 @@
+"""The table encoder: a raw frame in, features out."""

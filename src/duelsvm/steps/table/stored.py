@@ -1,0 +1,85 @@
+"""A fitted table encoder as a JSON document and arrays."""
+
+from typing import Any
+
+from duelsvm.columns.dates import check_date_format
+from duelsvm.steps.scales import SCALES
+from duelsvm.steps.step import Stored
+from duelsvm.steps.table.encoder import TableEncoder
+from duelsvm.storage.archive import Archive, ensure
+
+
+def store_table(encoder: TableEncoder) -> Stored:
+    """Take an encoder apart."""
+    arrays = {"centre": encoder.centre_, "factor": encoder.factor_, "medians": encoder.medians_}
+    document: dict[str, Any] = {
+        "scale": encoder.scale,
+        "columns": encoder.columns_,
+        "categories": encoder.categories_,
+        "file_columns": encoder.file_columns_,
+        "target": encoder.target_,
+        "has_names": encoder.has_names_,
+        "composes": encoder.composes_,
+        "percentages": list(encoder.percentages_),
+    }
+    newer = {
+        "missing": list(encoder.missing),
+        "dates": list(encoder.dates_),
+        "lists": dict(encoder.lists_),
+        "merged_accents": encoder.merged_accents_,
+    }
+    if any(newer.values()):  # A reader of version 1 would ignore them, and answer differently.
+        document |= {"version": 2, "date_format": encoder.date_format, **newer}
+    if encoder.ranges_ is not None:
+        arrays["ranges"] = encoder.ranges_
+    return document, arrays
+
+
+def _names(values: Any) -> list[str]:
+    is_text = isinstance(values, list) and all(isinstance(value, str) for value in values)
+    ensure(is_text and len(set(values)) == len(values), "its column names are impossible")
+    return list(values)
+
+
+def _restore_version_2(encoder: TableEncoder, document: dict[str, Any]) -> None:
+    words, date_format, lists = document["missing"], document["date_format"], document["lists"]
+    is_text = isinstance(words, list) and all(isinstance(word, str) for word in words)
+    ensure(is_text and isinstance(date_format, str | None), "its missing words are impossible")
+    if date_format is not None:
+        check_date_format(date_format)
+    encoder.missing, encoder.date_format = tuple(words), date_format
+    encoder.dates_, encoder.lists_ = tuple(_names(document["dates"])), dict(lists)
+    encoder.merged_accents_ = bool(document["merged_accents"])
+    kinds = [*encoder.dates_, *encoder.lists_, *encoder.categories_]
+    are_apart = len(set(kinds)) == len(kinds) and set(kinds) <= set(encoder.columns_)
+    are_lengths = all(type(length) is int and length >= 0 for length in lists.values())
+    ensure(are_apart and are_lengths, "its date or list columns are impossible")
+
+
+def restore_table(document: dict[str, Any], archive: Archive, width: int) -> TableEncoder:
+    """Put together an encoder whose output has the given width."""
+    ensure(document["scale"] in SCALES, "its scaling is unknown")
+    encoder = TableEncoder(document["scale"])
+    encoder.columns_, encoder.file_columns_ = (
+        _names(document["columns"]),
+        _names(document["file_columns"]),
+    )
+    encoder.categories_ = {name: _names(values) for name, values in document["categories"].items()}
+    encoder.composes_ = bool(document.get("composes"))
+    encoder.percentages_ = tuple(_names(document.get("percentages", [])))
+    if document.get("version") == 2:
+        _restore_version_2(encoder, document)
+    others = {*encoder.categories_, *encoder.lists_}
+    encoder.numbers_ = [name for name in encoder.columns_ if name not in others]
+    n_numbers = len(encoder.numbers_) + sum(encoder.lists_.values())
+    encoder.target_, encoder.has_names_ = document["target"], bool(document["has_names"])
+    are_nested = encoder.categories_.keys() <= set(encoder.columns_) <= set(encoder.file_columns_)
+    n_outputs = n_numbers + sum(map(len, encoder.categories_.values()))
+    has_target = encoder.target_ is None or encoder.target_ in encoder.file_columns_
+    ensure(are_nested and has_target and n_outputs == width, "its columns do not fit its features")
+    encoder.medians_ = archive.floats("medians", n_numbers)
+    if "ranges" in archive:
+        encoder.ranges_ = archive.floats("ranges", 2, len(encoder.numbers_))
+    encoder.centre_ = archive.floats("centre", width)
+    encoder.factor_ = archive.floats("factor", width)
+    return encoder

@@ -1,0 +1,1 @@
+"""Plain arrays and JSON, which a step or a classifier stores itself as."""

@@ -1,0 +1,82 @@
+"""What some settings ask to have trained on a sample, and what follows once that is solved."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from duelsvm.core.arrays import Array
+from duelsvm.native.cores import count_threads
+from duelsvm.strategies.catalogue import STRATEGIES
+from duelsvm.strategies.referee import Referee
+from duelsvm.training.calibration.held_out import check_calibration_size, score_held_out
+from duelsvm.training.calibration.probabilities import Calibration, calibrate
+from duelsvm.training.calibration.sigmoids import fit_sigmoids, own_scores
+from duelsvm.training.data.class_weights import weigh_classes
+from duelsvm.training.data.folds import Fold
+from duelsvm.training.data.sample import Sample, Weighting
+from duelsvm.training.jobs import WorkKeys
+from duelsvm.training.settings import DuelSettings, check_score_shape
+
+
+class Plan:
+    """The duels, weights and folds of one fit, whoever solves them."""
+
+    def __init__(self, settings: DuelSettings, sample: Sample) -> None:
+        self.settings, self.sample = settings, sample
+        strategy = STRATEGIES[settings.strategy].among(sample.n_classes)
+        check_score_shape(settings.decision_function_shape, settings.strategy, sample.n_classes)
+        self.keep_folds = settings.needs_held_out_scores
+        if self.keep_folds and strategy.family.is_pairwise:
+            check_calibration_size(math.comb(sample.n_classes, 2), sample.n_classes)
+
+        sizes = sample.remember("sizes", lambda: sample.by_class(sample.weights > 0))
+        self.class_weights = weigh_classes(settings.class_weight, sample.classes, sizes)
+        by_class = tuple(self.class_weights.tolist())
+        weighting = Weighting(by_class, settings.membership, settings.membership_radius)
+        self.weights, self.counts = sample.penalty_weights(weighting, settings.n_jobs)
+        entrants = sample.entrants(self.weights)
+        settings.in_class_order(sample.classes, entrants)  # fails now, and not after training
+
+        self.duels, children, duels_key = sample.duels(
+            strategy.family, entrants, settings.tree_metric
+        )
+        self.draft = Referee(settings.strategy, sample.n_classes, entrants, children=children)
+        self.folds: tuple[Fold, ...] = ()
+        folds_key = None
+        if settings.needs_folds(strategy):
+            self.folds, folds_key = sample.folds(
+                weighting, settings.cv, settings.random_state, settings.n_jobs
+            )
+        self.keys = WorkKeys(duels_key, (sample.key, weighting), folds_key)
+
+    def finish(
+        self,
+        pair_errors: dict[str, Array],
+        score: Callable[[int | None, Array], Array],
+        scoring_jobs: int | None,
+    ) -> tuple[Referee, Calibration | None]:
+        """Fit the referee and the calibration to the solved duels.
+
+        ``score(fold, rows)`` gives the duels' scores by a fold's model, or by the full one for
+        None. It is called only if `keep_folds`, and on up to `scoring_jobs` threads.
+        """
+        settings = self.settings
+        referee = settings.referee(self.sample.classes, self.draft, pair_errors)
+        if not self.keep_folds:
+            return referee, None
+        held_out = score_held_out(
+            score, self.folds, self.sample, self.duels.size, count_threads(scoring_jobs)
+        )
+        if referee.definition.needs_sigmoids:
+            # They decide the winner, so they would otherwise undo the class weights.
+            tilted = held_out.weights * self.class_weights[held_out.labels]
+            held_out = held_out._replace(weights=tilted)
+        if referee.family.keeps_sigmoids:
+            scores = own_scores(held_out, self.duels, referee.n_classes)
+            referee = replace(referee, sigmoids=fit_sigmoids(scores, self.duels.size))
+        if not settings.probability:
+            return referee, None
+        is_tilted = bool(np.ptp(self.class_weights))
+        return referee, calibrate(referee, held_out, is_tilted, count_threads(settings.n_jobs))

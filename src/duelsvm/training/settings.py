@@ -1,0 +1,119 @@
+"""An estimator's checked parameters, frozen. Training reads these, and never an estimator."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from duelsvm.core.arrays import Array
+from duelsvm.core.kernels.catalogue import KERNELS
+from duelsvm.core.kernels.kernel import Kernel, KernelFunction, Spread
+from duelsvm.learners.planes import Learner
+from duelsvm.strategies.catalogue import STRATEGIES
+from duelsvm.strategies.referee import Referee
+from duelsvm.strategies.strategy import Strategy
+from duelsvm.training.engine.budget import Budget
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DuelSettings:
+    """Which duels to train and how to play them, whoever fights them. `SVC` describes each."""
+
+    strategy: str
+    pair_error: str
+    vcf_threshold: float
+    class_order: Any
+    tree_metric: str
+    break_ties: bool
+    decision_function_shape: str
+    probability: bool
+    class_weight: Any
+    membership: str | None
+    membership_radius: float | None
+    cv: Any
+    random_state: Any
+    n_jobs: int | None
+    verbose: bool | int
+
+    @property
+    def needs_held_out_scores(self) -> bool:
+        """Tell whether sigmoids are fitted, which also gives probabilities."""
+        return self.probability or STRATEGIES[self.strategy].needs_sigmoids
+
+    def needs_folds(self, strategy: Strategy) -> bool:
+        """Tell whether training cross-validates the duels."""
+        return self.needs_held_out_scores or (
+            strategy.needs_pair_errors and self.pair_error == "cv"
+        )
+
+    def in_class_order(self, classes: Array, entrants: Array) -> Array:
+        """Put the entrants in the order that the strategy starts from."""
+        if self.class_order is None:
+            return np.sort(entrants)
+        place = {label: number for number, label in enumerate(classes.tolist())}
+        order = np.array([place.get(label, -1) for label in self.class_order], np.int64)
+        if sorted(order) != list(range(len(classes))):
+            raise ValueError(
+                f"class_order must list each class once. The classes are {classes.tolist()}, "
+                f"but it is {list(self.class_order)}."
+            )
+        order = order[np.isin(order, entrants)]
+        return order if STRATEGIES[self.strategy].follows_class_order else np.sort(order)
+
+    def referee(self, classes: Array, old: Referee, pair_errors: dict[str, Array]) -> Referee:
+        """Set up the referee that these settings ask for, from what another one knows."""
+        is_ordered = STRATEGIES[self.strategy].needs_pair_errors
+        return replace(
+            old,
+            strategy=self.strategy,
+            entrants=self.in_class_order(classes, old.entrants),
+            break_ties=bool(self.break_ties),
+            threshold=float(self.vcf_threshold),
+            errors=pair_errors[self.pair_error] if is_ordered else np.empty(0),
+            support_ratios=pair_errors.get("support", np.zeros(old.n_duels * bool(pair_errors))),
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Settings(DuelSettings):
+    """The same, for duels that the package's own solver trains."""
+
+    learner: Learner
+    uses_svmlight_c: bool
+    """Whether SVM-light's rule gives each duel a factor on the learner's C."""
+    kernel_name: str
+    gamma: Any
+    coef0: float
+    degree: int
+    tol: float
+    shrinking: bool
+    max_iter: int
+    max_time: float | None
+    cache_size: float
+    warm_start: bool
+
+    @property
+    def function(self) -> KernelFunction:
+        """Give the kernel's function. A callable kernel's values count as precomputed."""
+        return KERNELS[self.kernel_name]
+
+    def kernel(self, rows: Spread, n_features: int) -> Kernel:
+        """Give the kernel, with gamma as a number."""
+        function, gamma = self.function, self.gamma
+        if function.scale_gamma is None:
+            return Kernel(function.number)
+        if isinstance(gamma, str):
+            gamma = function.scale_gamma(rows) if gamma == "scale" else 1 / n_features
+        return Kernel(function.number, float(gamma), float(self.coef0), int(self.degree))
+
+    def budget(self) -> Budget:
+        """Start the clock."""
+        return Budget.starting_now(self.n_jobs, self.cache_size, self.max_time, bool(self.verbose))
+
+
+def check_score_shape(shape: str, strategy: str, n_classes: int) -> None:
+    """Refuse to give the scores of pairs where none are played."""
+    if shape == "ovo" and not (STRATEGIES[strategy].family.is_pairwise or n_classes == 2):
+        raise ValueError(
+            f"decision_function_shape='ovo' needs a pairwise strategy, not {strategy!r}."
+        )

@@ -1,0 +1,1 @@
+"""Tuning: the search, its trials, and the climb that needs no grid."""

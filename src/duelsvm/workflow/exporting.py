@@ -1,0 +1,76 @@
+"""Writing an export's files, and saying what its callers must know."""
+
+import json
+import warnings
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from duelsvm.columns.names import listed
+from duelsvm.estimators.capabilities import Use
+from duelsvm.export import to_c, to_onnx
+from duelsvm.export.libsvm import LIBSVM_ENDINGS, libsvm_files
+from duelsvm.export.portable import CoarseInputWarning, portable, too_coarse
+from duelsvm.io.atomic import is_stream, replacing, write_together
+from duelsvm.steps.catalogue import intake_of
+from duelsvm.steps.unwrapping import unwrap
+
+
+class Exported(NamedTuple):
+    """What was written, and how the export differs from the model."""
+
+    facts: dict[str, str]
+    notices: list[str]
+
+
+def export_portable(model: Any, output: str, kind: str, name: str, is_double: bool) -> Exported:
+    """Write ONNX or C, and the list of its inputs if they are not plain numbers."""
+    dtype, flat = "float64" if is_double else "float32", portable(model, Use[kind.upper()])
+    with warnings.catch_warnings(action="ignore", category=CoarseInputWarning):  # told below
+        if kind == "c":
+            content = to_c(model, name, dtype=dtype).encode()
+        else:
+            content = to_onnx(model, dtype=dtype).SerializeToString()
+    path, has_neighbours, facts, notices = (
+        Path(output),
+        not is_stream(output),
+        {"Model": output},
+        [],
+    )
+    key = f"{path.resolve() if path.is_symlink() else output}.inputs.json"
+    coded = dict.fromkeys(it["column"] for it in flat.inputs if len(it) > 1)
+    with ExitStack() as stack:
+        stack.enter_context(replacing(output)).write(content)
+        if has_neighbours and (coded or Path(key).is_file()):  # An old one is another model's.
+            json.dump(flat.inputs, stack.enter_context(replacing(key, text=True)), indent=1)
+            facts["Inputs"] = key
+    names = dict.fromkeys(it["column"] for it in flat.inputs)
+    facts["Takes"] = f"{len(flat.inputs):,} {dtype} values, from {listed(names)}"
+    if coded:
+        guide = key if has_neighbours else "its own list of inputs"
+        notices.append(
+            f"The export takes only numbers. Code the column(s) {listed(coded)} as {guide} says."
+        )
+    if words := intake_of(unwrap(model)).missing:
+        notices.append(f"The export will not take {listed(words)} for a gap. Give it NaN instead.")
+    if not is_double and flat.too_fine:
+        notices.append(f"Warning: {too_coarse(flat.too_fine)} Export with --double.")
+    return Exported(facts, notices)
+
+
+def export_libsvm(model: Any, output: str, number_labels: bool) -> Exported:
+    """Write a model, and its scaling, for LIBSVM's svm-scale and svm-predict."""
+    files, whole = libsvm_files(model, number_labels), unwrap(model)
+    stale = write_together(output, files, LIBSVM_ENDINGS)
+    notices = [f"Removed {name}, which does not belong to this model." for name in stale]
+    if words := intake_of(whole).missing:
+        notices.append(f"LIBSVM will not take {listed(words)} for a gap. Fill those cells first.")
+    if whole.classifier.break_ties and len(model.classes_) > 2:
+        notices.append(
+            "This model breaks tied votes by their scores. LIBSVM gives a tie to the first class, "
+            "as break_ties=False does, so such rows may differ."
+        )
+    if hasattr(model, "predict_proba"):
+        notices.append("The probabilities are not exported: LIBSVM's format cannot express them.")
+    titles = {"": "Model", ".range": "Scaling", ".labels": "Labels"}
+    return Exported({titles[ending]: output + ending for ending in files}, notices)

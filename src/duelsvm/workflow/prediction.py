@@ -1,0 +1,64 @@
+"""Predicting a file of any length, as records that a spreadsheet can open."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duelsvm.estimators.protocol import checked_rows, predictor_of
+from duelsvm.estimators.wrapper import use_threads
+from duelsvm.io.data.layout import ReadOptions
+from duelsvm.io.spreadsheets import inert
+from duelsvm.io.streaming import Chunk, ModelReader
+from duelsvm.workflow.listener import Listener
+
+SCORES_AT_ONCE = 2**20
+
+
+class Columns(NamedTuple):
+    """What to write beside each prediction."""
+
+    keep: Collection[str] = ()
+    top: int = 0
+    probabilities: bool = False
+
+
+def _records(classifier: Any, chunk: Chunk, top: int, with_probabilities: bool) -> Iterator[Any]:
+    predictor, n_rows = predictor_of(classifier), chunk.X.shape[0]
+    names = np.array([inert(str(label)) for label in predictor.answers], object)
+    grade = predictor.probabilities if hasattr(classifier, "predict_proba") else predictor.grades
+    step = max(1, SCORES_AT_ONCE // len(names)) if with_probabilities or top else n_rows
+    for start in range(0, n_rows, step):
+        rows, extra = slice(start, start + step), []
+        X = checked_rows(classifier, chunk.X[rows])
+        winners = predictor.winners(X)
+        if with_probabilities or top:
+            scores = grade(X)
+        if top:
+            # LIBSVM's tie rule may choose a class that is not the best graded.
+            is_other = np.arange(scores.shape[1]) != winners[:, None]
+            for ranked in np.lexsort((-scores, is_other))[:, :top].T:
+                extra += [names[ranked], scores[np.arange(len(ranked)), ranked].tolist()]
+        kept = [map(inert, column[rows]) for column in chunk.kept.values()]
+        shares = scores.T.tolist() if with_probabilities else []
+        yield from zip(names[winners], *kept, *extra, *shares, strict=True)
+
+
+def predict_table(
+    model: Any,
+    data: str,
+    options: ReadOptions,
+    columns: Columns,
+    listener: Listener,
+    n_jobs: int | None = None,
+) -> Iterator[Iterable[Any]]:
+    """Give batches of records, of which the first is the header."""
+    reader = ModelReader(model, columns.keep)
+    classifier = use_threads(reader.classifier, n_jobs)
+    top = min(columns.top, len(classifier.classes_))
+    ranks = [f"{what}_{rank}" for rank in range(1, top + 1) for what in ("class", "score")]
+    shares = [f"p_{label}" for label in classifier.classes_ if columns.probabilities]
+    for number, chunk in enumerate(listener.counted(reader.chunks(data, options, listener.notify))):
+        if number == 0:
+            yield [["prediction", *map(inert, chunk.kept), *ranks, *shares]]
+        yield _records(classifier, chunk, top, columns.probabilities)

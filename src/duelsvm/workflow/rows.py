@@ -1,0 +1,90 @@
+"""The rows that a model is tuned, fitted and tested on."""
+
+from typing import Any, NamedTuple
+
+from duelsvm.columns.usefulness import Notify
+from duelsvm.core.arrays import Array
+from duelsvm.io.data.layout import ReadOptions
+from duelsvm.io.data.sources import naming
+from duelsvm.io.spread import SpreadTable
+from duelsvm.io.training_data import Roles, read_dataset
+from duelsvm.training.data.hold_out import held_out_rows
+
+
+class EncodedRows(NamedTuple):
+    """Encoded rows, with all that a fit takes."""
+
+    X: Any
+    y: Array
+    weights: Array | None
+    groups: Array | None
+
+    @classmethod
+    def encoded(cls, dataset: Any, encoder: Any) -> "EncodedRows":
+        """Encode a data set."""
+        X = encoder.transform(dataset.features)
+        return cls(X, dataset.labels, dataset.weights, dataset.groups)
+
+    def fit(self, model: Any) -> Any:
+        """Fit a classifier or a search."""
+        return model.fit(self.X, self.y, sample_weight=self.weights, groups=self.groups)
+
+
+class TrainingRows(NamedTuple):
+    """Encoded rows. The encoder has learned nothing from those of the test."""
+
+    encoder: Any
+    column_uses: dict[str, str]
+    here: EncodedRows
+    """The training rows in this process: all of them, or a sample."""
+    whole: EncodedRows
+    test: EncodedRows | None
+
+
+def read_here(
+    data: str,
+    options: ReadOptions,
+    roles: Roles,
+    scale: str,
+    test_size: float | None,
+    seed: Any,
+    notify: Notify,
+) -> TrainingRows:
+    """Read all the rows. The raw table is freed on return."""
+    dataset, test = read_dataset(data, options, roles, notify), None
+    with naming(data):
+        if test_size:
+            by = dataset.labels, dataset.groups, dataset.is_timed
+            is_test = held_out_rows(test_size, seed, *by)
+            test, dataset = dataset.take(is_test), dataset.take(~is_test)
+        encoder = dataset.fit_encoder(scale)
+        rows, held_out = (
+            EncodedRows.encoded(dataset, encoder),
+            EncodedRows.encoded(test, encoder) if test else None,
+        )
+        return TrainingRows(encoder, dataset.column_uses, rows, rows, held_out)
+
+
+def read_on_workers(
+    folder: str,
+    _: ReadOptions,
+    roles: Roles,
+    scale: str,
+    test_size: float | None,
+    seed: Any,
+    notify: Notify,
+) -> TrainingRows:
+    """Leave a folder's rows to Dask's workers, and fetch only samples."""
+    if roles.groups or roles.time:
+        raise ValueError("--groups and --time need all the rows here, so leave out --scheduler.")
+    with naming(folder):
+        table = SpreadTable(folder, test_size, seed)
+        dataset, encoding = table.learn(roles, scale, notify)
+        notify(f"The columns and the tuning go by a sample of {len(dataset.labels):,} rows.")
+        test = None
+        if test_size:
+            X, y, weights = encoding.apply(table.sample(is_test=True))
+            test = EncodedRows(X, y, weights if encoding.weight else None, None)
+        here = EncodedRows.encoded(dataset, encoding.encoder)
+        whole = EncodedRows(*table.training_rows(encoding), None)
+        return TrainingRows(encoding.encoder, dataset.column_uses, here, whole, test)

@@ -1,0 +1,162 @@
+"""The main job: a labelled table in, a tuned model out."""
+
+import time
+import warnings
+from collections.abc import Callable, Set
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sklearn.base import clone
+
+from duelsvm.columns.usefulness import Notify
+from duelsvm.estimators.cells.classifier import CellClassifier
+from duelsvm.estimators.compression.compressing import check_vector_count
+from duelsvm.estimators.kernel_classifier import KernelClassifier
+from duelsvm.estimators.open_set import OpenSetClassifier
+from duelsvm.estimators.wrapper import svm_of
+from duelsvm.evaluation.advice import advise
+from duelsvm.evaluation.scorers import Metric
+from duelsvm.io.data.layout import ReadOptions
+from duelsvm.io.model.pipeline import with_encoder
+from duelsvm.io.training_data import Roles
+from duelsvm.steps.catalogue import kind_of
+from duelsvm.training.data.folds import ForwardFolds
+from duelsvm.training.diagnosis import EarlyStopWarning
+from duelsvm.workflow import estimate, shrinking, tuning
+from duelsvm.workflow.listener import Listener
+from duelsvm.workflow.rows import EncodedRows, TrainingRows, read_here, read_on_workers
+from duelsvm.workflow.shrinking import Size
+from duelsvm.workflow.tuning import Score
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What to train, and on what. The command line's flags have the same meanings."""
+
+    data: str
+    svm: KernelClassifier
+    """Its `cv` is a count, which also serves the tuning."""
+    read_options: ReadOptions = field(default_factory=ReadOptions)
+    roles: Roles = field(default_factory=Roles)
+    scale: str = "minmax"
+    scoring: str = "accuracy"
+    to_tune: Set[str] = frozenset({"C", "gamma"})
+    always_scores: bool = False
+    """Whether to cross-validate even if there is nothing to tune."""
+    test_size: float | None = None
+    cell_size: int | None = None
+    max_vectors: int | None = None
+    reject_rate: float | None = None
+    unknown_label: str = "unknown"
+    is_on_cluster: bool = False
+
+
+@dataclass(kw_only=True)
+class Result:
+    """A trained model, and how it was tuned and tested."""
+
+    request: Request
+    metric: Metric
+    column_uses: dict[str, str]
+    n_test_rows: int
+    model: Any = None
+    """The encoder and the classifier, as a pipeline."""
+    seconds: float = 0.0
+    search: Any = None
+    cv: Score | None = None
+    test: Score | None = None
+    refused: float | None = None
+    """The share of the test rows that an open-set model refuses."""
+    sizes: list[Size] | None = None
+    """Before and after compressing."""
+    advice: str | None = None
+
+
+def _read(request: Request, notify: Notify) -> TrainingRows:
+    is_spread = request.is_on_cluster and request.cell_size and Path(request.data).is_dir()
+    read = read_on_workers if is_spread else read_here
+    source = request.data, request.read_options, request.roles
+    rows = read(*source, request.scale, request.test_size, request.svm.random_state, notify)
+    if request.reject_rate is not None and (label := request.unknown_label) in rows.here.y:
+        raise ValueError(f"{label!r} is a class of {request.data}. Choose another --unknown-label.")
+    if request.max_vectors:
+        check_vector_count(request.max_vectors, len(set(rows.here.y)))
+    return rows
+
+
+def _fit_naming_columns(classifier: Any, rows: TrainingRows, notify: Notify) -> None:
+    """Fit on encoded rows, but have a warning speak of the file's columns and of --scale."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        rows.whole.fit(classifier)
+    for warning in (each.message for each in caught):
+        message = str(warning)
+        if isinstance(warning, EarlyStopWarning) and warning.column is not None:
+            columns = kind_of(rows.encoder).intake(rows.encoder).output_columns().items()
+            name = next(name for name, features in columns if warning.column in features)
+            message = warning.describe(f"Column {name!r}", "--scale minmax")
+        notify(f"Warning: {message}")
+
+
+def _tuned(rows: EncodedRows, result: Result, listener: Listener) -> Any:
+    """Give the unfitted classifier, with its best setting."""
+    request, svm = result.request, clone(result.request.svm)
+    svm.probability |= result.metric.needs_probabilities
+    model = CellClassifier(svm, request.cell_size) if request.cell_size else svm
+    is_scored = bool(request.to_tune or request.always_scores or rows.groups is not None)
+    if not (request.cell_size or request.is_on_cluster):
+        n_settings = estimate.SETTINGS_TRIED if request.to_tune else int(is_scored)
+        estimate.warn_if_long(svm, rows, n_settings, svm.cv, listener.notify)
+    if request.roles.time:
+        svm.cv = ForwardFolds(svm.cv)
+    if is_scored and (
+        tuned := tuning.tune(model, set(request.to_tune), rows, result.metric, listener)
+    ):
+        result.search, result.cv = tuned
+        model.set_params(**result.search.best_params_)
+    svm.verbose = listener.shows_progress
+    if request.reject_rate is None:
+        return model
+    return OpenSetClassifier(svm, request.reject_rate, request.unknown_label)
+
+
+def _judge(full: Any, model: Any, rows: TrainingRows, result: Result, notify: Notify) -> None:
+    """Score the final model, and the full one if that was compressed, and work out the advice."""
+    request, metric, test = result.request, result.metric, rows.test
+    closed = getattr(model, "estimator_", model)  # The scores are of the choice among classes.
+    if test:
+        result.test = tuning.score_held_out(closed, rows.here, test, metric, notify)
+        if closed is not model:
+            result.refused = float((model.predict(test.X) == request.unknown_label).mean())
+    if request.max_vectors:
+        scored = test or shrinking.some_of(rows.here)
+        result.sizes = [shrinking.measure(rows.encoder, it, scored, metric) for it in (full, model)]
+    beats_baseline = all(score.beats_baseline for score in (result.cv, result.test) if score)
+    never_predicted = tuning.never_predicted(closed, rows.here)
+    result.advice = advise(beats_baseline, never_predicted, bool(request.svm.class_weight))
+
+
+def train_table(
+    request: Request, listener: Listener, keep: Callable[[Any], None] | None = None
+) -> Result:
+    """Read, tune, fit and score. `keep` gets the model at once, so that no later fault loses it."""
+    rows = _read(request, listener.notify)
+    metric = Metric.named(request.scoring, rows.here.y)
+    tuning.check_metric(metric, rows.here.y)
+    n_test_rows = len(rows.test.y) if rows.test else 0
+    result = Result(
+        request=request, metric=metric, column_uses=rows.column_uses, n_test_rows=n_test_rows
+    )
+
+    start = time.perf_counter()
+    full = model = _tuned(rows.here, result, listener)
+    _fit_naming_columns(model, rows, listener.notify)
+    if request.max_vectors:
+        model = shrinking.shrink(full, rows.here, request.max_vectors, listener.notify)
+    for svm in (svm_of(full), svm_of(model), getattr(model, "estimator_", svm_of(model))):
+        svm.verbose, svm.cv = False, request.svm.cv
+    result.model, result.seconds = with_encoder(rows.encoder, model), time.perf_counter() - start
+    if keep:
+        keep(result.model)
+    _judge(full, model, rows, result, listener.notify)
+    return result

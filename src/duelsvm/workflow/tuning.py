@@ -1,0 +1,100 @@
+"""Tuning a model on a table, and scoring it beside a baseline."""
+
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from duelsvm.columns.usefulness import Notify
+from duelsvm.core.arrays import Array
+from duelsvm.estimators.wrapper import svm_of
+from duelsvm.evaluation.scorers import Metric
+from duelsvm.training.data.folds import index_splits
+from duelsvm.tuning.search_cv import SVMSearchCV
+from duelsvm.workflow.listener import Listener
+from duelsvm.workflow.rows import EncodedRows
+
+OWN_ROWS = (5, 500)  # of each class, to see whether it is ever predicted: a few settle most
+
+
+@dataclass(frozen=True)
+class Score:
+    """A score, and that of always answering the commonest class."""
+
+    value: float
+    baseline: float
+    error: float = 0.0
+
+    @property
+    def beats_baseline(self) -> bool:
+        """Tell whether the lead is more than the folds' noise. No score says nothing against it."""
+        return not self.value - self.error <= self.baseline + 1e-12
+
+
+def check_metric(metric: Metric, y: Array) -> None:
+    """Refuse, before any work, a scorer that cannot rate these labels."""
+    firsts = np.unique(y, return_index=True)[1]
+    try:
+        metric.baseline(y, None, firsts, firsts)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"--scoring {metric.name} cannot rate these labels: {error}") from error
+
+
+def tune(
+    model: Any, names: set[str], rows: EncodedRows, metric: Metric, listener: Listener
+) -> tuple[Any, Score] | None:
+    """Cross-validate, tuning the named parameters if there are any. Give the search and score."""
+    classifier, searched = svm_of(model), clone(model)
+    svm_of(searched).set_params(probability=metric.needs_probabilities)
+    splits = index_splits(classifier.cv, classifier.random_state, rows.y, rows.groups)
+    if len(splits) < 2 - (rows.groups is not None):
+        listener.notify(
+            "There are too few rows to cross-validate" + "; using the defaults" * bool(names) + "."
+        )
+        return None
+    if names and not listener.shows_progress:
+        listener.notify(f"Tuning {' and '.join(sorted(names))}...")
+    search = SVMSearchCV(
+        searched,
+        names or {},
+        scoring=metric.scorer,
+        cv=splits,
+        refit=False,
+        n_jobs=classifier.n_jobs,
+        max_time=classifier.max_time,
+        verbose=listener.shows_progress,
+    )
+    rows.fit(search)
+    try:
+        baseline = fmean(metric.baseline(rows.y, rows.weights, *split) for split in splits)
+    except ValueError:  # A fold lacks a class that the scorer needs; the search has warned of it.
+        baseline = np.nan
+    error = search.cv_results_["std_test_score"][search.best_index_] / np.sqrt(len(splits))
+    return search, Score(search.best_score_, baseline, error)
+
+
+def score_held_out(
+    classifier: Any, train: EncodedRows, test: EncodedRows, metric: Metric, notify: Notify
+) -> Score:
+    """Score the final model on the rows that were set aside."""
+    y, n_rows = np.concatenate([train.y, test.y]), len(train.y)
+    weights = None if test.weights is None else np.append(np.asarray(train.weights), test.weights)
+    try:
+        baseline = metric.baseline(y, weights, np.arange(n_rows), np.arange(n_rows, len(y)))
+        return Score(metric.rate(classifier, test.X, test.y, test.weights), baseline)
+    except ValueError as error:
+        notify(f"Warning: {metric.name} cannot rate the held-out rows: {error}")
+        return Score(np.nan, np.nan)
+
+
+def never_predicted(classifier: Any, rows: EncodedRows) -> list[str]:
+    """List the classes that the model does not even give to their own training rows."""
+    rows_of = pd.Series(rows.y).groupby(rows.y).indices
+    for n_rows in OWN_ROWS:
+        if some := [own[:: max(1, len(own) // n_rows)] for own in rows_of.values()]:
+            for label in set(classifier.predict(rows.X[np.concatenate(some)])):
+                rows_of.pop(label, None)
+    return sorted(rows_of)

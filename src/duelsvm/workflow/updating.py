@@ -1,0 +1,93 @@
+"""Adding the classes of a file to a model, and removing others."""
+
+import warnings
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from duelsvm.columns.labels import as_new_classes
+from duelsvm.columns.names import listed
+from duelsvm.columns.usefulness import Notify
+from duelsvm.core.arrays import Array
+from duelsvm.estimators.capabilities import Use
+from duelsvm.estimators.protocol import require
+from duelsvm.estimators.updating.pool import StandInWarning
+from duelsvm.estimators.wrapper import use_threads
+from duelsvm.io.data.labels import labelled_rows
+from duelsvm.io.data.layout import ReadOptions
+from duelsvm.io.data.sources import naming
+from duelsvm.io.streaming import ModelReader
+from duelsvm.steps.unwrapping import unwrap
+
+
+class Update(NamedTuple):
+    """The new model, and the classes that went and came."""
+
+    model: Any
+    removed: list[Any]
+    added: list[Any]
+
+
+def _read(
+    model: Any, data: str, target: str | None, options: ReadOptions, notify: Notify
+) -> tuple[Any, Array]:
+    """Give a file's labelled rows, through the model's stored encoding."""
+    reader = ModelReader(model, target=target, labelled=True)
+    blocks, labels, _ = zip(*reader.chunks(data, options, notify), strict=True)
+    if sp.issparse(blocks[0]):
+        X = sp.vstack(blocks, format="csr")
+    else:
+        X = pd.concat(blocks) if isinstance(blocks[0], pd.DataFrame) else np.vstack(blocks)
+    with naming(data):
+        has_label = labelled_rows(y := np.concatenate(labels), None, notify)
+        return X[has_label], as_new_classes(y[has_label], reader.classifier.classes_)
+
+
+def _grown(classifier: Any, X: Any, y: Array, old: Any, notify: Notify) -> Any:
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        classifier = classifier.with_classes(X, y, old)
+    for it in caught:
+        notify(f"Warning: {it.message}" + " Use --old DATA." * (it.category is StandInWarning))
+    return classifier
+
+
+def update_model(
+    model: Any,
+    data: str | None,
+    remove: Collection[str],
+    options: ReadOptions,
+    notify: Notify,
+    *,
+    old: str | None = None,
+    target: str | None = None,
+    n_jobs: int | None = None,
+) -> Update:
+    """Give a model with other classes. One that is both removed and added is replaced."""
+    whole = unwrap(model)
+    require(classifier := whole.classifier, Use.UPDATE)
+    before, added = classifier.classes_, []
+    removed = leaving = as_new_classes(list(remove), before).tolist()
+    if data:
+        X, y = _read(model, data, target, options, notify)
+        rows, added = (
+            _read(model, old, target, options, notify) if old else None,
+            np.unique(y).tolist(),
+        )
+        # Removing first saves work and frees labels, but two classes must remain meanwhile.
+        can_leave_first = len(before) - len(set(leaving)) >= 2
+        if (replaced := set(leaving) & set(added)) and not can_leave_first:
+            raise ValueError(
+                f"Replacing {listed(sorted(replaced))} would keep none of the model's duels. "
+                "Train a new model instead."
+            )
+        if leaving and can_leave_first:
+            classifier, leaving = classifier.without_classes(leaving), []
+            if rows:
+                stays = np.isin(rows[1], classifier.classes_) | ~np.isin(rows[1], before)
+                rows = rows[0][stays], rows[1][stays]
+        classifier = _grown(use_threads(classifier, n_jobs), X, y, rows, notify)
+    classifier = use_threads(classifier.without_classes(leaving) if leaving else classifier, None)
+    return Update(whole.around(classifier), removed, added)

@@ -1,0 +1,13 @@
+"""A module that the build must refuse, though not for its first ``:=``, which is Python's."""
+
+from duelsvm.native.calling import entry
+from duelsvm.native.signatures import Ints
+
+if (LIMIT := 3) < 0:
+    raise ImportError
+
+
+@entry
+def count(values: Ints) -> int:
+    """Count, up to a limit."""
+    return size if (size := len(values)) < LIMIT else LIMIT
