@@ -68,8 +68,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except BrokenPipeError:
         # The reader has had enough. Python would complain again as it flushes on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except KeyboardInterrupt:
-        notify("Interrupted.")
+    except KeyboardInterrupt as interruption:
+        notify(" ".join(["Interrupted.", *getattr(interruption, "__notes__", [])]))
         sys.exit(130)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))

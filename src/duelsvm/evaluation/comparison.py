@@ -29,6 +29,7 @@ from duelsvm.evaluation.shared_fits import Procedure, fit_all
 from duelsvm.evaluation.split_data import SplitData, split_all
 from duelsvm.io.atomic import PathLike, replacing
 from duelsvm.io.training_data import Dataset
+from duelsvm.steps.ranges import expecting_unfamiliar_rows
 from duelsvm.steps.scales import SCALES
 from duelsvm.steps.unwrapping import last_step, unwrap
 from duelsvm.training.engine.budget import progress_bar
@@ -234,7 +235,8 @@ def compare(
                 rows = json.loads(saved.read_text("utf-8"))
                 bar.update(len(data.splits))
             else:
-                rows = _cross_validate(methods, data, procedures[name], bar.update)
+                with expecting_unfamiliar_rows():
+                    rows = _cross_validate(methods, data, procedures[name], bar.update)
                 if saved:
                     with replacing(saved, text=True) as file:
                         json.dump(rows, file)

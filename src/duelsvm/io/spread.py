@@ -62,7 +62,6 @@ class RowEncoding:
 
     encoder: TableEncoder
     spellings: dict[str, str]
-    weight: str | None
 
     def apply(self, rows: Excerpt) -> tuple[Array, Array, Array]:
         """Encode the rows that have a label."""
@@ -74,8 +73,8 @@ class RowEncoding:
         labels = np.array(spelled, object)[codes]
         frame, labels = frame[labels != ""], labels[labels != ""]
         weights = np.ones(len(frame))
-        if self.weight and len(frame):
-            weights = row_weights(frame[self.weight], ".")
+        if encoder.weight_ and len(frame):
+            weights = row_weights(frame[encoder.weight_], ".")
         return encode(encoder, frame[encoder.columns_], ".", Counter()), labels, weights
 
 
@@ -106,9 +105,8 @@ class SpreadTable:
         """Give a sample of the training rows, and the encoding that it leads to."""
         dataset = from_table(self.sample(is_test=False).table(), roles, notify)
         spellings = {composed(label): label for label in pd.unique(dataset.labels)}
-        weight = next((name for name, it in dataset.column_uses.items() if it == "weight"), None)
         encoder: Any = dataset.fit_encoder(scale)
-        return dataset, RowEncoding(encoder, spellings, weight)
+        return dataset, RowEncoding(encoder, spellings)
 
     def training_rows(self, encoding: RowEncoding) -> tuple[Any, Any, Any]:
         """Give all the training rows' features, labels and weights, as Dask arrays."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from duelsvm.columns.missing import blanked
+from duelsvm.columns.names import match_names
 from duelsvm.columns.usefulness import Notify
 from duelsvm.columns.values import as_text, parse_number
 from duelsvm.core.arrays import Array, Matrix
@@ -15,17 +16,19 @@ from duelsvm.core.sparse import resized
 from duelsvm.io.data.decimals import ambiguous
 from duelsvm.io.data.layout import ReadOptions
 from duelsvm.io.data.libsvm_data import LibsvmFile
+from duelsvm.io.data.side_columns import row_weights
 from duelsvm.io.data.sources import open_source
 from duelsvm.io.data.tables import CHUNK_FIELDS, Table
 from duelsvm.io.training_data import find_columns
 from duelsvm.steps.catalogue import intake_of
 from duelsvm.steps.intake import Intake, named_for
+from duelsvm.steps.ranges import UNKNOWN_CATEGORIES
 from duelsvm.steps.unwrapping import unwrap
 
 _NOTICES = {
     "blank": "{:,} record(s) had only empty cells. Each still has a prediction.",
     "empty": "Filled {:,} empty cell(s) with the values learned in training.",
-    "unknown": "{:,} cell(s) held a category that training never saw; it counts as none of them.",
+    "unknown": UNKNOWN_CATEGORIES,
     "outside": "Ignored {:,} value(s) at indices that the training file did not have.",
 }
 
@@ -36,6 +39,7 @@ class Chunk(NamedTuple):
     X: Matrix
     labels: Array
     kept: dict[str, Array]
+    weights: Array | None = None
 
 
 def _as_stored(column: pd.Series) -> Array:
@@ -62,14 +66,17 @@ class ModelReader:
         keep: Collection[str] = (),
         target: str | None = None,
         labelled: bool = False,
+        weight: str | None = None,
     ) -> None:
         self.whole = unwrap(model)
         self.intake, self.classifier = intake_of(self.whole), self.whole.classifier
         self.keep, self.target, self.labelled = keep, target, labelled
+        self.weight = weight
+        """The column of weights. Once a file is open, it is the one in use, if there is one."""
         self._tally: Counter[str] = Counter()
 
     def _from_libsvm(self, file: LibsvmFile) -> Iterator[Chunk]:
-        if self.keep or self.target:
+        if self.keep or self.target or self.weight:
             raise ValueError("it is in LIBSVM's format, which has no named columns.")
         intake, first = self.intake, self.intake.first_index
         for X, labels in file.chunks():
@@ -87,7 +94,7 @@ class ModelReader:
         features = intake.locate(present, by_name, target, table.row_names)
         if intake.target:
             return features, target or intake.find_target(present, by_name)
-        used = {*features, table.row_names}
+        used = {*features, table.row_names, self.weight}
         others = [name for name in table.columns if name not in used]
         return features, target or (others[-1] if others else None)
 
@@ -95,6 +102,10 @@ class ModelReader:
         columns, intake = table.columns + table.index_columns, self.intake
         keep = find_columns(self.keep, columns, "--keep")
         asked = find_columns([self.target], columns, "--target")[0] if self.target else None
+        if self.weight:
+            self.weight = find_columns([self.weight], columns, "--weight")[0]
+        elif self.labelled and intake.weight:
+            self.weight = match_names([intake.weight], columns).get(intake.weight)
         features, target = self._locate(table, asked)
         if self.labelled and target is None:
             raise ValueError("it lacks the column of true labels. Name it with --target.")
@@ -111,7 +122,11 @@ class ModelReader:
             X, labels = intake.encode(frame[features], table.decimal, self._tally), np.empty(0)
             if self.labelled:
                 labels = as_text(blanked(frame[[target]], intake.missing, table.decimal)[target])
-            yield Chunk(X, labels, {name: written(frame[name]) for name in keep})
+            weights = None
+            if self.weight:  # A row with no label is skipped, and needs none.
+                weights, has_label = np.zeros(len(frame)), labels != ""
+                weights[has_label] = row_weights(frame[self.weight][has_label], table.decimal)
+            yield Chunk(X, labels, {name: written(frame[name]) for name in keep}, weights)
 
     def _finished(self, X: Any) -> Any:
         """Pass the first step's output through the others."""
@@ -136,4 +151,4 @@ class ModelReader:
         for kind, count in (+self._tally).items():
             notify(_NOTICES[kind].format(count))
         for warning in watch.warnings() if watch else ():
-            notify(warning)
+            notify(f"Warning: {warning}")

@@ -81,6 +81,9 @@ class Dataset:
         learn(encoder, self.features)
         encoder.file_columns_, encoder.target_ = self.file_columns, self.target
         encoder.has_names_, encoder.percentages_ = self.has_header, self.percentages
+        encoder.weight_ = next(
+            (name for name, use in self.column_uses.items() if use == "weight"), None
+        )
         return encoder
 
 

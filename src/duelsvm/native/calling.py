@@ -32,7 +32,7 @@ def _array_packer(name: str, declared: ArrayOf) -> Packer:
         if not array.size:
             words.append(0)
         elif flags.writeable:  # three times as quick as the array's own `ctypes`
-            words.append(ctypes.addressof(ctypes.c_char.from_buffer(array)))
+            words.append(ctypes.addressof(ctypes.c_char.from_buffer(array)))  # type: ignore[arg-type]
         else:
             words.append(array.ctypes.data)
         words += array.shape

@@ -39,6 +39,8 @@ class Intake:
     stays_sparse: bool = False
     takes_any_width: bool = False
     target: str | None = None
+    weight: str | None = None
+    subheaders: tuple[tuple[str, ...], ...] = ()
     missing: Collection[str] = ()
     n_outputs: int = 1
     """The most values that a row becomes, where that is more than its columns."""

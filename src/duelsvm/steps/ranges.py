@@ -1,14 +1,43 @@
-"""Noticing numbers that lie far from those of training."""
+"""Noticing rows that are unlike those of training."""
 
+import warnings
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import chain
 
 import numpy as np
+from sklearn.exceptions import DataConversionWarning
 
 from duelsvm.columns.names import listed
 from duelsvm.core.arrays import Array
 
 FAR, VERY_FAR = 1, 10  # distances outside the training range, in widths of that range
 MIN_ROWS = 5  # Fewer may all be outside the range by chance.
+
+
+UNKNOWN_CATEGORIES = (
+    "{:,} cell(s) held a category that training never saw; it counts as none of them."
+)
+
+
+class UnfamiliarDataWarning(DataConversionWarning):  # type: ignore[misc]
+    """Some rows have values that training never saw the like of."""
+
+
+@contextmanager
+def expecting_unfamiliar_rows() -> Iterator[None]:
+    """Keep quiet about held-out rows, which may well have a category that their fold lacks."""
+    with warnings.catch_warnings(action="ignore", category=UnfamiliarDataWarning):
+        yield
+
+
+def warn_of_unfamiliar(X: Array, watch: "RangeWatch | None", n_unknown: int = 0) -> None:
+    """Give, in Python, the warnings that the commands give."""
+    if watch:
+        watch.add(X)
+    messages = [UNKNOWN_CATEGORIES.format(n_unknown)] * (n_unknown > 0)
+    for message in chain(messages, watch.warnings() if watch else ()):
+        warnings.warn(message, UnfamiliarDataWarning, stacklevel=4)
 
 
 class RangeWatch:
@@ -40,7 +69,7 @@ class RangeWatch:
             n_fields = np.where(is_shifted, outside, far)[places].sum()
             names = listed([self.names[place] for place in places])
             yield (
-                f"Warning: {n_fields:,} value(s) of column(s) {names} "
+                f"{n_fields:,} value(s) of column(s) {names} "
                 "lie well outside the range seen in training, so those rows' predictions are "
                 "unreliable. Are they in the same units?"
             )

@@ -11,7 +11,7 @@ from duelsvm.core.sparse import canonical, resized
 from duelsvm.pickling import public
 from duelsvm.steps.intake import Intake
 from duelsvm.steps.operations import Scaling, scaled_by
-from duelsvm.steps.ranges import RangeWatch
+from duelsvm.steps.ranges import RangeWatch, warn_of_unfamiliar
 from duelsvm.steps.scales import SCALES, implied_ranges, learn_scaling
 from duelsvm.steps.step import StepKind, Stored
 from duelsvm.storage.archive import Archive, ensure
@@ -69,6 +69,11 @@ class SparseEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, X: Any) -> Matrix:
         """Cut or pad rows to the training width, and scale them."""
+        intake = _SparseIntake(self)
+        warn_of_unfamiliar(scaled := intake.transform(X), intake.watch())
+        return scaled
+
+    def _scaled(self, X: Any) -> Matrix:
         X = resized(
             canonical(sp.csr_array(X if sp.issparse(X) else np.asarray(X), dtype=np.float64)),
             self.width_,
@@ -86,7 +91,7 @@ class SparseEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 class _SparseIntake(Intake):
     def __init__(self, encoder: SparseEncoder) -> None:
         stays_sparse = not len(encoder.centre_)
-        super().__init__([], encoder.width_, encoder.transform, encoder.first_index, stays_sparse)
+        super().__init__([], encoder.width_, encoder._scaled, encoder.first_index, stays_sparse)
         self._encoder = encoder
 
     def output_columns(self) -> dict[str, Array]:

@@ -20,6 +20,7 @@ from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.estimators.parameters import check_parameters
 from duelsvm.estimators.protocol import settings_of
 from duelsvm.pickling import PickledPlainly, public
+from duelsvm.steps.ranges import expecting_unfamiliar_rows
 from duelsvm.steps.unwrapping import last_step
 from duelsvm.training.engine.budget import Budget, progress_bar
 from duelsvm.tuning.climb import find
@@ -229,7 +230,10 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
         study = self._study(rows, groups, svm)
         runner, progress = make_runner(clone(self.estimator), study), None
         try:
-            with progress_bar(bool(self.verbose), None, "Tuning", " settings") as bar:
+            with (
+                progress_bar(bool(self.verbose), None, "Tuning", " settings") as bar,
+                expecting_unfamiliar_rows(),
+            ):
                 metric = self._metric_name(study.scoring)
                 progress = Progress(bar, metric, self._deciding_scores, study.budget)
                 done = self._search(runner, study, settings, progress)

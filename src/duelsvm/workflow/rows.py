@@ -8,6 +8,7 @@ from duelsvm.io.data.layout import ReadOptions
 from duelsvm.io.data.sources import naming
 from duelsvm.io.spread import SpreadTable
 from duelsvm.io.training_data import Roles, read_dataset
+from duelsvm.steps.ranges import expecting_unfamiliar_rows
 from duelsvm.training.data.hold_out import held_out_rows
 
 
@@ -22,7 +23,8 @@ class EncodedRows(NamedTuple):
     @classmethod
     def encoded(cls, dataset: Any, encoder: Any) -> "EncodedRows":
         """Encode a data set."""
-        X = encoder.transform(dataset.features)
+        with expecting_unfamiliar_rows():
+            X = encoder.transform(dataset.features)
         return cls(X, dataset.labels, dataset.weights, dataset.groups)
 
     def fit(self, model: Any) -> Any:
@@ -84,7 +86,7 @@ def read_on_workers(
         test = None
         if test_size:
             X, y, weights = encoding.apply(table.sample(is_test=True))
-            test = EncodedRows(X, y, weights if encoding.weight else None, None)
+            test = EncodedRows(X, y, weights if encoding.encoder.weight_ else None, None)
         here = EncodedRows.encoded(dataset, encoding.encoder)
         whole = EncodedRows(*table.training_rows(encoding), None)
         return TrainingRows(encoding.encoder, dataset.column_uses, here, whole, test)

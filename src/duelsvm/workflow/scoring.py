@@ -110,7 +110,7 @@ def score_table(
     if len(columns) > MAX_COLUMNS:
         raise ValueError(f"--importance takes up to {MAX_COLUMNS:,} columns, not {len(columns):,}.")
     pairs: Pairs = Counter()
-    for X, labels, _ in listener.counted(reader.chunks(data, options, listener.notify)):
+    for X, labels, *_ in listener.counted(reader.chunks(data, options, listener.notify)):
         pairs.update(zip(labels, map(str, classifier.predict(X)), strict=True))
         if importance:
             dense = X.toarray() if sp.issparse(X) else np.asarray(X)

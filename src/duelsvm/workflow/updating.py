@@ -36,7 +36,7 @@ def _read(
 ) -> tuple[Any, Array]:
     """Give a file's labelled rows, through the model's stored encoding."""
     reader = ModelReader(model, target=target, labelled=True)
-    blocks, labels, _ = zip(*reader.chunks(data, options, notify), strict=True)
+    blocks, labels, *_ = zip(*reader.chunks(data, options, notify), strict=True)
     if sp.issparse(blocks[0]):
         X = sp.vstack(blocks, format="csr")
     else:

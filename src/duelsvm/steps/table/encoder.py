@@ -17,8 +17,9 @@ from duelsvm.columns.names import distinct, listed
 from duelsvm.columns.usefulness import useless_columns
 from duelsvm.core.arrays import Array
 from duelsvm.pickling import public
+from duelsvm.steps.ranges import warn_of_unfamiliar
 from duelsvm.steps.scales import SCALES
-from duelsvm.steps.table.encoding import Encoding, encode, features_of, locate
+from duelsvm.steps.table.encoding import Encoding, encode, features_of, locate, range_watch
 from duelsvm.steps.table.learning import learn
 
 
@@ -111,6 +112,9 @@ class TableEncoder(TransformerMixin, BaseEstimator, Encoding):  # type: ignore[m
     def transform(self, X: Any) -> Array:
         """Encode a frame by its column names, or an array by position.
 
+        A category that training never saw, or a number far outside training's range, gives a
+        `sklearn.exceptions.DataConversionWarning`.
+
         Parameters
         ----------
         X : pandas or Polars frame, or array-like of shape (n_samples, n_columns)
@@ -122,7 +126,10 @@ class TableEncoder(TransformerMixin, BaseEstimator, Encoding):  # type: ignore[m
         check_is_fitted(self)
         frame = as_frame(X)
         found = locate(self, frame.columns.tolist(), _has_names(frame))
-        return encode(self, frame[[found[name] for name in self.columns_]], ".", Counter())
+        tally: Counter[str] = Counter()
+        features = encode(self, frame[[found[name] for name in self.columns_]], ".", tally)
+        warn_of_unfamiliar(features, range_watch(self), tally["unknown"])
+        return features
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the features: ``age`` for a number, ``town_Bern`` or ``vector_0`` for the rest."""

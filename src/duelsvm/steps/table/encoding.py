@@ -14,6 +14,8 @@ from duelsvm.columns.names import composed, listed, match_names
 from duelsvm.columns.values import as_numbers, as_seconds, as_text, slabs
 from duelsvm.core.arrays import Array
 from duelsvm.steps.intake import Input
+from duelsvm.steps.ranges import RangeWatch
+from duelsvm.steps.scales import implied_ranges
 
 SECONDS_A_DAY = 86_400
 
@@ -45,6 +47,10 @@ class Encoding:
     """Each list column's length."""
     ranges_: Array | None = None
     """The lowest and the highest encoded value of each of `numbers_`, in training."""
+    weight_: str | None = None
+    """The training file's column of weights."""
+    subheaders_: tuple[tuple[str, ...], ...] = ()
+    """The fields of the training file's header, below its first line."""
     composes_: bool = False
     """Whether an accented letter is the same, written as one character or as two."""
     merged_accents_: bool = False
@@ -143,3 +149,10 @@ def features_of(encoding: Encoding) -> list[Input]:
     for name, categories in encoding.categories_.items():
         features += [{"column": name, "equals": category} for category in categories]
     return features
+
+
+def range_watch(encoding: Encoding) -> RangeWatch:
+    """Give what notices numbers that lie far from those of training."""
+    if (ends := encoding.ranges_) is None:
+        ends = implied_ranges(encoding.scale, encoding.factor_[: len(encoding.numbers_)])
+    return RangeWatch(encoding.numbers_, ends, encoding.dates_)

@@ -9,10 +9,10 @@ from duelsvm.core.arrays import Array
 from duelsvm.steps.intake import Input, Intake
 from duelsvm.steps.operations import Operation, Scaling, filling, scaled_by
 from duelsvm.steps.ranges import RangeWatch
-from duelsvm.steps.scales import SCALES, implied_ranges
+from duelsvm.steps.scales import SCALES
 from duelsvm.steps.step import StepKind
 from duelsvm.steps.table.encoder import TableEncoder
-from duelsvm.steps.table.encoding import encode, features_of, locate
+from duelsvm.steps.table.encoding import encode, features_of, locate, range_watch
 from duelsvm.steps.table.stored import restore_table, store_table
 
 
@@ -25,6 +25,8 @@ class TableIntake(Intake):
             len(encoder.columns_),
             lambda X: self.encode(pd.DataFrame(X.toarray()), ".", Counter()),
             target=encoder.target_,
+            weight=encoder.weight_,
+            subheaders=encoder.subheaders_,
             missing=encoder.missing,
             n_outputs=len(encoder.centre_),
         )
@@ -61,10 +63,7 @@ class TableIntake(Intake):
 
     def watch(self) -> RangeWatch:
         """Watch the number columns."""
-        encoder, ends = self._encoder, self._encoder.ranges_
-        if ends is None:
-            ends = implied_ranges(encoder.scale, encoder.factor_[: len(encoder.numbers_)])
-        return RangeWatch(encoder.numbers_, ends, encoder.dates_)
+        return range_watch(self._encoder)
 
     def inputs(self) -> list[Input]:
         """Describe an export's inputs, which are the features before filling and scaling."""

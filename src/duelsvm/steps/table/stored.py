@@ -21,6 +21,8 @@ def store_table(encoder: TableEncoder) -> Stored:
         "has_names": encoder.has_names_,
         "composes": encoder.composes_,
         "percentages": list(encoder.percentages_),
+        "weight": encoder.weight_,
+        "subheaders": encoder.subheaders_,
     }
     newer = {
         "missing": list(encoder.missing),
@@ -67,6 +69,9 @@ def restore_table(document: dict[str, Any], archive: Archive, width: int) -> Tab
     encoder.categories_ = {name: _names(values) for name, values in document["categories"].items()}
     encoder.composes_ = bool(document.get("composes"))
     encoder.percentages_ = tuple(_names(document.get("percentages", [])))
+    encoder.weight_ = document.get("weight")
+    ensure(isinstance(encoder.weight_, str | None), "its column of weights is impossible")
+    encoder.subheaders_ = tuple(tuple(map(str, line)) for line in document.get("subheaders", []))
     if document.get("version") == 2:
         _restore_version_2(encoder, document)
     others = {*encoder.categories_, *encoder.lists_}
