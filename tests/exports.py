@@ -16,7 +16,7 @@ MAIN = """
 
 int main(void)
 {
-    REAL row[N_INPUTS], shares[N_CLASSES] = {0};
+    REAL row[model_N_INPUTS], shares[model_N_CLASSES] = {0};
     while (fread(row, sizeof row, 1, stdin)) {
         int label = model_predict(row);
 #ifdef PROBABILITIES
@@ -24,7 +24,7 @@ int main(void)
             return 1;
 #endif
         printf("%d", label);
-        for (int k = 0; k < N_CLASSES; k++)
+        for (int k = 0; k < model_N_CLASSES; k++)
             printf(" %.9f", shares[k]);
         puts("");
     }

@@ -9,6 +9,8 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
 
 from duelsvm import NPSVC, SVC, CellClassifier, OpenSetClassifier, load, save
+from duelsvm.estimators.known_classes import Evidence
+from duelsvm.estimators.protocol import fitted_of
 
 
 @pytest.fixture(scope="module")
@@ -113,3 +115,24 @@ def test_strangers_do_not_take_a_removed_classs_label(tmp_path):
     X, y, _ = blobs()
     save(OpenSetClassifier(SVC()).fit(X, y - 1).without_classes([-1]), tmp_path / "a.npz")
     assert load(tmp_path / "a.npz").predict(X[:1] + 99).tolist() == [-2]
+
+
+def test_the_blend_follows_the_sign_that_finds_strangers(tmp_path):
+    X, y = blobs(900, 6, n_features=2, spread=0.3, seed=1)
+    model = OpenSetClassifier(SVC(gamma=0.01)).fit(X[y < 5], y[y < 5])
+    evidence = fitted_of(model).evidence
+    far = Evidence(evidence.signs - [0, 5], evidence.labels, evidence.weights)
+    assert evidence.blended_against(far).blend <= 0.5
+    unsure = Evidence(evidence.signs - [0.02, -0.5], evidence.labels, evidence.weights)
+    assert evidence.blended_against(unsure).blend == 0.95
+    save(model, tmp_path / "m.npz")
+    np.testing.assert_array_equal(load(tmp_path / "m.npz").score_samples(X), model.score_samples(X))
+
+
+def test_classes_added_one_at_a_time_keep_the_reject_rate():
+    X, y = blobs(6000, 20, n_features=8, spread=2)
+    (X, X_test), y = np.split(X, [1500]), y[:1500]
+    model = OpenSetClassifier(SVC()).fit(X[y < 3], y[y < 3])
+    for label in range(3, 20):
+        model = model.with_classes(X[y == label], y[y == label], (X[y < label], y[y < label]))
+    assert 0.025 < np.mean(model.predict(X_test) == model.unknown_label_) < 0.075

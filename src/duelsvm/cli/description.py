@@ -3,11 +3,12 @@
 from typing import Any
 
 from duelsvm.columns.names import listed
+from duelsvm.estimators.cells.training import Cells
 from duelsvm.estimators.protocol import fitted_of, settings_of
 from duelsvm.estimators.wrapper import svm_of
 from duelsvm.steps.catalogue import intake_of, kind_of
 from duelsvm.steps.unwrapping import unwrap
-from duelsvm.training.parts import Parts
+from duelsvm.training.parts import UNKNOWN, Parts
 
 
 def _number(value: Any) -> str:
@@ -38,13 +39,21 @@ def _size(svms: list[Parts]) -> str:
     return f"{n_duels:,} duel{'s' * (n_duels != 1)}, {n_vectors:,} {kind} vectors{short}"
 
 
+def _rows(fitted: Any) -> str:
+    if isinstance(fitted, Cells):
+        return f"{fitted.shape_fit[0]:,} rows"
+    (svm,) = fitted.svms
+    is_bound = svm.class_sizes is not None and UNKNOWN in svm.class_sizes  # an old model, updated
+    return f"{'up to ' * is_bound}{svm.n_rows:,} rows"
+
+
 def describe(model: Any) -> dict[str, str]:
     """Sum up a model, with its steps."""
     whole = unwrap(model)
     classifier, fitted = whole.classifier, fitted_of(whole.classifier)
     is_imported, target = any(svm.has_spare_column for svm in fitted.svms), intake_of(whole).target
     features = f"{classifier.n_features_in_:,} features"
-    data = [features, "from LIBSVM"] if is_imported else [f"{fitted.shape_fit[0]:,} rows", features]
+    data = [features, "from LIBSVM"] if is_imported else [_rows(fitted), features]
     data += dict.fromkeys(kind_of(step).describe(step) for _, step in whole.steps)
     classes = classifier.classes_
     facts = {

@@ -20,12 +20,27 @@ def _refusal_lines(results: dict[str, Any]) -> dict[str, str]:
     return lines | {"Strangers accepted": accepted if n_strangers else "there are no strangers"}
 
 
+def _show_importance(points: dict[str, float], margins: dict[str, float]) -> None:
+    if max(points.values()) > 1e-12:
+        show("\nImportance: points of balanced accuracy lost by shuffling a column")
+        lines = {name: f"{100 * loss:6.2f}" for name, loss in points.items()}
+    else:
+        show("\nNo single column matters to the accuracy.")
+        show("Importance: the true class's lead in the scores that is lost by shuffling a column")
+        lines = {
+            name: f"{margins[name]:.2g}" for name in sorted(margins, key=lambda it: -margins[it])
+        }
+    show_facts(dict(list(lines.items())[:LINES_SHOWN]))
+
+
 def _show(results: dict[str, Any], classes: Any) -> None:
     n_rows = results["rows"]
-    n_right = round(results["accuracy"] * n_rows)
+    rows = f"{round(results['accuracy'] * n_rows):,} of {n_rows:,} rows"
+    if results["weight"]:
+        rows = f"{n_rows:,} rows; every score is weighted by {results['weight']!r}"
     show_facts(
         {
-            "Accuracy": f"{results['accuracy']:.2%} ({n_right:,} of {n_rows:,} rows)",
+            "Accuracy": f"{results['accuracy']:.2%} ({rows})",
             "Balanced accuracy": f"{results['balanced_accuracy']:.2%}",
             "Macro F1": f"{results['f1_macro']:.2%}",
             "Baseline": f"{results['baseline']:.2%} accuracy, by always answering the commonest "
@@ -40,15 +55,19 @@ def _show(results: dict[str, Any], classes: Any) -> None:
         classes = classes.nsmallest(LINES_SHOWN, "recall")
     table = classes.rename(columns={"f1": "F1"}).reset_index()
     show(table.to_string(index=False, float_format="{:.1%}".format, na_rep="-"))
-    if losses := list(results.get("importance", {}).items()):
-        show("\nImportance: points of balanced accuracy lost by shuffling a column")
-        show_facts({name: f"{100 * loss:6.2f}" for name, loss in losses[:LINES_SHOWN]})
+    if "importance" in results:
+        _show_importance(results["importance"], results["margin_importance"])
 
 
 @click.command()
 @click.argument("model")
 @click.argument("data")
 @shared.target
+@click.option(
+    "--weight",
+    metavar="COL",
+    help="Weigh the rows.  [default: the training file's column, if DATA has it]",
+)
 @click.option("--importance", is_flag=True, help="Rank the columns, by shuffling each in turn.")
 @click.option("--plot", metavar="FILE", help="Plot the confusion matrix.")
 @shared.as_json
@@ -58,6 +77,7 @@ def evaluate(
     model: str,
     data: str,
     target: str | None,
+    weight: str | None,
     importance: bool,
     plot: str | None,
     as_json: bool,
@@ -77,6 +97,7 @@ def evaluate(
         read_options,
         listener(),
         target=target,
+        weight=weight,
         importance=importance,
         n_jobs=n_jobs,
     )

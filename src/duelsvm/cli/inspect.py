@@ -42,7 +42,12 @@ def inspect(model: str, data: str | None, row: int, plot: str | None, **options:
     whole, explanation = load(model), None
     names, tree, with_errors = look_into(whole)
     if plot and not (data or tree or with_errors):
-        raise ValueError(f"{model} has no tree or pair errors to plot. Add --explain DATA.")
+        has = (
+            "two classes, and so only one duel"
+            if len(whole.classes_) == 2
+            else "no tree or pair errors"
+        )
+        raise ValueError(f"{model} has {has} to plot. Add --explain DATA.")
     if data:
         explanation = explain_row(whole, data, row, shared.take_read_options(options), notify)
         show(explanation)

@@ -40,6 +40,7 @@ def facts(result: Result, output: str) -> dict[str, str]:
         _count_rows(result),
     )
     show, words, roles = metric.show, metric.words, result.request.roles
+    words = f"weighted {words}" if roles.weight and metric.takes_weights() else words
     split_by = " by time" if roles.time else " by group" if roles.groups else ""
     if result.cv and result.cv.value == result.cv.value:  # It is NaN if time ran out at once.
         text = (
@@ -76,6 +77,7 @@ def fields_for_scripts(result: Result, output: str) -> dict[str, Any]:
     cv, test, classifier = result.cv, result.test, result.model[-1]
     found: dict[str, Any] = {
         "scoring": result.metric.name,
+        "weighted": bool(result.request.roles.weight) and result.metric.takes_weights(),
         "cv_score": cv and cv.value,
         "cv_baseline": cv and cv.baseline,
         "cv_rows": cv and result.search.n_rows_scored_,

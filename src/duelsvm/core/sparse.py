@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from duelsvm.core.arrays import Matrix
+from duelsvm.core.arrays import Array, Matrix
 
 
 def canonical(X: Matrix) -> Matrix:
@@ -25,3 +25,14 @@ def resized(X: Matrix, width: int) -> Matrix:
     if X.shape[1] > width:
         return X[:, :width]
     return sp.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width))
+
+
+def compacted(X: Matrix, keep: Array | None = None) -> Matrix:
+    """Leave out a CSR matrix's unused columns, which may number billions, or all but some."""
+    if not sp.issparse(X):
+        return X
+    used = np.unique(X.indices) if keep is None else keep
+    place = used.searchsorted(X.indices)
+    is_kept = np.append(used, -1)[place] == X.indices
+    starts = np.concatenate([[0], np.cumsum(is_kept)])[X.indptr]
+    return sp.csr_array((X.data[is_kept], place[is_kept], starts), (X.shape[0], max(1, len(used))))

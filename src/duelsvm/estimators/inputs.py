@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import canonical
-from duelsvm.estimators.callable_kernel import kernel_matrix
+from duelsvm.estimators.callable_kernel import kernel_rows
 from duelsvm.training.data.sample import Sample
 
 QUICK_CHECK_VALUES = 2**19  # up to here, checking an array here beats `validate_data`
@@ -105,19 +105,45 @@ def is_small_and_sound(X: Any) -> bool:
     return bool(np.count_nonzero(np.isfinite(X)) == X.size)  # `all` takes a microsecond more.
 
 
+def _first_word(X: Any) -> tuple[Any, str] | None:
+    """Find a column with text that is no number, and that text."""
+    values = np.asarray(X, object)
+    names = list(getattr(X, "columns", range(values.shape[-1])))
+    for name, column in zip(names, values.T, strict=False):
+        for text in (value for value in column if isinstance(value, str)):
+            try:
+                float(text)
+            except ValueError:
+                return name, text
+    return None
+
+
+def validated(model: Any, X: Any, **options: Any) -> Any:
+    """Call `validate_data`, and if it trips on text, name the column and the remedy."""
+    try:
+        return validate_data(model, X, **options)
+    except ValueError as error:
+        if "string" not in str(error) or np.ndim(X) != 2 or not (found := _first_word(X)):
+            raise
+        raise ValueError(
+            f"Column {found[0]!r} holds text, and could not convert string to float: "
+            f"{str(found[1])[:40]!r}. Encode the table first: make_pipeline(TableEncoder(), ...)."
+        ) from error
+
+
 def read_sample(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Sample:
     """Check an SVM's training data. The model only says what kernel it has, and is not changed."""
     kernel, origin = model.kernel, {}
     if callable(kernel):
         encode_labels(y)  # before the kernel is computed in vain
-        origin, X = {"given_rows": X}, kernel_matrix(kernel, X)
+        origin, X = {"given_rows": X}, kernel_rows(kernel, X, X)
     elif kernel == "precomputed" and sp.issparse(X):
         raise TypeError("Sparse precomputed kernels are not supported.")
     elif is_small_and_sound(X):
         X = np.ascontiguousarray(X, np.float64)
     else:
         noted = copy.copy(model)
-        X = validate_data(noted, X, accept_sparse="csr", dtype=np.float64, order="C")
+        X = validated(noted, X, accept_sparse="csr", dtype=np.float64, order="C")
         origin = {"feature_names": getattr(noted, "feature_names_in_", None)}
     if kernel == "precomputed" and X.shape[0] != X.shape[1]:
         raise ValueError(f"A precomputed kernel must be a square matrix, not {X.shape}.")

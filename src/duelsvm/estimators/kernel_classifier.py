@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.catalogue import KERNELS, function_of
@@ -15,7 +15,7 @@ from duelsvm.core.sparse import canonical
 from duelsvm.estimators.callable_kernel import kernel_rows
 from duelsvm.estimators.capabilities import Limit
 from duelsvm.estimators.duel_classifier import DuelClassifier
-from duelsvm.estimators.inputs import is_small_and_sound, read_sample
+from duelsvm.estimators.inputs import is_small_and_sound, read_sample, validated
 from duelsvm.estimators.parameters import Rule, check_parameters
 from duelsvm.estimators.prediction import DuelPredictor
 from duelsvm.estimators.svm_limits import svm_limits
@@ -102,14 +102,12 @@ class KernelClassifier(DuelClassifier):
         ):
             return X
         # Other types are converted a chunk at a time, not in one copy of all the rows.
-        return canonical(validate_data(self, X, accept_sparse="csr", dtype="numeric", reset=False))
+        return canonical(validated(self, X, accept_sparse="csr", dtype="numeric", reset=False))
 
     def _predictor(self) -> DuelPredictor:
         predictor, parts = super()._predictor(), self._fitted
         if callable(self.kernel):
-            predictor.convert = partial(
-                kernel_rows, self.kernel, parts.training_rows, parts.machine.support
-            )
+            predictor.convert = partial(kernel_rows, self.kernel, parts.training_rows)
             predictor.width = parts.shape_fit[0]
         return predictor
 

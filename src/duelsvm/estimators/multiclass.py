@@ -10,13 +10,13 @@ import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone, is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import has_fit_parameter, validate_data
+from sklearn.utils.validation import has_fit_parameter
 
 from duelsvm.core.arrays import Array, Matrix, spans
 from duelsvm.core.machine.model import Machine
 from duelsvm.estimators.capabilities import Limit, all_but
 from duelsvm.estimators.duel_classifier import DuelClassifier
-from duelsvm.estimators.inputs import as_sample
+from duelsvm.estimators.inputs import as_sample, validated
 from duelsvm.estimators.parameters import check_parameters
 from duelsvm.estimators.prediction import DuelPredictor
 from duelsvm.learners.foreign import fit_duel, score_duel, score_duels, settings_by_class
@@ -145,7 +145,7 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
 
     def _validate(self, X: Any, reset: bool) -> Matrix:
         tags = get_tags(self).input_tags
-        return validate_data(
+        return validated(
             self,
             X,
             accept_sparse=tags.sparse and "csr",

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -146,9 +147,17 @@ class OpenSetClassifier(Wrapper):
         trained.warn_if_stopped(budget, stacklevel=2)
         every = np.ones(sample.n_classes, np.bool_)
         _warn_of_scarce(sample, every)
-        evidence = Evidence.out_of_fold(
-            trained.of_fold, trained.plan.folds, sample, every, settings.n_jobs
+        read = partial(
+            Evidence.out_of_fold,
+            trained.of_fold,
+            trained.plan.folds,
+            sample,
+            every,
+            settings.n_jobs,
         )
+        evidence, referee = read(), trained.parts.referee
+        if referee.family.is_pairwise and len(referee.entrants) > 2 and len(evidence.weights):
+            evidence = evidence.blended_against(read(as_strangers=True))
         self._adopt(KnownClasses(assemble(template, trained.parts), evidence))
         return self
 
@@ -174,7 +183,7 @@ class OpenSetClassifier(Wrapper):
     @property
     def n_samples_fit_(self) -> int:
         """The rows that it was fitted on."""
-        return int(self.estimator_.shape_fit_[0])
+        return self._fitted.svms[0].n_rows
 
     def score_samples(self, X: Any) -> Array:
         """Say how familiar each row is. A typical known row has 0, and strangers are lower."""
@@ -190,8 +199,7 @@ class OpenSetClassifier(Wrapper):
         truth = [place.get(label, len(place)) for label in y]
         return float(np.average(winners == truth, weights=sample_weight))
 
-    def _changed(self, svm: KernelClassifier, more: Evidence | None = None) -> Self:
-        evidence = self._fitted.evidence.renumbered(self.classes_, svm.classes_)
+    def _changed(self, svm: KernelClassifier, evidence: Evidence) -> Self:
         other: Self = copy.copy(self).set_params(
             estimator=for_classes(self.estimator, svm.classes_)
         )
@@ -199,7 +207,7 @@ class OpenSetClassifier(Wrapper):
         usual, known = _checked_unknown(self.unknown_label, svm.classes_), svm.classes_.tolist()
         if usual != self.unknown_label_ and self.unknown_label_ not in known:
             other.unknown_label = self.unknown_label_  # The usual one may be a removed class's.
-        return assemble(other, KnownClasses(svm, evidence.joined(more) if more else evidence))
+        return assemble(other, KnownClasses(svm, evidence))
 
     def with_classes(self, X_new: Any, y_new: Any, old: tuple[Any, Any] | None = None) -> Self:
         """Give a model with more classes, as `SVC.with_classes` does, and set its threshold."""
@@ -208,12 +216,18 @@ class OpenSetClassifier(Wrapper):
         sample, is_new = growth.pool.sample, ~growth.pool.is_old
         _checked_unknown(self.unknown_label, sample.classes)
         _warn_of_scarce(sample, is_new)
-        more = Evidence.out_of_fold(
-            growth.parts, growth.folds, sample, is_new, self.estimator_.n_jobs
+        read = partial(
+            Evidence.out_of_fold, folds=growth.folds, sample=sample, n_jobs=self.estimator_.n_jobs
         )
-        return self._changed(with_parts(self.estimator_, growth.parts()), more)
+        grown = cache(growth.parts)
+        before = read(lambda _: self._fitted.svms[0], is_wanted=~is_new)
+        evidence = self._fitted.evidence.renumbered(self.classes_, sample.classes)
+        evidence = evidence.aged(before, read(grown, is_wanted=~is_new))
+        svm = with_parts(self.estimator_, growth.parts())
+        return self._changed(svm, evidence.joined(read(grown, is_wanted=is_new)))
 
     def without_classes(self, labels: Any) -> Self:
         """Give a model without some classes, as `SVC.without_classes` does."""
         check_is_fitted(self)
-        return self._changed(self.estimator_.without_classes(labels))
+        svm = self.estimator_.without_classes(labels)
+        return self._changed(svm, self._fitted.evidence.renumbered(self.classes_, svm.classes_))

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from duelsvm.core.arrays import Array, Matrix, count_rows
 from duelsvm.estimators.explanation import Explanation, explain_scores
+from duelsvm.estimators.protocol import Predictor
 from duelsvm.native.cores import count_threads
 from duelsvm.native.threads import map_in_threads
 from duelsvm.training.calibration.probabilities import Calibration
@@ -90,7 +91,7 @@ class DuelPredictor:
     def probabilities(self, X: Any) -> Array:
         """Give every class a probability for each row."""
         referee, calibration = self.fitted.referee, self.fitted.calibration
-        calibration = Calibration() if referee.definition.needs_sigmoids else calibration
+        calibration = calibration or (Calibration() if referee.definition.needs_sigmoids else None)
         if calibration is None:
             raise NotFittedError("This model was fitted with probability=False; fit it again.")
         return self.map_scores(X, partial(calibration.probabilities, referee))
@@ -102,3 +103,8 @@ class DuelPredictor:
     def count_duels(self, X: Any) -> Array:
         """Count the duels that the strategy, as it is defined, plays for each row."""
         return self.map_scores(X, self.fitted.referee.count_duels)
+
+
+def class_scores_of(predictor: Predictor, n_classes: int, X: Any) -> Array:
+    """Give `decision_function` a column for each class. Of two, the first has the negative."""
+    return predictor.grades(X) if n_classes > 2 else np.outer(predictor.decisions(X), [-1, 1])

@@ -26,7 +26,7 @@ def confusion(pairs: Pairs, classes: list[str]) -> pd.DataFrame:
     """Give the counts as a square frame, whose rows are the true classes."""
     names = list(dict.fromkeys([*classes, *(label for pair in sorted(pairs) for label in pair)]))
     place = {label: number for number, label in enumerate(names)}
-    counts = np.zeros((len(names), len(names)), np.int64)
+    counts = np.zeros((len(names), len(names)), np.result_type(0, *set(map(type, pairs.values()))))
     for (true, predicted), count in pairs.items():
         counts[place[true], place[predicted]] += count
     order = reading_order(place)

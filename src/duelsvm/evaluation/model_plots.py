@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.columns.values import reading_order
 from duelsvm.core.arrays import Array
-from duelsvm.estimators.explanation import Explanation
+from duelsvm.estimators.explanation import Explanation, describe_side
 from duelsvm.estimators.protocol import fitted_of
 from duelsvm.evaluation.canvas import BLUE, GREY, ORANGE, canvas, name_ticks, plain_text
 from duelsvm.steps.unwrapping import unwrap
@@ -119,6 +119,24 @@ def class_tree(model: Any, ax: Axes | None = None) -> Figure:
     return figure
 
 
+def _draw_one_duel(explanation: Explanation, ax: Axes | None) -> Figure:
+    """Draw the only score there is, on the line between the two classes."""
+    duel, (figure, ax) = explanation[0], canvas(ax, 6, 1.9)
+    reach = max(1.5, 1.2 * abs(duel.score))
+    ax.barh(0, duel.score, 0.4, color=BLUE)
+    ax.axvline(0, color=GREY)
+    sides = (plain_text(describe_side(side)) for side in (duel.second, duel.first))
+    ax.set(
+        xlim=(-reach, reach),
+        ylim=(-0.6, 0.6),
+        yticks=[],
+        xlabel="← {}      score      {} →".format(*sides),
+    )
+    ax.set_title(f"The one duel chose {plain_text(explanation.prediction)}", loc="left")
+    ax.spines[["top", "left", "right"]].set_visible(False)
+    return figure
+
+
 def draw_explanation(
     explanation: Explanation, classes: Sequence[Any], ax: Axes | None = None
 ) -> Figure:
@@ -126,6 +144,8 @@ def draw_explanation(
     if not len(explanation):
         raise ValueError("That row's cell has one class, so there are no duels to plot.")
     classes = [classes[number] for number in reading_order(classes)]
+    if len(classes) == 2:
+        return _draw_one_duel(explanation, ax)
     place = {label: number for number, label in enumerate(classes)}
     figure, ax = canvas(
         ax, float(np.clip(3 + 0.16 * len(explanation), 5.5, 14)), _extent(len(classes)) * 0.85 + 1.4

@@ -1,5 +1,6 @@
 """Scorers by name, for labels that are text, and the baseline that gives a score its meaning."""
 
+import inspect
 import re
 import warnings
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from sklearn import metrics
 from sklearn.dummy import DummyClassifier
 
 from duelsvm.core.arrays import Array
-from duelsvm.tuning.scoring import needs_probabilities
+from duelsvm.tuning.scoring import Scoring, needs_probabilities
 
 OF_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
 POSITIVE_LABELS = ("1", "+1", "1.0", "true", "yes")
@@ -48,9 +49,13 @@ class Metric(NamedTuple):
 
     def rate(self, model: Any, X: Any, y: Array, weights: Array | None) -> float:
         """Score a model on some rows."""
-        extra = {} if weights is None else {"sample_weight": weights}
         with warnings.catch_warnings(action="ignore"):  # of classes that the rows lack
-            return float(metrics.get_scorer(self.scorer)(model, X, y, **extra))
+            return float(Scoring(model, self.scorer, "raise").rate(model, X, y, weights))
+
+    def takes_weights(self) -> bool:
+        """Tell whether the rows' weights count in the score."""
+        function = getattr(metrics, self.name, None)  # Only those of clusterings take none.
+        return function is None or "sample_weight" in inspect.signature(function).parameters
 
     def baseline(self, y: Array, weights: Array | None, train: Array, test: Array) -> float:
         """Score always answering the training rows' commonest class."""

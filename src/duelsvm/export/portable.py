@@ -21,6 +21,7 @@ from duelsvm.steps.intake import Input
 from duelsvm.steps.operations import Operation, Scaling
 from duelsvm.steps.unwrapping import unwrap
 from duelsvm.strategies.referee import Referee
+from duelsvm.training.calibration.probabilities import Calibration
 from duelsvm.training.parts import Parts
 
 MAX_VALUES = 10**8  # of vectors and coefficients: an ONNX file holds 2 GB
@@ -53,6 +54,7 @@ class Portable:
     referee: Referee
     views: list[View]
     """Empty if there are no probabilities."""
+    follows_winner: bool
     classes: Array
     too_fine: list[str]
     """The columns that float32 cannot hold well enough."""
@@ -95,17 +97,16 @@ def _too_fine_for_float32(
 
 def _views(parts: Parts) -> list[View]:
     referee, calibration = parts.referee, parts.calibration
+    own = calibration.sigmoids if calibration and len(calibration.sigmoids) else referee.sigmoids
     if referee.definition.needs_sigmoids:
-        return [View(referee.sigmoids, 1.0)]
+        return [View(own, 1.0)]
     if calibration is None:
         return []
     shared = np.tile([calibration.shared_slope, 0.0], (referee.n_duels, 1))
     if referee.n_classes == 2:
         sigmoids = [calibration.sigmoids if len(calibration.sigmoids) else shared]
     else:
-        sigmoids = (
-            [referee.sigmoids] if referee.family.keeps_sigmoids else [calibration.sigmoids, shared]
-        )
+        sigmoids = [own] if referee.family.keeps_sigmoids else [own, shared]
     return list(map(View, sigmoids, calibration.blend.tolist()))
 
 
@@ -166,6 +167,7 @@ def portable(model: Any, use: Use) -> Portable:
         machine.scales,
         parts.referee,
         _views(parts) if hasattr(classifier, "predict_proba") else [],
+        (parts.calibration or Calibration()).follows_winner,
         parts.classes,
         _too_fine_for_float32(inputs, operations, support_vectors),
     )

@@ -123,8 +123,8 @@ _HELPING = threading.local()
 
 
 def quit_if_abandoned() -> None:
-    """End a helping thread's long loop in Python, if its caller has failed or heard Ctrl-C."""
-    if getattr(_HELPING, "errors", None):
+    """End a helper's work, if any call that it serves has failed or heard Ctrl-C."""
+    if any(getattr(_HELPING, "errors", ())):
         raise InterruptedError
 
 
@@ -132,17 +132,19 @@ def _together(work: Callable[[int], None], n_threads: int, abandon: Callable[[],
     """Run ``work(0)`` here, and ``work(k)`` on each thread that comes. Raise the first error."""
     errors: list[BaseException] = []
 
+    served = (*getattr(_HELPING, "errors", ()), errors)  # this call's, and those around it
+
     def guarded(member: int) -> None:
         try:
             if member:
-                _HELPING.errors = errors
+                _HELPING.errors = served
             work(member)
         except BaseException as error:
             errors.append(error)
             abandon()
         finally:
             if member:
-                _HELPING.errors = None
+                _HELPING.errors = ()
 
     caller, invitations = threading.get_ident(), []
     is_outermost = caller not in _POOL.teams
@@ -176,6 +178,7 @@ def map_in_threads(
                 index, item = pending.pop()
             except IndexError:  # Another thread took the last one.
                 return
+            quit_if_abandoned()
             results[index] = function(item)
 
     _together(work, min(n_threads, len(pending)), pending.clear)
@@ -194,6 +197,7 @@ def run_team(work: Callable[[Team], Any], size: int, go_on: Callable[[int], bool
         counters[ORDER] = ABANDON
 
     def look() -> None:
+        quit_if_abandoned()
         if not go_on(int(counters[N_FINISHED])):
             counters[ORDER] = max(WIND_UP, counters[ORDER])
 

@@ -97,6 +97,7 @@ class Trained:
             class_weight=plan.class_weights,
             n_iter=solution.planes.reports["iterations"].flatten(),
             fit_status=int(not solution.converged.all()),
+            class_sizes=np.bincount(sample.labels, minlength=sample.n_classes),
             training_rows=sample.given_rows,
         )
 

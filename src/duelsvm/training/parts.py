@@ -18,6 +18,8 @@ from duelsvm.lazy import computed_once
 from duelsvm.strategies.referee import Referee
 from duelsvm.training.calibration.probabilities import Calibration
 
+UNKNOWN = -1
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FittedDuels:
@@ -49,6 +51,18 @@ class Parts(FittedDuels):
     """The number of the first feature, in a model that was read from LIBSVM."""
     is_compressed: bool = False
     """Whether the vectors are a basis that all duels share, and not training rows."""
+    class_sizes: Array | None = None
+    """Each class's training rows, or `UNKNOWN`. Models of 0.1 and 0.2 have none."""
+
+    @property
+    def sizes(self) -> Array:
+        """Give each class's training rows, or `UNKNOWN`."""
+        return np.full(len(self.classes), UNKNOWN) if self.class_sizes is None else self.class_sizes
+
+    @property
+    def n_rows(self) -> int:
+        """Count the rows of its classes. `shape_fit` numbers the rows of removed ones too."""
+        return int(self.shape_fit[0] if UNKNOWN in self.sizes else self.sizes.sum())
 
     @property
     def svms(self) -> list["Parts"]:

@@ -20,6 +20,12 @@ from duelsvm.training.jobs import WorkKeys
 from duelsvm.training.settings import DuelSettings, check_score_shape
 
 
+def check_can_calibrate(settings: DuelSettings, n_classes: int) -> None:
+    """Refuse probabilities for more pairs than memory would hold."""
+    if settings.needs_held_out_scores and STRATEGIES[settings.strategy].family.is_pairwise:
+        check_calibration_size(math.comb(n_classes, 2), n_classes)
+
+
 class Plan:
     """The duels, weights and folds of one fit, whoever solves them."""
 
@@ -28,8 +34,7 @@ class Plan:
         strategy = STRATEGIES[settings.strategy].among(sample.n_classes)
         check_score_shape(settings.decision_function_shape, settings.strategy, sample.n_classes)
         self.keep_folds = settings.needs_held_out_scores
-        if self.keep_folds and strategy.family.is_pairwise:
-            check_calibration_size(math.comb(sample.n_classes, 2), sample.n_classes)
+        check_can_calibrate(settings, sample.n_classes)
 
         sizes = sample.remember("sizes", lambda: sample.by_class(sample.weights > 0))
         self.class_weights = weigh_classes(settings.class_weight, sample.classes, sizes)
@@ -69,14 +74,15 @@ class Plan:
         held_out = score_held_out(
             score, self.folds, self.sample, self.duels.size, count_threads(scoring_jobs)
         )
-        if referee.definition.needs_sigmoids:
-            # They decide the winner, so they would otherwise undo the class weights.
-            tilted = held_out.weights * self.class_weights[held_out.labels]
-            held_out = held_out._replace(weights=tilted)
+        plays_by_sigmoids = referee.definition.needs_sigmoids
         if referee.family.keeps_sigmoids:
-            scores = own_scores(held_out, self.duels, referee.n_classes)
+            # If they decide the winner, they would otherwise undo the class weights.
+            tilt = self.class_weights[held_out.labels] if plays_by_sigmoids else 1
+            scores = own_scores(
+                held_out._replace(weights=held_out.weights * tilt), self.duels, referee.n_classes
+            )
             referee = replace(referee, sigmoids=fit_sigmoids(scores, self.duels.size))
-        if not settings.probability:
+        is_tilted = bool(np.ptp(self.class_weights[referee.entrants]))
+        if not (settings.probability or (plays_by_sigmoids and is_tilted)):
             return referee, None
-        is_tilted = bool(np.ptp(self.class_weights))
         return referee, calibrate(referee, held_out, is_tilted, count_threads(settings.n_jobs))

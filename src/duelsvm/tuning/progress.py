@@ -8,10 +8,18 @@ import numpy as np
 
 from duelsvm.core.arrays import Array
 from duelsvm.training.engine.budget import Budget
-from duelsvm.tuning.trials import Trial
+from duelsvm.tuning.trials import Params, Trial
 
 BAR_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
 COST_EXPONENT = 1.5  # a fit's time grows about so with its rows
+
+
+def in_words(setting: Params) -> str:
+    """Write a setting on one line."""
+    return ", ".join(
+        f"{name}={value:g}" if isinstance(value, float) else f"{name}={value!r}"
+        for name, value in setting.items()
+    )
 
 
 class Progress:
@@ -60,9 +68,6 @@ class Progress:
         if not self._best:
             return None
         share, score, trial = self._best
-        setting = ", ".join(
-            f"{name}={value:g}" if isinstance(value, float) else f"{name}={value!r}"
-            for name, value in trial.setting.items()
-        )
         rows = "" if share == 1 else f" on {share:.0%} of the rows"
-        return f"Best so far: {setting} ({score:.4f} {self._metric}, cross-validated{rows})"
+        measured = f"{score:.4f} {self._metric}, cross-validated{rows}"
+        return f"Best so far: {in_words(trial.setting)} ({measured})"

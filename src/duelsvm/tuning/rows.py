@@ -10,7 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.inputs import check_groups, check_weights, encode_labels
-from duelsvm.steps.unwrapping import last_step
+from duelsvm.steps.unwrapping import unwrap
 
 
 def take_rows(X: Any, rows: Array) -> Any:
@@ -57,9 +57,11 @@ class Rows:
 
     def fit(self, estimator: Any) -> Any:
         """Fit an estimator. Its last step gets the weights, and the groups if it takes any."""
-        prefix, classifier = last_step(estimator)
+        whole = unwrap(estimator, fitted=False)
+        prefix, classifier = whole.prefix, whole.classifier
+        resamples = any(hasattr(step, "fit_resample") for _, step in whole.steps)  # into other rows
         extra = {} if self.weights is None else {f"{prefix}sample_weight": self.weights}
-        if self.groups is not None and has_fit_parameter(classifier, "groups"):
+        if self.groups is not None and has_fit_parameter(classifier, "groups") and not resamples:
             extra[f"{prefix}groups"] = self.groups
         with config_context(enable_metadata_routing=False):
             return estimator.fit(self.X, self.y, **extra)

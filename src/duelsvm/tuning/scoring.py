@@ -12,6 +12,7 @@ from sklearn import config_context
 from sklearn.metrics import check_scoring, get_scorer
 
 from duelsvm.core.arrays import Array
+from duelsvm.tuning.matched_scorers import needs_matching, rate_matched
 from duelsvm.tuning.rows import Rows
 
 
@@ -85,6 +86,7 @@ class Scoring:
             self._given = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
         self._scorers = {name: check_scoring(estimator, it) for name, it in self._given.items()}
         self._unweighted: set[str] = set()
+        self._failures: set[str] = set()
         self.scorer = self._scorers if self.is_several else whole
         self.names = list(self._given) if self.is_several else None
         self.are_named = all(isinstance(it, str) for it in self._given.values())
@@ -98,29 +100,36 @@ class Scoring:
         """Score predictions, if the scorers `are_counted`."""
         return self._joined({name: float(COUNTED[it](counts)) for name, it in self._given.items()})
 
-    def _call(self, name: str, model: Any, rows: Rows) -> Any:
+    def rate(self, model: Any, X: Any, y: Any, weights: Array | None, name: str = "score") -> Any:
+        """Call one scorer: with the weights if it takes any, and otherwise with a warning."""
         scorer = self._scorers[name]
-        if rows.weights is not None and name not in self._unweighted:
+        if needs_matching(self._given[name], model, y):
+            return rate_matched(self._given[name], model, X, y, weights)
+        if weights is not None and name not in self._unweighted:
             try:
                 if _may_take_weights(scorer):
                     with config_context(enable_metadata_routing=False):
-                        return scorer(model, rows.X, rows.y, sample_weight=rows.weights)
+                        return scorer(model, X, y, sample_weight=weights)
             except TypeError as error:  # `make_scorer` hides its function's signature.
                 if "sample_weight" not in str(error):
                     raise
             self._unweighted.add(name)
             message = f"The scoring {scorer} does not support sample_weight, so it goes without."
             warnings.warn(message, stacklevel=2)
-        return scorer(model, rows.X, rows.y)
+        return scorer(model, X, y)
 
     def _score(self, name: str, model: Any, rows: Rows) -> Any:
         try:
-            score = self._call(name, model, rows)
+            score = self.rate(model, rows.X, rows.y, rows.weights, name)
         except Exception as error:
             if self.error_score == "raise":
                 raise
             cause = f"{type(error).__name__}: {error}"
-            warnings.warn(f"Scoring failed, and gives {self.error_score}. {cause}", stacklevel=2)
+            if cause not in self._failures:
+                self._failures.add(cause)
+                warnings.warn(
+                    f"Scoring failed, and gives {self.error_score}. {cause}", stacklevel=2
+                )
             return self.error_score
         if isinstance(score, dict):
             return {key: _as_number(value) for key, value in score.items()}

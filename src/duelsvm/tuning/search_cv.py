@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clo
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -23,6 +24,7 @@ from duelsvm.pickling import PickledPlainly, public
 from duelsvm.steps.ranges import expecting_unfamiliar_rows
 from duelsvm.steps.unwrapping import last_step
 from duelsvm.training.engine.budget import Budget, progress_bar
+from duelsvm.training.plan import check_can_calibrate
 from duelsvm.tuning.climb import find
 from duelsvm.tuning.driver import run_trials
 from duelsvm.tuning.plain_runner import with_setting
@@ -227,6 +229,14 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
         if not (settings or self._is_automatic):
             raise ValueError("param_grid has no settings.")
         svm, rows = self._checked_svm(settings), Rows.checked(X, y, sample_weight, groups)
+        if (
+            self.refit
+            and isinstance(last_step(self.estimator)[1], KernelClassifier)
+            and not any(
+                own_name(name) in ("strategy", "probability") for it in settings for name in it
+            )
+        ):
+            check_can_calibrate(settings_of(svm), len(rows.classes))
         study = self._study(rows, groups, svm)
         runner, progress = make_runner(clone(self.estimator), study), None
         try:
@@ -330,6 +340,16 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
         else:
             score = {name: scorer(best, X, y, **extra) for name, scorer in self.scorer_.items()}
         return score[self.refit] if self.multimetric_ and isinstance(self.refit, str) else score
+
+    def get_metadata_routing(self) -> Any:
+        """Ask for the groups and weights that `GridSearchCV` would pass on, unless told to."""
+        request = get_routing_for_object(super().get_metadata_routing())
+        takers = {"groups": (self.cv, "split"), "sample_weight": (self.estimator, "fit")}
+        for name, (taker, method) in takers.items():
+            is_wanted = bool(get_routing_for_object(taker).consumes(method, [name]))
+            if request.fit.requests.get(name) is None and (is_wanted or name == "groups"):
+                request.fit.add_request(param=name, alias=is_wanted)
+        return request
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

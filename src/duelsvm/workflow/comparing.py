@@ -10,11 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+from sklearn.base import clone
 
+from duelsvm.columns.names import listed
+from duelsvm.columns.usefulness import Notify
 from duelsvm.evaluation.comparison import compare
 from duelsvm.evaluation.results import Comparison
 from duelsvm.io.data.layout import ReadOptions
 from duelsvm.io.training_data import Roles, read_dataset
+from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.workflow.listener import Listener
 
 
@@ -25,6 +29,22 @@ def _short_names(specs: tuple[str, ...]) -> dict[str, str]:
         spec if names.count(name) > 1 else name: spec
         for name, spec in zip(names, specs, strict=True)
     }
+
+
+def _distinct_on_two_classes(methods: dict[str, Any], notify: Notify) -> dict[str, Any]:
+    """Keep one of the methods that differ only in how they would order their one duel."""
+    kept: dict[str, str] = {}
+    for name, model in methods.items():
+        is_own = STRATEGIES[model.strategy].needs_sigmoids  # Its sigmoid moves the boundary.
+        kept.setdefault(
+            repr(clone(model).set_params(strategy=model.strategy if is_own else "max_wins")), name
+        )
+    if same := [name for name in methods if name not in kept.values()]:
+        notify(
+            f"With two classes there is one duel, so strategies cannot differ. "
+            f"Leaving out {listed(same)}."
+        )
+    return {name: methods[name] for name in kept.values()}
 
 
 @contextmanager
@@ -46,6 +66,8 @@ def comparing_tables(
         name: read_dataset(spec, options, roles, partial(notify_about, name))
         for name, spec in _short_names(data).items()
     }
+    if all(len(set(it.labels)) == 2 for it in tables.values()):
+        methods = _distinct_on_two_classes(methods, listener.notify)
     scratch = None
     if arguments.get("checkpoint") is None and len(tables) > 1 and os.access(folder, os.W_OK):
         scratch = arguments["checkpoint"] = (

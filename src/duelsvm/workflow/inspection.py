@@ -26,6 +26,8 @@ def look_into(model: Any) -> Insides:
     names, svm = intake_of(whole).names, getattr(whole.classifier, "estimator_", whole.classifier)
     if not isinstance(parts := fitted_of(svm), Parts):
         return Insides(names)
+    if len(parts.classes) == 2:  # The one duel has nothing to be compared with.
+        return Insides(names)
     known = [name for name in (svm.pair_error, "support") if name in parts.pair_errors]
     with_errors = svm.with_strategy(svm.strategy, pair_error=known[0]) if known else None
     return Insides(names, svm if len(parts.referee.children) else None, with_errors)

@@ -1,10 +1,12 @@
 """Predicting a file of any length, as records that a spreadsheet can open."""
 
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from duelsvm.estimators.prediction import class_scores_of
 from duelsvm.estimators.protocol import checked_rows, predictor_of
 from duelsvm.estimators.wrapper import use_threads
 from duelsvm.io.data.layout import ReadOptions
@@ -26,7 +28,11 @@ class Columns(NamedTuple):
 def _records(classifier: Any, chunk: Chunk, top: int, with_probabilities: bool) -> Iterator[Any]:
     predictor, n_rows = predictor_of(classifier), chunk.X.shape[0]
     names = np.array([inert(str(label)) for label in predictor.answers], object)
-    grade = predictor.probabilities if hasattr(classifier, "predict_proba") else predictor.grades
+    grade = (
+        predictor.probabilities
+        if hasattr(classifier, "predict_proba")
+        else partial(class_scores_of, predictor, len(classifier.classes_))
+    )
     step = max(1, SCORES_AT_ONCE // len(names)) if with_probabilities or top else n_rows
     for start in range(0, n_rows, step):
         rows, extra = slice(start, start + step), []

@@ -10,16 +10,23 @@ import scipy.sparse as sp
 from duelsvm.columns.labels import as_classes
 from duelsvm.columns.names import listed
 from duelsvm.columns.usefulness import Notify
-from duelsvm.core.arrays import Array
+from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.sparse import compacted
 from duelsvm.estimators.inputs import MAX_CLASSES
+from duelsvm.estimators.prediction import class_scores_of
+from duelsvm.estimators.protocol import predictor_of
 from duelsvm.estimators.wrapper import svm_of, use_threads
 from duelsvm.evaluation import class_scores
 from duelsvm.evaluation.advice import advise
 from duelsvm.evaluation.class_scores import Pairs
-from duelsvm.evaluation.importance import MAX_COLUMNS, RowSample, permutation_importance
+from duelsvm.evaluation.importance import (
+    MAX_COLUMNS,
+    RowSample,
+    affordable_rows,
+    permutation_importance,
+)
 from duelsvm.io.data.layout import ReadOptions
 from duelsvm.io.streaming import ModelReader
-from duelsvm.steps.intake import named_for
 from duelsvm.workflow.listener import Listener
 
 
@@ -33,8 +40,8 @@ class Scores(NamedTuple):
     """The confusion matrix."""
 
 
-def _with_known_labels(pairs: Pairs, classifier: Any, data: str, notify: Notify) -> Pairs:
-    """Drop the rows with no label, and spell the others' as the model answers them."""
+def _known_labels(pairs: Pairs, classifier: Any, data: str, notify: Notify) -> dict[str, str]:
+    """Spell each label as the model answers it, and tell of those that it cannot."""
     if n_unlabelled := sum(count for (true, _), count in pairs.items() if not true):
         notify(f"Skipped {n_unlabelled:,} row(s) with no label.")
     labels, classes = (
@@ -58,6 +65,10 @@ def _with_known_labels(pairs: Pairs, classifier: Any, data: str, notify: Notify)
             f"Warning: the model never saw the label(s) {listed(unknown)}; "
             f"they count as errors.{hint}"
         )
+    return known
+
+
+def _respelled(pairs: Pairs, known: dict[str, str]) -> Pairs:
     respelled: Pairs = Counter()
     for (true, predicted), count in pairs.items():
         if true:
@@ -65,18 +76,46 @@ def _with_known_labels(pairs: Pairs, classifier: Any, data: str, notify: Notify)
     return respelled
 
 
+def _used_features(columns: dict[str, Array]) -> Array:
+    return np.unique(np.concatenate(list(columns.values())))
+
+
 def _importance(
-    classifier: Any, sample: RowSample, columns: dict[str, Array], verbose: bool
-) -> Any:
-    X, labels = sample.rows()
-    labels = as_classes(labels, classifier.classes_).astype(str)
-    _, class_of, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    classifier: Any, sample: RowSample, columns: dict[str, Array], is_sparse: bool, verbose: bool
+) -> dict[str, Any]:
+    """Rank by balanced accuracy, and where that is flat by the true class's lead in the scores."""
+    used, classes = _used_features(columns), classifier.classes_
+    n_rows = affordable_rows(len(columns), len(used))
+    X, labels, weights = (it[:n_rows] for it in sample.rows())
+    predictor, labels = predictor_of(classifier), as_classes(labels, classes).astype(str)
+    class_of, is_true = (
+        np.unique(labels, return_inverse=True)[1],
+        labels[:, None] == classes.astype(str),
+    )
+    weights, answers = (
+        weights / np.bincount(class_of, weights)[class_of],
+        predictor.answers.astype(str),
+    )
 
-    def balanced_accuracy(rows: Array) -> float:
-        predicted = classifier.predict(named_for(classifier, rows))
-        return float(np.mean(np.bincount(class_of, predicted.astype(str) == labels) / sizes))
+    def measure(rows: Matrix) -> Array:
+        if is_sparse:
+            rows = sp.csr_array(rows)
+            entries = rows.data, used[rows.indices], rows.indptr
+            rows = sp.csr_array(entries, (len(X), classifier.n_features_in_))
+        scores = class_scores_of(predictor, len(classes), rows)
+        leads = (scores * is_true).sum(axis=1) - np.where(is_true, -np.inf, scores).max(axis=1)
+        is_right = answers[predictor.winners(rows)] == labels
+        return np.asarray(
+            np.average([is_right, leads * is_true.any(axis=1)], axis=1, weights=weights)
+        )
 
-    return permutation_importance(balanced_accuracy, X, columns, verbose)
+    places = {name: used.searchsorted(it) if is_sparse else it for name, it in columns.items()}
+    losses = permutation_importance(measure, X, places, verbose)
+    ranked = sorted(losses, key=lambda name: tuple(-losses[name].round(12)))
+    return {
+        key: {name: float(losses[name][place]) for name in ranked}
+        for place, key in enumerate(["importance", "margin_importance"])
+    }
 
 
 def _advice(scores: dict[str, float], classes: pd.DataFrame, classifier: Any) -> str | None:
@@ -100,32 +139,50 @@ def score_table(
     listener: Listener,
     *,
     target: str | None = None,
+    weight: str | None = None,
     importance: bool = False,
     n_jobs: int | None = None,
 ) -> Scores:
     """Predict a file's rows a chunk at a time, and compare with its labels."""
-    reader = ModelReader(model, target=target, labelled=True)
+    reader = ModelReader(model, target=target, labelled=True, weight=weight)
     classifier, sample = use_threads(reader.classifier, n_jobs), RowSample()
     columns = reader.intake.output_columns() if importance else {}
     if len(columns) > MAX_COLUMNS:
         raise ValueError(f"--importance takes up to {MAX_COLUMNS:,} columns, not {len(columns):,}.")
     pairs: Pairs = Counter()
-    for X, labels, *_ in listener.counted(reader.chunks(data, options, listener.notify)):
-        pairs.update(zip(labels, map(str, classifier.predict(X)), strict=True))
+    weighted: Pairs = Counter()
+    is_sparse = False
+    for X, labels, _, weights in listener.counted(reader.chunks(data, options, listener.notify)):
+        own = list(zip(labels, map(str, classifier.predict(X)), strict=True))
+        pairs.update(own)
+        for pair, amount in zip(own, () if weights is None else weights.tolist(), strict=False):
+            weighted[pair] += amount
         if importance:
-            dense = X.toarray() if sp.issparse(X) else np.asarray(X)
-            sample.add(dense[labels != ""], labels[labels != ""])
+            weights = np.ones(len(labels)) if weights is None else weights
+            counts = (labels != "") & (weights > 0)
+            is_sparse = sp.issparse(X)
+            dense = compacted(X, _used_features(columns)).toarray() if is_sparse else np.asarray(X)
+            sample.add(dense[counts], labels[counts], weights[counts])
 
-    pairs = _with_known_labels(pairs, classifier, data, listener.notify)
-    counts = class_scores.confusion(pairs, list(map(str, classifier.classes_)))
-    scores, classes = class_scores.overall(counts), class_scores.by_class(counts)
+    known, names = (
+        _known_labels(pairs, classifier, data, listener.notify),
+        list(map(str, classifier.classes_)),
+    )
+    rows = class_scores.confusion(pairs := _respelled(pairs, known), names)
+    if reader.weight and not (pairs := _respelled(weighted, known)).total():
+        raise ValueError(f"{data}: every weight in column {reader.weight!r} is 0.")
+    totals = class_scores.confusion(pairs, names) if reader.weight else rows
+    scores, classes = class_scores.overall(totals), class_scores.by_class(totals)
+    advice, classes["rows"] = _advice(scores, classes, classifier), rows.sum(axis=1)
     results = scores | {
-        "rows": classes["rows"].sum(),
+        "rows": rows.to_numpy().sum(),
+        "weight": reader.weight,
         "classes": classes.to_dict("index"),
-        "advice": _advice(scores, classes, classifier),
+        "advice": advice,
     }
     if hasattr(classifier, "unknown_label_"):
-        results |= class_scores.refusals(pairs, str(classifier.unknown_label_))
+        results |= class_scores.refusals(pairs, unknown := str(classifier.unknown_label_))
+        results["strangers"] = rows.sum(axis=1).get(unknown, 0)
     if importance:
-        results["importance"] = _importance(classifier, sample, columns, listener.shows_progress)
-    return Scores(results, classes, counts)
+        results |= _importance(classifier, sample, columns, is_sparse, listener.shows_progress)
+    return Scores(results, classes, rows)

@@ -3,10 +3,11 @@
 import time
 import warnings
 from collections.abc import Callable, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from duelsvm.columns.usefulness import Notify
@@ -14,6 +15,7 @@ from duelsvm.estimators.cells.classifier import CellClassifier
 from duelsvm.estimators.compression.compressing import check_vector_count
 from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.estimators.open_set import OpenSetClassifier
+from duelsvm.estimators.protocol import settings_of
 from duelsvm.estimators.wrapper import svm_of
 from duelsvm.evaluation.advice import advise
 from duelsvm.evaluation.scorers import Metric
@@ -23,6 +25,8 @@ from duelsvm.io.training_data import Roles
 from duelsvm.steps.catalogue import kind_of
 from duelsvm.training.data.folds import ForwardFolds
 from duelsvm.training.diagnosis import EarlyStopWarning
+from duelsvm.training.plan import check_can_calibrate
+from duelsvm.tuning.progress import in_words
 from duelsvm.workflow import estimate, shrinking, tuning
 from duelsvm.workflow.listener import Listener
 from duelsvm.workflow.rows import EncodedRows, TrainingRows, read_here, read_on_workers
@@ -103,6 +107,11 @@ def _tuned(rows: EncodedRows, result: Result, listener: Listener) -> Any:
     request, svm = result.request, clone(result.request.svm)
     svm.probability |= result.metric.needs_probabilities
     model = CellClassifier(svm, request.cell_size) if request.cell_size else svm
+    if not request.cell_size:
+        final = replace(
+            settings_of(svm), probability=svm.probability or request.reject_rate is not None
+        )
+        check_can_calibrate(final, len(set(rows.y)))
     is_scored = bool(request.to_tune or request.always_scores or rows.groups is not None)
     if not (request.cell_size or request.is_on_cluster):
         n_settings = estimate.SETTINGS_TRIED if request.to_tune else int(is_scored)
@@ -120,12 +129,12 @@ def _tuned(rows: EncodedRows, result: Result, listener: Listener) -> Any:
     return OpenSetClassifier(svm, request.reject_rate, request.unknown_label)
 
 
-def _judge(full: Any, model: Any, rows: TrainingRows, result: Result, notify: Notify) -> None:
+def _judge(full: Any, model: Any, rows: TrainingRows, result: Result, test_baseline: float) -> None:
     """Score the final model, and the full one if that was compressed, and work out the advice."""
     request, metric, test = result.request, result.metric, rows.test
     closed = getattr(model, "estimator_", model)  # The scores are of the choice among classes.
     if test:
-        result.test = tuning.score_held_out(closed, rows.here, test, metric, notify)
+        result.test = Score(metric.rate(closed, test.X, test.y, test.weights), test_baseline)
         if closed is not model:
             result.refused = float((model.predict(test.X) == request.unknown_label).mean())
     if request.max_vectors:
@@ -143,14 +152,22 @@ def train_table(
     rows = _read(request, listener.notify)
     metric = Metric.named(request.scoring, rows.here.y)
     tuning.check_metric(metric, rows.here.y)
-    n_test_rows = len(rows.test.y) if rows.test else 0
+    n_test_rows, test_baseline = 0, np.nan
+    if rows.test:
+        n_test_rows = len(rows.test.y)
+        test_baseline = tuning.held_out_baseline(rows.here, rows.test, metric, listener.notify)
     result = Result(
         request=request, metric=metric, column_uses=rows.column_uses, n_test_rows=n_test_rows
     )
 
     start = time.perf_counter()
     full = model = _tuned(rows.here, result, listener)
-    _fit_naming_columns(model, rows, listener.notify)
+    try:
+        _fit_naming_columns(model, rows, listener.notify)
+    except KeyboardInterrupt as interruption:
+        if result.search:
+            interruption.add_note(f"The best setting was {in_words(result.search.best_params_)}.")
+        raise
     if request.max_vectors:
         model = shrinking.shrink(full, rows.here, request.max_vectors, listener.notify)
     for svm in (svm_of(full), svm_of(model), getattr(model, "estimator_", svm_of(model))):
@@ -158,5 +175,5 @@ def train_table(
     result.model, result.seconds = with_encoder(rows.encoder, model), time.perf_counter() - start
     if keep:
         keep(result.model)
-    _judge(full, model, rows, result, listener.notify)
+    _judge(full, model, rows, result, test_baseline)
     return result

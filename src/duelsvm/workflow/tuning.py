@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from duelsvm.columns.names import listed
 from duelsvm.columns.usefulness import Notify
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.wrapper import svm_of
@@ -43,6 +44,36 @@ def check_metric(metric: Metric, y: Array) -> None:
         raise ValueError(f"--scoring {metric.name} cannot rate these labels: {error}") from error
 
 
+def _baseline(
+    metric: Metric, y: Array, weights: Array | None, train: Array, test: Array, part: str
+) -> float:
+    """Give the baseline of some held-out rows, or refuse rows that the scorer cannot rate."""
+    try:
+        if np.isfinite(baseline := metric.baseline(y, weights, train, test)):
+            return baseline
+        cause = "its score is undefined there"
+    except ValueError as error:
+        cause = str(error).rstrip(".")
+    raise ValueError(
+        f"--scoring {metric.name} cannot rate the rows of {part}: {cause}. Hold out more rows at a "
+        "time, or choose a score such as accuracy or neg_log_loss."
+    )
+
+
+def held_out_baseline(
+    train: EncodedRows, test: EncodedRows, metric: Metric, notify: Notify
+) -> float:
+    """Give the test rows' baseline, and name the classes that only they have."""
+    y, n_rows = np.concatenate([train.y, test.y]), len(train.y)
+    if unseen := sorted(set(test.y) - set(train.y)):
+        notify(
+            f"Warning: only the test rows have the label(s) {listed(unseen)}, "
+            "which count against the score."
+        )
+    weights = None if test.weights is None else np.append(np.asarray(train.weights), test.weights)
+    return _baseline(metric, y, weights, np.arange(n_rows), np.arange(n_rows, len(y)), "the test")
+
+
 def tune(
     model: Any, names: set[str], rows: EncodedRows, metric: Metric, listener: Listener
 ) -> tuple[Any, Score] | None:
@@ -55,6 +86,9 @@ def tune(
             "There are too few rows to cross-validate" + "; using the defaults" * bool(names) + "."
         )
         return None
+    baseline = fmean(
+        _baseline(metric, rows.y, rows.weights, *split, "one fold") for split in splits
+    )
     if names and not listener.shows_progress:
         listener.notify(f"Tuning {' and '.join(sorted(names))}...")
     search = SVMSearchCV(
@@ -68,26 +102,8 @@ def tune(
         verbose=listener.shows_progress,
     )
     rows.fit(search)
-    try:
-        baseline = fmean(metric.baseline(rows.y, rows.weights, *split) for split in splits)
-    except ValueError:  # A fold lacks a class that the scorer needs; the search has warned of it.
-        baseline = np.nan
     error = search.cv_results_["std_test_score"][search.best_index_] / np.sqrt(len(splits))
     return search, Score(search.best_score_, baseline, error)
-
-
-def score_held_out(
-    classifier: Any, train: EncodedRows, test: EncodedRows, metric: Metric, notify: Notify
-) -> Score:
-    """Score the final model on the rows that were set aside."""
-    y, n_rows = np.concatenate([train.y, test.y]), len(train.y)
-    weights = None if test.weights is None else np.append(np.asarray(train.weights), test.weights)
-    try:
-        baseline = metric.baseline(y, weights, np.arange(n_rows), np.arange(n_rows, len(y)))
-        return Score(metric.rate(classifier, test.X, test.y, test.weights), baseline)
-    except ValueError as error:
-        notify(f"Warning: {metric.name} cannot rate the held-out rows: {error}")
-        return Score(np.nan, np.nan)
 
 
 def never_predicted(classifier: Any, rows: EncodedRows) -> list[str]:

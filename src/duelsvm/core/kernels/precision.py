@@ -29,6 +29,9 @@ class Prepared(NamedTuple):
     """Whether dense distances come from dot products: half the work, but cancellation."""
 
 
+MAX_CENTRE = 2**20  # columns. A longer centre would dwarf sparse rows, so they go without.
+
+
 def _reach(X: Matrix) -> float:
     values = X.data if sp.issparse(X) else X
     return float(max(values.max(), -values.min())) if values.size else 0.0
@@ -38,6 +41,8 @@ def _centre_of(X: Matrix) -> Array | None:
     """Give the mean. Of sparse columns, only those that have no zeros can lie far from 0."""
     if not sp.issparse(X):
         return np.asarray(np.einsum("ij->j", X) / len(X))
+    if X.shape[1] > max(X.nnz, MAX_CENTRE):
+        return None
     columns, inverse, counts = np.unique(X.indices, return_inverse=True, return_counts=True)
     means = np.where(counts == X.shape[0], np.bincount(inverse, X.data) / X.shape[0], 0.0)
     if not means.any():

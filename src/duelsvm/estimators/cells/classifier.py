@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import canonical
@@ -16,7 +16,7 @@ from duelsvm.estimators.capabilities import Limit, Use, all_but
 from duelsvm.estimators.cells import CELL_SIZE
 from duelsvm.estimators.cells.prediction import CellPredictor
 from duelsvm.estimators.cells.training import Cells, Recipe, check_splitter, fit_cells
-from duelsvm.estimators.inputs import read_sample
+from duelsvm.estimators.inputs import read_sample, validated
 from duelsvm.estimators.protocol import has_probabilities
 from duelsvm.estimators.wrapper import Wrapper
 from duelsvm.native.cores import count_threads
@@ -96,7 +96,7 @@ class CellClassifier(Wrapper):
         return CellPredictor(self._fitted, self.classes_, svm.strategy, svm.n_jobs)
 
     def _check_rows(self, X: Any) -> Matrix:
-        return canonical(validate_data(self, X, accept_sparse="csr", dtype="numeric", reset=False))
+        return canonical(validated(self, X, accept_sparse="csr", dtype="numeric", reset=False))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Cut the rows into cells and train them: on all cores, or on Dask's workers.

@@ -104,6 +104,7 @@ def _retrained(settings: Settings, parts: Parts, sample: Sample, n_vectors: int)
         machine=machine,
         n_support=n_support,
         shape_fit=shape,
+        class_sizes=np.bincount(sample.labels),
         feature_names=parts.feature_names,
         is_compressed=True,
     )

@@ -100,7 +100,9 @@ class Growth:
             sigmoids = sigmoids if len(sigmoids) else np.array([[slope, 0.0]])
             slope, blend = float(sigmoids[0, 0]), np.full(2, 0.5)
         typical = np.array([np.median(sigmoids[:, 0]), 0.0])
-        return Calibration(self._joined(sigmoids, typical), slope, blend)
+        return replace(
+            old, sigmoids=self._joined(sigmoids, typical), shared_slope=slope, blend=blend
+        )
 
     def _machine(self, planes: Planes) -> tuple[Machine, Array]:
         """Join the old planes with some new ones. Also give the pool's row of each vector."""
@@ -137,6 +139,8 @@ class Growth:
         solution, parts, sample = self._solution, self._parts, self.pool.sample
         planes = solution.planes if fold is None else solution.fold_planes[fold]
         (machine, rows), iterations = self._machine(planes), planes.reports["iterations"]
+        sizes = np.bincount(sample.labels, minlength=sample.n_classes)
+        sizes[self.pool.is_old] = parts.sizes
         grown = replace(
             parts,
             classes=sample.classes,
@@ -146,6 +150,7 @@ class Growth:
             pair_errors=self._pair_errors,
             calibration=self._calibration(),
             class_weight=self._class_weights,
+            class_sizes=sizes,
             n_iter=self._joined(0 * parts.n_iter, iterations.ravel(), iterations.shape[1]),
             fit_status=int(parts.fit_status or not solution.converged.all()),
         )

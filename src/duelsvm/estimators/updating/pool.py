@@ -86,7 +86,7 @@ def gather(model: Classifier, parts: Parts, X: Any, y: Any, old: Any) -> Pool:
     place, new_labels = classes.searchsorted(parts.classes), classes.searchsorted(new.classes)
     blocks = [(vectors, np.repeat(place, parts.n_support), parts.machine.support)]
     stands_in = np.isin(np.arange(len(classes)), place)
-    is_old, kept_share = stands_in.copy(), len(parts.machine.support) / n_old
+    is_old, kept_share = stands_in.copy(), len(parts.machine.support) / parts.n_rows
     if old is not None:
         if not isinstance(old, tuple | list) or len(old) != 2:
             raise ValueError("old must be a pair (X, y) of the rows that the model was fitted on.")

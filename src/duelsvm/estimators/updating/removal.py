@@ -26,9 +26,11 @@ def _reduced(calibration: Calibration | None, duels: Array) -> Calibration | Non
     sigmoids = calibration.sigmoids[duels]
     if len(duels) > 1:
         return replace(calibration, sigmoids=sigmoids)
-    # Two classes have one slope.
-    slopes = np.array([sigmoids[0, 0], calibration.shared_slope])
-    return Calibration(shared_slope=float(calibration.blend @ slopes))
+    # Two classes have one slope, and an offset only under class weights.
+    slope, offset = calibration.blend @ np.array([sigmoids[0], [calibration.shared_slope, 0]])
+    if calibration.follows_winner:
+        return Calibration(shared_slope=float(slope))
+    return Calibration(np.array([[slope, offset]]), follows_winner=False)
 
 
 def remove_classes(model: Classifier, labels: Any) -> Parts:
@@ -57,6 +59,7 @@ def remove_classes(model: Classifier, labels: Any) -> Parts:
         pair_errors={name: errors[duels] for name, errors in parts.pair_errors.items()},
         calibration=_reduced(parts.calibration, duels),
         class_weight=parts.class_weight[stays],
+        class_sizes=parts.sizes[stays],
         n_iter=parts.n_iter[planes],
     )
     return refereed(model, parts, entrants)

@@ -10,6 +10,7 @@ from duelsvm.core.arrays import Array
 from duelsvm.core.kernels.catalogue import function_of
 from duelsvm.core.kernels.kernel import ABSOLUTE_DISTANCE, DOT, SQUARED_DISTANCE
 from duelsvm.estimators.capabilities import Use
+from duelsvm.export.c.naming import Literals, with_prefix
 from duelsvm.export.portable import Portable, input_type, portable
 from duelsvm.steps.intake import Input
 from duelsvm.steps.operations import Operation
@@ -83,7 +84,7 @@ def to_c(model: Any, name: str = "model", *, dtype: Any = np.float32) -> str:
     model : SVC, NPSVC, SVMSearchCV or Pipeline
         Fitted, with a built-in kernel and any strategy. A pipeline is one that `save` can write.
     name : str, default="model"
-        The start of every public name: letters, digits and underscores.
+        The start of every name: letters, digits and underscores.
     dtype : {numpy.float32, numpy.float64}, default=numpy.float32
         Whether rows and probabilities are ``float`` or ``double``.
 
@@ -111,10 +112,11 @@ def to_c(model: Any, name: str = "model", *, dtype: Any = np.float32) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters.update(quoted=_quoted, braces=_initialiser)
+    literals = Literals()
+    templates.filters.update(quoted=literals.held(_quoted), braces=literals.held(_initialiser))
     function, (operations, step_arrays) = function_of(flat.kernel), _numbered(flat.operations)
     by_vector, referee, stored = flat.coefficients.T.tocsr(), flat.referee, flat.dtype
-    return templates.get_template("model.c").render(
+    code = templates.get_template("model.c").render(
         name=name,
         real=real,
         stored="float" if stored == np.float32 else "double",
@@ -134,3 +136,4 @@ def to_c(model: Any, name: str = "model", *, dtype: Any = np.float32) -> str:
         coefficients=_stored(by_vector.data, stored),
         costs=np.rint(referee.errors * RESOLUTION).astype(np.int64),
     )
+    return literals.put_back(with_prefix(code, name))

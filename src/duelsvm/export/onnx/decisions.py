@@ -146,6 +146,17 @@ def decider(referee: Referee) -> Decide:
     return _DECIDERS[referee.definition]
 
 
+def _with_winner_ahead(graph: Graph, shares: str, winner: str, size: int) -> str:
+    own = graph("GatherElements", shares, winner, axis=1)
+    in_pool = graph("GreaterOrEqual", shares, graph("Mul", own, 1 - LEAD))
+    counts = graph.cast(in_pool, np.float64)
+    pooled = graph.total(graph("Mul", shares, counts), keep=True)
+    mean = graph("Mul", graph("Div", pooled, graph.total(counts, keep=True)), 1 - LEAD)
+    shares = graph("Where", in_pool, mean, shares)
+    is_winner = graph("Equal", winner, np.arange(size, dtype=np.int64))
+    return graph("Where", is_winner, graph("Add", shares, graph("Mul", pooled, LEAD)), shares)
+
+
 def probabilities(graph: Graph, model: Portable, scores: str, winner: str) -> str:
     """Give the (rows, classes) probabilities, as `Calibration.probabilities` does."""
     referee, blended = model.referee, ""
@@ -154,14 +165,8 @@ def probabilities(graph: Graph, model: Portable, scores: str, winner: str) -> st
         logits = graph("Mul", logits, weight)
         blended = graph("Add", blended, logits) if blended else logits
     shares, size = graph("Softmax", blended, axis=1), len(referee.entrants)
-    own = graph("GatherElements", shares, winner, axis=1)
-    in_pool = graph("GreaterOrEqual", shares, graph("Mul", own, 1 - LEAD))
-    counts = graph.cast(in_pool, np.float64)
-    pooled = graph.total(graph("Mul", shares, counts), keep=True)
-    mean = graph("Mul", graph("Div", pooled, graph.total(counts, keep=True)), 1 - LEAD)
-    shares = graph("Where", in_pool, mean, shares)
-    is_winner = graph("Equal", winner, np.arange(size, dtype=np.int64))
-    shares = graph("Where", is_winner, graph("Add", shares, graph("Mul", pooled, LEAD)), shares)
+    if model.follows_winner:
+        shares = _with_winner_ahead(graph, shares, winner, size)
     places = np.full(referee.n_classes, size)
     places[referee.entrants] = np.arange(size)
     return graph.columns(graph.beside(shares, graph.filled(shares, np.zeros(1))), places)

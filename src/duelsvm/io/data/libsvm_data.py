@@ -70,7 +70,7 @@ def parse_pairs(texts: list[str], line_numbers: list[int]) -> Matrix:
 
 def check_not_precomputed(X: Matrix) -> None:
     """Refuse rows that hold a serial number at index 0, and then their kernel values."""
-    serials = X[:50, [0]].toarray().ravel()
+    serials = X[:50, :1].toarray().ravel()
     are_serials = (serials % 1 == 0) & (serials >= 1) & (serials < X.shape[1])
     if len(set(serials)) < max(3, len(serials)) or not are_serials.all():
         return

@@ -49,7 +49,9 @@ def store_cells(model: CellClassifier) -> tuple[dict[str, Any], dict[str, Array]
         arrays |= prefixed(f"cell{number}_", own)
     document = {
         "type": CellClassifier.__name__,
-        "version": max(2, estimator["version"]),
+        "version": max(
+            2, estimator["version"], *(it["version"] for it in stored if isinstance(it, dict))
+        ),
         "estimator": estimator,
         "cell_size": int(model.cell_size),
         "gamma": model.gamma_,

@@ -22,7 +22,7 @@ from duelsvm.storage.values import from_json, to_json
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.strategies.referee import Referee
 from duelsvm.training.calibration.probabilities import Calibration
-from duelsvm.training.parts import Parts
+from duelsvm.training.parts import UNKNOWN, Parts
 
 CLASSIFIERS: dict[str, type[KernelClassifier]] = {
     entry.class_name: entry.load() for entry in KERNEL_ESTIMATORS
@@ -106,12 +106,16 @@ def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str,
         **{f"pair_errors_{name}": errors for name, errors in parts.pair_errors.items()},
     }
     store_classes(model.classes_, document, arrays)
+    if parts.class_sizes is not None:
+        arrays["class_sizes"] = parts.class_sizes
     if parts.is_compressed:
         document["compressed"] = True
     # Version 1 would take a basis for each class's own vectors, and ignore two classes' offset.
     has_offset = calibration and referee.n_classes == 2 and len(calibration.sigmoids)
     document["version"] = max(template["version"], 2 if parts.is_compressed or has_offset else 1)
     if calibration:
+        if not calibration.follows_winner:
+            document |= {"version": 3, "follows_winner": False}
         arrays["calibration_sigmoids"] = calibration.sigmoids
         arrays["calibration_slope"] = np.array([calibration.shared_slope])
         arrays["calibration_blend"] = calibration.blend
@@ -199,18 +203,21 @@ def _read_machine(
     )
 
 
-def _read_calibration(archive: Archive, referee: Referee, is_asked: bool) -> Calibration | None:
+def _read_calibration(
+    document: dict[str, Any], archive: Archive, referee: Referee, is_asked: bool
+) -> Calibration | None:
     if not any(f"calibration_{part}" in archive for part in ("sigmoids", "slope", "blend")):
         ensure(not is_asked, "it was fitted with probabilities, but has lost its calibration")
         return None
     has_two_views = referee.n_classes > 2 and not referee.family.keeps_sigmoids
     sigmoids = archive.floats("calibration_sigmoids", None, 2)
-    counts = (0, 1) if referee.n_classes == 2 else (referee.n_duels * has_two_views,)
+    counts = (referee.n_duels,) if has_two_views else (0, referee.n_duels)
     ensure(len(sigmoids) in counts, "its calibration does not fit its duels")
     return Calibration(
         sigmoids,
         float(archive.floats("calibration_slope", 1)[0]),
         archive.floats("calibration_blend", 1 + has_two_views),
+        bool(document.get("follows_winner", True)),
     )
 
 
@@ -239,13 +246,16 @@ def restore_classifier(document: dict[str, Any], archive: Archive) -> KernelClas
         shape_fit=(n_rows, width),
         pair_errors=pair_errors,
         calibration=_read_calibration(
-            archive, referee, asks_for_probabilities(template.probability)
+            document, archive, referee, asks_for_probabilities(template.probability)
         ),
         feature_names=feature_names,
         class_weight=archive.floats("class_weight", len(classes)),
         n_iter=archive.array("n_iter", "i", (len(machine.biases),)),
         fit_status=int(document["fit_status"]),
         first_index=int(bool(document["first_index"])) if is_imported else 1,
+        class_sizes=archive.integers("class_sizes", UNKNOWN, n_rows + 1, len(classes))
+        if "class_sizes" in archive
+        else None,
         is_compressed=bool(document.get("compressed")),
     )
     return assemble(template, parts)

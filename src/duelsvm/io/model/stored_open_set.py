@@ -6,7 +6,7 @@ import numpy as np
 
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.capabilities import Use
-from duelsvm.estimators.known_classes import Evidence, KnownClasses
+from duelsvm.estimators.known_classes import EVEN, Evidence, KnownClasses
 from duelsvm.estimators.open_set import OpenSetClassifier
 from duelsvm.estimators.protocol import assemble, fitted_of, require, settings_of
 from duelsvm.io.model.stored_classifier import (
@@ -32,6 +32,8 @@ def store_open_set(model: OpenSetClassifier) -> tuple[dict[str, Any], dict[str, 
         "threshold": to_json(float(model.threshold_)),
         "fitted": fitted,
     }
+    if evidence.blend != EVEN:
+        document |= {"version": 3, "blend": evidence.blend}
     return document, arrays | {
         "evidence_signs": evidence.signs,
         "evidence_labels": evidence.labels,
@@ -56,6 +58,7 @@ def restore_open_set(document: dict[str, Any], archive: Archive) -> OpenSetClass
         float(from_json(document["threshold"])),
     )
     ensure((weights > 0).all() and not np.isnan(threshold), "its threshold is impossible")
-    model = assemble(model, KnownClasses(svm, Evidence(signs, labels, weights)))
+    ensure(0 <= (blend := float(document.get("blend", EVEN))) <= 1, "its blend is impossible")
+    model = assemble(model, KnownClasses(svm, Evidence(signs, labels, weights, blend)))
     model.threshold_ = threshold
     return model

@@ -1,5 +1,6 @@
 """Out-of-fold scores of all duels, from the models that the folds trained."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -21,8 +22,8 @@ def check_calibration_size(n_duels: int, n_classes: int) -> None:
     if (size := n_duels * BYTES_PER_DUEL) > MAX_BYTES:
         raise ValueError(
             f"Probabilities for the {n_duels:,} duels of {n_classes:,} classes would take "
-            f"{size >> 30} GiB; the limit is {MAX_BYTES >> 30}. Use strategy 'ovr' or 'apbdt', "
-            "or leave the probabilities out."
+            f"{math.ceil(size / 2**30 * 100) / 100:,} GiB; the limit is {MAX_BYTES >> 30}. "
+            "Use strategy 'ovr' or 'apbdt', or leave the probabilities out."
         )
 
 

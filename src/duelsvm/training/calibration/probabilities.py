@@ -44,6 +44,8 @@ class Calibration:
     sigmoids: Array = field(default_factory=lambda: np.empty((0, 2)))
     shared_slope: float = 0.0
     blend: Array = field(default_factory=lambda: np.ones(1))
+    follows_winner: bool = True
+    """Whether the strategy's winner is made the most probable. Class weights would bias that."""
 
     def logits(self, referee: Referee, scores: Array) -> Array:
         """Give the (1 or 2, rows, entrants) logits that are blended."""
@@ -52,18 +54,22 @@ class Calibration:
             views = [np.column_stack([log_odds_of(sigmoid, scores), np.zeros(len(scores))])]
         else:
             if referee.family.keeps_sigmoids:
-                views = [log_odds_of(referee.sigmoids, scores)]
+                views = [
+                    log_odds_of(self.sigmoids if len(self.sigmoids) else referee.sigmoids, scores)
+                ]
             else:
                 views = [log_odds_of(self.sigmoids, scores), -self.shared_slope * scores]
             views = [referee.family.logits(referee.rules, log_odds) for log_odds in views]
         return np.stack(views).take(referee.entrants, axis=2)
 
     def probabilities(self, referee: Referee, scores: Array) -> Array:
-        """Give each row's probabilities, with the strategy's winner the most probable."""
+        """Give each row's probabilities."""
         blend = np.ones(1) if referee.definition.needs_sigmoids else self.blend
         blended = (self.logits(referee, scores) * blend[:, None, None]).sum(axis=0)
         probabilities = np.zeros((len(scores), referee.n_classes))
         probabilities[:, referee.entrants] = softmax(blended, axis=1)
+        if not self.follows_winner:
+            return probabilities
         return keep_winners_ahead(probabilities, referee.decide_scores(scores))
 
 
@@ -99,12 +105,12 @@ def _fit_blend(logits: Array, labels: Array, weights: Array) -> Array:
     return blend
 
 
-def calibrate(referee: Referee, held_out: HeldOut, is_tilted: bool, n_threads: int) -> Calibration:
-    """Fit on out-of-fold scores, to the data's own class shares.
-
-    Two classes get an offset only if class weights have tilted their boundary away from even odds.
-    """
+def _fit(referee: Referee, held_out: HeldOut, is_tilted: bool, n_threads: int) -> Calibration:
     calibration = Calibration()
+    if is_tilted and referee.definition.needs_sigmoids:  # The referee's own are tilted too.
+        calibration = Calibration(
+            fit_sigmoids(own_scores(held_out, referee.duels, referee.n_classes), referee.n_duels)
+        )
     if not referee.family.keeps_sigmoids or referee.n_classes == 2:
         evidence = own_scores(held_out, referee.duels, referee.n_classes)
         pooled = evidence._replace(duel=np.zeros_like(evidence.duel))
@@ -123,3 +129,11 @@ def calibrate(referee: Referee, held_out: HeldOut, is_tilted: bool, n_threads: i
     pieces = map_in_threads(partial(calibration.logits, referee), chunks, n_threads)
     logits = np.concatenate(pieces, axis=1)
     return replace(calibration, blend=_fit_blend(logits, place[held_out.labels], held_out.weights))
+
+
+def calibrate(referee: Referee, held_out: HeldOut, is_tilted: bool, n_threads: int) -> Calibration:
+    """Fit on out-of-fold scores, to the data's own class shares.
+
+    Two classes get an offset only if class weights have tilted their boundary away from even odds.
+    """
+    return replace(_fit(referee, held_out, is_tilted, n_threads), follows_winner=not is_tilted)

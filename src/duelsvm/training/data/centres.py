@@ -6,6 +6,7 @@ from scipy.linalg import solve_triangular
 from scipy.spatial.distance import pdist, squareform
 
 from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.sparse import compacted
 
 TREE_METRICS = ("euclidean", "seuclidean", "mahalanobis", "manhattan")
 SHRINKAGE = 0.1  # of the pooled covariance towards its diagonal, so that it can be inverted
@@ -20,11 +21,7 @@ def centre_distances(
     X: Matrix, labels: Array, weights: Array, n_classes: int, metric: str
 ) -> Array:
     """Give the (classes, classes) distances between weighted means."""
-    if sp.issparse(X):
-        used, features = np.unique(X.indices, return_inverse=True)
-        X = sp.csr_array((X.data, features, X.indptr), shape=(X.shape[0], max(1, len(used))))
-    else:
-        X = X - X[0]  # so that an offset cannot swamp the variances
+    X = compacted(X) if sp.issparse(X) else X - X[0]  # so that no offset swamps the variances
     if metric == "mahalanobis" and X.shape[1] > MAX_MAHALANOBIS_FEATURES:
         raise ValueError(
             f"tree_metric='mahalanobis' takes at most {MAX_MAHALANOBIS_FEATURES:,} features, "

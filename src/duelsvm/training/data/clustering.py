@@ -1,5 +1,6 @@
 """k-means, with a result that depends on neither chance nor the number of threads."""
 
+import os
 import threading
 import warnings
 from functools import cache
@@ -9,9 +10,16 @@ import scipy.sparse as sp
 from threadpoolctl import ThreadpoolController
 
 from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.sparse import compacted
 
 ROUNDS = 15
 _ONE_AT_A_TIME = threading.Lock()  # The limit on threads, and the warnings, are the process's.
+if hasattr(os, "register_at_fork"):  # A child must inherit neither the lock nor that limit.
+    os.register_at_fork(
+        before=_ONE_AT_A_TIME.acquire,
+        after_in_parent=_ONE_AT_A_TIME.release,
+        after_in_child=_ONE_AT_A_TIME.release,
+    )
 
 
 @cache
@@ -33,9 +41,8 @@ def k_means(X: Matrix, n_clusters: int, weights: Array | None = None) -> Matrix:
 
     weights, points = np.ones(X.shape[0]) if weights is None else weights, X
     if sp.issparse(X):  # Its centres are dense, so leave out the unused columns.
-        used, columns = np.unique(X.indices, return_inverse=True)
-        entries = X.data, columns.astype(np.int32), X.indptr.astype(np.int32)
-        points = sp.csr_array(entries, (X.shape[0], max(1, len(used))))
+        points = compacted(X)
+        points.indices, points.indptr = np.int32(points.indices), np.int32(points.indptr)
     model = KMeans(min(n_clusters, X.shape[0]), n_init=1, max_iter=ROUNDS, random_state=0)
     with _ONE_AT_A_TIME, _libraries().limit(limits=1), warnings.catch_warnings(action="ignore"):
         return means_of(X, model.fit(points, sample_weight=weights).labels_, weights)

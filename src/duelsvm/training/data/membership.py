@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.layout import densified
+from duelsvm.core.sparse import compacted
 from duelsvm.native.cores import count_threads
 from duelsvm.native.threads import map_in_threads
 
@@ -55,7 +56,7 @@ def memberships(
     if not len(rows):
         return result
     labels, weights = labels[rows], weights[rows]
-    points, place = _distinct_rows(densified(X[rows]))
+    points, place = _distinct_rows(densified(compacted(X[rows])))
     n_points, is_dense = points.shape[0], not sp.issparse(points)
     if is_dense:
         points = points - points.mean(axis=0)  # Distances by dot products need it.

@@ -10,6 +10,7 @@ from duelsvm.core.arrays import Array, Matrix, starts_of
 from duelsvm.core.kernels.catalogue import function_of
 from duelsvm.core.kernels.kernel import DOT, Kernel
 from duelsvm.core.kernels.layout import distances_from, norms_of, squared_distances, squared_norms
+from duelsvm.core.sparse import compacted
 from duelsvm.strategies.duels import Duels
 from duelsvm.strategies.strategy import Family
 from duelsvm.training.data.centres import centre_distances
@@ -184,9 +185,13 @@ class Sample:
 
     def spread_gamma(self, relation: int) -> float:
         """Give 1 / the rows' mean distance from their centre, which no offset changes."""
-        centre = self.remember("centre", self.centre)
-        spread = self.remember(("spread", relation), lambda: self.spread_from(centre, relation))
-        return gamma_of_spread(spread, centre, relation)
+
+        def measure() -> float:
+            narrow = Sample(compacted(self.X), self.labels, self.classes, self.weights)
+            centre = narrow.centre()
+            return gamma_of_spread(narrow.spread_from(centre, relation), centre, relation)
+
+        return self.remember(("spread", relation), measure)
 
     def centre(self) -> Array:
         """Give the rows' mean."""

@@ -5,6 +5,10 @@
  */
 #include <math.h>
 
+#if defined(__FAST_MATH__) || defined(_M_FP_FAST) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "This model must be able to tell NaN from a number. Compile it without -Ofast or -ffast-math."
+#endif
+
 extern const int {{ name }}_n_inputs, {{ name }}_n_classes;
 /* A row's values, in order. "column = text" is 1 where the column holds that text, and else 0. */
 extern const char *const {{ name }}_inputs[];

@@ -23,36 +23,54 @@ static void couple(const double *scores, const double *sigmoids, double *logits)
 }
 
 {% endif %}
-int {{ name }}_predict_proba(const {{ real }} *row, {{ real }} *probabilities)
+/* Write each class's probability, which is 0 for one that cannot win. */
+static void share_out(const double *scores, double *shares)
 {
-    const double lead = 1e-6;
-    double scores[N_PLANES], logits[N_CLASSES] = {0}, shares[N_CLASSES] = {0};
-    double top = -HUGE_VAL, total = 0, pooled = 0, least;
-    int winner, n_pooled = 0;
-    if (!score_duels(row, scores))
-        return -1;
-    winner = decide(scores);
+    double logits[N_CLASSES] = {0}, blended[N_CLASSES] = {0}, top = -HUGE_VAL, total = 0;
 {% for view in model.views %}
     couple(scores, sigmoids_{{ loop.index }}, logits);
     for (int label = 0; label < N_CLASSES; label++)
-        shares[label] += {{ view.weight }} * logits[label];
+        blended[label] += {{ view.weight }} * logits[label];
 {% endfor %}
+    for (int label = 0; label < N_CLASSES; label++)
+        shares[label] = 0;
     for (int k = 0; k < N_ENTRANTS; k++)
-        top = fmax(top, shares[entrants[k]]);
+        top = fmax(top, blended[entrants[k]]);
     for (int k = 0; k < N_ENTRANTS; k++)
-        total += shares[entrants[k]] = exp(shares[entrants[k]] - top);
+        total += shares[entrants[k]] = exp(blended[entrants[k]] - top);
+    for (int k = 0; k < N_ENTRANTS; k++)
+        shares[entrants[k]] /= total;
+}
 
-    /* Pool the winner with the classes that are as probable or more, and leave it just ahead. */
-    least = shares[winner] * (1 - lead);
+{% if model.follows_winner %}
+/* Pool the winner with the classes that are as probable or more, and leave it just ahead. */
+static void keep_ahead(double *shares, int winner)
+{
+    const double lead = 1e-6, least = shares[winner] * (1 - lead);
+    double pooled = 0;
+    int n_pooled = 0;
     for (int k = 0; k < N_ENTRANTS; k++)
         if (shares[entrants[k]] >= least)
             pooled += shares[entrants[k]], n_pooled++;
+    for (int k = 0; k < N_ENTRANTS; k++)
+        if (shares[entrants[k]] >= least)
+            shares[entrants[k]] = pooled / n_pooled * (1 - lead);
+    shares[winner] += pooled * lead;
+}
+
+{% endif %}
+int {{ name }}_predict_proba(const {{ real }} *row, {{ real }} *probabilities)
+{
+    double scores[N_PLANES], shares[N_CLASSES];
+    int winner;
+    if (!score_duels(row, scores))
+        return -1;
+    share_out(scores, shares);
+    winner = decide(scores);
+{% if model.follows_winner %}
+    keep_ahead(shares, winner);
+{% endif %}
     for (int label = 0; label < N_CLASSES; label++)
-        probabilities[label] = 0;
-    for (int k = 0; k < N_ENTRANTS; k++) {
-        int label = entrants[k];
-        double share = shares[label] >= least ? pooled / n_pooled * (1 - lead) : shares[label];
-        probabilities[label] = ({{ real }})((share + (label == winner) * pooled * lead) / total);
-    }
+        probabilities[label] = ({{ real }})shares[label];
     return winner;
 }

@@ -158,6 +158,10 @@ static int decide(const double *scores)
     return -1 - node;
 }
 {% elif play in ("ovr", "apbdt") %}
+{% if play == "apbdt" %}
+static const double node_sigmoids[] = {{ referee.sigmoids|braces }};
+
+{% endif %}
 /* Take the class with the largest {{ "score" if play == "ovr" else "probability" }}. */
 static int decide(const double *scores)
 {
@@ -166,7 +170,7 @@ static int decide(const double *scores)
     const double *grades = scores;
 {% else %}
     double grades[N_CLASSES] = {0};
-    couple(scores, sigmoids_1, grades);
+    couple(scores, node_sigmoids, grades);
 {% endif %}
     for (int k = 1; k < N_ENTRANTS; k++)
         if (grades[entrants[k]] > grades[best])
