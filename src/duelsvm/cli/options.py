@@ -55,6 +55,12 @@ reading = _group(
         "--decimal", type=_choice(".", ","), help="The decimal mark, if not the one found."
     ),
     click.option("--header/--no-header", default=None, help="Whether the first row has names."),
+    click.option(
+        "--header-rows",
+        type=click.IntRange(1),
+        metavar="N",
+        help="The header's lines, of which the first gives the names.",
+    ),
     click.option("--sheet", help="The worksheet of an xlsx file."),
 )
 target = click.option(
@@ -145,7 +151,9 @@ def take_read_options(options: dict[str, Any]) -> Any:
     """Remove the `reading` group from a command's options."""
     from duelsvm.io.data.layout import ReadOptions
 
-    names = ("encoding", "separator", "decimal", "header", "sheet")
+    if options["header"] is False and options["header_rows"]:
+        raise click.UsageError("Give --no-header or --header-rows, not both.")
+    names = ("encoding", "separator", "decimal", "header", "header_rows", "sheet")
     return ReadOptions(**{name: options.pop(name) for name in names})
 
 

@@ -10,10 +10,11 @@ import pandas as pd
 from duelsvm.columns.dates import fits_digits, looks_like_date, parse_dates
 from duelsvm.columns.lists import list_length, list_values
 from duelsvm.columns.values import (
-    MISSING,
+    as_moments,
     as_numbers,
     as_seconds,
     as_text,
+    marks_gap,
     numbers_and_words,
     parse_number,
     slabs,
@@ -65,7 +66,7 @@ def holds_dates(column: pd.Series, date_format: str | None = None) -> bool:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return False
     fields = as_text(column.dropna().iloc[:1000])
-    fields = fields[[field.lower() not in MISSING for field in fields]] if len(fields) else fields
+    fields = fields[[not marks_gap(field) for field in fields]] if len(fields) else fields
     if all(field.isdecimal() for field in fields):
         return fits_digits(fields, date_format)
     is_date = ~np.isnan(parse_dates(fields, date_format)) | list(map(looks_like_date, fields))
@@ -78,8 +79,7 @@ def _typed(column: pd.Series, decimal: str, date_format: str | None) -> Any:
         list_values(column, length)
         return column
     if holds_dates(column, date_format):
-        microseconds = np.round(as_seconds(column, date_format) * 1e6)
-        return pd.Series(microseconds.astype("datetime64[us]"), column.index)
+        return as_moments(as_seconds(column, date_format), column.index)
     return pd.Categorical(as_text(column)) if holds_text(column, decimal) else None
 
 

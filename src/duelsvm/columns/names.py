@@ -17,6 +17,11 @@ def name_key(name: Any) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", str(name))).strip().casefold()
 
 
+def is_quoted(text: str) -> bool:
+    """Tell whether text has kept a pair of single quotes around it."""
+    return len(text) > 1 and text[0] == text[-1] == "'"
+
+
 def match_names(wanted: Collection[str], present: Collection[Any]) -> dict[str, Any]:
     """Find names among others: exactly or else, where that is unambiguous, in another case."""
     exact, by_key = {str(name): name for name in present}, dict[str, list[Any]]()

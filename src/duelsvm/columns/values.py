@@ -11,7 +11,9 @@ from duelsvm.columns.dates import parse_dates, seconds_of
 from duelsvm.core.arrays import Array
 
 # In a number column only: as text or as a label, "NA" may be a country and "None" a level.
-MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "--", "."])
+_GAPS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "--", "."])
+# A spreadsheet's errors in any language, as #DIV/0! or #WERT!, and the #### of a narrow column.
+_ERROR_MARK = re.compile(r"#{2,}|#[¡¿]?[^\W\da-z]+(/0)?[!?]|#N/?[ABDV]|#GETTING_DATA|Err:\d{3}")
 SLAB_FIELDS = 2**21
 _SIGNS = str.maketrans({"−": "-", "$": None, "€": None, "£": None, "¥": None})
 _ACCOUNTING_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
@@ -26,12 +28,17 @@ def _number_pattern(decimal: str, groupers: str) -> re.Pattern[str]:
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
+def marks_gap(field: str) -> bool:
+    """Tell whether a field, among numbers or dates, stands for a missing one."""
+    return field.lower() in _GAPS or bool(_ERROR_MARK.fullmatch(field))
+
+
 def parse_number(field: str, decimal: str) -> float | None:
     """Read a number as a spreadsheet may show it: NaN if it is missing, None if it is no number."""
     text = field.translate(_SIGNS).strip()
     if negative := _ACCOUNTING_NEGATIVE.fullmatch(text):
         text = f"-{negative[1] or negative[2]}"
-    if field.strip().lower() in MISSING:
+    if marks_gap(field.strip()):
         return np.nan
     if text.lower().lstrip("+-") in ("inf", "infinity"):
         return np.inf
@@ -118,13 +125,18 @@ def as_numbers(frame: pd.DataFrame, decimal: str = ".") -> Array:
     return values
 
 
+def as_moments(seconds: Array, index: pd.Index) -> pd.Series:
+    """Give seconds since 1970 as a column of dates."""
+    return pd.Series(np.round(seconds * 1e6).astype("datetime64[us]"), index)
+
+
 def as_seconds(column: pd.Series, date_format: str | None) -> Array:
     """Give a column of dates or times as seconds, with NaN for what is missing."""
     if column.dtype.kind == "M":
         return seconds_of(column)
     codes, distinct = pd.factorize(as_text(column))
     seconds = parse_dates(distinct, date_format)
-    is_word = np.isnan(seconds) & np.array([c.lower() not in MISSING for c in distinct], bool)
+    is_word = np.isnan(seconds) & np.array([not marks_gap(c) for c in distinct], bool)
     if is_word.any():
         row = int(is_word[codes].argmax())
         wanted = f"as {date_format!r} or year first" if date_format else "year first"

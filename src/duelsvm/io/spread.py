@@ -82,8 +82,7 @@ class SpreadTable:
     """Reads a folder on the active Dask scheduler."""
 
     def __init__(self, folder: str, test_size: float | None, seed: int | None) -> None:
-        # Workers have working folders of their own.
-        whole, schema = open_folder(Path(folder).resolve())
+        whole, schema = open_folder(Path(folder))
         groups = [it for file in whole.get_fragments() for it in file.split_by_row_group()]
         firsts = 1 + starts_of([group.row_groups[0].num_rows for group in groups])
         self._groups = [

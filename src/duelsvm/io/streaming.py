@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 
 from duelsvm.columns.missing import blanked
-from duelsvm.columns.names import match_names
+from duelsvm.columns.names import is_quoted, match_names
 from duelsvm.columns.usefulness import Notify
 from duelsvm.columns.values import as_text, parse_number
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import resized
 from duelsvm.io.data.decimals import ambiguous
+from duelsvm.io.data.header import Expected
 from duelsvm.io.data.layout import ReadOptions
 from duelsvm.io.data.libsvm_data import LibsvmFile
 from duelsvm.io.data.side_columns import row_weights
+from duelsvm.io.data.skipped import EMPTY
 from duelsvm.io.data.sources import open_source
 from duelsvm.io.data.tables import CHUNK_FIELDS, Table
 from duelsvm.io.training_data import find_columns
@@ -75,6 +77,22 @@ class ModelReader:
         """The column of weights. Once a file is open, it is the one in use, if there is one."""
         self._tally: Counter[str] = Counter()
 
+    def _expected(self) -> Expected:
+        intake = self.intake
+        # The header's later lines have a field for every column of the training file.
+        columns = self.whole.steps[0][1].file_columns_ if intake.subheaders else []
+        subheaders = [dict(zip(columns, line, strict=False)) for line in intake.subheaders]
+        inputs = intake.inputs() if intake.text_places() else []
+        words = [*intake.names, *(it.get("equals") for it in inputs), *self.classifier.classes_]
+        has_quotes = any(is_quoted(str(word)) for word in words)
+        return Expected(intake.names, intake.target, subheaders, has_quotes)
+
+    def _not_dates(self, features: list[str]) -> set[str]:
+        """Name the table's columns that the model takes as numbers or categories."""
+        dates = {it["column"] for it in self.intake.inputs() if "date" in it}
+        pairs = zip(features, self.intake.names or features, strict=True)
+        return {column for column, name in pairs if name not in dates}
+
     def _from_libsvm(self, file: LibsvmFile) -> Iterator[Chunk]:
         if self.keep or self.target or self.weight:
             raise ValueError("it is in LIBSVM's format, which has no named columns.")
@@ -104,8 +122,9 @@ class ModelReader:
         asked = find_columns([self.target], columns, "--target")[0] if self.target else None
         if self.weight:
             self.weight = find_columns([self.weight], columns, "--weight")[0]
-        elif self.labelled and intake.weight:
-            self.weight = match_names([intake.weight], columns).get(intake.weight)
+        elif self.labelled:
+            trained_with = match_names([intake.weight] if intake.weight else [], columns)
+            self.weight = next(iter(trained_with.values()), table.weight)
         features, target = self._locate(table, asked)
         if self.labelled and target is None:
             raise ValueError("it lacks the column of true labels. Name it with --target.")
@@ -113,13 +132,16 @@ class ModelReader:
         text = {*keep, target, *(features[place] for place in intake.text_places())}
         n_rows = max(16, min(table.chunk_rows, CHUNK_FIELDS // max(1, intake.n_outputs)))
         written = _as_stored if table.is_typed else as_text
+        not_dates = self._not_dates(features) if table.dates else ()
         for frame in table.chunks(set(filter(None, text)), n_rows):
             is_blank = frame[table.columns].isna().to_numpy().all(axis=1)
             if not self.labelled:
                 self._tally["blank"] += int(is_blank.sum())
             elif is_blank.any():
+                table.skipped.add(EMPTY, frame.index[is_blank])
                 frame = frame[~is_blank]
-            X, labels = intake.encode(frame[features], table.decimal, self._tally), np.empty(0)
+            located = table.with_dates(frame[features], not_dates)
+            X, labels = intake.encode(located, table.decimal, self._tally), np.empty(0)
             if self.labelled:
                 labels = as_text(blanked(frame[[target]], intake.missing, table.decimal)[target])
             weights = None
@@ -137,7 +159,7 @@ class ModelReader:
     def chunks(self, spec: str, options: ReadOptions, notify: Notify) -> Iterator[Chunk]:
         """Read a file, and at its end tell of what was filled or ignored."""
         n_rows, watch = 0, self.intake.watch()
-        with open_source(spec, options, self.intake.names) as source:
+        with open_source(spec, options, self._expected()) as source:
             is_sparse = isinstance(source, LibsvmFile)
             read: Any = self._from_libsvm if is_sparse else self._from_table
             for chunk in read(source):
@@ -148,6 +170,8 @@ class ModelReader:
                     yield chunk._replace(X=self._finished(chunk.X))
             if not n_rows:
                 raise ValueError("it has no rows.")
+        for notice in source.skipped.notices() if isinstance(source, Table) else ():
+            notify(notice)
         for kind, count in (+self._tally).items():
             notify(_NOTICES[kind].format(count))
         for warning in watch.warnings() if watch else ():

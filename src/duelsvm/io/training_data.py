@@ -17,8 +17,9 @@ from duelsvm.columns.usefulness import Notify, useless_columns
 from duelsvm.columns.values import as_text
 from duelsvm.core.arrays import Array
 from duelsvm.io.data.features import describe
+from duelsvm.io.data.header import TARGET_NAMES
 from duelsvm.io.data.labels import check_target, labelled_rows
-from duelsvm.io.data.layout import TARGET_NAMES, ReadOptions
+from duelsvm.io.data.layout import ReadOptions
 from duelsvm.io.data.libsvm_data import LibsvmFile, check_not_precomputed
 from duelsvm.io.data.outliers import outlier_warnings
 from duelsvm.io.data.side_columns import group_codes, row_times, row_weights
@@ -64,6 +65,7 @@ class Dataset:
     missing: tuple[str, ...] = ()
     date_format: str | None = None
     percentages: tuple[str, ...] = ()
+    subheaders: tuple[tuple[str, ...], ...] = ()
 
     def take(self, rows: Array) -> "Dataset":
         """Select some rows."""
@@ -81,6 +83,7 @@ class Dataset:
         learn(encoder, self.features)
         encoder.file_columns_, encoder.target_ = self.file_columns, self.target
         encoder.has_names_, encoder.percentages_ = self.has_header, self.percentages
+        encoder.subheaders_ = self.subheaders
         encoder.weight_ = next(
             (name for name, use in self.column_uses.items() if use == "weight"), None
         )
@@ -128,7 +131,7 @@ def _last_column(columns: list[str], notify: Notify) -> str:
 
 def _assign_roles(table: Table, roles: Roles, notify: Notify) -> dict[str, str]:
     """Find the column of each role: "labels", and any of "groups", "time" and "weight"."""
-    asked = {"groups": roles.groups, "time": roles.time, "weight": roles.weight}
+    asked = {"groups": roles.groups, "time": roles.time, "weight": roles.weight or table.weight}
     columns, found = table.columns + table.index_columns, dict[str, str]()
     for flag, name in (asked | {"target": roles.target}).items():
         if name is None:
@@ -166,10 +169,14 @@ def from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
     named = _assign_roles(table, roles, notify)
     target = named["labels"]
     uses = dict.fromkeys(table.index_columns, "left out: the stored index")
+    if table.weight:
+        uses[table.weight] = "left out: --weight names another column"
     uses |= dict.fromkeys(find_columns(roles.drop, columns, "--drop"), "left out: --drop")
     uses |= {name: role for role, name in named.items()}
     as_written = [*text, *(name for role, name in named.items() if role != "weight")]
     frame = table.whole(as_written, _progress(notify))
+    for notice in table.skipped.notices():
+        notify(notice)
     first = table.row_names
     if first and first not in (*uses, *text) and _are_row_names(frame[first], notify):
         uses[first] = "left out: row names"
@@ -181,14 +188,18 @@ def from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
     if not (has_label := labelled_rows(labels, target, notify)).all():
         labels, side, frame = labels[has_label], side[has_label], frame[has_label]
     check_target(labels, target, notify)
-    groups = group_codes(side[named["groups"]]) if "groups" in named else None
+    groups = group_codes(side[named["groups"]], decimal, notify) if "groups" in named else None
     if "time" in named:
-        groups = row_times(side[named["time"]], decimal, roles.date_format)
+        times = table.with_dates(side[[named["time"]]], ())[named["time"]]
+        groups = row_times(times, decimal, roles.date_format)
     weights = row_weights(side[named["weight"]], decimal) if "weight" in named else None
     if weights is not None and not weights.any():
         raise ValueError(f"every weight in column {named['weight']!r} is 0.")
 
-    written, frame = frame, with_types(frame, decimal, text, roles.date_format)
+    written, frame = (
+        frame,
+        with_types(table.with_dates(frame, text), decimal, text, roles.date_format),
+    )
     numeric = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f"]
     percentages = tuple(name for name in numeric if holds_percentages(written[name]))
     del written
@@ -218,6 +229,7 @@ def from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
         missing=tuple(roles.missing),
         date_format=roles.date_format,
         percentages=tuple(name for name in percentages if name in frame),
+        subheaders=table.subheaders,
     )
 
 

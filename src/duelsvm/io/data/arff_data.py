@@ -1,15 +1,61 @@
-"""Weka's ARFF format."""
+"""Weka's ARFF format.
+
+A line is a list of tokens: words, text in either kind of quotes, and braces. Spaces and commas
+separate them, and % starts a comment. No pattern here backtracks, so reading takes linear time.
+
+    @relation NAME
+    @attribute NAME numeric | real | integer | string | date [PATTERN] | { VALUE ... }
+    @data
+    VALUE ... [{ WEIGHT }]
+    { INDEX VALUE ... } [{ WEIGHT }]
+"""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import pandas as pd
 
+from duelsvm.columns.names import distinct
+from duelsvm.io.data.arff_dates import declared_dates
+from duelsvm.io.data.header import Expected
 from duelsvm.io.data.tables import Table, frame_table
 
-_DECLARATION = re.compile(
-    r"""\s*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(?:(date\b.*)|(integer\b.*)|(.*))""", re.I
-)
+Parsed = TypeVar("Parsed")
+WEIGHT_COLUMN = "row weight"
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_CLOSED = re.compile(_QUOTED)
+_TOKEN = re.compile(rf"""{_QUOTED}|['"%].*|[{{}},]|[^\s{{}},%]+""")
+_TOKEN_WITH_PERCENT = re.compile(rf"""{_QUOTED}|['"%].*|[{{}},]|[^\s{{}},]+""")
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|[0-3]?[0-7]{1,2}|.)")
+_CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
+
+
+class _Attribute(NamedTuple):
+    written_name: str
+    is_number: bool = False
+    levels: dict[str, None] | None = None
+    date_pattern: str | None = None
+
+    def value(self, token: str) -> Any:
+        """Read one of its fields."""
+        if token == "?":
+            return None
+        text = _text(token)
+        if self.levels is not None and text not in self.levels:
+            raise ValueError(f"{text[:40]!r} is not among the values of {self.written_name}")
+        try:
+            return float(text) if self.is_number else text
+        except ValueError:
+            raise ValueError(f"{text[:40]!r} is not a number") from None
+
+    def zero(self) -> Any:
+        """Give the value that a sparse row leaves out."""
+        return next(iter(self.levels or ["0"])) if not self.is_number else 0.0
 
 
 def looks_like_arff(lines: list[str]) -> bool:
@@ -19,26 +65,128 @@ def looks_like_arff(lines: list[str]) -> bool:
     return bool(filled) and first.startswith("@relation")
 
 
-def _plain(line: str) -> str:
-    """Redeclare what the reader lacks: it has no dates, and would cut 1.5 to an integer."""
-    if found := _DECLARATION.match(line):
-        kind = "string" if found[2] else "numeric" if found[3] else found[4]
-        return f"@attribute {found[1]} {kind}"
-    return re.sub(r"(?i)^\s*@relation.*", "@relation data", line)
+def _unescaped(escape: re.Match[str]) -> str:
+    code = escape[1]
+    if code[0] in "01234567":
+        return chr(int(code, 8))
+    return chr(int(code[1:], 16)) if len(code) > 1 else _CONTROLS.get(code, code)
 
 
-def arff_table(lines: Iterable[str]) -> Table:
-    """Read a dense or a sparse file. A nominal attribute is text, even if it lists numbers."""
-    import arff
+def _text(token: str) -> str:
+    if token[0] not in "'\"":
+        return token
+    if not _CLOSED.fullmatch(token):
+        raise ValueError("a quote is never closed")
+    return _ESCAPE.sub(_unescaped, token[1:-1])
 
+
+def _tokens(line: str, pattern: re.Pattern[str]) -> list[str]:
+    tokens = pattern.findall(line)
+    return tokens[:-1] if tokens and tokens[-1].startswith("%") else tokens
+
+
+def _parsed(parse: Callable[[list[str]], Parsed], number: int, line: str) -> Parsed:
+    """Parse a line as Weka does or, failing that, with the unquoted 5% that other writers allow."""
     try:
-        content = arff.load(map(_plain, lines))
-    except arff.ArffException as error:
-        # Its own message is a format string into which the user's text has been pasted.
-        cause = type(error).__name__.removeprefix("Bad")
-        cause = re.sub(r"\B([A-Z])", r" \1", cause).lower()
-        raise ValueError(f"line {error.line} is not valid ARFF (bad {cause}).") from error
-    kinds = dict(content["attributes"])
-    frame = pd.DataFrame(content["data"], columns=list(kinds))
-    nominal = [name for name, kind in kinds.items() if isinstance(kind, list)]
-    return frame_table(frame.astype(dict.fromkeys(nominal, "category")))
+        try:
+            return parse(_tokens(line, _TOKEN))
+        except ValueError:
+            return parse(_tokens(line, _TOKEN_WITH_PERCENT))
+    except ValueError as error:
+        raise ValueError(f"line {number} is not valid ARFF: {error}.") from error
+
+
+def _attribute(tokens: list[str]) -> _Attribute:
+    words = [token for token in tokens if token != ","]
+    if len(words) < 3 or words[0].lower() != "@attribute":
+        raise ValueError("it should be @attribute with a name and a type, or @data")
+    _, name, kind, *rest = words
+    if kind == "{":
+        if "}" not in rest:
+            raise ValueError("a brace is never closed")
+        return _Attribute(name, levels=dict.fromkeys(map(_text, rest[: rest.index("}")])))
+    kind = kind.lower().partition("[")[0]  # A range, as in real [0, 9], says nothing to Weka.
+    if kind == "date":
+        pattern = rest[: rest.index("{")] if "{" in rest else rest
+        return _Attribute(name, date_pattern=" ".join(map(_text, pattern)) or None)
+    if kind not in ("numeric", "real", "integer", "string"):
+        raise ValueError(f"attributes of the type {kind[:40]!r} are not read")
+    return _Attribute(name, is_number=kind != "string")
+
+
+def _sparse(attributes: list[_Attribute], zeros: list[Any], words: list[str]) -> list[Any]:
+    if words[-1] != "}" or len(words) % 2:
+        raise ValueError("a sparse row needs pairs of an index and a value, in braces")
+    values = zeros.copy()
+    for index, token in zip(words[1:-1:2], words[2:-1:2], strict=True):
+        if not index.isdecimal() or int(index) >= len(values):
+            raise ValueError(f"{index[:40]!r} is not the index of an attribute")
+        values[int(index)] = attributes[int(index)].value(token)
+    return values
+
+
+def _row(attributes: list[_Attribute], zeros: list[Any], tokens: list[str]) -> list[Any]:
+    """Give a row's values, and then its weight or None."""
+    words, weight = [token for token in tokens if token != ","], None
+    if len(words) > 3 and words[-3] == "{" and words[-1] == "}":
+        words, weight = words[:-3], _Attribute("", is_number=True).value(words[-2])
+    if words[:1] == ["{"]:
+        return [*_sparse(attributes, zeros, words), weight]
+    if len(words) < len(attributes) and weight is None:  # Some writers leave a gap empty.
+        pairs = pairwise([",", *tokens, ","])
+        words = ["?" if b == "," else b for a, b in pairs if b != "," or a == ","]
+    if len(words) != len(attributes) or "{" in words or "}" in words:
+        raise ValueError(f"it should have {len(attributes)} values")
+    return [*map(_Attribute.value, attributes, words), weight]
+
+
+def _name(attribute: _Attribute, expected: Expected) -> str:
+    """Give Weka's name for it, unless a model of version 0.2 knows it with its backslashes."""
+    written = attribute.written_name
+    if "\\" in written:
+        former = (
+            re.sub(r"'\s*", "' ", written[1:-1], count=1) if written[0] == "'" else written[1:-1]
+        )
+        if former in expected.names or former == expected.target:
+            return former
+    return _text(written)
+
+
+def _statements(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if line and not line.startswith("%"):
+            yield number, line
+
+
+def arff_table(lines: Iterable[str], expected: Expected) -> Table:
+    """Read a dense or a sparse file. A nominal attribute is text, even if it lists numbers."""
+    statements, attributes = _statements(lines), []
+    next(statements, None)  # the relation's name
+    for number, line in statements:
+        if line.lower().startswith("@data"):
+            break
+        attributes.append(_parsed(_attribute, number, line))
+    else:
+        raise ValueError("it is not valid ARFF: it has no @data line.")
+    names = distinct([_name(attribute, expected) for attribute in attributes])
+    parse = partial(_row, attributes, [attribute.zero() for attribute in attributes])
+    rows = [_parsed(parse, number, line) for number, line in statements]
+    frame = pd.DataFrame(rows, columns=range(len(names) + 1))
+    weights = frame.pop(len(names)).astype(np.float64)
+    kinds = {
+        place: np.float64 if attribute.is_number else "category"
+        for place, attribute in enumerate(attributes)
+        if attribute.is_number or attribute.levels is not None
+    }
+    frame = frame.astype(kinds).set_axis(names, axis=1)
+    dates = {
+        name: partial(declared_dates, pattern=attribute.date_pattern)
+        for name, attribute in zip(names, attributes, strict=True)
+        if attribute.date_pattern
+    }
+    if weights.isna().all():
+        return replace(frame_table(frame), dates=dates)
+    table = frame_table(pd.concat([frame, weights.fillna(1).rename(WEIGHT_COLUMN)], axis=1))
+    return replace(
+        table, columns=names, index_columns=[WEIGHT_COLUMN], weight=WEIGHT_COLUMN, dates=dates
+    )

@@ -17,7 +17,10 @@ from duelsvm.columns.names import distinct, listed
 from duelsvm.columns.values import as_text
 from duelsvm.core.arrays import Array
 from duelsvm.io.data.decimals import checking_points
-from duelsvm.io.data.layout import WHITESPACE, Layout, ReadOptions, find_layout
+from duelsvm.io.data.header import Expected
+from duelsvm.io.data.layout import Layout, ReadOptions, find_layout
+from duelsvm.io.data.skipped import BLANK, RULE, Skipped
+from duelsvm.io.data.splitting import WHITESPACE
 from duelsvm.io.data.tables import Progress, Table, extra, rows_in_chunk
 
 HEAD_LINES = 200
@@ -35,12 +38,12 @@ class _Stream(io.TextIOBase):
     """
 
     def __init__(self, blocks: Iterable[str], layout: Layout) -> None:
-        empty_field = '"" ' if layout.separator == WHITESPACE else layout.separator
+        empty_field = 2 * layout.quote + " " if layout.separator == WHITESPACE else layout.separator
         self.mark = empty_field * layout.n_fields + _BLANK
         spaces = " " if layout.separator == "\t" else r" \t"
         self._blank_line = re.compile(rf"\n[{spaces}]*(?=\n)")
         self._is_one_column = layout.width == 1
-        self.has_marks = False
+        self.has_marks, self.n_blank_at_end = False, 0
         # pandas wants its first line to have every field.
         self._blocks = chain([self.mark + "\n"], self._marked(blocks))
 
@@ -55,6 +58,7 @@ class _Stream(io.TextIOBase):
                 block, self.has_marks = block[1:], self.has_marks or count > 0
             if block:
                 yield block
+        self.n_blank_at_end = len(held.splitlines())
 
     def read(self, size: int | None = -1, /) -> str:
         return next(self._blocks, "")
@@ -73,9 +77,13 @@ def _is_rule(frame: pd.DataFrame, layout: Layout) -> Array:
     return np.asarray(is_rule & has_dashes)
 
 
-def _records(frame: pd.DataFrame, layout: Layout, stream: _Stream) -> pd.DataFrame:
+def _records(
+    frame: pd.DataFrame, layout: Layout, stream: _Stream, skipped: Skipped
+) -> pd.DataFrame:
     """Drop the lines that are no records, and refuse those that are too long."""
     if (is_blank := frame[layout.n_fields] == _BLANK).any():
+        # The stream's own first line is not the file's.
+        skipped.add(BLANK, frame.index[is_blank & (frame.index > layout.skipped_lines)])
         frame = frame[~is_blank]
     for place in range(layout.width, layout.n_fields + 1):
         for line, field in frame[place].dropna().items():
@@ -88,18 +96,31 @@ def _records(frame: pd.DataFrame, layout: Layout, stream: _Stream) -> pd.DataFra
             if marked:
                 cleaned = {field: field.replace(stream.mark, "") for field in marked}
                 frame = frame.replace({place: cleaned})
-    return frame[~is_rule] if (is_rule := _is_rule(frame, layout)).any() else frame
+    if (is_rule := _is_rule(frame, layout)).any():
+        skipped.add(RULE, frame.index[is_rule])
+        frame = frame[~is_rule]
+    return frame
 
 
 def _parse(
-    blocks: Iterable[str], layout: Layout, columns: list[str], text: Collection[str], n_rows: int
+    blocks: Iterable[str],
+    layout: Layout,
+    columns: list[str],
+    skipped: Skipped,
+    text: Collection[str],
+    n_rows: int,
 ) -> Iterator[pd.DataFrame]:
-    stream = _Stream(blocks, layout)
+    skipped.clear()
+    for line, reason in enumerate(layout.preamble, 1):
+        if reason:
+            skipped.add(reason, [line])
+    stream, next_line = _Stream(blocks, layout), layout.skipped_lines
     as_is = [*(place for place, name in enumerate(columns) if name in text), layout.n_fields]
     try:
         reader = pd.read_csv(
             stream,
             sep=r"\s+" if layout.separator == WHITESPACE else layout.separator,
+            quotechar=layout.quote,
             decimal=layout.decimal,
             header=None,
             names=range(layout.n_fields + 1),  # one to spare, to catch a row that is too long
@@ -114,7 +135,9 @@ def _parse(
         )
         for frame in reader:
             frame.index = (frame.index + layout.skipped_lines).rename("line")
-            yield _records(frame, layout, stream).set_axis(columns, axis=1)
+            next_line += len(frame)
+            yield _records(frame, layout, stream, skipped).set_axis(columns, axis=1)
+        skipped.add(BLANK, range(next_line, next_line + stream.n_blank_at_end))
     except pd.errors.ParserError as error:
         if found := re.search(r"Expected \d+ fields in line (\d+)", str(error)):
             line = int(found[1]) + layout.skipped_lines - 1
@@ -151,14 +174,21 @@ def _gathered(frames: Iterator[pd.DataFrame], progress: Progress) -> tuple[pd.Da
 
 
 def _whole(
-    blocks: Iterable[str], layout: Layout, columns: list[str], text: set[str], progress: Progress
+    blocks: Iterable[str],
+    layout: Layout,
+    columns: list[str],
+    skipped: Skipped,
+    text: set[str],
+    progress: Progress,
 ) -> pd.DataFrame:
     """Read in chunks, as pandas takes several times the file's size to read it at once."""
 
     def read(as_written: set[str]) -> tuple[pd.DataFrame, set[str]]:
         copy.seek(0)
         n_rows = max(1024, rows_in_chunk(len(columns)))
-        return _gathered(_parse(_blocks(copy), layout, columns, as_written, n_rows), progress)
+        return _gathered(
+            _parse(_blocks(copy), layout, columns, skipped, as_written, n_rows), progress
+        )
 
     # A pipe cannot be read twice, but its copy can.
     with SpooledTemporaryFile(SPOOL_BYTES, "w+", encoding="utf-8", newline="\n") as copy:
@@ -177,10 +207,10 @@ def _blocks(file: IO[str]) -> Iterator[str]:
 
 
 def delimited_table(
-    head: list[str], rest: IO[str], options: ReadOptions, known: Collection[str]
+    head: list[str], rest: IO[str], options: ReadOptions, expected: Expected
 ) -> Table:
     """Open CSV or its kin, of which the first lines have been read."""
-    layout = find_layout(head, options, known)
+    layout = find_layout(head, options, expected)
     given = [
         "" if re.fullmatch(r"Unnamed: \d+", name) else name
         for name in layout.names or [""] * layout.width
@@ -190,18 +220,21 @@ def delimited_table(
     if layout.separator == ";" and not layout.is_decimal_known:
         later = checking_points(later)
     blocks = chain(["".join(head[layout.skipped_lines :])], later)
+    skipped = Skipped()
     return Table(
         columns,
         layout.names is not None,
-        lambda text, n_rows: _parse(blocks, layout, columns, text, n_rows),
-        lambda text, progress: _whole(blocks, layout, columns, set(text), progress),
+        lambda text, n_rows: _parse(blocks, layout, columns, skipped, text, n_rows),
+        lambda text, progress: _whole(blocks, layout, columns, skipped, set(text), progress),
         layout.decimal,
         columns[0] if layout.names and not given[0] else None,
         doubtful={columns[place]: fields for place, fields in layout.doubtful.items()},
+        subheaders=tuple(map(tuple, layout.subheaders)),
+        skipped=skipped,
     )
 
 
-def xlsx_table(file: IO[bytes], options: ReadOptions, known: Collection[str]) -> Table:
+def xlsx_table(file: IO[bytes], options: ReadOptions, expected: Expected) -> Table:
     """Open a worksheet."""
     extra("openpyxl", "xlsx")
     try:
@@ -217,8 +250,9 @@ def xlsx_table(file: IO[bytes], options: ReadOptions, known: Collection[str]) ->
     if len(tables) > 1:
         raise ValueError(f"it has several sheets, {listed(tables)}. Choose one with --sheet.")
     sheet = next(iter(tables.values()))
-    text = io.StringIO(sheet.loc[:, (sheet != "").any()].to_csv(header=False, index=False))
+    sheet = sheet.loc[:, (sheet != "").any()]
+    text = io.StringIO(sheet.to_csv(header=False, index=False, lineterminator="\n"))
     head = list(islice(text, HEAD_LINES))
-    as_csv = ReadOptions(separator=",", header=options.header)
-    table = delimited_table(head, text, as_csv, known)
+    as_csv = ReadOptions(separator=",", header=options.header, header_rows=options.header_rows)
+    table = delimited_table(head, text, as_csv, expected)
     return replace(table, doubtful={})  # A workbook's numbers have no two readings.

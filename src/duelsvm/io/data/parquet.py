@@ -1,9 +1,11 @@
 """Parquet: one file, or a folder of them."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 import pandas as pd
 
@@ -68,20 +70,36 @@ def arrow_table(rows: Any) -> Table:
     return _table(rows.schema, rows.to_batches, lambda: rows)
 
 
+def _natural_order(path: str) -> list[Any]:
+    """Put part.2 before part.10, as Dask does."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", path))]
+
+
 def open_folder(folder: Path) -> tuple[Any, Any]:
     """Give a folder's Arrow data set, and its schema. A folder named KEY=VALUE gives a column."""
     arrow, datasets = extra("pyarrow", "parquet"), extra("pyarrow.dataset", "parquet")
+    folder = folder.resolve()  # Dask's workers have working folders of their own.
     try:
-        found = datasets.dataset(folder, format="parquet", partitioning="hive")
+        found = datasets.dataset(folder, format="parquet")
         schemas = [fragment.physical_schema for fragment in found.get_fragments()]
         if not schemas:
             raise ValueError("it is a folder with no Parquet files.")
+        files = sorted(found.files, key=_natural_order)
+        parts = (part for file in files for part in Path(file).relative_to(folder).parent.parts)
+        in_paths = dict.fromkeys(unquote(part.partition("=")[0]) for part in parts if "=" in part)
+        # Polars writes the keys into the files too, and there they have their types.
+        keys = [key for key in in_paths if any(key not in it.names for it in schemas)]
         # Keys stay text, so that the label 007 is not read as 7.
-        keys = [name for name in found.schema.names if name not in schemas[0].names]
         key_schema = arrow.schema([(name, arrow.string()) for name in keys])
         schema = arrow.unify_schemas([*schemas, key_schema], promote_options="permissive")
         partitioning = datasets.partitioning(key_schema, flavor="hive")
-        whole = datasets.dataset(folder, schema, "parquet", partitioning=partitioning)
+        whole = datasets.dataset(
+            files,
+            schema,
+            "parquet",
+            partitioning=partitioning,
+            partition_base_dir=folder.as_posix(),
+        )
     except arrow.ArrowException as error:
         raise ValueError(f"it is a folder, but not of one Parquet table: {error}") from error
     if len(schemas) > 1 and (written := schema.pandas_metadata):

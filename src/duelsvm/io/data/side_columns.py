@@ -1,11 +1,15 @@
 """The columns that say how to split and weigh the rows, and never become features."""
 
+import re
+from collections.abc import Hashable
+
 import numpy as np
 import pandas as pd
 
 from duelsvm.columns.kinds import holds_dates, holds_text
-from duelsvm.columns.labels import unified
-from duelsvm.columns.names import composed
+from duelsvm.columns.labels import unified, value_or_text
+from duelsvm.columns.names import composed, listed, name_key
+from duelsvm.columns.usefulness import Notify
 from duelsvm.columns.values import as_numbers, as_seconds, as_text, place_of
 from duelsvm.core.arrays import Array
 
@@ -15,11 +19,24 @@ def _refuse(column: pd.Series, is_bad: Array, fault: str) -> None:
         raise ValueError(f"{place_of(column, int(is_bad.argmax()), column.name)}: {fault}.")
 
 
-def group_codes(column: pd.Series) -> Array:
+def _group_key(name: str, decimal: str) -> Hashable:
+    """Make 7 and 7.0 one group. No program adds zeros in front by chance, so 07 is a code."""
+    value = value_or_text(name.replace(decimal, "."))
+    return composed(name) if isinstance(value, str) or re.match(r"0\d", name) else value
+
+
+def group_codes(column: pd.Series, decimal: str, notify: Notify) -> Array:
     """Give each group a number, in the order in which they appear."""
     names = as_text(column)
     _refuse(column, names == "", "the group is missing, and --groups needs one for every row")
-    return np.asarray(pd.factorize(unified(names, composed))[0], np.int64)
+    codes, groups = pd.factorize(unified(names, lambda name: _group_key(name, decimal)))
+    keys = [_group_key(name_key(group).lstrip("0"), decimal) for group in groups]
+    if (is_alike := pd.Index(keys, dtype=object).duplicated(keep=False)).any():
+        notify(
+            f"Warning: the groups {listed(groups[is_alike])} differ only in letter case, spacing "
+            "or leading zeros; each is its own group."
+        )
+    return np.asarray(codes, np.int64)
 
 
 def row_times(column: pd.Series, decimal: str, date_format: str | None) -> Array:

@@ -10,7 +10,7 @@ import sys
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -24,6 +24,7 @@ from duelsvm.columns.names import listed
 from duelsvm.io.data.arff_data import arff_table, looks_like_arff
 from duelsvm.io.data.delimited import HEAD_LINES, delimited_table, xlsx_table
 from duelsvm.io.data.formats import check_signature, not_read
+from duelsvm.io.data.header import Expected
 from duelsvm.io.data.layout import ReadOptions
 from duelsvm.io.data.libsvm_data import LibsvmFile, looks_like_libsvm
 from duelsvm.io.data.parquet import parquet_folder, parquet_table
@@ -87,7 +88,7 @@ def _only_member(archive: zipfile.ZipFile) -> Any:
         raise ValueError(f"it is a zip archive that cannot be opened: {error}.") from error
 
 
-def _open_file(path: str, options: ReadOptions, known: Collection[str], stack: ExitStack) -> Source:
+def _open_file(path: str, options: ReadOptions, expected: Expected, stack: ExitStack) -> Source:
     if path != "-" and Path(path).is_dir():
         return parquet_folder(Path(path))
     file: Any = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
@@ -100,17 +101,17 @@ def _open_file(path: str, options: ReadOptions, known: Collection[str], stack: E
                 return parquet_table(file)
             archive = stack.enter_context(zipfile.ZipFile(file))
             if "[Content_Types].xml" in archive.namelist():
-                return xlsx_table(file, options, known)
+                return xlsx_table(file, options, expected)
             file = stack.enter_context(_only_member(archive))
         elif openers := [it for magic, it in _DECOMPRESSORS.items() if re.match(magic, start)]:
             file = stack.enter_context(openers[0](file))
         else:
             check_signature(start)
-            return _open_text(file, options, known, stack)
+            return _open_text(file, options, expected, stack)
     raise ValueError("it is an archive within archives. Unpack it first.")
 
 
-def _open_text(file: Any, options: ReadOptions, known: Collection[str], stack: ExitStack) -> Source:
+def _open_text(file: Any, options: ReadOptions, expected: Expected, stack: ExitStack) -> Source:
     try:
         is_utf8 = codecs.lookup(options.encoding).name == "utf-8"
         text = io.TextIOWrapper(file, "utf-8-sig" if is_utf8 else options.encoding)
@@ -121,10 +122,10 @@ def _open_text(file: Any, options: ReadOptions, known: Collection[str], stack: E
     if any("\0" in line for line in head):
         raise UnicodeError
     if looks_like_arff(head):
-        return arff_table(chain(head, text))
+        return arff_table(chain(head, text), expected)
     if options.separator is None and looks_like_libsvm(head):
         return LibsvmFile(chain(head, text))
-    return delimited_table(head, text, options, known)
+    return delimited_table(head, text, options, expected)
 
 
 @contextmanager
@@ -137,8 +138,10 @@ def naming(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def open_source(spec: str, options: ReadOptions, known: Collection[str] = ()) -> Iterator[Source]:
-    """Open a file, "-", ``sklearn:NAME`` or ``openml:ID``. `known` names mark its header."""
+def open_source(
+    spec: str, options: ReadOptions, expected: Expected | None = None
+) -> Iterator[Source]:
+    """Open a file, "-", ``sklearn:NAME`` or ``openml:ID``."""
     with naming(spec), ExitStack() as stack:
         try:
             if spec.startswith("sklearn:"):
@@ -146,11 +149,11 @@ def open_source(spec: str, options: ReadOptions, known: Collection[str] = ()) ->
             elif spec.startswith("openml:"):
                 yield frame_table(_from_openml(spec.removeprefix("openml:")))
             else:
-                yield _open_file(spec, options, known, stack)
+                yield _open_file(spec, options, expected or Expected(), stack)
         except UnicodeError as error:
             raise ValueError(
-                f"it is not {options.encoding} text. Name its encoding with --encoding, "
-                "such as cp1252 or utf-16."
+                f"it is not {options.encoding} text. Name its encoding, as in --encoding cp1252 "
+                "or --encoding utf-16."
             ) from error
         except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             raise ValueError(f"it is damaged or cut short: {error}") from error

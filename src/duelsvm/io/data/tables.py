@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from duelsvm.columns.names import distinct
+from duelsvm.io.data.skipped import Skipped
 
 CHUNK_FIELDS = 2**21
 Progress = Callable[[int], None]
@@ -32,6 +33,22 @@ class Table:
     """Whether the fields were stored as values, and not as text."""
     doubtful: dict[str, list[str]] = field(default_factory=dict)
     """Fields such as 2.500, by column, if nothing else shows that the point marks decimals."""
+    subheaders: tuple[tuple[str, ...], ...] = ()
+    """The fields of the header's later lines."""
+    skipped: Skipped = field(default_factory=Skipped)
+    """The lines that gave no row. It is complete once the frames have been read."""
+    weight: str | None = None
+    """The one of `index_columns` that holds the rows' weights, if the format has them."""
+    dates: dict[str, Callable[[pd.Series], pd.Series]] = field(default_factory=dict)
+    """What reads each column of dates whose pattern the file declares. The frames hold its text."""
+
+    def with_dates(self, frame: pd.DataFrame, text: Collection[str]) -> pd.DataFrame:
+        """Read the declared dates among a frame's columns, except in those to leave as text."""
+        names = [name for name in self.dates if name in frame and name not in text]
+        frame = frame.copy(deep=False)
+        for name in names:
+            frame[name] = self.dates[name](frame[name])
+        return frame
 
     @property
     def chunk_rows(self) -> int:
