@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -99,6 +100,43 @@ def test_kept_parquet_columns_come_back_as_stored(duelsvm):
         FRAME[:3].set_axis(index).to_parquet("new")
         kept = predicted(duelsvm("predict model.npz new --keep plot"))["plot"]
         assert kept.tolist() == list(map(str, index))
+
+
+def test_a_folder_is_read_in_the_order_of_its_numbers(duelsvm):
+    write(FRAME)
+    duelsvm(TRAIN)
+    Path("parts").mkdir()
+    for number in range(12):
+        FRAME[number : number + 1].assign(n=number).to_parquet(f"parts/part.{number}.parquet")
+    kept = predicted(duelsvm("predict model.npz parts --keep n"))["n"]
+    assert kept.tolist() == list(map(str, range(12)))
+
+
+def test_partition_keys_may_be_in_the_files_too(duelsvm):
+    frame = FRAME.assign(plot=np.arange(40) // 3, tree=np.array(["a/b", "007"])[SIDE])
+    pl.DataFrame(frame.to_dict("list")).write_parquet("data", partition_by=["plot", "tree"])
+    duelsvm(TRAIN + " --target tree")
+    assert "plot" in load("model.npz")[0].numbers_
+    answers = predicted(duelsvm("predict model.npz data --keep plot,tree"))
+    assert answers["plot"].astype(int).tolist() == frame["plot"].tolist()
+    assert answers["prediction"].tolist() == answers["tree"].tolist()
+
+
+def test_a_bare_worksheet_keeps_its_empty_first_record_on_windows(duelsvm, monkeypatch):
+    write(FRAME)
+    duelsvm(TRAIN)
+    rows = pd.DataFrame([[None, None], [0.5, 0.1], [4.5, 0.1]])
+    rows.to_excel("new.xlsx", header=False, index=False)
+    monkeypatch.setattr(os, "linesep", "\r\n")
+    assert duelsvm("predict model.npz new.xlsx").lines[2:] == ["fir", "yew"]
+
+
+def test_a_model_that_learned_quotes_keeps_reading_them(duelsvm):
+    frame = FRAME.assign(tree="'" + FRAME["tree"] + "'")
+    write(frame.assign(site="north"))
+    assert "keep their quotes" in duelsvm(TRAIN + " --target tree --drop site").err
+    write(frame)
+    assert "(40 of 40 rows)" in duelsvm("evaluate model.npz data").out
 
 
 def test_a_list_column_is_features_and_a_folder_is_one_table(duelsvm):

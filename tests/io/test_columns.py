@@ -114,3 +114,38 @@ def test_a_passenger_list_needs_only_its_target(read):
     places = np.concatenate(list(encoder.output_columns().values()))
     assert sorted(places) == list(range(X.shape[1]))
     assert "category" in read(frame, target="Survived", text=["Name"])[0].column_uses["Name"]
+
+
+@pytest.mark.parametrize(
+    "mark", ["####", "#DIV/0!", "#VALUE!", "#NAME?", "#NV", "#¡REF!", "Err:502"]
+)
+def test_a_spreadsheets_error_marks_are_gaps(mark, read):
+    frame = pd.DataFrame({"n": ["1", "2", "3"] * 10, "day": "2021-05-06", "y": ["a", "b"] * 15})
+    frame.loc[::5, ["n", "day"]] = mark
+    uses = read(frame)[0].column_uses
+    assert (uses["n"], uses["day"]) == ("number, 6 gaps filled", "date, 6 gaps filled")
+
+
+def test_a_group_is_one_however_its_number_is_written(read):
+    who = ["12", "12.0", "1.2e1", "012", str(2**60), str(2**60 + 1)]
+    frame = pd.DataFrame({"x": np.arange(6) + 0.5, "who": who, "y": ["a", "b"] * 3})
+    dataset, notices = read(frame, groups="who")
+    assert dataset.groups.tolist() == [0, 0, 0, 1, 2, 3]
+    assert "the groups '12', '012' differ only" in notices
+    frame = pd.DataFrame(
+        {"x": ["0,5", "1,5"] * 2, "who": ["3", "3,0", "4", "4"], "y": list("abab")}
+    )
+    assert read(frame, groups="who")[0].groups.tolist() == [0, 0, 1, 1]
+
+
+def test_a_measured_target_gets_a_warning_and_numbered_classes_do_not(read):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.random(1000)})
+    for measured in (rng.normal(500, 60, 1000).round(), rng.normal(7, 1, 1000).round(1)):
+        assert "looks like a measurement" in read(frame.assign(y=measured))[1]
+    assert read(frame.assign(y=np.arange(1000) % 100))[1] == ""
+
+
+def test_a_column_of_ticks_gets_a_warning(read):
+    frame = pd.DataFrame({"x": [0.5, 1.5] * 4, "owns": ["x", None] * 4, "y": ["a", "b"] * 4})
+    assert "'owns' hold one word" in read(frame)[1]

@@ -31,7 +31,7 @@ def describe(
     """Say what each feature column becomes, and tell of what is filled or suspect."""
     if len(categorical := features.select_dtypes("category").columns):
         notify(f"One-hot encoding the text column(s) {listed(categorical)}.")
-    uses, n_empty = {}, 0
+    uses, n_empty, ticked = {}, 0, []
     for name, column in features.items():
         if is_text(column):
             values = set(map(composed, column.cat.categories)) - {""}
@@ -42,8 +42,15 @@ def describe(
         else:
             use = "date" if column.dtype.kind == "M" else "number"
         n_gaps = len(column) - int(is_filled(column).sum())
+        if n_gaps and is_text(column) and len(values) == 1:
+            ticked.append(name)
         uses[name] = use + f", {n_gaps:,} gap{'s' * (n_gaps > 1)} filled" * (n_gaps > 0)
         n_empty += n_gaps
     if n_empty:
         notify(f"Filling {n_empty:,} empty cell(s) with their column's median or commonest value.")
+    if ticked:
+        notify(
+            f"Warning: the column(s) {listed(ticked)} hold one word, which fills their gaps too, "
+            "so they tell the model nothing. If a gap means no, write a word in it."
+        )
     return uses

@@ -7,7 +7,7 @@ numbers, and words that they repeat. A header has neither, and a title is not sh
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from statistics import median_low
 from typing import NamedTuple
 
@@ -86,11 +86,11 @@ def _is_monotonic(fields: list[str]) -> bool:
     return len(numbers) >= 3 and steps in ({1}, {-1})
 
 
-def _more_header(first: Row, second: Row) -> ValueError:
+def _more_header(first: Row, second: Row, n_lines: int = 2) -> ValueError:
     return ValueError(
         f"lines {first.first_line + 1} and {second.first_line + 1} both look like part of a "
-        "header. Say how many lines the header has, as in --header-rows 2; the first gives the "
-        "names. If it has only one, pass --header-rows 1."
+        f"header. Say how many lines the header has, as in --header-rows {n_lines}; the first "
+        "gives the names. If it has only one, pass --header-rows 1."
     )
 
 
@@ -220,11 +220,11 @@ class Head:
                 raise _more_header(self.rows[start - 1], self.rows[start])
         return start, True
 
-    def check_data_follows(self, header: Row, end_line: int) -> None:
+    def check_data_follows(self, header: list[Row]) -> None:
         """Ask, if the first row below what is taken for the header looks like more of it."""
-        place = next((k for k, row in enumerate(self.rows) if row.first_line >= end_line), None)
-        if place is not None and self._evidence(place).is_heading:
-            raise _more_header(header, self.rows[place])
+        below = (k for k, row in enumerate(self.rows) if row.first_line >= header[-1].end_line)
+        if more := list(takewhile(lambda place: self._evidence(place).is_heading, below)):
+            raise _more_header(header[0], self.rows[more[0]], len(header) + len(more))
 
 
 def count_subheaders(names: list[str], below: list[Row], expected: Expected) -> int:

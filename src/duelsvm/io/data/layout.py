@@ -82,7 +82,7 @@ def _header_rows(
             raise ValueError(f"--header-rows {told} is more lines than its header can have.")
         return [first, *below[: told - 1]]
     header = [first, *below[: count_subheaders(first.fields, below, expected)]]
-    head.check_data_follows(first, header[-1].end_line)
+    head.check_data_follows(header)
     return header
 
 
