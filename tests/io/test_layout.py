@@ -102,6 +102,20 @@ def test_marks_inside_a_text_column_are_not_the_separator(tags, read):
     assert set(dataset.features["tags"]) == {tags}
 
 
+def test_sparse_rows_at_the_top_are_data_and_a_title_with_numbers_is_not(read):
+    rows = [[f"n{k}", "uv"[k % 2], *[str(k) * (k > 14)] * 4] for k in range(40)]
+    dataset, _ = read(written([["name", "y", "", "", "", ""], *rows]), "y")
+    assert len(dataset.labels) == 40
+    dataset, notices = read(written([["Run", 7, 2024, 3, 1, ""], list("nyabcd"), *rows[15:]]), "y")
+    assert (len(dataset.labels), "1 title line" in notices) == (25, True)
+
+
+def test_a_copy_of_the_header_is_not_a_class(read):
+    part = written([["hue", "fate"], *([("red", "tan")[k % 2], "uvw"[k % 3]] for k in range(15))])
+    with pytest.raises(ValueError, match="line 17 repeats the header"):
+        read(part + part)
+
+
 PETS = [["cat" * (k % 2), "dog" * (k % 3 > 0), "NS"[k // 4 % 2], "yn"[k % 2]] for k in range(40)]
 PROBES = [[f"2023-01-{k + 1:02}", f"{k / 4}", ("low", "high")[k > 14]] for k in range(30)]
 LONG_HEADERS = {

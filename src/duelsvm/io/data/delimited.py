@@ -77,6 +77,21 @@ def _is_rule(frame: pd.DataFrame, layout: Layout) -> Array:
     return np.asarray(is_rule & has_dashes)
 
 
+def _check_header_once(frame: pd.DataFrame, layout: Layout) -> None:
+    """Refuse a copy of the header, which would be a class of its own in a table of text."""
+    named = [(place, name) for place, name in enumerate(layout.names or []) if name]
+    if len(named) < 2:
+        return
+    copies = frame
+    for place, name in named:
+        if (copies := copies[copies[place] == name]).empty:
+            return
+    # A row of ticks may equal the header too, but its columns hold no other words.
+    for place, name in named:
+        if frame[place].count() > (frame[place] == name).sum() == len(copies):
+            raise ValueError(f"line {copies.index[0]} repeats the header. Delete it.")
+
+
 def _records(
     frame: pd.DataFrame, layout: Layout, stream: _Stream, skipped: Skipped
 ) -> pd.DataFrame:
@@ -96,6 +111,7 @@ def _records(
             if marked:
                 cleaned = {field: field.replace(stream.mark, "") for field in marked}
                 frame = frame.replace({place: cleaned})
+    _check_header_once(frame, layout)
     if (is_rule := _is_rule(frame, layout)).any():
         skipped.add(RULE, frame.index[is_rule])
         frame = frame[~is_rule]

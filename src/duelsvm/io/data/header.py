@@ -62,8 +62,9 @@ class _Evidence(NamedTuple):
     def is_heading(self) -> bool:
         """Tell whether it is unlike data even below a header, where data is expected."""
         if self.strays:
-            return self.strays > self.values + 2 * self.familiar
-        return not self.values and not self.familiar and self.chance < UNLIKELY
+            return self.strays > self.values and not self.familiar
+        is_unlikely = self.novel > self.familiar and self.chance < UNLIKELY ** (1 + self.familiar)
+        return is_unlikely and not self.values
 
 
 def _kind(field: str) -> str:
@@ -90,7 +91,8 @@ def _more_header(first: Row, second: Row, n_lines: int = 2) -> ValueError:
     return ValueError(
         f"lines {first.first_line + 1} and {second.first_line + 1} both look like part of a "
         f"header. Say how many lines the header has, as in --header-rows {n_lines}; the first "
-        "gives the names. If it has only one, pass --header-rows 1."
+        "gives the names. If it has only one, pass --header-rows 1. If the first is a title, "
+        "delete it."
     )
 
 
@@ -104,17 +106,23 @@ class Head:
         self._kinds = list(map(_column_kind, self._columns))
         self._n_filled = [sum(map(bool, fields)) for fields in self._table]
         self._usually_filled = median_low(self._n_filled[len(rows) // 2 :])
-        shaped = filter(self._is_shaped, range(len(rows)))
-        self._first_data = next((k for k in shaped if self._evidence(k).is_data), len(rows))
+        self._first_data = next(filter(self._starts_data, range(len(rows))), len(rows))
+        if self._first_data < len(rows) and not self._is_shaped(self._first_data):
+            self._usually_filled = self._n_filled[self._first_data]  # The top is the sparser part.
 
     def _evidence(self, place: int) -> _Evidence:
         counts, chance = Counter[str](), 1.0
-        for column, kind in zip(self._columns, self._kinds, strict=True):
-            if not (field := column[place]):
+        row, *rest = self._table[place:]
+        # Files that were joined repeat their header, and a few such copies prove nothing.
+        if rest.count(row) <= len(rest) / 10:
+            rest = [other for other in rest if other != row]
+        for k, (field, kind) in enumerate(zip(row, self._kinds, strict=True)):
+            if not field:
                 continue
-            below = Counter(filter(None, column[place + 1 :]))
+            column = [other[k] for other in rest]
+            below = Counter(filter(None, column))
             # The next row does not count, as two lines of a header may share a word.
-            recurs = field in column[place + 2 :]
+            recurs = field in column[1:]
             if _kind(field) == "gap" and (kind != "word" or not recurs):
                 counts["gaps"] += 1
             elif kind != "word":
@@ -139,6 +147,20 @@ class Head:
         n_filled = self._n_filled[place]
         reaches_end = n_filled > 1 and bool(self._table[place][-1])
         return self._is_wide(place) and (2 * n_filled > self._usually_filled or reaches_end)
+
+    def _starts_data(self, place: int) -> bool:
+        """Tell whether a row is data, and not a title that has some numbers or a familiar word."""
+        if self._n_filled[place] < 2 and not self._is_shaped(place):
+            return False
+        if not (evidence := self._evidence(place)).is_data:
+            return False
+        if place + 1 == len(self.rows):
+            return self._is_shaped(place)
+        following = self._evidence(place + 1)
+        if not self._is_shaped(place):
+            return evidence.familiar > 0 and not evidence.is_strange and following.is_data
+        is_shorter = self._n_filled[place] < self._n_filled[place + 1]
+        return not (is_shorter and following.is_heading and self._names_every_column(place + 1))
 
     def _is_record(self, place: int) -> bool:
         """Tell whether a row with no header above it is data, however few its values."""

@@ -1,6 +1,6 @@
 """What every kind of table offers: frames, a chunk at a time or all at once."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
@@ -39,7 +39,7 @@ class Table:
     """The lines that gave no row. It is complete once the frames have been read."""
     weight: str | None = None
     """The one of `index_columns` that holds the rows' weights, if the format has them."""
-    dates: dict[str, Callable[[pd.Series], pd.Series]] = field(default_factory=dict)
+    dates: Mapping[str, Callable[[pd.Series], pd.Series]] = field(default_factory=dict)
     """What reads each column of dates whose pattern the file declares. The frames hold its text."""
 
     def with_dates(self, frame: pd.DataFrame, text: Collection[str]) -> pd.DataFrame:
