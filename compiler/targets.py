@@ -3,6 +3,7 @@
 import platform
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,9 +72,11 @@ define i1 @target_relax() {
 
 def this_platform() -> str:
     """Name the platform that is running."""
-    machine = platform.machine().lower()
+    system, machine = platform.system().lower(), platform.machine().lower()
+    if system == "windows":  # `machine` names the hardware there, which may be emulating Python's.
+        machine = sysconfig.get_platform().removeprefix("win-")
     machine = {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
-    if (name := f"{platform.system().lower()}-{machine}") not in PLATFORMS:
+    if (name := f"{system}-{machine}") not in PLATFORMS:
         raise SystemExit(f"duelsvm builds for {', '.join(PLATFORMS)}, and not for {name}.")
     return name
 

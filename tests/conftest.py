@@ -1,13 +1,14 @@
 import subprocess
 import sys
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import pytest
 
 
 def pytest_configure(config):
-    """Bring the native code up to date, before anything imports it."""
-    if not hasattr(config, "workerinput"):
+    """Bring the native code up to date, before anything imports it. A wheel needs no compiler."""
+    if find_spec("numba") and not hasattr(config, "workerinput"):
         subprocess.run([sys.executable, "-m", "compiler"], cwd=config.rootpath, check=True)
 
 

@@ -1,6 +1,7 @@
 """A build that checks every index: whole fits, and the solver's parts, each alone."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,7 +26,6 @@ from duelsvm.core.kernels.functions.rbf import RBF
 from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.kernels.layout import as_points
 from duelsvm.core.solver.cache import Capacity
-from duelsvm.native import library
 from duelsvm.training.engine.batch import memory_needed
 from duelsvm.training.engine.records import Workspace
 
@@ -109,7 +109,7 @@ def test_nor_with_given_values_or_a_foreign_learner():
 
 
 def test_nor_in_the_models_of_earlier_releases():
-    for path in (library.CHECKOUT / "tests" / "released").glob("*/*.npz"):
+    for path in (Path(__file__).parents[1] / "released").glob("*/*.npz"):
         expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
         assert answers(load(path), data(expected["rows"])[0][:8])["predict"] == expected["predict"]
 

@@ -9,7 +9,7 @@ import pytest
 
 from duelsvm.native import library
 
-pytest.importorskip("numba")
+pytest.importorskip("numba", reason="needs the compiler")
 
 BUILD = """
 import pathlib, sys
@@ -39,6 +39,28 @@ def test_another_version_of_a_tool_rebuilds_everything(tool):
     assert n_missing == n_units != "0"
     unchanged = python("-c", BUILD, "nothing", manifest["platform"])
     assert (unchanged.returncode, unchanged.stdout) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "python_is_for", "outcome"),
+    [
+        ("Windows", "ARM64", "win-amd64", "windows-x86_64"),
+        ("Windows", "ARM64", "win-arm64", "not for windows-aarch64."),
+        ("Windows", "AMD64", "win32", "not for windows-win32."),
+        ("Darwin", "arm64", "macosx-10.9-universal2", "darwin-aarch64"),
+    ],
+)
+def test_the_target_suits_the_python_that_runs(system, machine, python_is_for, outcome):
+    code = f"""
+import platform, sysconfig
+from compiler.targets import this_platform
+
+platform.system, platform.machine = lambda: {system!r}, lambda: {machine!r}
+sysconfig.get_platform = lambda: {python_is_for!r}
+print(this_platform())
+"""
+    ended = python("-c", code)
+    assert (ended.stdout + ended.stderr).endswith(outcome + "\n")
 
 
 def test_an_assignment_expression_stops_the_build(tmp_path):

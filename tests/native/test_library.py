@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from duelsvm import SVC
 from duelsvm.core.kernels.points import add_squares
 from duelsvm.native import library
 
-PACKAGE = library.CHECKOUT / "src" / "duelsvm"
+ROOT, PACKAGE = Path(__file__).parents[2], Path(library.__file__).parents[1]
 FIT = "from duelsvm import SVC; print(SVC().fit([[0], [1], [5]], list('abc')).predict([[4.9]])[0])"
 
 
@@ -67,8 +68,8 @@ def test_an_older_processor_gets_its_own_library(cpu, best, lacking):
 
 
 def test_a_checkout_with_changed_source_fails_at_import(tmp_path):
-    shutil.copytree(PACKAGE, tmp_path / "src" / "duelsvm")
-    shutil.copytree(library.CHECKOUT / "compiler", tmp_path / "compiler")
+    for folder, copy in ((PACKAGE, "src/duelsvm"), (ROOT / "compiler", "compiler")):
+        shutil.copytree(folder, tmp_path / copy, copy_function=shutil.copy)  # Wine 8 has no copy2.
     assert python("import duelsvm", PYTHONPATH=str(tmp_path / "src")).returncode == 0
     with (tmp_path / "src/duelsvm/core/solver/smo.py").open("a") as file:
         file.write("MIN_CURVATURE = 1\n")
@@ -79,14 +80,19 @@ def test_a_zipped_package_runs_without_the_compiler(tmp_path):
     archive = shutil.make_archive(tmp_path / "package", "zip", PACKAGE.parent, "duelsvm")
     code = f"import sys; sys.modules.update(numba=None, llvmlite=None); {FIT}"
     code += "; import duelsvm; print(duelsvm.__file__)"
-    assert python(code, PYTHONPATH=archive).stdout.split() == [
-        "c",
-        f"{archive}/duelsvm/__init__.py",
-    ]
+    (scratch := tmp_path / "scratch").mkdir()
+    n_left = []
+    for _ in range(2):
+        ended = python(code, PYTHONPATH=archive, TMPDIR=str(scratch))
+        assert ended.stdout.splitlines() == ["c", str(Path(archive, "duelsvm", "__init__.py"))]
+        assert ended.stderr == ""
+        n_left.append(len(list(scratch.iterdir())))
+    # Windows keeps the probe and one library, until the next run.
+    assert n_left == ([2, 2] if sys.platform == "win32" else [0, 0])
 
 
 def test_the_build_and_the_tests_pin_the_same_compiler():
-    project = tomllib.loads((library.CHECKOUT / "pyproject.toml").read_text())
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     assert (
         project["build-system"]["requires"]
         == project["project"]["optional-dependencies"]["compiler"]

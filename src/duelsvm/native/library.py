@@ -3,8 +3,11 @@
 import ctypes
 import json
 import os
+import sys
+import tempfile
 import zlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from importlib.resources import as_file, files
 from pathlib import Path
@@ -14,6 +17,7 @@ X86_LEVELS = ("baseline", "avx2", "avx512")
 PROBE = "processor"  # the small library that finds the level
 MANIFEST = "manifest.json"
 CHECKOUT = Path(__file__).parents[3]
+_COPY_PREFIX = "duelsvm-unzipped-"
 _REBUILD = f"Run `python -m compiler` in {CHECKOUT}, with the test extra installed."
 
 _loaded: Any = None
@@ -38,7 +42,21 @@ def _manifest(folder: Any) -> dict[str, Any]:
     return manifest
 
 
+def _open_lasting_copy(file: Any) -> ctypes.CDLL:
+    """Load a copy, which a later run removes. Windows cannot delete a library that is loaded."""
+    for earlier in Path(tempfile.gettempdir()).glob(f"{_COPY_PREFIX}*.dll"):
+        with suppress(OSError):  # It is still in use.
+            earlier.unlink()
+    with tempfile.NamedTemporaryFile(prefix=_COPY_PREFIX, suffix=".dll", delete=False) as copy:
+        copy.write(file.read_bytes())
+        held = Path(copy.name).open("rb")  # noqa: SIM115 (so that no other run removes it yet)
+    with held:
+        return ctypes.CDLL(copy.name)
+
+
 def _open(file: Any) -> ctypes.CDLL:
+    if sys.platform == "win32" and not isinstance(file, Path):
+        return _open_lasting_copy(file)
     with as_file(file) as path:  # A zipped package has it extracted.
         return ctypes.CDLL(str(path))
 
