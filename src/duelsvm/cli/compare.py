@@ -130,5 +130,6 @@ def compare(
         if output:
             with replacing(output, text=True) as file:
                 folds = comparison.folds
-                folds.assign(dataset=folds["dataset"].map(inert)).to_csv(file, index=False)
+                folds = folds.assign(dataset=folds["dataset"].map(inert))
+                folds.to_csv(file, index=False, lineterminator="\n")
         show(comparison)

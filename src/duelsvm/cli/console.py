@@ -38,6 +38,8 @@ def check_output(path: str | None, inputs: Iterable[str] = (), figure: bool = Fa
     """Refuse now an output that could not be written, or that would destroy an input."""
     if path is None:
         return
+    from duelsvm.io.atomic import check_replaceable
+
     output = Path(path)
     if output.is_dir():
         raise ValueError(f"Cannot write {path}: it is a folder.")
@@ -49,6 +51,7 @@ def check_output(path: str | None, inputs: Iterable[str] = (), figure: bool = Fa
             raise ValueError(f"Writing {path} would overwrite {other}. Choose another name.")
     if figure and output.suffix.lower() not in FIGURE_FORMATS:
         raise ValueError(f"Cannot write {path}: a plot must end in {', '.join(FIGURE_FORMATS)}.")
+    check_replaceable(path)
 
 
 def write_figure(figure: Any, path: str) -> None:

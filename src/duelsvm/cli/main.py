@@ -10,6 +10,7 @@ from typing import NoReturn
 import click
 
 from duelsvm import __version__
+from duelsvm.cli import windows
 from duelsvm.cli.compare import compare
 from duelsvm.cli.console import notify
 from duelsvm.cli.evaluate import evaluate
@@ -41,14 +42,17 @@ def _fail(message: str, status: int = 1) -> NoReturn:
 
 
 def _write_any_text() -> None:
-    """Write UTF-8 to a file or a pipe, whatever the locale. A terminal shows what it can."""
+    """Write UTF-8 and LF to a file or a pipe, as ``-o`` does. A terminal shows what it can."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
-        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. Bad input ends it with one line on standard error."""
+    if sys.platform == "win32":
+        windows.expand_wildcards(duelsvm)
+        windows.recognise_closed_pipes()
     _write_any_text()
     try:
         with warnings.catch_warnings():

@@ -1,9 +1,11 @@
 """Writing a file whole or not at all."""
 
+import errno
 import os
 import secrets
 import shutil
 import signal
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -48,6 +50,28 @@ def is_stream(path: PathLike) -> bool:
     return Path(path).exists() and not Path(path).is_file()
 
 
+def check_replaceable(path: PathLike) -> None:
+    """Refuse a file that Windows would not replace. Other systems mind neither reason."""
+    if sys.platform == "win32" and Path(path).is_file():
+        target = Path(path).resolve()
+        if not os.access(target, os.W_OK):
+            raise PermissionError(errno.EACCES, "It is read-only", str(path))
+        try:
+            target.rename(target)  # This changes nothing, but needs what replacing it needs.
+        except PermissionError:
+            reason = "It is open in another program, or protected. Close it, or choose another name"
+            raise PermissionError(errno.EACCES, reason, str(path)) from None
+
+
+@contextmanager
+def _naming(path: PathLike) -> Iterator[None]:
+    """Have an error name the file that was asked for, and not its hidden draft."""
+    try:
+        yield
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror, str(path)) from None
+
+
 @contextmanager
 def replacing(path: PathLike, text: bool = False) -> Iterator[IO[Any]]:
     """Write beside a file and then take its place, so that a failure leaves the old one whole."""
@@ -57,20 +81,21 @@ def replacing(path: PathLike, text: bool = False) -> Iterator[IO[Any]]:
         with Path(path).open("w" + kind, **options) as stream:
             yield stream
         return
+    check_replaceable(path)
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
     with _removing(draft):
-        try:
+        with _naming(path):
             stream = draft.open("x" + kind, **options)
-        except OSError as error:
-            raise type(error)(error.errno, error.strerror, str(path)) from None
         with stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        check_replaceable(path)  # It may have been opened meanwhile.
+        with _naming(path):
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
 
 
 def write_together(path: PathLike, texts: dict[str, str], endings: Iterable[str]) -> list[str]:
