@@ -121,6 +121,7 @@ def test_percentages_and_times_of_day_are_described(duelsvm, table):
     assert {"column": "day", "date": "days since midnight"} in inputs
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs symbolic links")
 def test_an_export_to_a_device_has_no_file_beside_it(duelsvm, table):
     duelsvm("train a.csv -C 1 --gamma 1")
     Path("sink").symlink_to(os.devnull)

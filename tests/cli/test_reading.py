@@ -33,7 +33,7 @@ FRAME = pd.DataFrame(
 
 def write(content, name="data"):
     text = content if isinstance(content, str) else content.to_csv(index=False)
-    Path(name).write_text(text, encoding="utf-8")
+    Path(name).write_text(text, encoding="utf-8", newline="")
 
 
 def predicted(outcome):

@@ -19,7 +19,7 @@ from duelsvm.io.training_data import Roles, read_dataset
 X, y, _ = blobs(45, 3, 4)
 FRAME = pd.DataFrame(X.round(2), columns=["width", "height", "depth", "mass"])
 FRAME["kind"] = np.array(["oak", "elm", "ash"])[y]
-CLEAN = FRAME.to_csv(index=False)
+CLEAN = FRAME.to_csv(index=False, lineterminator="\n")
 HEADER, BODY = CLEAN.split("\n", 1)
 TRAIN = "train data -C 1 --gamma 1"
 

@@ -33,6 +33,8 @@ from duelsvm import (
 
 METHODS = ("predict", "decision_function", "predict_proba", "score_samples")
 MODEL_FILES = Path(__file__).parents[1] / "io" / "version_1"
+# sin(0.37 k²), written out because the last bit of a sine differs between systems.
+NOISE = np.loadtxt(Path(__file__).with_name("noise.txt"))
 
 
 def table(X, y):
@@ -51,7 +53,7 @@ def table(X, y):
 def data(kind):
     """Give rows of one kind, and their labels, from arithmetic that no library will change."""
     y = np.arange(48) % 4
-    X = np.sin(np.arange(48 * 3).reshape(48, 3) ** 2 * 0.37) + np.eye(4, 3)[y] * 1.5
+    X = NOISE + np.eye(4, 3)[y] * 1.5
     if kind == "sparse":
         return sp.csr_array(np.hstack([X, np.zeros((48, 40))])), y
     if kind == "frame":

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 from released.freeze import MODEL_FILES, answers, data
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 
 from duelsvm import load, save
 
@@ -25,7 +26,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.Inconsistent
 
 
 def opened(path):
-    return load(path) if path.suffix == ".npz" else pickle.loads(path.read_bytes())
+    model = load(path) if path.suffix == ".npz" else pickle.loads(path.read_bytes())
+    if isinstance(foreign := getattr(model, "estimator", None), LogisticRegression):
+        # scikit-learn cannot clone its own old pickles, which lack its newer parameters.
+        vars(foreign).update(LogisticRegression().get_params() | vars(foreign))
+    return model
 
 
 def assert_answers(model, X, expected, tolerance):
