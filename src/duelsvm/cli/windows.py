@@ -60,7 +60,7 @@ def _reopened_if_a_pipe(stream: TextIO) -> TextIO:
 
 def recognise_closed_pipes() -> None:
     """Have the process's own standard streams raise `BrokenPipeError`, as they do elsewhere."""
-    if sys.stdout and sys.stdout is sys.__stdout__:
+    if sys.stdout is sys.__stdout__ and sys.stdout is not None:
         sys.stdout = _reopened_if_a_pipe(sys.stdout)
-    if sys.stderr and sys.stderr is sys.__stderr__:
+    if sys.stderr is sys.__stderr__ and sys.stderr is not None:
         sys.stderr = _reopened_if_a_pipe(sys.stderr)
