@@ -17,7 +17,7 @@ def table(X, y, **more):
 
 
 def test_a_class_that_training_never_saw_counts_against_the_test(duelsvm):
-    X, y = blobs(240, 3, spread=0.2)
+    X, y = blobs(240, 3, spread=0.2)[:2]
     names = np.array(["a", "b", "c"], object)[y]
     names[180:][y[180:] == 2] = "d"
     table(X, names, day=range(240)).to_csv("t.csv", index=False)
@@ -28,7 +28,7 @@ def test_a_class_that_training_never_saw_counts_against_the_test(duelsvm):
 
 
 def test_log_loss_rates_folds_that_lack_a_class(duelsvm):
-    X, y = blobs(90, 3)
+    X, y = blobs(90, 3)[:2]
     y[:2] = 3
     table(X, y).to_csv("t.csv", index=False)
     summary = json.loads(duelsvm("train t.csv -o m.npz --scoring neg_log_loss --json").out)
@@ -36,14 +36,14 @@ def test_log_loss_rates_folds_that_lack_a_class(duelsvm):
 
 
 def test_folds_of_one_label_have_no_roc_curve(duelsvm, tmp_path):
-    X, y = blobs(100, 2)
+    X, y = blobs(100, 2)[:2]
     table(X, y, site=y * 10 + np.arange(100) % 3).to_csv("t.csv", index=False)
     duelsvm("train t.csv -o m.npz --groups site --scoring roc_auc", fails_with="cannot rate")
     assert not (tmp_path / "m.npz").exists()
 
 
 def test_a_scorer_without_weights_goes_without(duelsvm):
-    X, y = blobs(90, 3)
+    X, y = blobs(90, 3)[:2]
     table(X, y, w=1 + y).to_csv("t.csv", index=False)
     options = "--weight w --scoring adjusted_rand_score --test-size .3 -C 1 --json"
     summary = json.loads(duelsvm(f"train t.csv -o m.npz {options}").out)
@@ -52,7 +52,7 @@ def test_a_scorer_without_weights_goes_without(duelsvm):
 
 
 def test_evaluate_weighs_as_training_did(duelsvm):
-    X, y = blobs(200, 3, spread=3)
+    X, y = blobs(200, 3, spread=3)[:2]
     frame = table(X, y, w=1 + 9 * (y == 0))
     frame.to_csv("t.csv", index=False)
     frame.drop(columns="w").to_csv("bare.csv", index=False)
@@ -78,7 +78,7 @@ def test_importance_finds_columns_that_only_matter_together(duelsvm):
 
 
 def test_two_classes(duelsvm):
-    (frame := table(*blobs(80, 2, spread=3))).to_csv("t.csv", index=False)
+    (frame := table(*blobs(80, 2, spread=3)[:2])).to_csv("t.csv", index=False)
     duelsvm("train t.csv -o m.npz -C 1 --gamma 1")
     duelsvm("predict m.npz t.csv --top 1 -o p.csv")
     expected = np.abs(load("m.npz").decision_function(frame))
@@ -88,7 +88,7 @@ def test_two_classes(duelsvm):
 
 
 def test_update_counts_the_rows_that_stay(duelsvm):
-    X, y = blobs(120, 4)
+    X, y = blobs(120, 4)[:2]
     table(X, y).to_csv("t.csv", index=False)
     duelsvm("train t.csv -o m.npz -C 1 --gamma 1")
     duelsvm("update m.npz --remove 0 -o fewer.npz")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import sklearn
 from helpers import blobs, loans
+from matplotlib.text import Text
 from sklearn import svm
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
@@ -36,7 +37,7 @@ def test_a_text_column_is_named(model):
 
 
 def test_a_resampling_pipeline_with_groups():
-    imblearn, (X, y) = pytest.importorskip("imblearn"), blobs(160, 4, spread=3)
+    imblearn, (X, y) = pytest.importorskip("imblearn"), blobs(160, 4, spread=3)[:2]
     data, scores = {"X": X, "y": y == 0, "groups": np.arange(160) // 8}, []
     for search, classifier in (SVMSearchCV, SVC), (GridSearchCV, svm.SVC):
         steps = imblearn.over_sampling.SMOTE(random_state=0), classifier()
@@ -48,7 +49,7 @@ def test_a_resampling_pipeline_with_groups():
 
 
 def test_a_search_inside_grouped_folds_under_routing():
-    (X, y), groups, scores = blobs(160, 3, spread=3), np.arange(160) // 8, []
+    (X, y), groups, scores = blobs(160, 3, spread=3)[:2], np.arange(160) // 8, []
     with sklearn.config_context(enable_metadata_routing=True):
         for search, classifier in (SVMSearchCV, SVC), (GridSearchCV, svm.SVC):
             model = search(classifier(break_ties=False), {"C": [0.1, 9]}, cv=GroupKFold(3))
@@ -59,6 +60,6 @@ def test_a_search_inside_grouped_folds_under_routing():
 
 def test_plots_find_the_classifier_in_a_search_over_a_pipeline():
     pipeline = make_pipeline(StandardScaler(), SVC(strategy="bdt"))
-    search = SVMSearchCV(pipeline, {"svc__C": [1, 2]}).fit(*blobs())
-    labels = {text.get_text() for text in plots.class_tree(search).texts}
+    search = SVMSearchCV(pipeline, {"svc__C": [1, 2]}).fit(*blobs()[:2])
+    labels = {text.get_text() for text in plots.class_tree(search).findobj(Text)}
     assert labels >= {"0", "1", "2", "3"}

@@ -118,7 +118,7 @@ def test_strangers_do_not_take_a_removed_classs_label(tmp_path):
 
 
 def test_the_blend_follows_the_sign_that_finds_strangers(tmp_path):
-    X, y = blobs(900, 6, n_features=2, spread=0.3, seed=1)
+    X, y = blobs(900, 6, n_features=2, spread=0.3, seed=1)[:2]
     model = OpenSetClassifier(SVC(gamma=0.01)).fit(X[y < 5], y[y < 5])
     evidence = fitted_of(model).evidence
     far = Evidence(evidence.signs - [0, 5], evidence.labels, evidence.weights)
@@ -130,7 +130,7 @@ def test_the_blend_follows_the_sign_that_finds_strangers(tmp_path):
 
 
 def test_classes_added_one_at_a_time_keep_the_reject_rate():
-    X, y = blobs(6000, 20, n_features=8, spread=2)
+    X, y = blobs(6000, 20, n_features=8, spread=2)[:2]
     (X, X_test), y = np.split(X, [1500]), y[:1500]
     model = OpenSetClassifier(SVC()).fit(X[y < 3], y[y < 3])
     for label in range(3, 20):

@@ -13,14 +13,14 @@ MAIN = """#include <stdio.h>
 #include "model.c"
 int main(void)
 {
-    const double row[one_N_INPUTS] = {ROW};
+    const float row[one_N_INPUTS] = {ROW};
     printf("%d %d", one_predict(row), two_predict(row));
 }
 """
 
 
 def test_two_exports_share_a_file(tmp_path):
-    X, y = blobs()
+    X, y = blobs()[:2]
     one, two = (
         SVC(probability=True).fit(X, y),
         SVC(probability=True, strategy="radag").fit(X, 3 - y),
@@ -31,7 +31,7 @@ def test_two_exports_share_a_file(tmp_path):
 
 
 def test_fast_math_is_refused(tmp_path, capfd):
-    source = to_c(SVC().fit(*blobs()))
+    source = to_c(SVC().fit(*blobs()[:2]))
     with pytest.raises(subprocess.CalledProcessError):
         build_and_run(source, '#include "model.c"\nint main(void) {}\n', tmp_path, flags=["-Ofast"])
     assert "#error" in capfd.readouterr().err

@@ -13,14 +13,14 @@ from duelsvm.export import to_c, to_onnx
 
 
 @pytest.mark.parametrize(
-    ("shares", "strategy"), [([0.92], "max_wins"), ([0.8, 0.13], "radag"), ([0.8, 0.13], "apbdt")]
+    ("shares", "strategy"), [([0.92], "max_wins"), ([0.8, 0.13], "ddag"), ([0.8, 0.13], "apbdt")]
 )
 def test_probabilities_estimate_the_datas_own_shares(shares, strategy, tmp_path):
     shape = {"n_informative": 4, "n_clusters_per_class": 1, "flip_y": 0.05, "class_sep": 0.6}
     X, y = make_classification(
         4000, 6, n_classes=len(shares) + 1, weights=shares, random_state=1, **shape
     )
-    setting, new = {"class_weight": "balanced", "gamma": 0.05}, X[1500:]
+    setting, new = {"class_weight": "balanced", "gamma": 0.05}, X[1500:].astype(np.float32)
     model = SVC(strategy=strategy, probability=True, **setting).fit(X[:1500], y[:1500])
     peer = CalibratedClassifierCV(svm.SVC(**setting), ensemble=False).fit(X[:1500], y[:1500])
     ours = model.predict_proba(new)
