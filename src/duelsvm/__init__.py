@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from duelsvm.evaluation.comparison import compare
     from duelsvm.io.model.model_file import load, save
     from duelsvm.steps.table.encoder import TableEncoder
+    from duelsvm.tuning.auto.classifier import AutoClassifier
     from duelsvm.tuning.search_cv import SVMSearchCV
 
 __version__ = "0.3.0"
 __all__ = [
     "NPSVC",
     "SVC",
+    "AutoClassifier",
     "CellClassifier",
     "MulticlassClassifier",
     "OpenSetClassifier",
@@ -43,6 +45,7 @@ __getattr__ = offer(
     __name__,
     NPSVC="estimators.npsvc",
     SVC="estimators.svc",
+    AutoClassifier="tuning.auto.classifier",
     CellClassifier="estimators.cells.classifier",
     MulticlassClassifier="estimators.multiclass",
     OpenSetClassifier="estimators.open_set",
@@ -56,10 +59,12 @@ __getattr__ = offer(
     export="export",
     plots="plots",
     stats="stats",
-    # Only `load` makes these, but pickles name them.
+    # Users never make these, but pickles name them.
+    AutoEncoder="steps.table.encoder",
     ImportedSVC="estimators.imported",
     SparseEncoder="steps.sparse",
-    TablePipeline="io.model.pipeline",
+    TablePipeline="steps.pipeline",
+    Warp="steps.warp.transformer",
 )
 
 

@@ -14,6 +14,7 @@ RECORDS = {
     "Calibration": "training.calibration.probabilities.Calibration",
     "Cell": "estimators.cells.training.Cell",
     "Cells": "estimators.cells.training.Cells",
+    "Curves": "steps.warp.curves.Curves",
     "Duels": "strategies.duels.Duels",
     "Evidence": "estimators.known_classes.Evidence",
     "FittedDuels": "training.parts.FittedDuels",

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from duelsvm.columns.names import listed, name_key
+from duelsvm.columns.prose import prose_columns
 
 Notify = Callable[[str], None]
 MIN_ROWS_TO_JUDGE = 20  # below it, any column may be all distinct by chance
@@ -40,17 +41,22 @@ def _all_but_distinct(features: pd.DataFrame) -> dict[str, pd.Series]:
 
 
 def useless_columns(
-    features: pd.DataFrame, text: Collection[str], notify: Notify
+    features: pd.DataFrame, text: Collection[str], notify: Notify, words: Collection[str] = ()
 ) -> dict[str, str]:
     """Find the columns that can say nothing of a new row, and give the reason for each."""
     empty = [name for name, column in features.items() if not is_filled(column).any()]
-    candidates = _all_but_distinct(features)
+    prose = [name for name in prose_columns(features) if name not in (*text, *words)]
+    candidates = {
+        n: it for n, it in _all_but_distinct(features).items() if n not in (*prose, *words)
+    }
     names = [name for name, fields in candidates.items() if is_text(fields) and name not in text]
     ids = [n for n, fields in candidates.items() if not is_text(fields) and _NAMED_ID.search(n)]
-    if len(empty) + len(names) + len(ids) == features.shape[1]:
+    if len(empty) + len(prose) + len(names) + len(ids) == features.shape[1]:
         names, ids = [], []
     if empty:
         notify(f"Leaving out the empty column(s) {listed(empty)}.")
+    for name in prose:
+        notify(f"Leaving out column {name!r}: it is prose. Use its words with --auto or --words.")
     for name, fields in candidates.items():
         about = f"column {name!r} looks like an identifier"
         if name in names:
@@ -67,6 +73,7 @@ def useless_columns(
             notify(f"Warning: {about}. Leave it out with --drop.")
     return (
         dict.fromkeys(empty, "empty")
+        | dict.fromkeys(prose, "prose")
         | dict.fromkeys(names, "nearly every value is different")
         | dict.fromkeys(ids, "an identifier")
     )

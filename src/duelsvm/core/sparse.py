@@ -36,3 +36,17 @@ def compacted(X: Matrix, keep: Array | None = None) -> Matrix:
     is_kept = np.append(used, -1)[place] == X.indices
     starts = np.concatenate([[0], np.cumsum(is_kept)])[X.indptr]
     return sp.csr_array((X.data[is_kept], place[is_kept], starts), (X.shape[0], max(1, len(used))))
+
+
+def leading_columns(X: Matrix, count: int) -> Array:
+    """Give the first columns, dense and contiguous."""
+    head = X[:, :count].toarray() if sp.issparse(X) else X[:, :count]
+    return np.ascontiguousarray(head, np.float64)
+
+
+def scaled_columns(X: Matrix, features: Array, factors: Array) -> Matrix:
+    """Multiply some columns of a CSR matrix, listed in order, and make the others 0."""
+    place = features.searchsorted(X.indices)
+    is_listed = np.append(features, -1)[place] == X.indices
+    values = X.data * np.append(factors, 0)[place] * is_listed
+    return sp.csr_array((values, X.indices, X.indptr), X.shape)

@@ -77,7 +77,9 @@ class SignReader:
                 scores = self._without(predictor.map_scores(X[span]), left_out[span])
                 probabilities = calibration.probabilities(parts.referee, scores)
             signs[span, 0], winners[span] = probabilities.max(axis=1), probabilities.argmax(axis=1)
-            if left_out is None and calibration and not calibration.follows_winner:
+            if parts.costs is not None:
+                winners[span] = (probabilities * parts.costs).argmax(axis=1)
+            elif left_out is None and calibration and not calibration.follows_winner:
                 winners[span] = predictor.winners(X[span])
         signs[:, 1] = -self._distances(X, winners, n_jobs)
         return winners, signs

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from duelsvm.estimators.capabilities import Limit, Use, all_but
 from duelsvm.estimators.inputs import read_sample
 from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.estimators.known_classes import Evidence, KnownClasses
-from duelsvm.estimators.protocol import assemble, checked_rows, predictor_of, settings_of
+from duelsvm.estimators.protocol import assemble, checked_rows, fitted_of, predictor_of, settings_of
 from duelsvm.estimators.updating.growth import Growth
 from duelsvm.estimators.updating.pairs import for_classes, with_parts
 from duelsvm.estimators.wrapper import Wrapper
@@ -165,6 +166,10 @@ class OpenSetClassifier(Wrapper):
         self.unknown_label_ = _checked_unknown(self.unknown_label, fitted.classes)
         self.estimator_, self.threshold_ = fitted.svm, fitted.evidence.threshold(self.reject_rate)
         super()._adopt(fitted)
+
+    def _costed(self, fitted: KnownClasses, costs: Array) -> KnownClasses:
+        svm = assemble(fitted.svm, replace(fitted_of(fitted.svm), costs=costs))
+        return replace(fitted, svm=svm)
 
     def _has_probabilities(self) -> bool:
         return True

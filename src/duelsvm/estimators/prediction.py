@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from duelsvm.core.arrays import Array, Matrix, count_rows
 from duelsvm.estimators.explanation import Explanation, explain_scores
-from duelsvm.estimators.protocol import Predictor
+from duelsvm.estimators.predictor import Predictor
 from duelsvm.native.cores import count_threads
 from duelsvm.native.threads import map_in_threads
 from duelsvm.training.calibration.probabilities import Calibration

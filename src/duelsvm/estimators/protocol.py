@@ -4,8 +4,10 @@ A classifier is a shell around its parameters and one fitted record. It defines 
 `Classifier`. Other code calls the functions at the end of this file, and no private name.
 """
 
+import copy
 from collections.abc import Iterable
-from typing import Any, ClassVar, Protocol, TypeVar
+from dataclasses import replace
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -14,31 +16,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.core.arrays import Array, count_rows
 from duelsvm.estimators.capabilities import Limit, Use
+from duelsvm.estimators.costs import costs_by_class, under_costs
 from duelsvm.estimators.explanation import Explanation, as_one_row
+from duelsvm.estimators.predictor import Predictor
 from duelsvm.pickling import PickledPlainly
-
-
-class Predictor(Protocol):
-    """Answers for rows that have been checked."""
-
-    @property
-    def answers(self) -> Array:
-        """List all that can be predicted: the classes, and then any label for strangers."""
-
-    def winners(self, X: Any) -> Array:
-        """Give each row's place among the answers."""
-
-    def grades(self, X: Any) -> Array:
-        """Give every class a score for each row, even if there are only two."""
-
-    def decisions(self, X: Any) -> Array:
-        """Give the scores in the shape that `decision_function` has."""
-
-    def probabilities(self, X: Any) -> Array:
-        """Give every class a probability for each row."""
-
-    def explain(self, row: Any) -> Explanation:
-        """List the duels behind one row's class."""
 
 
 def has_probabilities(model: "Classifier") -> bool:
@@ -101,7 +82,7 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
         -------
         ndarray of shape (n_samples,)
         """
-        predictor = _if_fitted(self)._predictor()
+        predictor = predictor_of(self)
         return predictor.answers[predictor.winners(self._check_rows(X))]
 
     def decision_function(self, X: Any) -> Any:
@@ -140,6 +121,32 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
         """Give the logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
+
+    def with_costs(self, costs: Any) -> Self:
+        """Give a model that predicts the class with the largest cost times probability.
+
+        Parameters
+        ----------
+        costs : dict
+            What it costs to miss a row of each class. A class that is left out costs 1.
+
+        Returns
+        -------
+        estimator
+            A fitted model with the same duels and probabilities. This one is left as it is.
+        """
+        fitted = fitted_of(self)
+        if not self._has_probabilities():
+            raise ValueError(
+                "Costs need probabilities. Fit with probability=True or --probability."
+            )
+        other: Self = copy.copy(self)
+        other._adopt(self._costed(fitted, costs_by_class(costs, self.classes_)))
+        return other
+
+    def _costed(self, fitted: Any, costs: Array) -> Any:
+        """Give the record with other costs."""
+        return replace(fitted, costs=costs)
 
     def explain(self, row: Any) -> Explanation:
         """List the duels that the strategy plays for one row, with their scores and winners.
@@ -212,4 +219,4 @@ def checked_rows(model: Classifier, X: Any) -> Any:
 
 def predictor_of(model: Classifier) -> Predictor:
     """Give what answers for a fitted model."""
-    return _if_fitted(model)._predictor()
+    return under_costs(_if_fitted(model)._predictor(), model._fitted)

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
-from duelsvm.core.arrays import Array
+from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.sparse import scaled_columns
 from duelsvm.training.engine.budget import progress_bar
 
 ROWS = 3000  # predicted for each column: a sample of a long table, or a short one several times
@@ -21,11 +23,14 @@ class RowSample:
         self._random = np.random.default_rng(0)
         self._parts: list[Array] = []
 
-    def add(self, X: Array, *beside: Array) -> None:
+    def add(self, X: Matrix, *beside: Array) -> None:
         """Offer more rows, with their labels and the like."""
-        parts = [self._random.random(len(X)), X, *beside]
+        parts = [self._random.random(X.shape[0]), X, *beside]
         if self._parts:
-            parts = [np.concatenate(both) for both in zip(self._parts, parts, strict=True)]
+            parts = [
+                sp.vstack(both, format="csr") if sp.issparse(both[0]) else np.concatenate(both)
+                for both in zip(self._parts, parts, strict=True)
+            ]
         kept = np.argsort(parts[0])[:ROWS]
         self._parts = [part[kept] for part in parts]
 
@@ -34,27 +39,35 @@ class RowSample:
         return self._parts[1:]
 
 
-def affordable_rows(n_columns: int, n_features: int) -> int:
+def affordable_rows(n_columns: int, X: Matrix) -> int:
     """Count the rows to predict for each column."""
+    n_features = 1 + X.size // X.shape[0]
     return max(MIN_ROWS, min(ROWS, MAX_VALUES // (n_columns * n_features)))
 
 
+def with_columns_from(X: Matrix, donors: Matrix, features: Array) -> Matrix:
+    """Give rows with some of their features taken from other rows."""
+    if sp.issparse(X):
+        own, given = (scaled_columns(it, features, np.ones(len(features))) for it in (X, donors))
+        return X - own + given
+    mixed = X.copy()
+    mixed[:, features] = donors[:, features]
+    return mixed
+
+
 def permutation_importance(
-    measure: Callable[[Array], Array], X: Array, columns: Mapping[str, Any], verbose: bool
+    measure: Callable[[Matrix], Array], X: Matrix, columns: Mapping[str, Any], verbose: bool
 ) -> dict[str, Array]:
     """Give what some measures lose by shuffling each column.
 
     The features that one column became, such as its categories, are shuffled together.
     """
-    random, whole, shuffled, losses = np.random.default_rng(0), measure(X), X.copy(), {}
-    n_repeats = min(MAX_REPEATS, max(1, affordable_rows(len(columns), X.shape[1]) // len(X)))
-    orders = [random.permutation(len(X)) for _ in range(n_repeats)]
+    random, whole, n_rows, losses = np.random.default_rng(0), measure(X), X.shape[0], {}
+    n_repeats = min(MAX_REPEATS, max(1, affordable_rows(len(columns), X) // n_rows))
+    shuffles = [X[random.permutation(n_rows)] for _ in range(n_repeats)]
     with progress_bar(verbose, len(columns), "Shuffling", " columns") as bar:
         for name, features in columns.items():
-            measured = []
-            for order in orders:
-                shuffled[:, features] = X[np.ix_(order, features)]
-                measured.append(measure(shuffled))
-            shuffled[:, features], losses[name] = X[:, features], whole - np.mean(measured, axis=0)
+            measured = [measure(with_columns_from(X, it, features)) for it in shuffles]
+            losses[name] = whole - np.mean(measured, axis=0)
             bar.update(1)
     return losses

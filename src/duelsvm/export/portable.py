@@ -41,6 +41,8 @@ class Portable:
     """The kernel compares ``features - shift`` with the vectors, which are shifted already."""
 
     inputs: list[Input]
+    sources: Array
+    """The input that each feature starts from."""
     operations: list[Operation]
     """What turns the inputs into the features."""
     shift: Array
@@ -55,6 +57,7 @@ class Portable:
     views: list[View]
     """Empty if there are no probabilities."""
     follows_winner: bool
+    costs: Array | None
     classes: Array
     too_fine: list[str]
     """The columns that float32 cannot hold well enough."""
@@ -154,9 +157,10 @@ def portable(model: Any, use: Use) -> Portable:
     operations = [
         it for _, step in whole.steps for it in form_of(step, "operations", use.value, advice)
     ]
-    inputs = intake_of(whole).inputs()
+    inputs, sources = (intake := intake_of(whole)).inputs(), intake.sources()
     return Portable(
         inputs,
+        sources,
         operations,
         shift,
         machine.kernel,
@@ -166,8 +170,9 @@ def portable(model: Any, use: Use) -> Portable:
         machine.biases,
         machine.scales,
         parts.referee,
-        _views(parts) if hasattr(classifier, "predict_proba") else [],
+        _views(parts) if hasattr(classifier, "predict_proba") or parts.costs is not None else [],
         (parts.calibration or Calibration()).follows_winner,
+        parts.costs,
         parts.classes,
-        _too_fine_for_float32(inputs, operations, support_vectors),
+        _too_fine_for_float32([inputs[k] for k in sources], operations, support_vectors),
     )

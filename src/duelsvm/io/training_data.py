@@ -13,6 +13,7 @@ from duelsvm.columns.kinds import holds_percentages, with_types
 from duelsvm.columns.labels import unified, value_or_text
 from duelsvm.columns.missing import blanked
 from duelsvm.columns.names import composed, listed, match_names, name_key
+from duelsvm.columns.prose import prose_columns
 from duelsvm.columns.usefulness import Notify, useless_columns
 from duelsvm.columns.values import as_text
 from duelsvm.core.arrays import Array
@@ -26,7 +27,7 @@ from duelsvm.io.data.side_columns import group_codes, row_times, row_weights
 from duelsvm.io.data.sources import open_source
 from duelsvm.io.data.tables import Progress, Table
 from duelsvm.steps.sparse import SPARSE_UP_TO, SparseEncoder
-from duelsvm.steps.table.encoder import TableEncoder
+from duelsvm.steps.table.encoder import AutoEncoder, TableEncoder
 from duelsvm.steps.table.learning import learn
 
 CHUNKS_A_NOTICE = 4  # about a second's reading
@@ -44,6 +45,7 @@ class Roles:
     weight: str | None = None
     missing: Collection[str] = ()
     date_format: str | None = None
+    words: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,9 @@ class Dataset:
     date_format: str | None = None
     percentages: tuple[str, ...] = ()
     subheaders: tuple[tuple[str, ...], ...] = ()
+    words: tuple[str, ...] = ()
+    """The columns to be read as prose."""
+    is_for_auto: bool = False
 
     def take(self, rows: Array) -> "Dataset":
         """Select some rows."""
@@ -79,8 +84,10 @@ class Dataset:
         """Learn the encoding, and what it takes to read files like this one."""
         if not isinstance(self.features, pd.DataFrame):
             return SparseEncoder(scale, self.first_index).fit(self.features)
-        encoder = TableEncoder(scale, self.missing, self.date_format)
-        learn(encoder, self.features)
+        encoder = (AutoEncoder if self.is_for_auto else TableEncoder)(
+            scale, self.missing, self.date_format
+        )
+        learn(encoder, self.features, self.words)
         encoder.file_columns_, encoder.target_ = self.file_columns, self.target
         encoder.has_names_, encoder.percentages_ = self.has_header, self.percentages
         encoder.subheaders_ = self.subheaders
@@ -160,12 +167,16 @@ def _are_row_names(column: pd.Series, notify: Notify) -> bool:
     return True
 
 
-def from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
+def from_table(table: Table, roles: Roles, notify: Notify, is_for_auto: bool = False) -> Dataset:
     """Read all of an open table."""
     columns, decimal = table.columns + table.index_columns, table.decimal
     if roles.date_format is not None:
         check_date_format(roles.date_format)
+    words = find_columns(roles.words, columns, "--words")
     text = find_columns(roles.text, columns, "--text")
+    if both := [name for name in words if name in text]:
+        raise ValueError(f"--text and --words both name the column {both[0]!r}.")
+    text += words
     named = _assign_roles(table, roles, notify)
     target = named["labels"]
     uses = dict.fromkeys(table.index_columns, "left out: the stored index")
@@ -203,12 +214,18 @@ def from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
     numeric = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f"]
     percentages = tuple(name for name in numeric if holds_percentages(written[name]))
     del written
-    for name, reason in useless_columns(frame, text, notify).items():
+    if is_for_auto:
+        words += [name for name in prose_columns(frame) if name not in text]
+    for name, reason in useless_columns(frame, text, notify, words).items():
         uses[name] = f"left out: {reason}"
         del frame[name]
     if frame.columns.empty:
-        raise ValueError("no feature columns are left.")
-    uses |= describe(frame, text, decimal, notify)
+        advice = " Read its prose with --auto or --words." * ("left out: prose" in uses.values())
+        raise ValueError(f"no feature columns are left.{advice}")
+    words = [name for name in words if name in frame]
+    uses |= dict.fromkeys(words, "words") | describe(
+        frame.drop(columns=words), text, decimal, notify, is_for_auto
+    )
     if roles.date_format and "time" not in named and frame.select_dtypes("datetime").empty:
         notify(f"Warning: no column holds dates written as {roles.date_format!r}.")
     numbers = ((name, it.to_numpy()) for name, it in frame.items() if it.dtype.kind == "f")
@@ -230,6 +247,8 @@ def from_table(table: Table, roles: Roles, notify: Notify) -> Dataset:
         date_format=roles.date_format,
         percentages=tuple(name for name in percentages if name in frame),
         subheaders=table.subheaders,
+        words=tuple(words),
+        is_for_auto=is_for_auto,
     )
 
 
@@ -250,9 +269,11 @@ def _from_libsvm(file: LibsvmFile, roles: Roles, notify: Notify) -> Dataset:
     return Dataset(X, labels, first_index=first_index)
 
 
-def read_dataset(spec: str, options: ReadOptions, roles: Roles, notify: Notify) -> Dataset:
+def read_dataset(
+    spec: str, options: ReadOptions, roles: Roles, notify: Notify, is_for_auto: bool = False
+) -> Dataset:
     """Read a labelled data set, telling of whatever is skipped, filled or suspect."""
     with open_source(spec, options) as source:
         if isinstance(source, LibsvmFile):
             return _from_libsvm(source, roles, notify)
-        return from_table(source, roles, notify)
+        return from_table(source, roles, notify, is_for_auto)

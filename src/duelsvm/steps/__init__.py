@@ -5,5 +5,6 @@
 STEP_MODULES = {
     "table": "duelsvm.steps.table.kind",
     "sparse": "duelsvm.steps.sparse",
+    "warp": "duelsvm.steps.warp.kind",
     "scaler": "duelsvm.steps.scalers",
 }

@@ -101,6 +101,10 @@ class Intake:
         numbers = range(self.first_index, self.first_index + self.width)
         return [{"column": str(name)} for name in self.names or numbers]
 
+    def sources(self) -> Array:
+        """Give the input that each of an export's features starts from."""
+        return np.arange(self.width)
+
     def output_columns(self) -> dict[str, Array]:
         """Give, for each of the user's columns, the places of the features that it becomes."""
         names = self.names or [f"feature {k + self.first_index}" for k in range(self.width)]

@@ -41,6 +41,8 @@ class Operation(NamedTuple):
     """Adds it to a graph, given the (rows, columns) tensor in float64, and names the result."""
     scaling: Scaling | None = None
     """What it does to a column's size and spread, roughly."""
+    c_helper: str = ""
+    """A static function that the expression calls."""
 
 
 def filling(values: Array) -> Operation:
@@ -49,6 +51,17 @@ def filling(values: Array) -> Operation:
         {"fill": values},
         "isnan(value) ? {fill}[k] : value",
         lambda graph, rows: graph("Where", graph("IsNaN", rows), values, rows),
+    )
+
+
+def flagging_gaps(is_flag: Array) -> Operation:
+    """Turn some columns into 1 for NaN, and 0 for anything else."""
+
+    def in_onnx(graph: Any, rows: str) -> str:
+        return str(graph("Where", is_flag, graph.cast(graph("IsNaN", rows), np.float64), rows))
+
+    return Operation(
+        {"is_flag": is_flag * 1.0}, "{is_flag}[k] ? isnan(value) != 0 : value", in_onnx
     )
 
 

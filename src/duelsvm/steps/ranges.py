@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from itertools import chain
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.exceptions import DataConversionWarning
 
 from duelsvm.columns.names import listed
-from duelsvm.core.arrays import Array
+from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.sparse import leading_columns
 
 FAR, VERY_FAR = 1, 10  # distances outside the training range, in widths of that range
 MIN_ROWS = 5  # Fewer may all be outside the range by chance.
@@ -31,7 +33,7 @@ def expecting_unfamiliar_rows() -> Iterator[None]:
         yield
 
 
-def warn_of_unfamiliar(X: Array, watch: "RangeWatch | None", n_unknown: int = 0) -> None:
+def warn_of_unfamiliar(X: Matrix, watch: "RangeWatch | None", n_unknown: int = 0) -> None:
     """Give, in Python, the warnings that the commands give."""
     if watch:
         watch.add(X)
@@ -47,10 +49,13 @@ class RangeWatch:
         self.names, self.dates, (self.low, self.high) = names, list(dates), ends
         self.n_rows, self.counts = 0, np.zeros((3, len(self.names)), np.int64)
 
-    def add(self, X: Array) -> None:
+    def add(self, X: Matrix) -> None:
         """Count a chunk."""
         if self.names:
-            values, width = np.asarray(X)[:, : len(self.names)], self.high - self.low
+            values, width = (
+                leading_columns(X if sp.issparse(X) else np.asarray(X), len(self.names)),
+                self.high - self.low,
+            )
             excess = np.maximum(self.low - values, values - self.high)
             for counts, distance in zip(self.counts, (1e-9, FAR, VERY_FAR), strict=True):
                 counts += (excess > distance * width).sum(axis=0) * (width > 0)

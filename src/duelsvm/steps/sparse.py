@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.sparse import canonical, resized
+from duelsvm.core.sparse import canonical, resized, scaled_columns
 from duelsvm.pickling import public
 from duelsvm.steps.intake import Intake
 from duelsvm.steps.operations import Scaling, scaled_by
@@ -82,10 +82,7 @@ class SparseEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             return (X.toarray() - self.centre_) * self.factor_
         if self.scale == "none":
             return X
-        place = self.features_.searchsorted(X.indices)
-        is_known = np.append(self.features_, -1)[place] == X.indices
-        values = X.data * np.append(self.factor_, 0)[place] * is_known
-        return sp.csr_array((values, X.indices, X.indptr), X.shape)
+        return scaled_columns(X, self.features_, self.factor_)
 
 
 class _SparseIntake(Intake):

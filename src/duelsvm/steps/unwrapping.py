@@ -53,6 +53,8 @@ def _opened(
             raise ValueError("A search keeps a model only with refit=True.")
         check_is_fitted(model, "best_estimator_")
         yield from _opened(model.best_estimator_, name, prefix, fitted, pipelines)
+    elif fitted and hasattr(type(model), "pipeline_"):
+        yield from _opened(model.pipeline_, name, prefix, fitted, pipelines)
     elif isinstance(model, Pipeline):
         pipelines.append(model)
         for own_name, step in model.steps:
@@ -62,7 +64,7 @@ def _opened(
 
 
 def unwrap(model: Any, fitted: bool = True) -> Unwrapped:
-    """Open nested pipelines and, if the model is fitted, take each search's best estimator."""
+    """Open nested pipelines and, if the model is fitted, take what each search found."""
     pipelines: list[Any] = []
     *early, last = _opened(model, "classifier", "", fitted, pipelines)
     steps: dict[str, Any] = {}

@@ -32,6 +32,8 @@ class FittedDuels:
     """Those of the three estimates that are known, with a value for each pair."""
     calibration: Calibration | None = None
     feature_names: Array | None = None
+    costs: Array | None = None
+    """What missing each class costs. With them, the probabilities choose the answer."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -11,7 +11,6 @@ from duelsvm.columns.labels import as_classes
 from duelsvm.columns.names import listed
 from duelsvm.columns.usefulness import Notify
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.sparse import compacted
 from duelsvm.estimators.inputs import MAX_CLASSES
 from duelsvm.estimators.prediction import class_scores_of
 from duelsvm.estimators.protocol import predictor_of
@@ -76,16 +75,11 @@ def _respelled(pairs: Pairs, known: dict[str, str]) -> Pairs:
     return respelled
 
 
-def _used_features(columns: dict[str, Array]) -> Array:
-    return np.unique(np.concatenate(list(columns.values())))
-
-
 def _importance(
-    classifier: Any, sample: RowSample, columns: dict[str, Array], is_sparse: bool, verbose: bool
+    classifier: Any, sample: RowSample, columns: dict[str, Array], verbose: bool
 ) -> dict[str, Any]:
     """Rank by balanced accuracy, and where that is flat by the true class's lead in the scores."""
-    used, classes = _used_features(columns), classifier.classes_
-    n_rows = affordable_rows(len(columns), len(used))
+    n_rows, classes = affordable_rows(len(columns), sample.rows()[0]), classifier.classes_
     X, labels, weights = (it[:n_rows] for it in sample.rows())
     predictor, labels = predictor_of(classifier), as_classes(labels, classes).astype(str)
     class_of, is_true = (
@@ -98,10 +92,6 @@ def _importance(
     )
 
     def measure(rows: Matrix) -> Array:
-        if is_sparse:
-            rows = sp.csr_array(rows)
-            entries = rows.data, used[rows.indices], rows.indptr
-            rows = sp.csr_array(entries, (len(X), classifier.n_features_in_))
         scores = class_scores_of(predictor, len(classes), rows)
         leads = (scores * is_true).sum(axis=1) - np.where(is_true, -np.inf, scores).max(axis=1)
         is_right = answers[predictor.winners(rows)] == labels
@@ -109,8 +99,7 @@ def _importance(
             np.average([is_right, leads * is_true.any(axis=1)], axis=1, weights=weights)
         )
 
-    places = {name: used.searchsorted(it) if is_sparse else it for name, it in columns.items()}
-    losses = permutation_importance(measure, X, places, verbose)
+    losses = permutation_importance(measure, X, columns, verbose)
     ranked = sorted(losses, key=lambda name: tuple(-losses[name].round(12)))
     return {
         key: {name: float(losses[name][place]) for name in ranked}
@@ -151,7 +140,6 @@ def score_table(
         raise ValueError(f"--importance takes up to {MAX_COLUMNS:,} columns, not {len(columns):,}.")
     pairs: Pairs = Counter()
     weighted: Pairs = Counter()
-    is_sparse = False
     for X, labels, _, weights in listener.counted(reader.chunks(data, options, listener.notify)):
         own = list(zip(labels, map(str, classifier.predict(X)), strict=True))
         pairs.update(own)
@@ -160,9 +148,9 @@ def score_table(
         if importance:
             weights = np.ones(len(labels)) if weights is None else weights
             counts = (labels != "") & (weights > 0)
-            is_sparse = sp.issparse(X)
-            dense = compacted(X, _used_features(columns)).toarray() if is_sparse else np.asarray(X)
-            sample.add(dense[counts], labels[counts], weights[counts])
+            sample.add(
+                (X if sp.issparse(X) else np.asarray(X))[counts], labels[counts], weights[counts]
+            )
 
     known, names = (
         _known_labels(pairs, classifier, data, listener.notify),
@@ -184,5 +172,5 @@ def score_table(
         results |= class_scores.refusals(pairs, unknown := str(classifier.unknown_label_))
         results["strangers"] = rows.sum(axis=1).get(unknown, 0)
     if importance:
-        results |= _importance(classifier, sample, columns, is_sparse, listener.shows_progress)
+        results |= _importance(classifier, sample, columns, listener.shows_progress)
     return Scores(results, classes, rows)

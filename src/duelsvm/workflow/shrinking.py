@@ -9,7 +9,7 @@ from duelsvm.columns.usefulness import Notify
 from duelsvm.estimators.compression.compressing import compress
 from duelsvm.evaluation.scorers import Metric
 from duelsvm.io.model.model_file import write_model
-from duelsvm.io.model.pipeline import with_encoder
+from duelsvm.steps.pipeline import with_encoder
 from duelsvm.workflow.rows import EncodedRows
 
 SCORED_ROWS = 20_000

@@ -20,9 +20,9 @@ from duelsvm.estimators.wrapper import svm_of
 from duelsvm.evaluation.advice import advise
 from duelsvm.evaluation.scorers import Metric
 from duelsvm.io.data.layout import ReadOptions
-from duelsvm.io.model.pipeline import with_encoder
 from duelsvm.io.training_data import Roles
 from duelsvm.steps.catalogue import kind_of
+from duelsvm.steps.pipeline import with_encoder
 from duelsvm.training.data.folds import ForwardFolds
 from duelsvm.training.diagnosis import EarlyStopWarning
 from duelsvm.training.plan import check_can_calibrate

@@ -59,6 +59,8 @@ class KernelFunction:
     """The map, in NumPy."""
     compiled: Callable[[Kernel, Array, int, int], None]
     """The map of ``values[first:last]`` in place, `MAP_BYTES` at a time."""
+    slope: Callable[[Kernel, Array], Array] | None = None
+    """The map's derivative, from the kernel's values. Gradients need it."""
     noise: Noise | None = None
     """A float32 value's typical error, in roundings. Without it, all work is in float64."""
     scale_gamma: Callable[[Spread], float] | None = None

@@ -42,6 +42,7 @@ class Cells:
     gamma: float
     shape_fit: tuple[int, ...]
     feature_names: Array | None = None
+    costs: Array | None = None
 
     @property
     def svms(self) -> list[Parts]:

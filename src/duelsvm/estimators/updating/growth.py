@@ -99,10 +99,21 @@ class Growth:
         if len(blend) == 1:  # as with two classes
             sigmoids = sigmoids if len(sigmoids) else np.array([[slope, 0.0]])
             slope, blend = float(sigmoids[0, 0]), np.full(2, 0.5)
-        typical = np.array([np.median(sigmoids[:, 0]), 0.0])
+        # A weight of w on a duel's first side has added log w to its log-odds.
+        first, second = (
+            np.log(np.maximum(self._class_weights, 1e-300))[self._duels.classes].reshape(-1, 2).T
+        )
+        typical = np.column_stack([np.full(len(first), np.median(sigmoids[:, 0])), first - second])
         return replace(
             old, sigmoids=self._joined(sigmoids, typical), shared_slope=slope, blend=blend
         )
+
+    def _costs(self) -> Array | None:
+        if self._parts.costs is None:
+            return None
+        costs = np.ones(len(self.pool.is_old))
+        costs[self.pool.is_old] = self._parts.costs
+        return costs
 
     def _machine(self, planes: Planes) -> tuple[Machine, Array]:
         """Join the old planes with some new ones. Also give the pool's row of each vector."""
@@ -151,6 +162,7 @@ class Growth:
             calibration=self._calibration(),
             class_weight=self._class_weights,
             class_sizes=sizes,
+            costs=self._costs(),
             n_iter=self._joined(0 * parts.n_iter, iterations.ravel(), iterations.shape[1]),
             fit_status=int(parts.fit_status or not solution.converged.all()),
         )

@@ -60,6 +60,7 @@ def remove_classes(model: Classifier, labels: Any) -> Parts:
         calibration=_reduced(parts.calibration, duels),
         class_weight=parts.class_weight[stays],
         class_sizes=parts.sizes[stays],
+        costs=None if parts.costs is None else parts.costs[stays],
         n_iter=parts.n_iter[planes],
     )
     return refereed(model, parts, entrants)

@@ -129,6 +129,7 @@ def to_c(model: Any, name: str = "model", *, dtype: Any = np.float32) -> str:
         kernel_value=str(function.c).format(**flat.kernel._asdict()),
         operations=operations,
         step_arrays=step_arrays,
+        helpers=sorted({it.c_helper for it in flat.operations} - {""}),
         classes=list(map(str, flat.classes)),
         inputs=list(map(_input_name, flat.inputs)),
         vectors=_stored(flat.vectors, stored),

@@ -26,10 +26,16 @@ def add_model(graph: Graph, model: Portable, rows: str, outputs: list[str], dtyp
     referee, decide = model.referee, decider(model.referee)
     scores = duel_scores(graph, model, rows)
     winner = decide(graph, referee, scores, model.dtype)
-    labels = label_values(model.classes)[referee.entrants]
+    labels, shares = label_values(model.classes), ""
+    if outputs[1:] or model.costs is not None:
+        shares = probabilities(graph, model, scores, winner)
+    if model.costs is None:
+        labels = labels[referee.entrants]
+    else:
+        winner = graph("ArgMax", graph("Mul", shares, model.costs), axis=1)
     graph("Gather", labels, graph.columns(winner, 0), output=outputs[0])
     for output in outputs[1:]:
-        graph.cast(probabilities(graph, model, scores, winner), dtype, output)
+        graph.cast(shares, dtype, output)
 
 
 def to_onnx(model: Any, *, dtype: Any = np.float32) -> Any:
@@ -58,7 +64,7 @@ def to_onnx(model: Any, *, dtype: Any = np.float32) -> Any:
     add_model(graph, flat, "X", list(outputs), dtype)
     given, *results = (
         helper.make_tensor_value_info(name, graph.type_of(kind), shape)
-        for name, (kind, shape) in ({"X": (dtype, ["rows", len(flat.shift)])} | outputs).items()
+        for name, (kind, shape) in ({"X": (dtype, ["rows", len(flat.inputs)])} | outputs).items()
     )
     whole = helper.make_model_gen_version(
         helper.make_graph(graph.nodes, "duelsvm", [given], results, graph.constants),

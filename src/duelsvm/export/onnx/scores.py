@@ -16,6 +16,8 @@ from duelsvm.export.portable import Portable
 def _features(graph: Graph, model: Portable, rows: str, dtype: Any) -> str:
     """Apply the steps in float64. Then add the columns that make a relation one product."""
     rows, relation = graph.cast(rows, np.float64), relation_of(model.kernel)
+    if len(model.sources) > len(model.inputs):
+        rows = graph.columns(rows, model.sources)
     for operation in model.operations:
         rows = operation.onnx(graph, rows)
     rows = graph.cast(graph("Sub", rows, model.shift), dtype)

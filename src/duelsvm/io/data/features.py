@@ -26,7 +26,7 @@ def _tell_of_categories(
 
 
 def describe(
-    features: pd.DataFrame, text: Collection[str], decimal: str, notify: Notify
+    features: pd.DataFrame, text: Collection[str], decimal: str, notify: Notify, flags_gaps: bool
 ) -> dict[str, str]:
     """Say what each feature column becomes, and tell of what is filled or suspect."""
     if len(categorical := features.select_dtypes("category").columns):
@@ -48,9 +48,9 @@ def describe(
         n_empty += n_gaps
     if n_empty:
         notify(f"Filling {n_empty:,} empty cell(s) with their column's median or commonest value.")
-    if ticked:
+    if ticked and not flags_gaps:
         notify(
             f"Warning: the column(s) {listed(ticked)} hold one word, which fills their gaps too, "
-            "so they tell the model nothing. If a gap means no, write a word in it."
+            "so they tell the model nothing. If a gap means no, write a word in it, or use --auto."
         )
     return uses

@@ -13,11 +13,13 @@ from duelsvm.estimators.parameters import check_parameters
 from duelsvm.estimators.protocol import assemble, fitted_of, settings_of
 from duelsvm.io.model.stored_classifier import (
     read_classes,
+    read_costs,
     read_feature_names,
     restore_classifier,
     restore_template,
     store_classes,
     store_classifier,
+    store_costs,
     store_template,
 )
 from duelsvm.storage.archive import Archive, ensure, matrix_entries, prefixed
@@ -60,6 +62,7 @@ def store_cells(model: CellClassifier) -> tuple[dict[str, Any], dict[str, Array]
         "cells": stored,
     }
     store_classes(model.classes_, document, arrays)
+    store_costs(fitted.costs, document, arrays)
     return document, arrays
 
 
@@ -100,6 +103,5 @@ def restore_cells(document: dict[str, Any], archive: Archive) -> CellClassifier:
         for number, (part, size) in enumerate(zip(stored, sizes, strict=True))
     ]
     tree = _read_partition(archive, len(cells), width)
-    return assemble(
-        model, Cells(tree, cells, classes, float(document["gamma"]), (int(n_rows), width), names)
-    )
+    gamma, costs = float(document["gamma"]), read_costs(document, archive, len(classes))
+    return assemble(model, Cells(tree, cells, classes, gamma, (int(n_rows), width), names, costs))

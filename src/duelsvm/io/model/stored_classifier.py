@@ -73,6 +73,21 @@ def read_feature_names(document: dict[str, Any], width: int) -> Array | None:
     return np.array(names, object)
 
 
+def store_costs(costs: Array | None, document: dict[str, Any], arrays: dict[str, Array]) -> None:
+    """Add a model's costs, which an older reader would ignore."""
+    if costs is not None:
+        document |= {"version": 3, "has_costs": True}
+        arrays["costs"] = costs
+
+
+def read_costs(document: dict[str, Any], archive: Archive, n_classes: int) -> Array | None:
+    """Give a model's costs, if it has any."""
+    if not document.get("has_costs"):
+        return None
+    ensure(((costs := archive.floats("costs", n_classes)) > 0).all(), "its costs are impossible")
+    return costs
+
+
 def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str, Array]]:
     """Give a fitted classifier's document and arrays."""
     parts, template = fitted_of(model), store_template(model)
@@ -113,6 +128,7 @@ def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str,
     # Version 1 would take a basis for each class's own vectors, and ignore two classes' offset.
     has_offset = calibration and referee.n_classes == 2 and len(calibration.sigmoids)
     document["version"] = max(template["version"], 2 if parts.is_compressed or has_offset else 1)
+    store_costs(parts.costs, document, arrays)
     if calibration:
         if not calibration.follows_winner:
             document |= {"version": 3, "follows_winner": False}
@@ -257,5 +273,6 @@ def restore_classifier(document: dict[str, Any], archive: Archive) -> KernelClas
         if "class_sizes" in archive
         else None,
         is_compressed=bool(document.get("compressed")),
+        costs=read_costs(document, archive, len(classes)),
     )
     return assemble(template, parts)

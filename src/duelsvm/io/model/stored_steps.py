@@ -6,8 +6,8 @@ from sklearn.pipeline import Pipeline
 
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.capabilities import Use
-from duelsvm.io.model.pipeline import TablePipeline
 from duelsvm.steps.catalogue import STEPS, form_of, kind_of, type_of
+from duelsvm.steps.pipeline import TablePipeline
 from duelsvm.steps.step import Stored
 from duelsvm.steps.unwrapping import Unwrapped
 from duelsvm.storage.archive import Archive, ensure, prefixed

@@ -14,20 +14,23 @@ from duelsvm.columns.frames import as_frame
 from duelsvm.columns.kinds import holds_percentages, with_types
 from duelsvm.columns.missing import blanked
 from duelsvm.columns.names import distinct, listed
+from duelsvm.columns.prose import prose_columns
 from duelsvm.columns.usefulness import useless_columns
-from duelsvm.core.arrays import Array
+from duelsvm.core.arrays import Array, Matrix
 from duelsvm.pickling import public
 from duelsvm.steps.ranges import warn_of_unfamiliar
 from duelsvm.steps.scales import SCALES
 from duelsvm.steps.table.encoding import Encoding, encode, features_of, locate, range_watch
 from duelsvm.steps.table.learning import learn
 
+PARTS = ("equals", "item", "gap", "term")  # what tells one column's features apart
+
 
 @public
 class TableEncoder(TransformerMixin, BaseEstimator, Encoding):  # type: ignore[misc]
     """Turns a raw table into features, as ``duelsvm train`` does.
 
-    It finds columns by name, fills gaps, one-hot encodes text, and scales. Empty columns and
+    It finds columns by name, fills gaps, one-hot encodes text, and scales. Empty columns, prose and
     identifiers are left out, with a warning; a column of the ``category`` type always stays.
 
     The output has the numbers and dates first, then the values of each column of lists, and then
@@ -99,17 +102,21 @@ class TableEncoder(TransformerMixin, BaseEstimator, Encoding):  # type: ignore[m
         names = distinct(list(map(str, given.columns)))
         written = blanked(given.set_axis(names, axis=1), self.missing)
         frame = with_types(written, date_format=self.date_format)
-        useless = useless_columns(frame, list(written.select_dtypes("category")), lambda _: None)
+        words = prose_columns(frame) if self.is_thorough else []
+        useless = useless_columns(
+            frame, list(written.select_dtypes("category")), lambda _: None, words
+        )
         if len(useless) == len(names):
-            raise ValueError("Every column of X is empty.")
+            is_prose = " or prose, which AutoClassifier reads" * ("prose" in useless.values())
+            raise ValueError(f"Every column of X is empty{is_prose}.")
         for name, reason in useless.items():
             warnings.warn(f"TableEncoder leaves out column {name!r}: {reason}.", stacklevel=2)
-        learn(self, frame.drop(columns=list(useless)) if useless else frame)
+        learn(self, frame.drop(columns=list(useless)) if useless else frame, words)
         self.file_columns_, self.has_names_ = names, _has_names(given)
         self.percentages_ = tuple(it for it in self.numbers_ if holds_percentages(written[it]))
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Any) -> Matrix:
         """Encode a frame by its column names, or an array by position.
 
         A category that training never saw, or a number far outside training's range, gives a
@@ -142,7 +149,7 @@ class TableEncoder(TransformerMixin, BaseEstimator, Encoding):  # type: ignore[m
             raise ValueError("input_features is not equal to feature_names_in_.")
         renamed, names = dict(zip(self._taken, given, strict=True)), dict[str, None]()
         for feature in features_of(self):
-            part = feature.get("equals", feature.get("item"))
+            part = next((feature[key] for key in PARTS if key in feature), None)
             name = str(renamed[feature["column"]]) + ("" if part is None else f"_{part}")
             while name in names:  # Column "a_b" meets category "b" of column "a".
                 name += "_"
@@ -177,6 +184,17 @@ class TableEncoder(TransformerMixin, BaseEstimator, Encoding):  # type: ignore[m
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
+
+
+@public
+class AutoEncoder(TableEncoder):
+    """The encoder of an automatic model.
+
+    It adds a flag for each column that has gaps, and turns prose into TF-IDF features. Of a column
+    with hundreds of categories, it keeps the commoner ones.
+    """
+
+    is_thorough = True
 
 
 def _has_names(frame: pd.DataFrame) -> bool:

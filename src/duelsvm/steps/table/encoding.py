@@ -3,19 +3,21 @@
 from collections import Counter
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
 from duelsvm.columns.lists import list_values
 from duelsvm.columns.missing import blanked
 from duelsvm.columns.names import composed, listed, match_names
 from duelsvm.columns.values import as_numbers, as_seconds, as_text, slabs
-from duelsvm.core.arrays import Array
+from duelsvm.core.arrays import Array, Matrix
 from duelsvm.steps.intake import Input
 from duelsvm.steps.ranges import RangeWatch
 from duelsvm.steps.scales import implied_ranges
+from duelsvm.steps.table.words import weigh_words
 
 SECONDS_A_DAY = 86_400
 
@@ -23,6 +25,8 @@ SECONDS_A_DAY = 86_400
 class Encoding:
     """The parameters and the fitted attributes of a `TableEncoder`."""
 
+    is_thorough: ClassVar[bool] = False
+    """Whether it flags gaps, reads prose, and keeps only the commoner of many categories."""
     scale: str
     numbers_: list[str]
     """The columns that are one number each, dates included."""
@@ -51,6 +55,13 @@ class Encoding:
     """The training file's column of weights."""
     subheaders_: tuple[tuple[str, ...], ...] = ()
     """The fields of the training file's header, below its first line."""
+    gaps_: tuple[str, ...] = ()
+    """The columns for which a feature says whether the value was missing."""
+    capped_: tuple[str, ...] = ()
+    """The text columns whose rarer categories were left out."""
+    words_: Mapping[str, list[str]] = MappingProxyType({})
+    """Each prose column's terms. Their features come last, and are sparse and never scaled."""
+    idf_: Mapping[str, Array] = MappingProxyType({})
     composes_: bool = False
     """Whether an accented letter is the same, written as one character or as two."""
     merged_accents_: bool = False
@@ -84,7 +95,7 @@ def _one_hot(encoding: Encoding, column: pd.Series, tally: Counter[str]) -> Arra
     known = match_names(seen, categories)
     hot = np.array([place.get(known.get(text, text), -1) for text in seen], int)[codes]
     tally["empty"] += int((seen == "")[codes].sum())
-    tally["unknown"] += int((hot < 0).sum())
+    tally["unknown"] += int((hot < 0).sum()) * (column.name not in encoding.capped_)
     return np.asarray(hot[:, None] == np.arange(len(categories)))
 
 
@@ -92,7 +103,7 @@ def unfilled(encoding: Encoding, frame: pd.DataFrame, decimal: str, tally: Count
     """Give the unscaled features, with NaN for the numbers that are missing."""
     numbers, dates, lists = encoding.numbers_, encoding.dates_, encoding.lists_
     widths, at = [*lists.values(), *map(len, encoding.categories_.values())], len(numbers)
-    values = np.empty((len(frame), at + sum(widths)))
+    values = np.empty((len(frame), at + sum(widths) + len(encoding.gaps_)))
     places = np.flatnonzero([name not in dates for name in numbers])
     for slab in slabs(len(frame), len(places)):
         part = frame[[numbers[place] for place in places[slab]]]
@@ -107,6 +118,11 @@ def unfilled(encoding: Encoding, frame: pd.DataFrame, decimal: str, tally: Count
         else:
             values[:, at : at + width] = _one_hot(encoding, frame[name], tally)
         at += width
+    for place, name in enumerate(encoding.gaps_, at):
+        is_text = name in encoding.categories_
+        values[:, place] = (
+            as_text(frame[name]) == "" if is_text else np.isnan(values[:, numbers.index(name)])
+        )
     return values
 
 
@@ -118,14 +134,21 @@ def fill(encoding: Encoding, values: Array, tally: Counter[str]) -> None:
     np.copyto(numbers, encoding.medians_, where=is_missing)
 
 
-def encode(encoding: Encoding, columns: pd.DataFrame, decimal: str, tally: Counter[str]) -> Array:
+def encode(encoding: Encoding, columns: pd.DataFrame, decimal: str, tally: Counter[str]) -> Matrix:
     """Encode columns that have been located, counting gaps and unknown categories."""
     columns = blanked(columns.set_axis(encoding.columns_, axis=1), encoding.missing, decimal)
     values = unfilled(encoding, columns, decimal, tally)
     fill(encoding, values, tally)
     values -= encoding.centre_
     values *= encoding.factor_
-    return values
+    words = [
+        weigh_words(columns[n], it, encoding.idf_[n])
+        for n, it in encoding.words_.items()
+        if it and len(values)
+    ]
+    return (
+        sp.csr_array(sp.hstack([sp.csr_array(values), *words], format="csr")) if words else values
+    )
 
 
 # By the day that they fall on. A date format with no date gives that of 1 January 1900.
@@ -140,8 +163,8 @@ def _of_number(encoding: Encoding, name: str, median: float) -> Input:
     return {"column": name}
 
 
-def features_of(encoding: Encoding) -> list[Input]:
-    """Say what each feature is made of."""
+def inputs_of(encoding: Encoding) -> list[Input]:
+    """Say what each feature is made of, up to the flags of gaps."""
     medians = zip(encoding.numbers_, encoding.medians_.tolist(), strict=False)
     features = [_of_number(encoding, name, median) for name, median in medians]
     for name, length in encoding.lists_.items():
@@ -149,6 +172,13 @@ def features_of(encoding: Encoding) -> list[Input]:
     for name, categories in encoding.categories_.items():
         features += [{"column": name, "equals": category} for category in categories]
     return features
+
+
+def features_of(encoding: Encoding) -> list[Input]:
+    """Say what each feature is made of."""
+    flags = [{"column": name, "gap": "missing"} for name in encoding.gaps_]
+    words = [{"column": name, "term": term} for name, it in encoding.words_.items() for term in it]
+    return inputs_of(encoding) + flags + words
 
 
 def range_watch(encoding: Encoding) -> RangeWatch:

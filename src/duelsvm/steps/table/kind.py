@@ -5,14 +5,14 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from duelsvm.core.arrays import Array
+from duelsvm.core.arrays import Array, Matrix
 from duelsvm.steps.intake import Input, Intake
-from duelsvm.steps.operations import Operation, Scaling, filling, scaled_by
+from duelsvm.steps.operations import Operation, Scaling, filling, flagging_gaps, scaled_by
 from duelsvm.steps.ranges import RangeWatch
 from duelsvm.steps.scales import SCALES
 from duelsvm.steps.step import StepKind
-from duelsvm.steps.table.encoder import TableEncoder
-from duelsvm.steps.table.encoding import encode, features_of, locate, range_watch
+from duelsvm.steps.table.encoder import AutoEncoder, TableEncoder
+from duelsvm.steps.table.encoding import encode, inputs_of, locate, range_watch
 from duelsvm.steps.table.stored import restore_table, store_table
 
 
@@ -47,8 +47,8 @@ class TableIntake(Intake):
         return locate(self._encoder, present, by_name).get(self.target) if self.target else None
 
     def text_places(self) -> list[int]:
-        """List the columns of categories and of dates."""
-        written = {*self._encoder.categories_, *self._encoder.dates_}
+        """List the columns of categories, dates and prose."""
+        written = {*self._encoder.categories_, *self._encoder.dates_, *self._encoder.words_}
         return [place for place, name in enumerate(self._encoder.columns_) if name in written]
 
     def typical_numbers(self) -> dict[int, float]:
@@ -57,7 +57,7 @@ class TableIntake(Intake):
         medians = zip(self._encoder.numbers_, self._encoder.medians_.tolist(), strict=False)
         return {places[name]: median for name, median in medians}
 
-    def encode(self, columns: pd.DataFrame, decimal: str, tally: Counter[str]) -> Array:
+    def encode(self, columns: pd.DataFrame, decimal: str, tally: Counter[str]) -> Matrix:
         """Turn the located columns into features."""
         return encode(self._encoder, columns, decimal, tally)
 
@@ -67,20 +67,36 @@ class TableIntake(Intake):
 
     def inputs(self) -> list[Input]:
         """Describe an export's inputs, which are the features before filling and scaling."""
-        return features_of(self._encoder)
+        return inputs_of(self._encoder)
+
+    def sources(self) -> Array:
+        """Have the flag of a column's gaps start from that column's first input."""
+        columns = [it["column"] for it in self.inputs()]
+        return np.array([*range(len(columns)), *map(columns.index, self._encoder.gaps_)], np.int64)
 
     def output_columns(self) -> dict[str, Array]:
         """Give, for each of the user's columns, the places of the features that it becomes."""
         return self._encoder.output_columns()
 
 
+def _refuse_words(encoder: TableEncoder) -> None:
+    for name in encoder.words_:
+        raise ValueError(
+            f"An export cannot split the prose of column {name!r} into words. Use the model file, "
+            "or train without that column."
+        )
+
+
 def _operations(encoder: TableEncoder) -> list[Operation]:
+    _refuse_words(encoder)
     commonest = [np.arange(len(categories)) == 0 for categories in encoder.categories_.values()]
-    fills = np.concatenate([encoder.medians_, *commonest])
-    return [filling(fills), scaled_by(Scaling(encoder.centre_, encoder.factor_))]
+    fills = np.concatenate([encoder.medians_, *commonest, np.zeros(n_flags := len(encoder.gaps_))])
+    flags = [flagging_gaps(np.arange(len(fills)) >= len(fills) - n_flags)] if n_flags else []
+    return [*flags, filling(fills), scaled_by(Scaling(encoder.centre_, encoder.factor_))]
 
 
 def _scaling(encoder: TableEncoder) -> Scaling | None:
+    _refuse_words(encoder)
     if encoder.categories_:
         name = next(iter(encoder.categories_))
         raise ValueError(f"svm-scale cannot one-hot encode the text column {name!r}.")
@@ -90,7 +106,7 @@ def _scaling(encoder: TableEncoder) -> Scaling | None:
 
 
 TABLE = StepKind(
-    types=(TableEncoder,),
+    types=(TableEncoder, AutoEncoder),
     describe=lambda encoder: SCALES[encoder.scale],
     intake=TableIntake,
     store=store_table,

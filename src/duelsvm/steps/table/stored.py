@@ -5,7 +5,7 @@ from typing import Any
 from duelsvm.columns.dates import check_date_format
 from duelsvm.steps.scales import SCALES
 from duelsvm.steps.step import Stored
-from duelsvm.steps.table.encoder import TableEncoder
+from duelsvm.steps.table.encoder import AutoEncoder, TableEncoder
 from duelsvm.storage.archive import Archive, ensure
 
 
@@ -32,6 +32,11 @@ def store_table(encoder: TableEncoder) -> Stored:
     }
     if any(newer.values()):  # A reader of version 1 would ignore them, and answer differently.
         document |= {"version": 2, "date_format": encoder.date_format, **newer}
+    if encoder.is_thorough or encoder.words_:
+        document |= {"version": 3, "date_format": encoder.date_format, **newer}
+        document |= {"thorough": encoder.is_thorough, "words": dict(encoder.words_)}
+        document |= {"gaps": list(encoder.gaps_), "capped": list(encoder.capped_)}
+        arrays |= {f"idf{k}": encoder.idf_[name] for k, name in enumerate(encoder.words_)}
     if encoder.ranges_ is not None:
         arrays["ranges"] = encoder.ranges_
     return document, arrays
@@ -58,10 +63,24 @@ def _restore_version_2(encoder: TableEncoder, document: dict[str, Any]) -> None:
     ensure(are_apart and are_lengths, "its date or list columns are impossible")
 
 
+def _restore_version_3(encoder: TableEncoder, document: dict[str, Any], archive: Archive) -> None:
+    encoder.gaps_, encoder.capped_ = (tuple(_names(document[key])) for key in ("gaps", "capped"))
+    encoder.words_ = words = {name: _names(terms) for name, terms in document["words"].items()}
+    encoder.idf_ = {
+        name: archive.floats(f"idf{k}", len(words[name])) for k, name in enumerate(words)
+    }
+    plain = set(encoder.columns_) - {*encoder.lists_}
+    are_known = {*encoder.gaps_} <= plain - {*words} and {*words} <= plain - {
+        *encoder.categories_,
+        *encoder.dates_,
+    }
+    ensure(are_known, "its columns of gaps or words are impossible")
+
+
 def restore_table(document: dict[str, Any], archive: Archive, width: int) -> TableEncoder:
     """Put together an encoder whose output has the given width."""
     ensure(document["scale"] in SCALES, "its scaling is unknown")
-    encoder = TableEncoder(document["scale"])
+    encoder = (AutoEncoder if document.get("thorough") else TableEncoder)(document["scale"])
     encoder.columns_, encoder.file_columns_ = (
         _names(document["columns"]),
         _names(document["file_columns"]),
@@ -72,14 +91,17 @@ def restore_table(document: dict[str, Any], archive: Archive, width: int) -> Tab
     encoder.weight_ = document.get("weight")
     ensure(isinstance(encoder.weight_, str | None), "its column of weights is impossible")
     encoder.subheaders_ = tuple(tuple(map(str, line)) for line in document.get("subheaders", []))
-    if document.get("version") == 2:
+    if document.get("version") in (2, 3):
         _restore_version_2(encoder, document)
-    others = {*encoder.categories_, *encoder.lists_}
+    if document.get("version") == 3:
+        _restore_version_3(encoder, document, archive)
+        width -= sum(map(len, encoder.words_.values()))
+    others = {*encoder.categories_, *encoder.lists_, *encoder.words_}
     encoder.numbers_ = [name for name in encoder.columns_ if name not in others]
     n_numbers = len(encoder.numbers_) + sum(encoder.lists_.values())
     encoder.target_, encoder.has_names_ = document["target"], bool(document["has_names"])
     are_nested = encoder.categories_.keys() <= set(encoder.columns_) <= set(encoder.file_columns_)
-    n_outputs = n_numbers + sum(map(len, encoder.categories_.values()))
+    n_outputs = n_numbers + sum(map(len, encoder.categories_.values())) + len(encoder.gaps_)
     has_target = encoder.target_ is None or encoder.target_ in encoder.file_columns_
     ensure(are_nested and has_target and n_outputs == width, "its columns do not fit its features")
     encoder.medians_ = archive.floats("medians", n_numbers)

@@ -24,6 +24,7 @@ def decaying(**traits: Any) -> KernelFunction:
     return KernelFunction(
         values=lambda kernel, distances: np.exp(-kernel.gamma * distances),
         compiled=_decay,
+        slope=lambda kernel, values: -kernel.gamma * values,
         decays=True,
         c="exp(-{gamma} * sum)",
         onnx=lambda graph, kernel, related: graph("Exp", related(-kernel.gamma, 0.0)),

@@ -15,7 +15,7 @@ extern const char *const {{ name }}_inputs[];
 extern const char *const {{ name }}_classes[];
 
 /* Give the index of a row's class, or -1 if a value is not finite.
-{% if "fill_1" in step_arrays %}
+{% if "fill_1" in step_arrays or "fill_2" in step_arrays %}
  * NAN stands for a gap, and is filled as in training.
 {% endif %}
  */
@@ -27,6 +27,7 @@ int {{ name }}_predict_proba(const {{ real }} *row, {{ real }} *probabilities);
 
 enum {
     N_INPUTS = {{ inputs|length }},
+    N_FEATURES = {{ model.sources|length }},
     N_CLASSES = {{ classes|length }},
     N_ENTRANTS = {{ referee.entrants|length }}, /* the classes that can win */
     N_VECTORS = {{ model.vectors|length }},
@@ -52,8 +53,13 @@ const char *const {{ name }}_classes[] = {
 
 int {{ name }}_predict(const {{ real }} *row)
 {
+{% if model.costs is none %}
     double scores[N_PLANES];
     return score_duels(row, scores) ? decide(scores) : -1;
+{% else %}
+    {{ real }} probabilities[N_CLASSES];
+    return {{ name }}_predict_proba(row, probabilities);
+{% endif %}
 }
 {% if model.views %}
 

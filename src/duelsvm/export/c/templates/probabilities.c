@@ -59,6 +59,11 @@ static void keep_ahead(double *shares, int winner)
 }
 
 {% endif %}
+{% if model.costs is not none %}
+/* The answer is the class with the largest cost times probability. */
+static const double class_costs[] = {{ model.costs|braces }};
+
+{% endif %}
 int {{ name }}_predict_proba(const {{ real }} *row, {{ real }} *probabilities)
 {
     double scores[N_PLANES], shares[N_CLASSES];
@@ -69,6 +74,12 @@ int {{ name }}_predict_proba(const {{ real }} *row, {{ real }} *probabilities)
     winner = decide(scores);
 {% if model.follows_winner %}
     keep_ahead(shares, winner);
+{% endif %}
+{% if model.costs is not none %}
+    winner = 0;
+    for (int label = 1; label < N_CLASSES; label++)
+        if (class_costs[label] * shares[label] > class_costs[winner] * shares[winner])
+            winner = label;
 {% endif %}
     for (int label = 0; label < N_CLASSES; label++)
         probabilities[label] = ({{ real }})shares[label];

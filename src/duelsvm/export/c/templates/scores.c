@@ -2,6 +2,14 @@
 {% for array, values in step_arrays.items() %}
 static const double {{ array }}[] = {{ values|braces }};
 {% endfor %}
+{% set source = "sources[k]" if model.sources|length > inputs|length else "k" %}
+{% if source != "k" %}
+static const long sources[] = {{ model.sources|braces }};
+{% endif %}
+{% for helper in helpers %}
+
+{{ helper }}
+{% endfor %}
 static const double shift[] = {{ model.shift|braces }};
 
 static const {{ stored }} vectors[] = {{ vectors|braces }};
@@ -18,7 +26,7 @@ static const double scales[] = {{ model.scales|braces }};
 static double kernel(const double *features, const {{ stored }} *vector)
 {
     double sum = 0;
-    for (long k = 0; k < N_INPUTS; k++)
+    for (long k = 0; k < N_FEATURES; k++)
         sum += {{ term }};
     return {{ kernel_value }};
 }
@@ -26,20 +34,21 @@ static double kernel(const double *features, const {{ stored }} *vector)
 /* Write each duel's score, which is positive for its first side. Give 0 for a bad row. */
 static int score_duels(const {{ real }} *row, double *scores)
 {
-    double features[N_INPUTS];
-    for (long k = 0; k < N_INPUTS; k++) {
-        double value = row[k];
+    double features[N_FEATURES];
+    for (long k = 0; k < N_FEATURES; k++) {
+        const double input = row[{{ source }}];
+        double value = input;
 {% for expression in operations %}
         value = {{ expression }};
 {% endfor %}
-        if (isinf(row[k]) || !isfinite(value))
+        if (isinf(input) || !isfinite(value))
             return 0;
         features[k] = value - shift[k];
     }
     for (long plane = 0; plane < N_PLANES; plane++)
         scores[plane] = biases[plane];
     for (long v = 0; v < N_VECTORS; v++) {
-        double value = kernel(features, vectors + v * N_INPUTS);
+        double value = kernel(features, vectors + v * N_FEATURES);
         for (long k = starts[v]; k < starts[v + 1]; k++)
             scores[planes[k]] += coefficients[k] * value;
     }

@@ -1,5 +1,6 @@
 """The pipeline that a model of a table is."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from sklearn.pipeline import Pipeline
@@ -30,12 +31,22 @@ class TablePipeline(Pipeline):  # type: ignore[misc]
             whole.classifier.with_classes(*encoded(X_new, y_new), old and encoded(*old))
         )
 
+    def with_costs(self, costs: Any) -> Any:
+        """Do as `SVC.with_costs` does."""
+        if isinstance(costs, Mapping):
+            costs = dict(
+                zip(as_classes(list(costs), self.classes_).tolist(), costs.values(), strict=True)
+            )
+        whole = unwrap(self)
+        return whole.around(whole.classifier.with_costs(costs))
+
     def without_classes(self, labels: Any) -> Any:
         """Do as `SVC.without_classes` does."""
         whole, labels = unwrap(self), list(labels) if isinstance(labels, set) else labels
         return whole.around(whole.classifier.without_classes(as_classes(labels, self.classes_)))
 
 
-def with_encoder(encoder: Any, classifier: Any) -> TablePipeline:
-    """Join the two halves of a model of a table."""
-    return TablePipeline([("encoder", encoder), ("classifier", classifier)])
+def with_encoder(encoder: Any, classifier: Any, warp: Any = None) -> TablePipeline:
+    """Join the parts of a model of a table."""
+    between = [] if warp is None else [("warp", warp)]
+    return TablePipeline([("encoder", encoder), *between, ("classifier", classifier)])

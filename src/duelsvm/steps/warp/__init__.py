@@ -1,0 +1,1 @@
+"""The warp: a rising, piecewise-linear map for each column."""

@@ -1,0 +1,1 @@
+"""The automatic model: an SVM that learns which columns matter, and where along each one."""

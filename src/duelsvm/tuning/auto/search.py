@@ -1,0 +1,239 @@
+"""From encoded rows to a warp, and the SVM to fit behind it."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.base import clone
+
+from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.kernels.catalogue import KERNELS
+from duelsvm.estimators.cells import CELL_SIZE
+from duelsvm.estimators.cells.classifier import CellClassifier
+from duelsvm.estimators.protocol import settings_of
+from duelsvm.estimators.wrapper import svm_of
+from duelsvm.native.cores import count_threads
+from duelsvm.steps.warp.shaping import averaged, by_rank, first_curves, normalised
+from duelsvm.steps.warp.transformer import Warp
+from duelsvm.training.data.folds import index_splits
+from duelsvm.training.engine.budget import Budget, progress_bar
+from duelsvm.training.plan import check_can_calibrate
+from duelsvm.tuning.auto.candidates import Balance, Candidate, Design, configured
+from duelsvm.tuning.auto.contest import Contest, OutOfTimeError
+from duelsvm.tuning.auto.importance import feature_weights
+from duelsvm.tuning.auto.stages import FIRST, choose, merit_of, refine
+from duelsvm.tuning.progress import in_words
+from duelsvm.tuning.rows import Rows
+from duelsvm.tuning.scoring import Scoring
+from duelsvm.tuning.splits import choose_splits
+
+Split = tuple[Array, Array]
+
+N_FOLDS = 4
+WHOLE_ROWS, SAMPLE_ROWS = 6000, 4000  # Of more rows than the first, a sample is searched first.
+LEAST_OF_A_CLASS = 20  # in a sample
+REFINING_ROWS, REFINING_TEST_ROWS = (8000, 30_000), 6000
+MAX_CURVED, MAX_CURVED_VALUES = 1000, 10**8  # up to which a sparse matrix is taken for a table
+# A fit's work is rows · support vectors · the cost of a kernel value, in these units.
+WORK_A_SECOND = 4e9
+REFINING_WORK, LONG_SECONDS = 1e10, 120.0
+SEARCH_SHARE = 0.6  # of `max_time`; the rest is for the last fit
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Choice:
+    """What the search found. The SVM has not been fitted."""
+
+    warp: Warp
+    estimator: Any
+    params: dict[str, Any]
+    chooses_by_probability: bool = False
+    went_on_cells: bool = False
+    scores: Array = field(default_factory=lambda: np.full(1, np.nan))
+    """One for each split that it was last scored on."""
+    splits: list[Split] = field(default_factory=list)
+    n_tried: int = 0
+    weights: dict[int, float] = field(default_factory=dict)
+    """How much each feature matters."""
+
+    def finished(self, fitted: Any) -> Any:
+        """Have the fitted estimator answer as the chosen candidate did."""
+        return fitted.with_costs({}) if self.chooses_by_probability else fitted
+
+    def importances(self, columns: dict[str, Array]) -> dict[str, float]:
+        """Share 1 out among the user's columns, given the features that each becomes."""
+        sums = [sum(self.weights.get(k, 0) for k in it.tolist()) for it in columns.values()]
+        sizes = np.sqrt(sums) if any(sums) else np.ones(len(sums))
+        return dict(zip(columns, (sizes / sizes.sum()).tolist(), strict=True))
+
+
+def _some_of(rows: Array, labels: Array, count: int) -> Array:
+    """Sample rows, so that each class keeps its share, and a few rows if it has them."""
+    shuffled = np.random.default_rng(0).permutation(rows)
+    own = pd.Series(labels[shuffled])
+    quotas = np.maximum(
+        np.bincount(own) * count / len(rows), min(LEAST_OF_A_CLASS, count / own.nunique())
+    )
+    return np.sort(shuffled[own.groupby(own).cumcount().to_numpy() < quotas[own]])
+
+
+def _splits_of(cv: Any, rows: Rows, random_state: Any) -> list[Split]:
+    """Split the rows that have weight. A count shuffles, since files are often sorted."""
+    if isinstance(cv, Integral):
+        given = index_splits(cv, random_state, rows.labels, rows.groups)
+    else:
+        given = list(choose_splits(cv, rows, rows.groups))
+    counts = np.ones(len(rows.labels), np.bool_) if rows.weights is None else rows.weights > 0
+    return _within(given, counts, rows.labels)
+
+
+def _within(splits: list[Split], is_kept: Array, labels: Array) -> list[Split]:
+    kept = [(train[is_kept[train]], test[is_kept[test]]) for train, test in splits]
+    return [(own, test) for own, test in kept if len(test) and len(np.unique(labels[own])) > 1]
+
+
+def _first_splits(splits: list[Split], labels: Array) -> list[Split]:
+    """Narrow many rows to a sample. The last split's held-out rows are saved for refining."""
+    if len(labels) <= WHOLE_ROWS or not splits:
+        return splits
+    pool = splits[-1][0] if len(splits) > 1 else np.union1d(*splits[0])
+    sampled = np.isin(np.arange(len(labels)), _some_of(pool, labels, SAMPLE_ROWS))
+    return _within(splits, sampled, labels)
+
+
+def count_curved(X: Matrix, encoder: Any) -> int:
+    """Count the leading features that get a curve: all but words, and a wide matrix's."""
+    if hasattr(encoder, "columns_"):
+        return len(encoder.centre_)
+    is_narrow = X.shape[1] <= MAX_CURVED and X.shape[0] * X.shape[1] <= MAX_CURVED_VALUES
+    return int(X.shape[1]) if is_narrow or not sp.issparse(X) else 0
+
+
+def _work(candidate: Candidate, n_rows: int) -> float:
+    """Estimate a fit's work from a smaller one's support vectors. No clock decides a model."""
+    vectors, n_fitted = candidate.models[-1].machine.vectors, candidate.models[-1].shape_fit[0]
+    return float(n_rows**2 * (30 * vectors.shape[0] + vectors.size / 4) / n_fitted)
+
+
+def _params(design: Design, setting: Any) -> dict[str, Any]:
+    weights = {} if design.balance is Balance.NONE else {"class_weight": "balanced"}
+    own = {"start": design.start, "rounds": design.rounds}
+    return {"kernel": design.kernel, "C": setting.C, "gamma": setting.gamma, **weights, **own}
+
+
+class AutoSearch:
+    """One run of the search."""
+
+    def __init__(
+        self, estimator: Any, scoring: Any, max_time: float | None, rows: Rows, n_curved: int
+    ) -> None:
+        self._estimator, self._svm = estimator, clone(svm_of(estimator))
+        self._svm.probability = hasattr(estimator, "predict_proba")
+        self._rows, self._n_curved, self._max_time = rows, n_curved, max_time
+        self._scoring = Scoring(self._svm, scoring, "raise")
+        if self._scoring.is_several:
+            raise ValueError("scoring must be one scorer, or its name.")
+        limit = None if max_time is None else SEARCH_SHARE * max_time
+        self._budget = Budget.starting_now(self._svm.n_jobs, self._svm.cache_size, limit)
+        self._best: Candidate | None = None
+        self._splits: list[Split] = []
+        self._n_tried = 0
+
+    def _compete(self, splits: list[Split], play: Callable[[Contest], Candidate], bar: Any) -> None:
+        """Run some stages. If time runs out, their best so far stands."""
+
+        def note(candidate: Candidate) -> None:
+            is_first = self._splits is not splits or self._best is None
+            self._best = candidate if is_first else max(self._best, candidate, key=merit_of)
+            self._splits, self._n_tried = splits, self._n_tried + 1
+            bar.update(1)
+
+        folds = [(self._rows.take(own), self._rows.take(test)) for own, test in splits]
+        with suppress(OutOfTimeError):
+            self._best = play(Contest(folds, self._svm, self._scoring, self._budget, note))
+
+    def _refine(self, best: Candidate, train: Array, test: Array, bar: Any) -> None:
+        """Go on with more rows, on one split whose held-out rows no warp has seen."""
+        labels, affordable = self._rows.labels, np.sqrt(REFINING_WORK / max(1, _work(best, 1)))
+        train = _some_of(train, labels, int(np.clip(affordable, *REFINING_ROWS)))
+        design = replace(best.design, curves=[averaged(best.design.curves, self._rows.X[train])])
+        split = train, _some_of(test, labels, REFINING_TEST_ROWS)
+        self._compete([split], lambda contest: refine(contest, design, best.setting), bar)
+
+    def _is_long(self, best: Candidate) -> bool:
+        n_rows, seconds = len(self._rows.labels), LONG_SECONDS
+        if self._max_time is not None:
+            seconds = min(seconds, (1 - SEARCH_SHARE) * self._max_time)
+        n_fits = 3 if self._svm.probability else 1
+        return n_rows > 2 * CELL_SIZE and n_fits * _work(best, n_rows) > seconds * WORK_A_SECOND
+
+    def _around(self, svm: Any) -> Any:
+        is_bare = svm_of(self._estimator) is self._estimator
+        return svm if is_bare else clone(self._estimator).set_params(estimator=svm)
+
+    def _untuned(self) -> Choice:
+        """Give a fair guess, for when there are too few rows, or no time, to try anything."""
+        X = self._rows.X[
+            _some_of(np.arange(len(self._rows.labels)), self._rows.labels, SAMPLE_ROWS)
+        ]
+        kernel = "laplacian" if self._n_curved else "rbf"
+        curves = normalised(
+            first_curves(X, self._n_curved, by_rank), X, KERNELS[kernel].relation, 0.5
+        )
+        design = Design(kernel=kernel, start="ranks", curves=[])
+        return Choice(
+            warp=Warp.of(curves, X.shape[1]),
+            estimator=self._around(configured(svm_of(self._estimator), design, FIRST[kernel])),
+            params=_params(design, FIRST[kernel]),
+        )
+
+    def _chosen(self, best: Candidate, may_use_cells: bool) -> Choice:
+        design, X = best.design, self._rows.X[np.union1d(*self._splits[-1])]
+        curves = normalised(
+            averaged(design.curves, X), X, KERNELS[design.kernel].relation, design.sparse_share
+        )
+        estimator = self._around(svm := configured(svm_of(self._estimator), design, best.setting))
+        goes_on_cells = may_use_cells and estimator is svm and self._is_long(best)
+        weights: Any = Counter()
+        for own, parts, (train, _) in zip(design.curves, best.models, self._splits, strict=True):
+            weights.update(
+                feature_weights(own, parts.machine, self._rows.X[train], count_threads(svm.n_jobs))
+            )
+        return Choice(
+            warp=Warp.of(curves, X.shape[1]),
+            estimator=CellClassifier(svm) if goes_on_cells else estimator,
+            params=_params(design, best.setting),
+            chooses_by_probability=design.balance is Balance.DUELS,
+            went_on_cells=goes_on_cells,
+            scores=best.scores,
+            splits=self._splits,
+            n_tried=self._n_tried,
+            weights=weights,
+        )
+
+    def run(self, cv: Any, verbose: bool = False, may_use_cells: bool = True) -> Choice:
+        """Search. With many rows, that is on a sample first, and then on one larger split."""
+        rows = self._rows
+        if not isinstance(self._estimator, CellClassifier):
+            check_can_calibrate(settings_of(self._svm), len(rows.classes))
+        if cv is None:
+            cv = N_FOLDS + (len(rows.labels) > WHOLE_ROWS)
+        splits = _splits_of(cv, rows, self._svm.random_state)
+        try:
+            with progress_bar(verbose, None, "Searching", " settings") as bar:
+                if first := _first_splits(splits, rows.labels):
+                    self._compete(first, lambda contest: choose(contest, self._n_curved), bar)
+                if self._best and first is not splits and len(splits) > 1:
+                    self._refine(self._best, *splits[-1], bar)
+        except KeyboardInterrupt as interruption:
+            if best := self._best:
+                setting = in_words(_params(best.design, best.setting))
+                interruption.add_note(f"Best so far: {setting} ({best.scores.mean():.4f})")
+            raise
+        return self._chosen(self._best, may_use_cells) if self._best else self._untuned()
