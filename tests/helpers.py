@@ -60,3 +60,24 @@ def loans(n_rows=300, seed=0):
     for name in ("income", "job"):
         frame[name] = frame[name].mask(rng.random(n_rows) < 0.05)
     return frame, np.where(risk > 0, "bad", "good")
+
+
+def striped(n_rows=500, seed=0):
+    """Give a table whose label turns on a few fine stripes, one town and a gap, among noise."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(n_rows, 8))).add_prefix("noise")
+    frame["size"], frame["town"] = (
+        rng.lognormal(0, 1.5, n_rows),
+        rng.choice(["Bern", "Chur", "Sion"], n_rows),
+    )
+    frame["debt"] = np.where(rng.random(n_rows) < 0.2, np.nan, rng.integers(3, size=n_rows))
+    is_a = (np.digitize(frame["size"], [0.4, 1, 2.5]) % 2 == 0) ^ (frame["town"] == "Bern")
+    return frame, np.where(frame["debt"].isna(), "c", np.where(is_a, "a", "b"))
+
+
+def reviews(n_rows=300, seed=0):
+    """Give a table whose label is in one word of its prose."""
+    rng, filler = np.random.default_rng(seed), [f"word{k}" for k in range(60)]
+    y = rng.choice(["tasty", "stale"], n_rows)
+    texts = [" ".join(rng.permutation([label, *rng.choice(filler, 7)])) for label in y]
+    return pd.DataFrame({"price": rng.random(n_rows).round(2), "review": texts}), y

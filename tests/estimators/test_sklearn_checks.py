@@ -3,7 +3,15 @@ from helpers import STRATEGIES
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from duelsvm import NPSVC, SVC, CellClassifier, MulticlassClassifier, OpenSetClassifier, SVMSearchCV
+from duelsvm import (
+    NPSVC,
+    SVC,
+    AutoClassifier,
+    CellClassifier,
+    MulticlassClassifier,
+    OpenSetClassifier,
+    SVMSearchCV,
+)
 
 # The sample-weight checks compare two fits to 1e-7, which needs a tight tolerance.
 TIGHT = 1e-12
@@ -11,6 +19,9 @@ LOGISTIC = LogisticRegression(solver="newton-cholesky", tol=TIGHT)
 # With no refusals, an open-set model passes this too.
 BROKEN_BY_REFUSALS = {
     "check_classifiers_train": "A refused row's label is not the argmax of its scores.",
+}NOT_AS_REPEATS = {  # scikit-learn's own SVC fails these two as well.
+    f"check_sample_weight_equivalence_on_{kind}_data": "A warp's quantiles count each row once."
+    for kind in ("dense", "sparse")
 }
 
 
@@ -36,4 +47,9 @@ BROKEN_BY_REFUSALS = {
     ),
 )
 def test_scikit_learn_accepts_it(estimator, check):
+    check(estimator)
+
+
+@parametrize_with_checks([AutoClassifier()], expected_failed_checks=lambda _: NOT_AS_REPEATS)
+def test_scikit_learn_accepts_the_automatic_model(estimator, check):
     check(estimator)

@@ -34,8 +34,13 @@ def _command(context: click.Context) -> str:
     words = ["duelsvm", "compare", *context.params["data"]]
     for option in context.command.params:
         name = option.name or ""
-        is_given = context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
-        if not is_given or name in ("data", "report", "output", "checkpoint", "scheduler"):
+        if not shared.was_given(name) or name in (
+            "data",
+            "report",
+            "output",
+            "checkpoint",
+            "scheduler",
+        ):
             continue
         value = context.params[name]
         if isinstance(value, bool):
@@ -55,6 +60,8 @@ def _command(context: click.Context) -> str:
 @_several("--strategy", "strategies", STRATEGY_MODULES, None, "those over pairs")
 @_several("--learner", "learners", shared.LEARNERS, "svm")
 @_several("--membership", "memberships", ("none", "density"), "none")
+@click.option("--auto", is_flag=True, help="Add the automatic model of train --auto.")
+@_several("--peer", "peers", ("boosting", "forest", "logistic"), None, "none")
 @click.option(
     "--tune", is_flag=True, help="Tune whichever of C and gamma is not given, inside each fold."
 )
@@ -73,6 +80,8 @@ def compare(
     data: tuple[str, ...],
     report: str | None,
     output: str | None,
+    auto: bool,
+    peers: list[str],
     tune: bool,
     checkpoint: str | None,
     learners: list[str],
@@ -84,14 +93,21 @@ def compare(
 
     Every learner is tried with every membership and strategy. If a run over several data sets is
     interrupted, the same command goes on from the last one finished.
+
+    Beside --auto or a --peer, the SVM is tuned as train tunes it, and only max_wins is tried
+    unless --strategy names more.
     """
     check_output(report, data)
     check_output(output, [*data, *filter(None, [report])])
     shared.check_learners(learners, options)
 
+    from sklearn.base import clone
+
+    from duelsvm.evaluation.peers import peer_named
     from duelsvm.io.atomic import replacing
     from duelsvm.io.spreadsheets import inert
     from duelsvm.strategies.catalogue import PAIRWISE
+    from duelsvm.tuning.auto.classifier import AutoClassifier
     from duelsvm.tuning.scoring import needs_probabilities
     from duelsvm.workflow.comparing import comparing_tables
 
@@ -99,13 +115,20 @@ def compare(
     scoring = shared.take_scoring(options)
     options["probability"] = needs_probabilities(scoring) or None
     scale, scheduler, cv = (options.pop(name) for name in ("scale", "scheduler", "cv"))
-    methods = {}
-    for learner, membership, strategy in product(learners, memberships, strategies or PAIRWISE):
+    methods, usual = {}, ["max_wins"] if auto or peers else PAIRWISE
+    for learner, membership, strategy in product(learners, memberships, strategies or usual):
         parts = (
             [learner] * (learners != ["svm"]) + [strategy] + [membership] * (membership != "none")
         )
         own = {"strategy": strategy, "membership": None if membership == "none" else membership}
         methods[" ".join(parts)] = shared.build_classifier(learner, options | own)
+    if auto:
+        svm = clone(next(iter(methods.values()))).set_params(probability=True, max_time=None)
+        methods["auto"] = AutoClassifier(svm, max_time=options["max_time"])
+    methods |= {
+        name: peer_named(name, options["class_weight"], options["n_jobs"]) for name in peers
+    }
+    tune = tune or auto or bool(peers)  # or the plain recipe would lose unfairly
     if (not_given := shared.names_to_tune(options)) and not tune:
         notify(f"Using the default {' and '.join(sorted(not_given))}; --tune would choose better.")
     run = comparing_tables(

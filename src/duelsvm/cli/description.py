@@ -5,7 +5,7 @@ from typing import Any
 from duelsvm.columns.names import listed
 from duelsvm.estimators.cells.training import Cells
 from duelsvm.estimators.protocol import fitted_of, settings_of
-from duelsvm.estimators.wrapper import svm_of
+from duelsvm.estimators.wrapper import costs_of, svm_of
 from duelsvm.steps.catalogue import intake_of, kind_of
 from duelsvm.steps.unwrapping import unwrap
 from duelsvm.training.parts import UNKNOWN, Parts
@@ -62,6 +62,15 @@ def describe(model: Any) -> dict[str, str]:
         "Model": _settings(classifier, is_imported),
         "Strategy": f"{svm_of(classifier).strategy}, {_size(fitted.svms)}",
     }
+    if (costs := costs_of(classifier)) is not None:
+        named = [
+            f"{label} {cost:g}" for label, cost in zip(classes, costs, strict=True) if cost != 1
+        ]
+        facts["Answers"] = (
+            f"by cost times probability; a miss costs {', '.join(named)}, and any other 1"
+            if named
+            else "the most probable class"
+        )
     if hasattr(classifier, "cell_sizes_"):
         sizes = classifier.cell_sizes_
         facts["Cells"] = f"{len(sizes):,}, of {sizes.min():,} to {sizes.max():,} rows"

@@ -70,6 +70,7 @@ columns = _group(
     target,
     click.option("--drop", metavar="COL", multiple=True, help="Leave columns out."),
     click.option("--text", metavar="COL", multiple=True, help="Treat columns as categories."),
+    click.option("--words", metavar="COL", multiple=True, help="Treat columns as prose."),
     click.option("--groups", metavar="COL", help="Keep each group on one side of every split."),
     click.option("--time", metavar="COL", help="Always validate on later rows."),
     click.option("--weight", metavar="COL", help="Weigh the rows, in training and in scores."),
@@ -164,7 +165,7 @@ def take_roles(options: dict[str, Any]) -> Any:
     if options["groups"] is not None and options["time"] is not None:
         raise click.UsageError("Give --groups or --time, not both.")
     names = ("target", "drop", "text", "groups", "time", "weight", "missing", "date_format")
-    return Roles(**{name: options.pop(name) for name in names})
+    return Roles(**{name: options.pop(name) for name in (*names, "words")})
 
 
 def take_scoring(options: dict[str, Any]) -> str:
@@ -211,6 +212,12 @@ def build_classifier(learner: str, options: dict[str, Any]) -> Any:
     classifier = LEARNERS[learner].load()(**given)
     settings_of(classifier)
     return classifier
+
+
+def was_given(name: str) -> bool:
+    """Tell whether an option of the running command is on the command line."""
+    source = click.get_current_context().get_parameter_source(name)
+    return source is click.core.ParameterSource.COMMANDLINE
 
 
 def names_to_tune(options: dict[str, Any]) -> set[str]:

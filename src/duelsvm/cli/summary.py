@@ -10,6 +10,7 @@ from duelsvm.evaluation.scorers import Metric
 from duelsvm.workflow.shrinking import Size
 from duelsvm.workflow.training import Result
 
+LEADING_COLUMNS = 6
 COLUMNS_SHOWN = 30  # Beyond it, plain numbers are only counted.
 
 
@@ -33,25 +34,32 @@ def _count_rows(result: Result) -> int:
 
 def facts(result: Result, output: str) -> dict[str, str]:
     """Give the lines for people."""
-    lines, metric, search, n_rows = (
-        describe(result.model),
-        result.metric,
-        result.search,
-        _count_rows(result),
-    )
+    lines, metric, n_rows = describe(result.model), result.metric, _count_rows(result)
+    cv = (tuning := result.tuning) and tuning.score
     show, words, roles = metric.show, metric.words, result.request.roles
     words = f"weighted {words}" if roles.weight and metric.takes_weights() else words
     split_by = " by time" if roles.time else " by group" if roles.groups else ""
-    if result.cv and result.cv.value == result.cv.value:  # It is NaN if time ran out at once.
-        text = (
-            f"{show(result.cv.value)} cross-validated {words} ({search.n_splits_} folds{split_by})"
+    if tuning and tuning.score.value == tuning.score.value:  # It is NaN if time ran out at once.
+        how = f"cross-validated {words} ({tuning.n_splits} folds{split_by})"
+        if tuning.n_splits == 1 and result.request.is_auto:
+            how = f"validated {words} (one split{split_by})"
+        text = f"{show(tuning.score.value)} {how}"
+        if tuning.n_rows < n_rows:
+            text += f", measured on a sample of {tuning.n_rows:,} rows"
+        names = (
+            ["warp, kernel, C", "gamma"]
+            if result.request.is_auto
+            else sorted(result.request.to_tune)
         )
-        if search.n_rows_scored_ < n_rows:
-            text += f", measured on a sample of {search.n_rows_scored_:,} rows"
-        if tuned := " and ".join(sorted(result.request.to_tune)):
-            lines["Tuned"] = f"{tuned} over {len(search.cv_results_['params'])} settings: {text}"
+        if tuned := " and ".join(names):
+            lines["Tuned"] = f"{tuned} over {tuning.n_settings} settings: {text}"
         else:
             lines["Score"] = text
+    if result.importances:
+        leading = list(result.importances.items())[:LEADING_COLUMNS]
+        lines["Matters"] = ", ".join(
+            f"{name} {share:.{int(share < 0.01)}%}" for name, share in leading
+        )
     if result.test:
         lines["Test"] = (
             f"{show(result.test.value)} {words} on {result.n_test_rows:,} rows, "
@@ -63,7 +71,7 @@ def facts(result: Result, output: str) -> dict[str, str]:
         lines["Compressed"] = f"from {before} to {after} {words} on the {rows}"
     if result.refused is not None:
         lines["Refused"] = f"{result.refused:.2%} of the test rows; the score leaves that aside"
-    scores = {"in the folds": result.cv, "on the test rows": result.test}
+    scores = {"in the folds": cv, "on the test rows": result.test}
     if baselines := [f"{show(it.baseline)} {where}" for where, it in scores.items() if it]:
         lines["Baseline"] = f"always answering the commonest class gets {' and '.join(baselines)}"
     if result.advice:
@@ -74,13 +82,13 @@ def facts(result: Result, output: str) -> dict[str, str]:
 
 def fields_for_scripts(result: Result, output: str) -> dict[str, Any]:
     """Give the fields of ``--json``."""
-    cv, test, classifier = result.cv, result.test, result.model[-1]
+    tuning, test, classifier = result.tuning, result.test, result.model[-1]
     found: dict[str, Any] = {
         "scoring": result.metric.name,
         "weighted": bool(result.request.roles.weight) and result.metric.takes_weights(),
-        "cv_score": cv and cv.value,
-        "cv_baseline": cv and cv.baseline,
-        "cv_rows": cv and result.search.n_rows_scored_,
+        "cv_score": tuning and tuning.score.value,
+        "cv_baseline": tuning and tuning.score.baseline,
+        "cv_rows": tuning and tuning.n_rows,
         "fitted_rows": _count_rows(result),
         "advice": result.advice,
     }
@@ -98,4 +106,7 @@ def fields_for_scripts(result: Result, output: str) -> dict[str, Any]:
     params = {"C": svm_of(classifier).C} | (
         {"gamma": classifier.gamma_} if classifier.gamma_ else {}
     )
+    if result.importances:
+        params |= {"kernel": svm_of(classifier).kernel} | (tuning.params if tuning else {})
+        found["importance"] = result.importances
     return found | {"params": params, "columns": result.column_uses, "model": output}

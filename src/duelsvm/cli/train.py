@@ -11,6 +11,8 @@ from duelsvm.estimators.cells import CELL_SIZE
 from duelsvm.estimators.compression import MAX_VECTORS
 from duelsvm.strategies import STRATEGY_MODULES
 
+AUTO_CHOOSES = ("-C", "--gamma", "--kernel", "--degree", "--coef0", "--scale")
+
 
 def _cell_size(context: Any, parameter: Any, value: str | None) -> int | None:
     if value is None:
@@ -31,6 +33,11 @@ def _cell_size(context: Any, parameter: Any, value: str | None) -> int | None:
     default="model.npz",
     show_default=True,
     help="Where to save the model.",
+)
+@click.option(
+    "--auto",
+    is_flag=True,
+    help="Learn which columns matter, and choose the kernel. It is usually more accurate.",
 )
 @shared.columns
 @click.option(
@@ -77,7 +84,11 @@ def _cell_size(context: Any, parameter: Any, value: str | None) -> int | None:
     help="Answer 'unknown' for unfamiliar rows, and so for this share of the known classes' rows.",
 )
 @click.option("--unknown-label", metavar="TEXT", help="That answer.  [default: unknown]")
-@click.option("--plot", metavar="FILE", help="Plot the tuning's scores over C and gamma.")
+@click.option(
+    "--plot",
+    metavar="FILE",
+    help="Plot the tuning's scores over C and gamma; with --auto, the leading columns' warps.",
+)
 @shared.model
 @shared.folds
 @shared.as_json
@@ -87,6 +98,7 @@ def _cell_size(context: Any, parameter: Any, value: str | None) -> int | None:
 def train(
     data: str,
     output: str,
+    auto: bool,
     learner: str,
     scale: str,
     test_size: float | None,
@@ -106,6 +118,8 @@ def train(
     check_output(output, [data])
     check_output(plot, [data, output], figure=True)
     shared.check_learners([learner], options)
+    if auto and (chosen := [flag for flag in AUTO_CHOOSES if shared.was_given(flag.lstrip("-"))]):
+        raise click.UsageError(f"--auto chooses {chosen[0]} by itself, so leave one of them out.")
     if not (to_tune := shared.names_to_tune(options)) and plot:
         raise click.UsageError("--plot shows the tuning, so leave out -C or --gamma.")
 
@@ -132,7 +146,9 @@ def train(
         always_scores=bool(as_json or options["scoring"]),
         scoring=shared.take_scoring(options),
         svm=shared.build_classifier(learner, options),
-        scale=scale,
+        scale="none" if auto else scale,
+        is_auto=auto,
+        auto_folds=options["cv"] if shared.was_given("cv") else None,
         to_tune=to_tune,
         test_size=test_size,
         cell_size=cell_size,
@@ -152,7 +168,13 @@ def train(
             show("\nColumns")
             show_facts({f"  {name}": use for name, use in uses.items()})
     notify(f"Trained in {result.seconds:.1f} s.")
-    if plot and result.search:
+    if not auto:
+        notify("For a model that is usually more accurate, add --auto.")
+    if plot and result.importances:
+        from duelsvm.evaluation.warp_plots import draw_warps
+
+        write_figure(draw_warps(result.model, result.importances), plot)
+    elif plot and result.search:
         from duelsvm.plots import search_scores
 
         write_figure(search_scores(result.search), plot)

@@ -50,3 +50,13 @@ def scaled_columns(X: Matrix, features: Array, factors: Array) -> Matrix:
     is_listed = np.append(features, -1)[place] == X.indices
     values = X.data * np.append(factors, 0)[place] * is_listed
     return sp.csr_array((values, X.indices, X.indptr), X.shape)
+
+
+def with_columns_from(X: Matrix, donors: Matrix, features: Array) -> Matrix:
+    """Give rows with some of their features taken from other rows."""
+    if sp.issparse(X):
+        own, given = (scaled_columns(it, features, np.ones(len(features))) for it in (X, donors))
+        return X - own + given
+    mixed = X.copy()
+    mixed[:, features] = donors[:, features]
+    return mixed

@@ -5,10 +5,11 @@ from typing import Any, ClassVar
 
 from sklearn.base import MetaEstimatorMixin
 
+from duelsvm.core.arrays import Array
 from duelsvm.estimators.capabilities import Limit, Use
 from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.estimators.parameters import check_parameters
-from duelsvm.estimators.protocol import Classifier, limits_of, require, settings_of
+from duelsvm.estimators.protocol import Classifier, fitted_of, limits_of, require, settings_of
 from duelsvm.training.settings import Settings
 
 
@@ -52,3 +53,9 @@ def use_threads(model: Any, n_jobs: int | None) -> Any:
     for svm in (svm_of(model), getattr(model, "estimator_", svm_of(model))):
         svm.n_jobs = n_jobs or -1
     return model
+
+
+def costs_of(model: Any) -> Array | None:
+    """Give what missing each class costs, if a fitted classifier answers by costs."""
+    costs: Array | None = fitted_of(getattr(model, "estimator_", model)).costs
+    return costs

@@ -18,6 +18,7 @@ from sklearn.utils import get_tags
 
 from duelsvm.columns.frames import as_frame
 from duelsvm.columns.kinds import with_types
+from duelsvm.columns.prose import marked_words
 from duelsvm.estimators.duel_classifier import DuelClassifier
 from duelsvm.estimators.parameters import check_parameters
 from duelsvm.estimators.protocol import checked_rows, predictor_of
@@ -33,6 +34,7 @@ from duelsvm.steps.ranges import expecting_unfamiliar_rows
 from duelsvm.steps.scales import SCALES
 from duelsvm.steps.unwrapping import last_step, unwrap
 from duelsvm.training.engine.budget import progress_bar
+from duelsvm.tuning.auto.classifier import AutoClassifier
 from duelsvm.tuning.rows import Rows, take_rows
 from duelsvm.tuning.scoring import Scoring, needs_probabilities
 
@@ -81,9 +83,11 @@ def _measure(model: Any, rows: Rows, procedure: Procedure) -> dict[str, float]:
 
 
 def _prepares_its_own_data(method: Any) -> bool:
-    """Tell whether a method is a pipeline, or a search or the like around one."""
+    """Tell whether a method is automatic or a pipeline, or a search or the like around one."""
     inner = getattr(method, "estimator", None)
-    return isinstance(method, Pipeline) or (inner is not None and _prepares_its_own_data(inner))
+    return isinstance(method, Pipeline | AutoClassifier) or (
+        inner is not None and _prepares_its_own_data(inner)
+    )
 
 
 def _encodable(rows: Rows) -> Rows:
@@ -92,9 +96,13 @@ def _encodable(rows: Rows) -> Rows:
     return replace(rows, X=X)
 
 
-def _encoded(train: Rows, test: Rows, scale: str) -> tuple[Rows, Rows]:
+def _encoded(train: Rows, test: Rows, scale: str, words: tuple[str, ...]) -> tuple[Rows, Rows]:
     encoder = Dataset(
-        train.X, train.y, has_header=True, file_columns=list(getattr(train.X, "columns", []))
+        train.X,
+        train.y,
+        has_header=True,
+        file_columns=list(getattr(train.X, "columns", [])),
+        words=words,
     ).fit_encoder(scale)
     return replace(train, X=encoder.transform(train.X)), replace(test, X=encoder.transform(test.X))
 
@@ -113,7 +121,7 @@ def _cross_validate(
                 continue
             train, test = map(rows.take, sides)
             if some is bare:
-                train, test = _encoded(train, test, procedure.scale)
+                train, test = _encoded(train, test, procedure.scale, marked_words(data.rows.X))
             for name, model, seconds in fit_all(some, train, data.is_timed, procedure):
                 measured[name] = {"fit_time": seconds, **_measure(model, test, procedure)}
         results += [{"method": name, "fold": fold, **measured[name]} for name in methods]
@@ -183,7 +191,7 @@ def compare(
         Names and classifiers: this package's, or any of scikit-learn's kind.
     datasets : dict
         Names and ``(X, y)`` pairs. A frame may have text columns and empty cells; the methods
-        get it encoded, as an array. But a `Pipeline` gets `X` as it is given, even raw texts.
+        get it encoded, as an array. But a `Pipeline` or an `AutoClassifier` gets `X` as it is.
     cv : int or splitter, default=5
         A count gives stratified folds, shuffled by `random_state`.
     tune : bool, or a `param_grid`, default=False

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.sparse import scaled_columns
+from duelsvm.core.sparse import with_columns_from
 from duelsvm.training.engine.budget import progress_bar
 
 ROWS = 3000  # predicted for each column: a sample of a long table, or a short one several times
@@ -43,16 +43,6 @@ def affordable_rows(n_columns: int, X: Matrix) -> int:
     """Count the rows to predict for each column."""
     n_features = 1 + X.size // X.shape[0]
     return max(MIN_ROWS, min(ROWS, MAX_VALUES // (n_columns * n_features)))
-
-
-def with_columns_from(X: Matrix, donors: Matrix, features: Array) -> Matrix:
-    """Give rows with some of their features taken from other rows."""
-    if sp.issparse(X):
-        own, given = (scaled_columns(it, features, np.ones(len(features))) for it in (X, donors))
-        return X - own + given
-    mixed = X.copy()
-    mixed[:, features] = donors[:, features]
-    return mixed
 
 
 def permutation_importance(

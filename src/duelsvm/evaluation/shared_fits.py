@@ -20,6 +20,7 @@ from duelsvm.steps.unwrapping import last_step
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.training.data.folds import ForwardFolds
 from duelsvm.training.fitting import train
+from duelsvm.tuning.auto.classifier import AutoClassifier
 from duelsvm.tuning.rows import Rows
 from duelsvm.tuning.runners import svm_in
 from duelsvm.tuning.scoring import needs_probabilities
@@ -78,9 +79,11 @@ def _tuned_setting(model: Any, rows: Rows, is_timed: bool, procedure: Procedure)
 def _split_forward(model: Any) -> None:
     """Have the folds that a model makes for itself validate on later rows too."""
     _, last = last_step(model)
-    if isinstance(last, DuelClassifier | SVMSearchCV) and isinstance(last.cv, Integral | None):
+    if isinstance(last, DuelClassifier | SVMSearchCV | AutoClassifier) and isinstance(
+        last.cv, Integral | None
+    ):
         last.cv = ForwardFolds(int(last.cv or TUNING_FOLDS))
-    if isinstance(last, SVMSearchCV):
+    if isinstance(last, SVMSearchCV | AutoClassifier):
         _split_forward(last.estimator)
 
 
@@ -104,6 +107,8 @@ def fit_all(
         model = clone(method)
         if is_timed:
             _split_forward(model)
+        if isinstance(model, AutoClassifier) and model.scoring is None:
+            model.scoring = procedure.scoring
         is_ours = (
             isinstance(model, KernelClassifier) and settings_of(model).function is not PRECOMPUTED
         )

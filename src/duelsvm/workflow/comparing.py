@@ -13,12 +13,14 @@ import joblib
 from sklearn.base import clone
 
 from duelsvm.columns.names import listed
+from duelsvm.columns.prose import marked_as_words
 from duelsvm.columns.usefulness import Notify
 from duelsvm.evaluation.comparison import compare
 from duelsvm.evaluation.results import Comparison
 from duelsvm.io.data.layout import ReadOptions
 from duelsvm.io.training_data import Roles, read_dataset
 from duelsvm.strategies.catalogue import STRATEGIES
+from duelsvm.tuning.auto.classifier import AutoClassifier
 from duelsvm.workflow.listener import Listener
 
 
@@ -35,6 +37,9 @@ def _distinct_on_two_classes(methods: dict[str, Any], notify: Notify) -> dict[st
     """Keep one of the methods that differ only in how they would order their one duel."""
     kept: dict[str, str] = {}
     for name, model in methods.items():
+        if not hasattr(model, "strategy"):
+            kept[name] = name
+            continue
         is_own = STRATEGIES[model.strategy].needs_sigmoids  # Its sigmoid moves the boundary.
         kept.setdefault(
             repr(clone(model).set_params(strategy=model.strategy if is_own else "max_wins")), name
@@ -62,8 +67,9 @@ def comparing_tables(
     def notify_about(name: str, message: str) -> None:
         listener.notify(f"{name}: {message}")
 
+    has_auto = any(isinstance(it, AutoClassifier) for it in methods.values())
     tables = {
-        name: read_dataset(spec, options, roles, partial(notify_about, name))
+        name: read_dataset(spec, options, roles, partial(notify_about, name), has_auto)
         for name, spec in _short_names(data).items()
     }
     if all(len(set(it.labels)) == 2 for it in tables.values()):
@@ -77,7 +83,7 @@ def comparing_tables(
             listener.notify(f"Resuming from {scratch}.")
     yield compare(
         methods,
-        {name: (it.features, it.labels) for name, it in tables.items()},
+        {name: (marked_as_words(it.features, it.words), it.labels) for name, it in tables.items()},
         verbose=listener.shows_progress,
         groups={name: it.groups for name, it in tables.items() if not it.is_timed},
         times={name: it.groups for name, it in tables.items() if it.is_timed},

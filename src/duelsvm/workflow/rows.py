@@ -8,6 +8,7 @@ from duelsvm.io.data.layout import ReadOptions
 from duelsvm.io.data.sources import naming
 from duelsvm.io.spread import SpreadTable
 from duelsvm.io.training_data import Roles, read_dataset
+from duelsvm.steps.pipeline import with_encoder
 from duelsvm.steps.ranges import expecting_unfamiliar_rows
 from duelsvm.training.data.hold_out import held_out_rows
 
@@ -41,6 +42,18 @@ class TrainingRows(NamedTuple):
     """The training rows in this process: all of them, or a sample."""
     whole: EncodedRows
     test: EncodedRows | None
+    warp: Any = None
+    """What they have passed through since the encoder."""
+
+    def warped(self, warp: Any) -> "TrainingRows":
+        """Pass rows that are all here through a warp."""
+        here = self.here._replace(X=warp.transform(self.here.X))
+        test = self.test and self.test._replace(X=warp.transform(self.test.X))
+        return self._replace(here=here, whole=here, test=test, warp=warp)
+
+    def model_of(self, classifier: Any) -> Any:
+        """Put a classifier behind the steps that made these rows."""
+        return with_encoder(self.encoder, classifier, self.warp)
 
 
 def read_here(
@@ -51,9 +64,10 @@ def read_here(
     test_size: float | None,
     seed: Any,
     notify: Notify,
+    is_for_auto: bool = False,
 ) -> TrainingRows:
     """Read all the rows. The raw table is freed on return."""
-    dataset, test = read_dataset(data, options, roles, notify), None
+    dataset, test = read_dataset(data, options, roles, notify, is_for_auto), None
     with naming(data):
         if test_size:
             by = dataset.labels, dataset.groups, dataset.is_timed
@@ -77,8 +91,10 @@ def read_on_workers(
     notify: Notify,
 ) -> TrainingRows:
     """Leave a folder's rows to Dask's workers, and fetch only samples."""
-    if roles.groups or roles.time:
-        raise ValueError("--groups and --time need all the rows here, so leave out --scheduler.")
+    if roles.groups or roles.time or roles.words:
+        raise ValueError(
+            "--groups, --time and --words need all the rows here, so leave out --scheduler."
+        )
     with naming(folder):
         table = SpreadTable(folder, test_size, seed)
         dataset, encoding = table.learn(roles, scale, notify)

@@ -9,7 +9,6 @@ from duelsvm.columns.usefulness import Notify
 from duelsvm.estimators.compression.compressing import compress
 from duelsvm.evaluation.scorers import Metric
 from duelsvm.io.model.model_file import write_model
-from duelsvm.steps.pipeline import with_encoder
 from duelsvm.workflow.rows import EncodedRows
 
 SCORED_ROWS = 20_000
@@ -23,9 +22,10 @@ class Size(NamedTuple):
     score: float
 
 
-def measure(encoder: Any, model: Any, rows: EncodedRows, metric: Metric) -> Size:
+def measure(pipeline: Any, rows: EncodedRows, metric: Metric) -> Size:
     """Measure a model's file, and score it on some rows."""
-    write_model(with_encoder(encoder, model), file := io.BytesIO())
+    model = pipeline[-1]
+    write_model(pipeline, file := io.BytesIO())
     try:
         score = metric.rate(model, rows.X, rows.y, rows.weights)
     except ValueError:  # The summary's own score warns of it.

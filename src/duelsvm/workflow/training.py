@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Set
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +23,17 @@ from duelsvm.evaluation.scorers import Metric
 from duelsvm.io.data.layout import ReadOptions
 from duelsvm.io.training_data import Roles
 from duelsvm.steps.catalogue import kind_of
-from duelsvm.steps.pipeline import with_encoder
 from duelsvm.training.data.folds import ForwardFolds
 from duelsvm.training.diagnosis import EarlyStopWarning
 from duelsvm.training.plan import check_can_calibrate
+from duelsvm.tuning.auto.search import Choice
 from duelsvm.tuning.progress import in_words
 from duelsvm.workflow import estimate, shrinking, tuning
+from duelsvm.workflow.automatic import choose_model
 from duelsvm.workflow.listener import Listener
 from duelsvm.workflow.rows import EncodedRows, TrainingRows, read_here, read_on_workers
 from duelsvm.workflow.shrinking import Size
-from duelsvm.workflow.tuning import Score
+from duelsvm.workflow.tuning import Score, Tuning
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +48,9 @@ class Request:
     scale: str = "minmax"
     scoring: str = "accuracy"
     to_tune: Set[str] = frozenset({"C", "gamma"})
+    is_auto: bool = False
+    auto_folds: int | None = None
+    """By default, the automatic search decides."""
     always_scores: bool = False
     """Whether to cross-validate even if there is nothing to tune."""
     test_size: float | None = None
@@ -68,7 +73,9 @@ class Result:
     """The encoder and the classifier, as a pipeline."""
     seconds: float = 0.0
     search: Any = None
-    cv: Score | None = None
+    tuning: Tuning | None = None
+    importances: dict[str, float] | None = None
+    """Of an automatic model's columns, the largest first."""
     test: Score | None = None
     refused: float | None = None
     """The share of the test rows that an open-set model refuses."""
@@ -79,9 +86,13 @@ class Result:
 
 def _read(request: Request, notify: Notify) -> TrainingRows:
     is_spread = request.is_on_cluster and request.cell_size and Path(request.data).is_dir()
-    read = read_on_workers if is_spread else read_here
+    read: Any = read_on_workers if is_spread else read_here
+    if request.is_auto:
+        read = partial(read_here, is_for_auto=True)
     source = request.data, request.read_options, request.roles
-    rows = read(*source, request.scale, request.test_size, request.svm.random_state, notify)
+    rows: TrainingRows = read(
+        *source, request.scale, request.test_size, request.svm.random_state, notify
+    )
     if request.reject_rate is not None and (label := request.unknown_label) in rows.here.y:
         raise ValueError(f"{label!r} is a class of {request.data}. Choose another --unknown-label.")
     if request.max_vectors:
@@ -121,12 +132,32 @@ def _tuned(rows: EncodedRows, result: Result, listener: Listener) -> Any:
     if is_scored and (
         tuned := tuning.tune(model, set(request.to_tune), rows, result.metric, listener)
     ):
-        result.search, result.cv = tuned
+        result.search, result.tuning = tuned
         model.set_params(**result.search.best_params_)
     svm.verbose = listener.shows_progress
     if request.reject_rate is None:
         return model
     return OpenSetClassifier(svm, request.reject_rate, request.unknown_label)
+
+
+def _chosen(rows: TrainingRows, result: Result, listener: Listener) -> Choice:
+    """Give the automatic search's choice, whose classifier is unfitted."""
+    request = result.request
+    model = svm = clone(request.svm).set_params(probability=True)
+    if request.cell_size:
+        model = CellClassifier(svm, request.cell_size)
+    elif request.reject_rate is not None:
+        model = OpenSetClassifier(svm, request.reject_rate, request.unknown_label)
+    if request.roles.time:
+        svm.cv = ForwardFolds(svm.cv)
+    folds = svm.cv if request.roles.time else request.auto_folds
+    choice, result.tuning = choose_model(
+        model, rows, folds, result.metric, listener, not request.max_vectors
+    )
+    result.importances = dict(sorted(choice.importances.items(), key=lambda item: -item[1]))
+    # A model that was cut short is of no use, so the last fit runs to its end.
+    svm_of(choice.estimator).set_params(verbose=listener.shows_progress, max_time=None)
+    return choice
 
 
 def _judge(full: Any, model: Any, rows: TrainingRows, result: Result, test_baseline: float) -> None:
@@ -139,8 +170,11 @@ def _judge(full: Any, model: Any, rows: TrainingRows, result: Result, test_basel
             result.refused = float((model.predict(test.X) == request.unknown_label).mean())
     if request.max_vectors:
         scored = test or shrinking.some_of(rows.here)
-        result.sizes = [shrinking.measure(rows.encoder, it, scored, metric) for it in (full, model)]
-    beats_baseline = all(score.beats_baseline for score in (result.cv, result.test) if score)
+        result.sizes = [
+            shrinking.measure(rows.model_of(it), scored, metric) for it in (full, model)
+        ]
+    scores = result.tuning and result.tuning.score, result.test
+    beats_baseline = all(score.beats_baseline for score in scores if score)
     never_predicted = tuning.never_predicted(closed, rows.here)
     result.advice = advise(beats_baseline, never_predicted, bool(request.svm.class_weight))
 
@@ -161,18 +195,22 @@ def train_table(
     )
 
     start = time.perf_counter()
-    full = model = _tuned(rows.here, result, listener)
+    if choice := _chosen(rows, result, listener) if request.is_auto else None:
+        model, rows = choice.estimator, rows.warped(choice.warp)
+    else:
+        model = _tuned(rows.here, result, listener)
     try:
         _fit_naming_columns(model, rows, listener.notify)
     except KeyboardInterrupt as interruption:
-        if result.search:
-            interruption.add_note(f"The best setting was {in_words(result.search.best_params_)}.")
+        if result.tuning:
+            interruption.add_note(f"The best setting was {in_words(result.tuning.params)}.")
         raise
+    full = model = choice.finished(model) if choice else model
     if request.max_vectors:
         model = shrinking.shrink(full, rows.here, request.max_vectors, listener.notify)
     for svm in (svm_of(full), svm_of(model), getattr(model, "estimator_", svm_of(model))):
         svm.verbose, svm.cv = False, request.svm.cv
-    result.model, result.seconds = with_encoder(rows.encoder, model), time.perf_counter() - start
+    result.model, result.seconds = rows.model_of(model), time.perf_counter() - start
     if keep:
         keep(result.model)
     _judge(full, model, rows, result, test_baseline)

@@ -1,5 +1,6 @@
 """Tuning a model on a table, and scoring it beside a baseline."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -35,6 +36,17 @@ class Score:
         return not self.value - self.error <= self.baseline + 1e-12
 
 
+@dataclass(frozen=True)
+class Tuning:
+    """What a search chose, and by how much evidence."""
+
+    params: dict[str, Any]
+    score: Score
+    n_settings: int
+    n_splits: int
+    n_rows: int
+
+
 def check_metric(metric: Metric, y: Array) -> None:
     """Refuse, before any work, a scorer that cannot rate these labels."""
     firsts = np.unique(y, return_index=True)[1]
@@ -60,6 +72,11 @@ def _baseline(
     )
 
 
+def baseline_of(metric: Metric, rows: EncodedRows, splits: Iterable[tuple[Array, Array]]) -> float:
+    """Give the folds' mean baseline, or refuse folds that the scorer cannot rate."""
+    return fmean(_baseline(metric, rows.y, rows.weights, *split, "one fold") for split in splits)
+
+
 def held_out_baseline(
     train: EncodedRows, test: EncodedRows, metric: Metric, notify: Notify
 ) -> float:
@@ -76,8 +93,8 @@ def held_out_baseline(
 
 def tune(
     model: Any, names: set[str], rows: EncodedRows, metric: Metric, listener: Listener
-) -> tuple[Any, Score] | None:
-    """Cross-validate, tuning the named parameters if there are any. Give the search and score."""
+) -> tuple[Any, Tuning] | None:
+    """Cross-validate, tuning the named parameters if there are any. Also give the search."""
     classifier, searched = svm_of(model), clone(model)
     svm_of(searched).set_params(probability=metric.needs_probabilities)
     splits = index_splits(classifier.cv, classifier.random_state, rows.y, rows.groups)
@@ -86,9 +103,7 @@ def tune(
             "There are too few rows to cross-validate" + "; using the defaults" * bool(names) + "."
         )
         return None
-    baseline = fmean(
-        _baseline(metric, rows.y, rows.weights, *split, "one fold") for split in splits
-    )
+    baseline = baseline_of(metric, rows, splits)
     if names and not listener.shows_progress:
         listener.notify(f"Tuning {' and '.join(sorted(names))}...")
     search = SVMSearchCV(
@@ -103,7 +118,13 @@ def tune(
     )
     rows.fit(search)
     error = search.cv_results_["std_test_score"][search.best_index_] / np.sqrt(len(splits))
-    return search, Score(search.best_score_, baseline, error)
+    score, n_settings = (
+        Score(search.best_score_, baseline, error),
+        len(search.cv_results_["params"]),
+    )
+    return search, Tuning(
+        search.best_params_, score, n_settings, len(splits), search.n_rows_scored_
+    )
 
 
 def never_predicted(classifier: Any, rows: EncodedRows) -> list[str]:

@@ -14,7 +14,7 @@ from duelsvm.columns.frames import as_frame
 from duelsvm.columns.kinds import holds_percentages, with_types
 from duelsvm.columns.missing import blanked
 from duelsvm.columns.names import distinct, listed
-from duelsvm.columns.prose import prose_columns
+from duelsvm.columns.prose import marked_words, prose_columns
 from duelsvm.columns.usefulness import useless_columns
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.pickling import public
@@ -102,7 +102,7 @@ class TableEncoder(TransformerMixin, BaseEstimator, Encoding):  # type: ignore[m
         names = distinct(list(map(str, given.columns)))
         written = blanked(given.set_axis(names, axis=1), self.missing)
         frame = with_types(written, date_format=self.date_format)
-        words = prose_columns(frame) if self.is_thorough else []
+        words = [*marked_words(X), *prose_columns(frame)] if self.is_thorough else []
         useless = useless_columns(
             frame, list(written.select_dtypes("category")), lambda _: None, words
         )

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import TimeSeriesSplit
 from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
 
@@ -23,8 +24,9 @@ from duelsvm.steps.pipeline import TablePipeline, with_encoder
 from duelsvm.steps.ranges import expecting_unfamiliar_rows
 from duelsvm.steps.sparse import SparseEncoder
 from duelsvm.steps.table.encoder import AutoEncoder
+from duelsvm.training.data.folds import ForwardFolds
 from duelsvm.training.data.sample import entrants_among
-from duelsvm.tuning.auto.search import AutoSearch, Choice, count_curved
+from duelsvm.tuning.auto.search import AutoSearch, Choice
 from duelsvm.tuning.rows import Rows
 
 ON_CELLS = "An exact fit of {:,} rows would take too long, so the model is fitted on cells."
@@ -37,10 +39,9 @@ def _has_probabilities(model: "AutoClassifier") -> bool:
 def _by_column(choice: Choice, encoder: Any) -> Array:
     if isinstance(encoder, SparseEncoder):
         shares = np.zeros(encoder.width_)
-        shares[list(choice.weights)] = np.sqrt(list(choice.weights.values()))
-        return shares / (shares.sum() or 1)
-    named = choice.importances(encoder.output_columns())
-    return np.array([named.get(name, 0.0) for name in encoder.file_columns_])
+        shares[encoder.features_] = list(choice.importances.values())
+        return shares
+    return np.array([choice.importances.get(name, 0.0) for name in encoder.file_columns_])
 
 
 @public
@@ -55,7 +56,8 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     estimator : SVC, NPSVC, CellClassifier or OpenSetClassifier, default=None
         By default ``SVC(probability=True)``. Its kernel, C and gamma are chosen; all else is kept.
     scoring : str or callable, default=None
-        A scorer of scikit-learn; by default, accuracy. It is given encoded rows.
+        A scorer of scikit-learn; it is given encoded rows. By default it is accuracy, in which
+        the estimator's class weights count.
     cv : int, splitter or list of splits, default=None
         By default four folds. A count shuffles, stratifies and keeps groups whole. For rows in
         order of time, give a `TimeSeriesSplit`.
@@ -73,7 +75,7 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         The cross-validated score, for which each fold learned its own warp. It is NaN if there
         were too few rows, or no time, to try anything.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        How much each of the table's own columns moves the scores. They add up to 1.
+        How much each of the table's own columns matters. They add up to 1.
     classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
 
@@ -108,8 +110,10 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         estimator = SVC(probability=True) if self.estimator is None else self.estimator
         if not isinstance(svm_of(estimator), KernelClassifier):
             raise TypeError(f"estimator must be duelsvm's SVC or NPSVC, not {estimator!r}.")
-        settings_of(estimator)
-        return clone(estimator)
+        settings_of(estimator := clone(estimator))
+        if isinstance(self.cv, TimeSeriesSplit) and isinstance(svm_of(estimator).cv, int):
+            svm_of(estimator).cv = ForwardFolds(svm_of(estimator).cv)
+        return estimator
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """Check a matrix. A table or a record is the encoder's to check, by its names."""
@@ -143,9 +147,7 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         encoder = (SparseEncoder if sp.issparse(X) else AutoEncoder)("none").fit(X)
         with expecting_unfamiliar_rows():
             rows = replace(rows, X=encoder.transform(X))
-        search = AutoSearch(
-            estimator, self.scoring, self.max_time, rows, count_curved(rows.X, encoder)
-        )
+        search = AutoSearch(estimator, self.scoring, self.max_time, rows, encoder)
         choice = search.run(self.cv, bool(svm_of(estimator).verbose))
         if choice.went_on_cells:
             warnings.warn(ON_CELLS.format(len(rows.labels)), stacklevel=2)

@@ -1,9 +1,9 @@
 """From encoded rows to a warp, and the SVM to fit behind it."""
 
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -18,7 +18,7 @@ from duelsvm.estimators.cells import CELL_SIZE
 from duelsvm.estimators.cells.classifier import CellClassifier
 from duelsvm.estimators.protocol import settings_of
 from duelsvm.estimators.wrapper import svm_of
-from duelsvm.native.cores import count_threads
+from duelsvm.steps.catalogue import kind_of
 from duelsvm.steps.warp.shaping import averaged, by_rank, first_curves, normalised
 from duelsvm.steps.warp.transformer import Warp
 from duelsvm.training.data.folds import index_splits
@@ -26,7 +26,7 @@ from duelsvm.training.engine.budget import Budget, progress_bar
 from duelsvm.training.plan import check_can_calibrate
 from duelsvm.tuning.auto.candidates import Balance, Candidate, Design, configured
 from duelsvm.tuning.auto.contest import Contest, OutOfTimeError
-from duelsvm.tuning.auto.importance import feature_weights
+from duelsvm.tuning.auto.importance import importances
 from duelsvm.tuning.auto.stages import FIRST, choose, merit_of, refine
 from duelsvm.tuning.progress import in_words
 from duelsvm.tuning.rows import Rows
@@ -59,18 +59,12 @@ class Choice:
     """One for each split that it was last scored on."""
     splits: list[Split] = field(default_factory=list)
     n_tried: int = 0
-    weights: dict[int, float] = field(default_factory=dict)
-    """How much each feature matters."""
+    importances: dict[str, float]
+    """Each column's share."""
 
     def finished(self, fitted: Any) -> Any:
         """Have the fitted estimator answer as the chosen candidate did."""
         return fitted.with_costs({}) if self.chooses_by_probability else fitted
-
-    def importances(self, columns: dict[str, Array]) -> dict[str, float]:
-        """Share 1 out among the user's columns, given the features that each becomes."""
-        sums = [sum(self.weights.get(k, 0) for k in it.tolist()) for it in columns.values()]
-        sizes = np.sqrt(sums) if any(sums) else np.ones(len(sums))
-        return dict(zip(columns, (sizes / sizes.sum()).tolist(), strict=True))
 
 
 def _some_of(rows: Array, labels: Array, count: int) -> Array:
@@ -107,7 +101,7 @@ def _first_splits(splits: list[Split], labels: Array) -> list[Split]:
     return _within(splits, sampled, labels)
 
 
-def count_curved(X: Matrix, encoder: Any) -> int:
+def _count_curved(X: Matrix, encoder: Any) -> int:
     """Count the leading features that get a curve: all but words, and a wide matrix's."""
     if hasattr(encoder, "columns_"):
         return len(encoder.centre_)
@@ -119,6 +113,14 @@ def _work(candidate: Candidate, n_rows: int) -> float:
     """Estimate a fit's work from a smaller one's support vectors. No clock decides a model."""
     vectors, n_fitted = candidate.models[-1].machine.vectors, candidate.models[-1].shape_fit[0]
     return float(n_rows**2 * (30 * vectors.shape[0] + vectors.size / 4) / n_fitted)
+
+
+def _weighted_accuracy(
+    class_weight: Any, model: Any, X: Any, y: Any, sample_weight: Any = 1
+) -> float:
+    """Count each class as the user has weighed it, or the choice would undo those weights."""
+    weights = np.array([class_weight.get(label, 1) for label in np.asarray(y).tolist()])
+    return float(np.average(model.predict(X) == y, weights=weights * sample_weight))
 
 
 def _params(design: Design, setting: Any) -> dict[str, Any]:
@@ -135,7 +137,14 @@ class AutoSearch:
     ) -> None:
         self._estimator, self._svm = estimator, clone(svm_of(estimator))
         self._svm.probability = hasattr(estimator, "predict_proba")
-        self._rows, self._n_curved, self._max_time = rows, n_curved, max_time
+        self._rows, self._n_curved, self._max_time = rows, _count_curved(rows.X, encoder), max_time
+        self._columns = kind_of(encoder).intake(encoder).output_columns()
+        if scoring is None and (weights := self._svm.class_weight) is not None:
+            scoring = (
+                "balanced_accuracy"
+                if weights == "balanced"
+                else partial(_weighted_accuracy, weights)
+            )
         self._scoring = Scoring(self._svm, scoring, "raise")
         if self._scoring.is_several:
             raise ValueError("scoring must be one scorer, or its name.")
@@ -143,6 +152,7 @@ class AutoSearch:
         self._budget = Budget.starting_now(self._svm.n_jobs, self._svm.cache_size, limit)
         self._best: Candidate | None = None
         self._splits: list[Split] = []
+        self._contest: Contest
         self._n_tried = 0
 
     def _compete(self, splits: list[Split], play: Callable[[Contest], Candidate], bar: Any) -> None:
@@ -151,12 +161,13 @@ class AutoSearch:
         def note(candidate: Candidate) -> None:
             is_first = self._splits is not splits or self._best is None
             self._best = candidate if is_first else max(self._best, candidate, key=merit_of)
-            self._splits, self._n_tried = splits, self._n_tried + 1
+            self._splits, self._contest, self._n_tried = splits, contest, self._n_tried + 1
             bar.update(1)
 
         folds = [(self._rows.take(own), self._rows.take(test)) for own, test in splits]
+        contest = Contest(folds, self._svm, self._scoring, self._budget, note)
         with suppress(OutOfTimeError):
-            self._best = play(Contest(folds, self._svm, self._scoring, self._budget, note))
+            self._best = play(contest)
 
     def _refine(self, best: Candidate, train: Array, test: Array, bar: Any) -> None:
         """Go on with more rows, on one split whose held-out rows no warp has seen."""
@@ -191,6 +202,7 @@ class AutoSearch:
             warp=Warp.of(curves, X.shape[1]),
             estimator=self._around(configured(svm_of(self._estimator), design, FIRST[kernel])),
             params=_params(design, FIRST[kernel]),
+            importances=dict.fromkeys(self._columns, 1 / max(1, len(self._columns))),
         )
 
     def _chosen(self, best: Candidate, may_use_cells: bool) -> Choice:
@@ -200,11 +212,6 @@ class AutoSearch:
         )
         estimator = self._around(svm := configured(svm_of(self._estimator), design, best.setting))
         goes_on_cells = may_use_cells and estimator is svm and self._is_long(best)
-        weights: Any = Counter()
-        for own, parts, (train, _) in zip(design.curves, best.models, self._splits, strict=True):
-            weights.update(
-                feature_weights(own, parts.machine, self._rows.X[train], count_threads(svm.n_jobs))
-            )
         return Choice(
             warp=Warp.of(curves, X.shape[1]),
             estimator=CellClassifier(svm) if goes_on_cells else estimator,
@@ -214,7 +221,7 @@ class AutoSearch:
             scores=best.scores,
             splits=self._splits,
             n_tried=self._n_tried,
-            weights=weights,
+            importances=importances(self._contest, best, self._columns),
         )
 
     def run(self, cv: Any, verbose: bool = False, may_use_cells: bool = True) -> Choice:

@@ -22,7 +22,7 @@ SQUARE: Steps = list(product((-1, 0, 1), repeat=2))
 CROSS: Steps = [(0, 0), (0, -1), (0, 1), (-1, 0), (1, 0)]
 HALF_SQUARE: Steps = list(product((-0.5, 0, 0.5), repeat=2))
 MAX_MOVES = 5
-MAX_ROUNDS = 3
+MAX_ROUNDS = 5
 WORDS_SHARES = (0.5, 0.1, 0.9)
 SHARED_UNIT = 20  # The widest column is at most so many times the median one.
 RARE, DOMINANT = 1 / 3, 2 / 3  # of the largest class, and of all rows
@@ -91,11 +91,11 @@ def _share_a_unit(contest: Contest, n_curved: int) -> bool:
     return bool(len(ranges) and ranges.min() < ranges.max() < SHARED_UNIT * np.median(ranges))
 
 
-def improve(contest: Contest, lines: list[Candidate], n_rounds: int, around: Steps) -> Candidate:
+def improve(contest: Contest, lines: list[Candidate], n_rounds: int) -> Candidate:
     """Reshape each line's warps again and again, while that helps and it is not far behind."""
     best = max(lines, key=merit_of)
     for _ in range(n_rounds):
-        later = [climb(contest, contest.learned_from(it), it.setting, around) for it in lines]
+        later = [climb(contest, contest.learned_from(it), it.setting, CROSS) for it in lines]
         best = max([best, *later], key=merit_of)
         pairs = zip(lines, later, strict=True)
         lines = [
@@ -132,7 +132,7 @@ def choose(contest: Contest, n_curved: int) -> Candidate:
         simple = max(plain, key=merit_of)
         ranked = contest.designed(like.curves, like)
         smooth = max(simple, climb(contest, ranked, simple.setting), key=merit_of)
-        best = _unless_bettered(simple, improve(contest, [first, smooth], MAX_ROUNDS, SQUARE))
+        best = _unless_bettered(simple, improve(contest, [first, smooth], MAX_ROUNDS))
     if best.design.balance is Balance.DUELS:  # A warp may have made the weights needless.
         unweighted = replace(best.design, balance=Balance.NONE)
         best = _unless_bettered(climb(contest, unweighted, best.setting), best)
@@ -142,4 +142,4 @@ def choose(contest: Contest, n_curved: int) -> Candidate:
 def refine(contest: Contest, design: Design, start: Setting) -> Candidate:
     """Suit a chosen design to more rows, where every fit is dear."""
     best = climb(contest, contest.designed(design.curves, design), start, CROSS)
-    return improve(contest, [best], 2, CROSS) if design.rounds else best
+    return improve(contest, [best], 2) if design.rounds else best

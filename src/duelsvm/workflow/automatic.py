@@ -1,0 +1,39 @@
+"""The automatic search on a table's rows, beside a baseline."""
+
+from typing import Any
+
+import numpy as np
+
+from duelsvm.estimators.wrapper import svm_of
+from duelsvm.evaluation.scorers import Metric
+from duelsvm.training.data.folds import index_splits
+from duelsvm.tuning.auto.classifier import ON_CELLS
+from duelsvm.tuning.auto.search import AutoSearch, Choice
+from duelsvm.tuning.rows import Rows
+from duelsvm.workflow.listener import Listener
+from duelsvm.workflow.rows import TrainingRows
+from duelsvm.workflow.tuning import Score, Tuning, baseline_of
+
+
+def choose_model(
+    model: Any, rows: TrainingRows, cv: Any, metric: Metric, listener: Listener, may_use_cells: bool
+) -> tuple[Choice, Tuning | None]:
+    """Learn the warp, and choose the SVM's kernel, C and gamma."""
+    here, svm = rows.here, svm_of(model)
+    if splits := index_splits(svm.cv, svm.random_state, here.y, here.groups):
+        baseline_of(metric, here, splits)  # refuses now what the scorer cannot rate
+    if not listener.shows_progress:
+        listener.notify("Learning which columns matter, and tuning...")
+    search = AutoSearch(model, metric.scorer, svm.max_time, Rows.checked(*here), rows.encoder)
+    choice = search.run(cv, listener.shows_progress, may_use_cells)
+    if choice.went_on_cells:
+        listener.notify(ON_CELLS.format(len(here.y)))
+    if not choice.splits:
+        listener.notify(
+            "There were too few rows, or no time, to cross-validate; using the defaults."
+        )
+        return choice, None
+    error = choice.scores.std() / np.sqrt(len(choice.scores))
+    score = Score(choice.scores.mean(), baseline_of(metric, here, choice.splits), error)
+    n_rows = len(np.unique(np.concatenate([side for split in choice.splits for side in split])))
+    return choice, Tuning(choice.params, score, choice.n_tried, len(choice.splits), n_rows)
