@@ -10,7 +10,7 @@ from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.model_selection import GridSearchCV, ParameterSampler, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder
 
 from duelsvm import SVC, SVMSearchCV, TableEncoder
 
@@ -71,10 +71,8 @@ def searched_lightgbm(seconds):
 
 
 def catboost(X, y):
-    text = list(X.select_dtypes(exclude="number"))
-    filled = FunctionTransformer(lambda frame: frame.fillna(dict.fromkeys(text, "")))
-    model = CatBoostClassifier(cat_features=text, verbose=0, allow_writing_files=False)
-    return make_pipeline(filled, model).fit(X, y)
+    # Its own coding of categories takes many minutes where there are many classes.
+    return for_trees(CatBoostClassifier(verbose=0, allow_writing_files=False)).fit(X, y)
 
 
 PEERS = {

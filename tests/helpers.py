@@ -71,7 +71,7 @@ def striped(n_rows=500, seed=0):
         rng.choice(["Bern", "Chur", "Sion"], n_rows),
     )
     frame["debt"] = np.where(rng.random(n_rows) < 0.2, np.nan, rng.integers(3, size=n_rows))
-    is_a = (np.digitize(frame["size"], [0.4, 1, 2.5]) % 2 == 0) ^ (frame["town"] == "Bern")
+    is_a = (np.digitize(frame["size"], [0.4, 1, 2.5]) % 2 == 0) | (frame["town"] == "Bern")
     return frame, np.where(frame["debt"].isna(), "c", np.where(is_a, "a", "b"))
 
 

@@ -19,7 +19,8 @@ LOGISTIC = LogisticRegression(solver="newton-cholesky", tol=TIGHT)
 # With no refusals, an open-set model passes this too.
 BROKEN_BY_REFUSALS = {
     "check_classifiers_train": "A refused row's label is not the argmax of its scores.",
-}NOT_AS_REPEATS = {  # scikit-learn's own SVC fails these two as well.
+}
+NOT_AS_REPEATS = {  # scikit-learn's own SVC fails these two as well.
     f"check_sample_weight_equivalence_on_{kind}_data": "A warp's quantiles count each row once."
     for kind in ("dense", "sparse")
 }

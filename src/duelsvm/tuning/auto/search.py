@@ -133,7 +133,7 @@ class AutoSearch:
     """One run of the search."""
 
     def __init__(
-        self, estimator: Any, scoring: Any, max_time: float | None, rows: Rows, n_curved: int
+        self, estimator: Any, scoring: Any, max_time: float | None, rows: Rows, encoder: Any
     ) -> None:
         self._estimator, self._svm = estimator, clone(svm_of(estimator))
         self._svm.probability = hasattr(estimator, "predict_proba")
