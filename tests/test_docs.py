@@ -44,6 +44,7 @@ def test_an_example_runs(example, tmp_path, monkeypatch, capsys):
     "item",
     [
         package.SVC,
+        package.AutoClassifier,
         package.NPSVC,
         package.MulticlassClassifier,
         package.SVMSearchCV,

@@ -18,6 +18,8 @@ def _of_origin(parts: Parts) -> Iterator[Limit]:
             all_but(Use.SAVE, Use.ONNX, Use.C),
             "Its vectors are not training rows, and all duels share them. Use the full model.",
         )
+    if parts.costs is not None:
+        yield Limit("A model with costs", [Use.LIBSVM], "LIBSVM only votes.")
     if parts.has_spare_column:
         yield Limit(
             "A model from LIBSVM",

@@ -31,7 +31,7 @@ def save(model: Any, path: PathLike) -> None:
 
     Parameters
     ----------
-    model : SVC, NPSVC, CellClassifier, OpenSetClassifier, SVMSearchCV or Pipeline
+    model : SVC, NPSVC, CellClassifier, OpenSetClassifier, AutoClassifier, SVMSearchCV or Pipeline
         Of a search, the best estimator is saved. A pipeline may have `TableEncoder`,
         `StandardScaler`, `MinMaxScaler`, `MaxAbsScaler` and `RobustScaler` before the SVM.
     path : str or path

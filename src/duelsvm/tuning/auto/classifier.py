@@ -112,7 +112,7 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise TypeError(f"estimator must be duelsvm's SVC or NPSVC, not {estimator!r}.")
         settings_of(estimator := clone(estimator))
         if isinstance(self.cv, TimeSeriesSplit) and isinstance(svm_of(estimator).cv, int):
-            svm_of(estimator).cv = ForwardFolds(svm_of(estimator).cv)
+            svm_of(estimator).cv = self.cv  # so that it calibrates on later rows too
         return estimator
 
     def _checked(self, X: Any, reset: bool) -> Any:
