@@ -27,9 +27,11 @@ def measured(fit, data):
     start = time.perf_counter()
     model = fit(data.X, data.y)
     seconds, predicted = time.perf_counter() - start, np.ravel(model.predict(data.X_test))
+    is_known = np.isin(data.y_test, model.classes_)  # A tiny class may have no training row.
+    probabilities = model.predict_proba(data.X_test[is_known])
     return {
         "accuracy": 100 * np.mean(predicted == data.y_test),
-        "log-loss": log_loss(data.y_test, model.predict_proba(data.X_test), labels=model.classes_),
+        "log-loss": log_loss(data.y_test[is_known], probabilities, labels=model.classes_),
         # The plain recipe is charged what `train` takes, which fits no probabilities.
         "seconds": getattr(model, "seconds_without_probabilities", seconds),
         "best_score_": 100 * getattr(model, "best_score_", np.nan),

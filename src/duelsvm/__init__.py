@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from duelsvm.estimators.open_set import OpenSetClassifier
     from duelsvm.estimators.svc import SVC
     from duelsvm.evaluation.comparison import compare
+    from duelsvm.evaluation.reasons.sharing import reasons
+    from duelsvm.evaluation.reports.model_report import report
     from duelsvm.io.model.model_file import load, save
     from duelsvm.steps.table.encoder import TableEncoder
     from duelsvm.tuning.auto.classifier import AutoClassifier
@@ -34,6 +36,8 @@ __all__ = [
     "compress",
     "density_membership",
     "load",
+    "reasons",
+    "report",
     "save",
 ]
 
@@ -54,6 +58,8 @@ __getattr__ = offer(
     compare="evaluation.comparison",
     density_membership="estimators.density",
     load="io.model.model_file",
+    reasons="evaluation.reasons.sharing",
+    report="evaluation.reports.model_report",
     save="io.model.model_file",
     compress="estimators.compression.compressing",
     export="export",

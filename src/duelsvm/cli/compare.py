@@ -1,6 +1,5 @@
 """``duelsvm compare``."""
 
-import shlex
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from itertools import product
@@ -27,28 +26,6 @@ def _several(
 
     text = f"Any of {', '.join(allowed)}, with commas; or all.  [default: {shown or default}]"
     return click.option(flag, name, metavar="NAMES", multiple=True, callback=convert, help=text)
-
-
-def _command(context: click.Context) -> str:
-    """Write the command again, with the options that were given and that bear on the results."""
-    words = ["duelsvm", "compare", *context.params["data"]]
-    for option in context.command.params:
-        name = option.name or ""
-        if not shared.was_given(name) or name in (
-            "data",
-            "report",
-            "output",
-            "checkpoint",
-            "scheduler",
-        ):
-            continue
-        value = context.params[name]
-        if isinstance(value, bool):
-            words.append((option.opts if value else option.secondary_opts)[0])
-        else:
-            for each in value if isinstance(value, list | tuple) else [value]:
-                words += [option.opts[0], str(each)]
-    return shlex.join(words)
 
 
 @click.command()
@@ -138,6 +115,7 @@ def compare(
         roles,
         listener(),
         Path(report or ".").parent,
+        keeps_all=bool(strategies),
         cv=cv,
         tune=tune and not_given,
         random_state=options["random_state"],
@@ -147,7 +125,7 @@ def compare(
     )
     with shared.on_cluster(scheduler), run as comparison:
         if report:
-            command = "Command", _command(click.get_current_context())
+            command = "Command", shared.command_line()
             replace(comparison, record=(command, *comparison.record)).report(report)
             notify(f"Wrote {report}.")
         if output:

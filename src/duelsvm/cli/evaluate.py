@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, listener, show, show_facts, write_figure
+from duelsvm.cli.console import check_output, listener, notify, show, show_facts, write_figure
 from duelsvm.cli.results import show_json
 
 LINES_SHOWN = 30
@@ -33,16 +33,41 @@ def _show_importance(points: dict[str, float], margins: dict[str, float]) -> Non
     show_facts(dict(list(lines.items())[:LINES_SHOWN]))
 
 
-def _show(results: dict[str, Any], classes: Any) -> None:
+def _score_lines(results: dict[str, Any], metrics: list[Any]) -> dict[str, str]:
+    def line(key: str, form: str, value: float | None = None) -> str:
+        low, high = results["intervals"][key]
+        text = format(results[key] if value is None else value, form)
+        return text + f" (95% interval {low:{form}} to {high:{form}})" * bool(low == low)
+
+    lines = {
+        "Balanced accuracy": line("balanced_accuracy", ".2%"),
+        "Macro F1": line("f1_macro", ".2%"),
+    }
+    if "cost" in results:
+        lines["Mean cost"] = (
+            f"{line('cost', '.4f')}; the best constant answer, "
+            f"{results['cost_baseline_answer']!r}, costs {results['cost_baseline']:.4f}"
+        )
+    sampled = f", on {results['scored_rows']:,} of the rows" * (
+        results["scored_rows"] < results["rows"]
+    )
+    for name, key in {"Log-loss": "log_loss", "AUC": "auc"}.items():
+        lines |= {name: line(key, ".4f") + sampled} if key in results else {}
+    for metric in metrics:
+        lines[metric.words] = line(metric.name, ".4f", results["scores"][metric.name]) + sampled
+    return lines
+
+
+def _show(results: dict[str, Any], classes: Any, metrics: list[Any]) -> None:
     n_rows = results["rows"]
     rows = f"{round(results['accuracy'] * n_rows):,} of {n_rows:,} rows"
     if results["weight"]:
         rows = f"{n_rows:,} rows; every score is weighted by {results['weight']!r}"
+    low, high = results["intervals"]["accuracy"]
     show_facts(
         {
-            "Accuracy": f"{results['accuracy']:.2%} ({rows})",
-            "Balanced accuracy": f"{results['balanced_accuracy']:.2%}",
-            "Macro F1": f"{results['f1_macro']:.2%}",
+            "Accuracy": f"{results['accuracy']:.2%} ({rows}); 95% interval {low:.2%} to {high:.2%}",
+            **_score_lines(results, metrics),
             "Baseline": f"{results['baseline']:.2%} accuracy, by always answering the commonest "
             f"class, {classes['rows'].idxmax()!r}",
         }
@@ -68,6 +93,8 @@ def _show(results: dict[str, Any], classes: Any) -> None:
     metavar="COL",
     help="Weigh the rows.  [default: the training file's column, if DATA has it]",
 )
+@click.option("--scoring", metavar="NAME", multiple=True, help="Add a scorer of scikit-learn.")
+@shared.report
 @click.option("--importance", is_flag=True, help="Rank the columns, by shuffling each in turn.")
 @click.option("--plot", metavar="FILE", help="Plot the confusion matrix.")
 @shared.as_json
@@ -78,6 +105,8 @@ def evaluate(
     data: str,
     target: str | None,
     weight: str | None,
+    scoring: tuple[str, ...],
+    report: str | None,
     importance: bool,
     plot: str | None,
     as_json: bool,
@@ -86,25 +115,38 @@ def evaluate(
 ) -> None:
     """Score a model on labelled rows."""
     check_output(plot, [model, data], figure=True)
+    check_output(report, [model, data, *filter(None, [plot])])
 
     from duelsvm.io.model.model_file import load
     from duelsvm.workflow.scoring import score_table
 
     read_options = shared.take_read_options(options)
-    results, classes, counts = score_table(
-        load(model),
+    results, classes, counts, metrics, held_out = score_table(
+        whole := load(model),
         data,
         read_options,
         listener(),
         target=target,
         weight=weight,
+        scoring=list(map(shared.checked_scorer, scoring)),
+        keeps_rows=bool(report),
         importance=importance,
         n_jobs=n_jobs,
     )
     if as_json:
         show_json(results)
     else:
-        _show(results, classes)
+        _show(results, classes, metrics)
+    if report and held_out:
+        from duelsvm.cli.description import describe
+        from duelsvm.evaluation.reports.model_report import write_report
+
+        is_sample = len(held_out.answers.labels) < results["rows"]
+        some = "a sample " * is_sample
+        source = f"They are {some}from {data}, which the model must not have been trained on."
+        record = {"Command": shared.command_line()} | describe(whole)
+        write_report([held_out], next(iter(metrics), None), source, record, report)
+        notify(f"Wrote {report}.")
     if plot:
         from duelsvm.evaluation.model_plots import draw_confusion
 

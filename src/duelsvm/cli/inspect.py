@@ -49,8 +49,13 @@ def inspect(model: str, data: str | None, row: int, plot: str | None, **options:
         )
         raise ValueError(f"{model} has {has} to plot. Add --explain DATA.")
     if data:
-        explanation = explain_row(whole, data, row, shared.take_read_options(options), notify)
+        explanation, reasons = explain_row(
+            whole, data, row, shared.take_read_options(options), notify
+        )
         show(explanation)
+        if reasons:
+            show("\nThe columns that pushed it there, and by how much of its score:")
+            show_facts({f"  {it.column}": f"{it.share:+.3f}  {it.in_words}" for it in reasons})
     else:
         facts = describe(whole)
         if names:

@@ -1,5 +1,6 @@
 """Groups of options that several commands take."""
 
+import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -35,6 +36,21 @@ def _separator(context: Any, parameter: Any, value: str | None) -> str | None:
     if value is not None and (len(value) != 1 or value in '"\r\n'):
         raise click.BadParameter("give one character, 'tab' or 'space'.")
     return value
+
+
+def _costs(context: Any, parameter: Any, values: tuple[str, ...]) -> dict[str, float]:
+    costs = {}
+    for label, _, number in (value.rpartition("=") for value in values):
+        try:
+            cost = float(number)
+        except ValueError:
+            cost = 0
+        if not (label.strip() and 0 < cost < float("inf")):
+            raise click.BadParameter("give a label and a number above 0, as in bad=5.")
+        if label.strip() in costs:
+            raise click.BadParameter(f"{label!r} is given twice.")
+        costs[label.strip()] = cost
+    return costs
 
 
 def _group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -143,6 +159,17 @@ folds = _group(
         help="A scorer of scikit-learn.  [default: accuracy; balanced, with --class-weight]",
     ),
 )
+costs = click.option(
+    "--cost",
+    "costs",
+    metavar="LABEL=N",
+    multiple=True,
+    callback=_costs,
+    help="Missing a row of this class costs N, where the others cost 1.",
+)
+report = click.option(
+    "--report", metavar="OUT.html", help="Write a page for those who will use the model."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Write one JSON object.")
 jobs = click.option("--jobs", "--n-jobs", "n_jobs", type=int, help="Threads.  [default: all cores]")
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster.")
@@ -170,13 +197,17 @@ def take_roles(options: dict[str, Any]) -> Any:
 
 def take_scoring(options: dict[str, Any]) -> str:
     """Remove ``--scoring``, and give the checked name of a scorer."""
+    default = "balanced_accuracy" if options["class_weight"] else "accuracy"
+    return checked_scorer(options.pop("scoring") or default)
+
+
+def checked_scorer(name: str) -> str:
+    """Refuse a name that is no scorer of scikit-learn."""
     from difflib import get_close_matches
 
     from sklearn.metrics import get_scorer_names
 
-    default = "balanced_accuracy" if options["class_weight"] else "accuracy"
-    name = (options.pop("scoring") or default).lower()
-    if name not in get_scorer_names():
+    if (name := name.lower()) not in get_scorer_names():
         near = get_close_matches(name, get_scorer_names()) or ["accuracy", "f1_macro"]
         raise click.UsageError(
             f"--scoring {name!r} is not one of scikit-learn's scorers. Try {' or '.join(near)}."
@@ -218,6 +249,25 @@ def was_given(name: str) -> bool:
     """Tell whether an option of the running command is on the command line."""
     source = click.get_current_context().get_parameter_source(name)
     return source is click.core.ParameterSource.COMMANDLINE
+
+
+def command_line() -> str:
+    """Write the running command again, with the options that bear on its results."""
+    context = click.get_current_context()
+    words = ["duelsvm", context.command.name or ""]
+    for option in context.command.params:
+        name = option.name or ""
+        if not was_given(name) or name in ("report", "output", "plot", "checkpoint", "scheduler"):
+            continue
+        value, flag = context.params[name], option.opts[:1] * isinstance(option, click.Option)
+        if isinstance(value, bool):
+            words.append((option.opts if value else option.secondary_opts)[0])
+            continue
+        if isinstance(value, dict):
+            value = [f"{key}={item:g}" for key, item in value.items()]
+        for each in value if isinstance(value, list | tuple) else [value]:
+            words += [*flag, str(each)]
+    return shlex.join(words)
 
 
 def names_to_tune(options: dict[str, Any]) -> set[str]:

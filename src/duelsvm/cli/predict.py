@@ -22,6 +22,12 @@ from duelsvm.cli.console import check_output, listener
     type=click.IntRange(1),
     help="Add the K best classes, with their probabilities or else their scores.",
 )
+@click.option(
+    "--reasons",
+    metavar="K",
+    type=click.IntRange(1),
+    help="Add the K columns that most pushed each row to its class.",
+)
 @click.option("--keep", metavar="COL", multiple=True, help="Copy columns beside the prediction.")
 @shared.jobs
 @shared.reading
@@ -31,6 +37,7 @@ def predict(
     output: str | None,
     proba: bool,
     top: int | None,
+    reasons: int | None,
     keep: tuple[str, ...],
     n_jobs: int | None,
     **options: Any,
@@ -43,7 +50,7 @@ def predict(
     from duelsvm.io.model.model_file import load
     from duelsvm.workflow.prediction import Columns, predict_table
 
-    whole, columns = load(model), Columns(keep, top or 0, proba)
+    whole, columns = load(model), Columns(keep, top or 0, proba, reasons or 0)
     if proba and not hasattr(whole, "predict_proba"):
         raise ValueError(f"{model} has no probabilities. Train it with --probability.")
     watcher = listener() if output else listener()._replace(shows_progress=False)

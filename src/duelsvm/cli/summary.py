@@ -7,9 +7,10 @@ from duelsvm.cli.description import describe
 from duelsvm.estimators.protocol import fitted_of
 from duelsvm.estimators.wrapper import svm_of
 from duelsvm.evaluation.scorers import Metric
+from duelsvm.workflow.request import Result
 from duelsvm.workflow.shrinking import Size
-from duelsvm.workflow.training import Result
 
+SMALL_TABLE = 300  # rows
 LEADING_COLUMNS = 6
 COLUMNS_SHOWN = 30  # Beyond it, plain numbers are only counted.
 
@@ -63,8 +64,15 @@ def facts(result: Result, output: str) -> dict[str, str]:
     if result.test:
         lines["Test"] = (
             f"{show(result.test.value)} {words} on {result.n_test_rows:,} rows, "
-            f"held out{split_by} before any tuning"
+            f"held out{split_by} before any tuning ({metric.show_interval(result.test.interval)})"
         )
+    if result.nested:
+        lines["Nested"] = (
+            f"{show(result.nested.value)} {words}, with all tuning repeated inside outer folds"
+            f"{split_by} ({metric.show_interval(result.nested.interval)})"
+        )
+    elif "Tuned" in lines and n_rows < SMALL_TABLE:
+        lines["Note"] = "on so few rows, the best of many settings flatters; --nested does not"
     if result.sizes:
         before, after = (_size(size, metric) for size in result.sizes)
         rows = "test rows" if result.test else "training rows, so use --test-size to judge it"
@@ -72,8 +80,10 @@ def facts(result: Result, output: str) -> dict[str, str]:
     if result.refused is not None:
         lines["Refused"] = f"{result.refused:.2%} of the test rows; the score leaves that aside"
     scores = {"in the folds": cv, "on the test rows": result.test}
+    if not cv:
+        scores["in the folds"] = result.nested
     if baselines := [f"{show(it.baseline)} {where}" for where, it in scores.items() if it]:
-        lines["Baseline"] = f"always answering the commonest class gets {' and '.join(baselines)}"
+        lines["Baseline"] = f"{metric.constant_answer} gets {' and '.join(baselines)}"
     if result.advice:
         lines["Advice"] = result.advice
     rows = f"the {n_rows:,} rows that were not held out" if result.test else f"all {n_rows:,} rows"
@@ -96,8 +106,17 @@ def fields_for_scripts(result: Result, output: str) -> dict[str, Any]:
         found |= {
             "test_score": test.value,
             "test_baseline": test.baseline,
+            "test_interval": test.interval,
             "test_rows": result.n_test_rows,
         }
+    if nested := result.nested:
+        found |= {
+            "nested_score": nested.value,
+            "nested_baseline": nested.baseline,
+            "nested_interval": nested.interval,
+        }
+    if result.request.costs:
+        found["costs"] = result.request.costs
     if result.refused is not None:
         found["test_refused"] = result.refused
     if result.sizes:
@@ -110,3 +129,8 @@ def fields_for_scripts(result: Result, output: str) -> dict[str, Any]:
         params |= {"kernel": svm_of(classifier).kernel} | (tuning.params if tuning else {})
         found["importance"] = result.importances
     return found | {"params": params, "columns": result.column_uses, "model": output}
+
+
+def record(result: Result, command: str) -> dict[str, str]:
+    """Give what a report needs so that the training can be repeated."""
+    return {"Command": command} | describe(result.model)

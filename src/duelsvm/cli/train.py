@@ -66,6 +66,11 @@ def _cell_size(context: Any, parameter: Any, value: str | None) -> int | None:
     help="Hold this share of the rows out before any tuning, and score on it.",
 )
 @click.option(
+    "--nested", is_flag=True, help="Also score with all the tuning repeated inside outer folds."
+)
+@shared.costs
+@shared.report
+@click.option(
     "--cell-size",
     metavar="N|auto",
     callback=_cell_size,
@@ -102,6 +107,9 @@ def train(
     learner: str,
     scale: str,
     test_size: float | None,
+    nested: bool,
+    costs: dict[str, float],
+    report: str | None,
     cell_size: int | None,
     max_vectors: int | None,
     reject_rate: float | None,
@@ -117,6 +125,7 @@ def train(
     """
     check_output(output, [data])
     check_output(plot, [data, output], figure=True)
+    check_output(report, [data, output, *filter(None, [plot])])
     shared.check_learners([learner], options)
     if auto and (chosen := [flag for flag in AUTO_CHOOSES if shared.was_given(flag.lstrip("-"))]):
         raise click.UsageError(f"--auto chooses {chosen[0]} by itself, so leave one of them out.")
@@ -137,14 +146,19 @@ def train(
 
     from duelsvm.cli import summary
     from duelsvm.io.model.model_file import save
-    from duelsvm.workflow.training import Request, train_table
+    from duelsvm.workflow.request import Request
+    from duelsvm.workflow.training import train_table
 
+    is_scorer_given, scoring = bool(options["scoring"]), shared.take_scoring(options)
+    options["probability"] |= bool(costs or report)
     request = Request(
         data=data,
         read_options=shared.take_read_options(options),
         roles=shared.take_roles(options),
-        always_scores=bool(as_json or options["scoring"]),
-        scoring=shared.take_scoring(options),
+        always_scores=bool(as_json or is_scorer_given),
+        scoring=None if costs and not is_scorer_given else scoring,
+        costs=costs,
+        is_nested=nested or bool(report and not test_size),
         svm=shared.build_classifier(learner, options),
         scale="none" if auto else scale,
         is_auto=auto,
@@ -168,6 +182,11 @@ def train(
             show("\nColumns")
             show_facts({f"  {name}": use for name, use in uses.items()})
     notify(f"Trained in {result.seconds:.1f} s.")
+    if report:
+        from duelsvm.workflow.reporting import report_training
+
+        report_training(result, summary.record(result, shared.command_line()), report)
+        notify(f"Wrote {report}.")
     if not auto:
         notify("For a model that is usually more accurate, add --auto.")
     if plot and result.importances:

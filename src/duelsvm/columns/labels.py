@@ -1,7 +1,7 @@
 """Labels as people and programs spell them, and the one rule that matches them to classes."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -63,3 +63,9 @@ def as_new_classes(labels: Any, classes: Array) -> Array:
             raise ValueError(f"The model's classes are whole numbers, and {label!r} is not one.")
         numbers[label] = int(value)
     return np.array([numbers.get(label, label) for label in matched])
+
+
+def matched_costs(costs: Mapping[Any, float], classes: Array) -> dict[Any, float]:
+    """Spell the labels of some costs as the classes that they mean."""
+    labels = as_classes(list(costs), classes).tolist() if costs else []
+    return dict(zip(labels, costs.values(), strict=True))

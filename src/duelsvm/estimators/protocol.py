@@ -136,7 +136,7 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
             A fitted model with the same duels and probabilities. This one is left as it is.
         """
         fitted = fitted_of(self)
-        if not self._has_probabilities():
+        if not hasattr(self, "predict_proba"):
             raise ValueError(
                 "Costs need probabilities. Fit with probability=True or --probability."
             )

@@ -59,3 +59,10 @@ def costs_of(model: Any) -> Array | None:
     """Give what missing each class costs, if a fitted classifier answers by costs."""
     costs: Array | None = fitted_of(getattr(model, "estimator_", model)).costs
     return costs
+
+
+def named_costs(classifier: Any) -> dict[str, float]:
+    """Give the costs that are not 1, by label."""
+    costs = costs_of(classifier)
+    pairs = () if costs is None else zip(classifier.classes_, costs.tolist(), strict=True)
+    return {str(label): cost for label, cost in pairs if cost != 1}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from difflib import get_close_matches
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,4 +71,15 @@ def refusals(pairs: Pairs, unknown: str) -> dict[str, float]:
         "strangers_accepted": counts["accepted"] / (counts["strangers"] or np.nan),
         "known_refused": counts["refused"] / (counts["known"] or np.nan),
         "known_mistaken": counts["mistaken"] / (counts["known"] or np.nan),
+    }
+
+
+def mean_costs(counts: pd.DataFrame, costs: dict[str, float]) -> dict[str, Any]:
+    """Give a row's mean cost, beside that of the best constant answer, and that answer."""
+    prices, sizes = pd.Series(costs).reindex(counts.index, fill_value=1), counts.sum(axis=1)
+    at_stake = prices * sizes
+    return {
+        "cost": float((at_stake - prices * np.diag(counts)).sum() / sizes.sum()),
+        "cost_baseline": float((at_stake.sum() - at_stake.max()) / sizes.sum()),
+        "cost_baseline_answer": at_stake.idxmax(),
     }

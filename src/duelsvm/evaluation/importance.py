@@ -19,7 +19,8 @@ MAX_VALUES = 5 * 10**9  # read by all the predictions together; beyond it, fewer
 class RowSample:
     """A uniform sample of a stream of rows."""
 
-    def __init__(self) -> None:
+    def __init__(self, size: int = ROWS) -> None:
+        self._size = size
         self._random = np.random.default_rng(0)
         self._parts: list[Array] = []
 
@@ -31,7 +32,7 @@ class RowSample:
                 sp.vstack(both, format="csr") if sp.issparse(both[0]) else np.concatenate(both)
                 for both in zip(self._parts, parts, strict=True)
             ]
-        kept = np.argsort(parts[0])[:ROWS]
+        kept = np.argsort(parts[0])[: self._size]
         self._parts = [part[kept] for part in parts]
 
     def rows(self) -> list[Array]:

@@ -17,7 +17,7 @@ from duelsvm.evaluation.split_data import SplitData
 LIBRARIES = ("scikit-learn", "numpy", "scipy", "pandas")
 
 
-def _in_full(value: Any) -> str:
+def in_full(value: Any) -> str:
     """Write a value on one line, with none of its parts left out."""
     with np.printoptions(threshold=10**6, precision=17):
         is_estimator = hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
@@ -43,7 +43,7 @@ def _data(data: SplitData) -> str:
 
 def _folds(data: SplitData, cv: Any) -> str:
     if not isinstance(cv, Integral):
-        how = f"by {_in_full(cv)}" if hasattr(cv, "split") else "as given"
+        how = f"by {in_full(cv)}" if hasattr(cv, "split") else "as given"
     elif data.is_timed:
         how = f"cv={cv}, each validated on later rows"
     else:
@@ -57,7 +57,13 @@ def _grid(tune: Any) -> str:
     if tune is True or isinstance(tune, set | frozenset):
         names = "C and gamma" if tune is True else " and ".join(sorted(tune))
         return f"{names} of each SVM, found coarse to fine inside each fold"
-    return f"{_in_full(tune)}, inside each fold"
+    return f"{in_full(tune)}, inside each fold"
+
+
+def versions() -> str:
+    """List the versions of the package, of Python and of the main libraries."""
+    own = [f"duelsvm {duelsvm.__version__}", f"Python {platform.python_version()}"]
+    return ", ".join([*own, *(f"{name} {version(name)}" for name in LIBRARIES)])
 
 
 def record_of(
@@ -68,18 +74,16 @@ def record_of(
     random_state: Any,
 ) -> tuple[tuple[str, str], ...]:
     """List the data, methods, metric, folds, seed, grid and versions."""
-    versions = [f"duelsvm {duelsvm.__version__}", f"Python {platform.python_version()}"]
-    versions += [f"{name} {version(name)}" for name in LIBRARIES]
-    metrics = [_in_full(procedure.scoring)]
+    metrics = [in_full(procedure.scoring)]
     if isinstance(procedure.scoring, str):
         metrics = [Metric.named(procedure.scoring, data.rows.y).words for data in datasets.values()]
     return (
         *((f"Data: {name}", _data(data)) for name, data in datasets.items()),
         *((f"Folds: {name}", _folds(data, cv)) for name, data in datasets.items()),
-        *((f"Method: {name}", _in_full(method)) for name, method in methods.items()),
+        *((f"Method: {name}", in_full(method)) for name, method in methods.items()),
         ("Metric", ", ".join(dict.fromkeys(metrics))),
         ("Seed", "0" if random_state is None else str(random_state)),
         ("Grid", _grid(procedure.tune)),
         ("Scaling", f"{procedure.scale}, for all but pipelines"),
-        ("Versions", ", ".join(versions)),
+        ("Versions", versions()),
     )

@@ -20,7 +20,7 @@ class Comparison(Measurements):
 
     def report(self, path: PathLike) -> None:
         """Write the verdict, tables and figures as one self-contained HTML file."""
-        from duelsvm.evaluation.report import render_report
+        from duelsvm.evaluation.reports.comparison_report import render_report
 
         page = render_report(self)
         with replacing(path, text=True) as file:

@@ -10,8 +10,11 @@ from sklearn import metrics
 from sklearn.dummy import DummyClassifier
 
 from duelsvm.core.arrays import Array
+from duelsvm.evaluation.cost_scorer import CostScorer
 from duelsvm.tuning.scoring import Scoring, needs_probabilities
 
+COST = "neg_mean_cost"
+PERCENTAGES = "accuracy|^(f1|precision|recall|jaccard)"
 OF_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
 POSITIVE_LABELS = ("1", "+1", "1.0", "true", "yes")
 
@@ -42,6 +45,27 @@ class Metric(NamedTuple):
         scorer = metrics.make_scorer(function, response_method=response, pos_label=positive)
         return cls(name, scorer, f"{name} of {str(positive)!r}")
 
+    @classmethod
+    def of_costs(cls, costs: dict[str, float]) -> "Metric":
+        """Give the mean cost of a row. It is negated, since scores rise as models get better."""
+        return cls(COST, CostScorer(costs), "mean cost")
+
+    def under(self, costs: dict[str, float]) -> "Metric":
+        """Give the same score of the answers that some costs lead to."""
+        return self._replace(scorer=CostScorer(costs, self.scorer))
+
+    @property
+    def is_share(self) -> bool:
+        """Tell whether the score lies between 0 and 1."""
+        return bool(re.search(f"{PERCENTAGES}|^(roc_auc|average_precision)", self.name))
+
+    @property
+    def constant_answer(self) -> str:
+        """Say what the baseline is."""
+        if self.name == COST:
+            return "the best constant answer"
+        return "always answering the commonest class"
+
     @property
     def needs_probabilities(self) -> bool:
         """Tell whether the scorer reads `predict_proba`."""
@@ -65,5 +89,13 @@ class Metric(NamedTuple):
 
     def show(self, score: float) -> str:
         """Write a score: as a percentage, if it is a share."""
-        is_share = re.search("accuracy|^(f1|precision|recall|jaccard)", self.name)
-        return f"{score:.2%}" if is_share else f"{score:.4f}"
+        if re.search(PERCENTAGES, self.name):
+            return f"{score:.2%}"
+        return f"{abs(score) if self.name == COST else score:.4f}"
+
+    def show_interval(self, interval: tuple[float, float]) -> str:
+        """Write a 95% interval."""
+        if not np.isfinite(interval).all():
+            return "too few rows for an interval"
+        ends = (min(0, interval[1]), interval[0]) if self.name == COST else interval
+        return f"95% interval {self.show(ends[0])} to {self.show(ends[1])}"

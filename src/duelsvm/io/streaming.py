@@ -23,7 +23,7 @@ from duelsvm.io.data.sources import open_source
 from duelsvm.io.data.tables import CHUNK_FIELDS, Table
 from duelsvm.io.training_data import find_columns
 from duelsvm.steps.catalogue import intake_of
-from duelsvm.steps.intake import Intake, named_for
+from duelsvm.steps.intake import Intake
 from duelsvm.steps.ranges import UNKNOWN_CATEGORIES
 from duelsvm.steps.unwrapping import unwrap
 
@@ -42,6 +42,9 @@ class Chunk(NamedTuple):
     labels: Array
     kept: dict[str, Array]
     weights: Array | None = None
+    groups: Array | None = None
+    encoded: Matrix | None = None
+    """The rows as the first step gave them."""
 
 
 def _as_stored(column: pd.Series) -> Array:
@@ -129,7 +132,12 @@ class ModelReader:
         if self.labelled and target is None:
             raise ValueError("it lacks the column of true labels. Name it with --target.")
         _check_points(table, intake, features)
-        text = {*keep, target, *(features[place] for place in intake.text_places())}
+        grouping = list(
+            match_names(
+                [intake.groups] if intake.groups and self.labelled else [], columns
+            ).values()
+        )
+        text = {*keep, *grouping, target, *(features[place] for place in intake.text_places())}
         n_rows = max(16, min(table.chunk_rows, CHUNK_FIELDS // max(1, intake.n_outputs)))
         written = _as_stored if table.is_typed else as_text
         not_dates = self._not_dates(features) if table.dates else ()
@@ -144,17 +152,11 @@ class ModelReader:
             X, labels = intake.encode(located, table.decimal, self._tally), np.empty(0)
             if self.labelled:
                 labels = as_text(blanked(frame[[target]], intake.missing, table.decimal)[target])
-            weights = None
+            weights, groups = None, as_text(frame[grouping[0]]) if grouping else None
             if self.weight:  # A row with no label is skipped, and needs none.
                 weights, has_label = np.zeros(len(frame)), labels != ""
                 weights[has_label] = row_weights(frame[self.weight][has_label], table.decimal)
-            yield Chunk(X, labels, {name: written(frame[name]) for name in keep}, weights)
-
-    def _finished(self, X: Any) -> Any:
-        """Pass the first step's output through the others."""
-        for _, step in self.whole.steps[1:]:
-            X = step.transform(named_for(step, X))
-        return named_for(self.classifier, X)
+            yield Chunk(X, labels, {name: written(frame[name]) for name in keep}, weights, groups)
 
     def chunks(self, spec: str, options: ReadOptions, notify: Notify) -> Iterator[Chunk]:
         """Read a file, and at its end tell of what was filled or ignored."""
@@ -167,7 +169,7 @@ class ModelReader:
                 if chunk.X.shape[0]:
                     if watch:
                         watch.add(chunk.X)
-                    yield chunk._replace(X=self._finished(chunk.X))
+                    yield chunk._replace(X=self.whole.finish(chunk.X), encoded=chunk.X)
             if not n_rows:
                 raise ValueError("it has no rows.")
         for notice in source.skipped.notices() if isinstance(source, Table) else ():

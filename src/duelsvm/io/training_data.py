@@ -91,9 +91,8 @@ class Dataset:
         encoder.file_columns_, encoder.target_ = self.file_columns, self.target
         encoder.has_names_, encoder.percentages_ = self.has_header, self.percentages
         encoder.subheaders_ = self.subheaders
-        encoder.weight_ = next(
-            (name for name, use in self.column_uses.items() if use == "weight"), None
-        )
+        column_of = {use: name for name, use in self.column_uses.items()}
+        encoder.weight_, encoder.groups_ = column_of.get("weight"), column_of.get("groups")
         return encoder
 
 

@@ -45,3 +45,8 @@ def intake_of(whole: Unwrapped) -> Intake:
         getattr(model, "first_index", 1),
         takes_any_width=hasattr(model, "first_index"),
     )
+
+
+def is_registered(step: Any) -> bool:
+    """Tell whether a step is of a kind that the package knows."""
+    return type(step) in _NAMES

@@ -12,10 +12,19 @@ import scipy.sparse as sp
 from duelsvm.columns.names import listed, match_names
 from duelsvm.columns.values import as_numbers
 from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.sparse import compacted
 from duelsvm.steps.ranges import RangeWatch
 
 Input = dict[str, Any]
 """An input of an export: the user's `column`, and how it is coded if it is not a plain number."""
+
+
+def rounded(values: Array) -> list[Any]:
+    """Take off what scaling and unscaling added to some numbers."""
+    return [
+        int(it) if it.is_integer() and abs(it) < 1e15 else it
+        for it in map(float, map("{:.10g}".format, values))
+    ]
 
 
 def named_for(taker: Any, X: Any) -> Any:
@@ -41,6 +50,8 @@ class Intake:
     target: str | None = None
     weight: str | None = None
     subheaders: tuple[tuple[str, ...], ...] = ()
+    groups: str | None = None
+    untransform: Callable[[Array], Array] = np.asarray
     missing: Collection[str] = ()
     n_outputs: int = 1
     """The most values that a row becomes, where that is more than its columns."""
@@ -52,7 +63,11 @@ class Intake:
         def transform(X: Matrix) -> Any:
             return step.transform(named_for(step, X.toarray() if sp.issparse(X) else X))
 
-        return cls(list(getattr(step, "feature_names_in_", [])), step.n_features_in_, transform)
+        names, back = (
+            list(getattr(step, "feature_names_in_", [])),
+            getattr(step, "inverse_transform", np.asarray),
+        )
+        return cls(names, step.n_features_in_, transform, untransform=back)
 
     def locate(
         self, present: list[str], by_name: bool, target: str | None, row_names: str | None
@@ -100,6 +115,20 @@ class Intake:
         """Describe an export's inputs."""
         numbers = range(self.first_index, self.first_index + self.width)
         return [{"column": str(name)} for name in self.names or numbers]
+
+    def typical_row(self) -> Matrix | None:
+        """Give the encoded row of training's medians and commonest categories, if it is known."""
+        return None
+
+    def terms(self) -> dict[int, str]:
+        """Give the word behind each feature of prose."""
+        return {}
+
+    def decode(self, X: Matrix, name: str, features: Array) -> list[Any]:
+        """Give back one column's values, from encoded rows and that column's features."""
+        if sp.issparse(X):
+            return rounded(compacted(X, features).toarray()[:, 0])
+        return rounded(np.asarray(self.untransform(X))[:, features[0]])
 
     def sources(self) -> Array:
         """Give the input that each of an export's features starts from."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from duelsvm.columns.labels import as_classes, as_new_classes
+from duelsvm.columns.labels import as_classes, as_new_classes, matched_costs
 from duelsvm.pickling import public
 from duelsvm.steps.unwrapping import unwrap
 
@@ -34,9 +34,7 @@ class TablePipeline(Pipeline):  # type: ignore[misc]
     def with_costs(self, costs: Any) -> Any:
         """Do as `SVC.with_costs` does."""
         if isinstance(costs, Mapping):
-            costs = dict(
-                zip(as_classes(list(costs), self.classes_).tolist(), costs.values(), strict=True)
-            )
+            costs = matched_costs(costs, self.classes_)
         whole = unwrap(self)
         return whole.around(whole.classifier.with_costs(costs))
 

@@ -1,5 +1,7 @@
 """The encoders' own ways to scale a column."""
 
+from typing import Any
+
 import numpy as np
 
 from duelsvm.columns.values import slabs
@@ -25,3 +27,9 @@ def implied_ranges(scale: str, factor: Array) -> Array:
     """Give the lowest and highest scaled values to expect, where training did not note them."""
     reach = {"minmax": 1.0, "standard": 3.0, "none": 0.0}[scale]
     return np.outer([-reach, reach], factor != 0)
+
+
+def unscaled(values: Array, centre: Any, factor: Any) -> Array:
+    """Undo a scaling. A value within rounding of 0 is 0, and a constant column is its centre."""
+    restored = values / np.where(factor, factor, np.inf) + centre
+    return np.where(np.abs(restored) < 1e-12 * np.abs(centre), 0, restored)

@@ -7,12 +7,12 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.sparse import canonical, resized, scaled_columns
+from duelsvm.core.sparse import canonical, compacted, resized, scaled_columns
 from duelsvm.pickling import public
-from duelsvm.steps.intake import Intake
+from duelsvm.steps.intake import Intake, rounded
 from duelsvm.steps.operations import Scaling, scaled_by
 from duelsvm.steps.ranges import RangeWatch, warn_of_unfamiliar
-from duelsvm.steps.scales import SCALES, implied_ranges, learn_scaling
+from duelsvm.steps.scales import SCALES, implied_ranges, learn_scaling, unscaled
 from duelsvm.steps.step import StepKind, Stored
 from duelsvm.storage.archive import Archive, ensure
 
@@ -94,6 +94,12 @@ class _SparseIntake(Intake):
     def output_columns(self) -> dict[str, Array]:
         used = self._encoder.features_.tolist()
         return {f"feature {k + self.first_index}": np.array([k]) for k in used}
+
+    def decode(self, X: Matrix, name: str, features: Array) -> list[Any]:
+        encoder, place = self._encoder, self._encoder.features_.searchsorted(features[0])
+        values = compacted(X, features).toarray()[:, 0] if sp.issparse(X) else X[:, features[0]]
+        centre = encoder.centre_[place] if len(encoder.centre_) else 0
+        return rounded(unscaled(values, centre, encoder.factor_[place]))
 
     def watch(self) -> RangeWatch | None:
         if self.stays_sparse:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from duelsvm.steps.intake import named_for
+
 Steps = list[tuple[str, Any]]
 
 
@@ -31,6 +33,12 @@ class Unwrapped(NamedTuple):
     def transform(self, X: Any) -> Any:
         """Give the rows as the classifier takes them."""
         return transform_by(self.steps, X)
+
+    def finish(self, X: Any) -> Any:
+        """Pass the first step's output through the others."""
+        for _, step in self.steps[1:]:
+            X = step.transform(named_for(step, X))
+        return named_for(self.classifier, X)
 
     def around(self, classifier: Any) -> Any:
         """Give a model with the same steps, and another classifier."""

@@ -58,7 +58,8 @@ def count_labels(true: Array, predicted: Array, weights: Array) -> Counts:
 
 def needs_probabilities(scoring: Any) -> bool:
     """Tell whether a scorer of scikit-learn, or its name, calls only `predict_proba`."""
-    return "response_method='predict_proba'" in repr(get_scorer(scoring))
+    is_marked = getattr(scoring, "reads_probabilities", False)
+    return is_marked or "response_method='predict_proba'" in repr(get_scorer(scoring))
 
 
 def _may_take_weights(scorer: Any) -> bool:

@@ -33,7 +33,10 @@ def choose_model(
             "There were too few rows, or no time, to cross-validate; using the defaults."
         )
         return choice, None
-    error = choice.scores.std() / np.sqrt(len(choice.scores))
-    score = Score(choice.scores.mean(), baseline_of(metric, here, choice.splits), error)
     n_rows = len(np.unique(np.concatenate([side for split in choice.splits for side in split])))
+    baseline, n_scored = (
+        baseline_of(metric, here, choice.splits),
+        sum(len(it[1]) for it in choice.splits),
+    )
+    score = Score.best_of(metric, choice.scores, baseline, choice.n_tried, n_scored)
     return choice, Tuning(choice.params, score, choice.n_tried, len(choice.splits), n_rows)

@@ -33,7 +33,9 @@ def _short_names(specs: tuple[str, ...]) -> dict[str, str]:
     }
 
 
-def _distinct_on_two_classes(methods: dict[str, Any], notify: Notify) -> dict[str, Any]:
+def _distinct_on_two_classes(
+    methods: dict[str, Any], keeps_all: bool, notify: Notify
+) -> dict[str, Any]:
     """Keep one of the methods that differ only in how they would order their one duel."""
     kept: dict[str, str] = {}
     for name, model in methods.items():
@@ -45,11 +47,9 @@ def _distinct_on_two_classes(methods: dict[str, Any], notify: Notify) -> dict[st
             repr(clone(model).set_params(strategy=model.strategy if is_own else "max_wins")), name
         )
     if same := [name for name in methods if name not in kept.values()]:
-        notify(
-            f"With two classes there is one duel, so strategies cannot differ. "
-            f"Leaving out {listed(same)}."
-        )
-    return {name: methods[name] for name in kept.values()}
+        left_out = f" Leaving out {listed(same)}." * (not keeps_all)
+        notify(f"With two classes there is one duel, so strategies cannot differ.{left_out}")
+    return methods if keeps_all else {name: methods[name] for name in kept.values()}
 
 
 @contextmanager
@@ -60,6 +60,7 @@ def comparing_tables(
     roles: Roles,
     listener: Listener,
     folder: Path,
+    keeps_all: bool,
     **arguments: Any,
 ) -> Iterator[Comparison]:
     """Run `compare`. Finished data sets are kept in a folder until the results have been used."""
@@ -73,7 +74,7 @@ def comparing_tables(
         for name, spec in _short_names(data).items()
     }
     if all(len(set(it.labels)) == 2 for it in tables.values()):
-        methods = _distinct_on_two_classes(methods, listener.notify)
+        methods = _distinct_on_two_classes(methods, keeps_all, listener.notify)
     scratch = None
     if arguments.get("checkpoint") is None and len(tables) > 1 and os.access(folder, os.W_OK):
         scratch = arguments["checkpoint"] = (

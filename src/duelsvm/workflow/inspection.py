@@ -5,11 +5,15 @@ from typing import Any, NamedTuple
 from duelsvm.columns.usefulness import Notify
 from duelsvm.estimators.explanation import Explanation
 from duelsvm.estimators.protocol import fitted_of
+from duelsvm.evaluation.reasons.probe import Probe, as_matrix
+from duelsvm.evaluation.reasons.sharing import Reason, Reasoner
 from duelsvm.io.data.layout import ReadOptions
 from duelsvm.io.streaming import ModelReader
 from duelsvm.steps.catalogue import intake_of
 from duelsvm.steps.unwrapping import unwrap
 from duelsvm.training.parts import Parts
+
+N_REASONS = 5
 
 
 class Insides(NamedTuple):
@@ -35,8 +39,8 @@ def look_into(model: Any) -> Insides:
 
 def explain_row(
     model: Any, data: str, row: int, options: ReadOptions, notify: Notify
-) -> Explanation:
-    """List the duels played for a row, counted from 1."""
+) -> tuple[Explanation, list[Reason]]:
+    """List the duels played for a row, counted from 1, and the reasons for its class."""
     reader, passed = ModelReader(model), 0
     for chunk in reader.chunks(data, options, notify):
         if row <= passed + chunk.X.shape[0]:
@@ -44,6 +48,8 @@ def explain_row(
             explanation: Explanation = reader.classifier.explain(X)
             if (answer := reader.classifier.predict(X).tolist()[0]) != explanation.prediction:
                 notify(f"The row is unfamiliar, so the model answers {answer!r} and not this:")
-            return explanation
+            encoded = as_matrix(chunk.encoded)
+            own = encoded[[row - passed - 1]]
+            return explanation, next(Reasoner(Probe(model), encoded).leading(own, N_REASONS))
         passed += chunk.X.shape[0]
     raise ValueError(f"{data} has only {passed:,} rows.")

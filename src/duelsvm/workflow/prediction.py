@@ -9,12 +9,15 @@ import numpy as np
 from duelsvm.estimators.prediction import class_scores_of
 from duelsvm.estimators.protocol import checked_rows, predictor_of
 from duelsvm.estimators.wrapper import use_threads
+from duelsvm.evaluation.reasons.probe import Probe, as_matrix
+from duelsvm.evaluation.reasons.sharing import Reason, Reasoner
 from duelsvm.io.data.layout import ReadOptions
 from duelsvm.io.spreadsheets import inert
 from duelsvm.io.streaming import Chunk, ModelReader
 from duelsvm.workflow.listener import Listener
 
 SCORES_AT_ONCE = 2**20
+REASON_HEADINGS = ("reason", "value", "typical", "share")
 
 
 class Columns(NamedTuple):
@@ -23,6 +26,7 @@ class Columns(NamedTuple):
     keep: Collection[str] = ()
     top: int = 0
     probabilities: bool = False
+    reasons: int = 0
 
 
 def _records(classifier: Any, chunk: Chunk, top: int, with_probabilities: bool) -> Iterator[Any]:
@@ -50,6 +54,14 @@ def _records(classifier: Any, chunk: Chunk, top: int, with_probabilities: bool) 
         yield from zip(names[winners], *kept, *extra, *shares, strict=True)
 
 
+def _with_reasons(
+    records: Iterable[Any], found: Iterable[list[Reason]], count: int
+) -> Iterator[Any]:
+    for record, reasons in zip(records, found, strict=True):
+        fields = [inert(it) if isinstance(it, str) else it for reason in reasons for it in reason]
+        yield [*record, *fields, *[""] * (count * len(Reason._fields) - len(fields))]
+
+
 def predict_table(
     model: Any,
     data: str,
@@ -64,7 +76,15 @@ def predict_table(
     top = min(columns.top, len(classifier.classes_))
     ranks = [f"{what}_{rank}" for rank in range(1, top + 1) for what in ("class", "score")]
     shares = [f"p_{label}" for label in classifier.classes_ if columns.probabilities]
+    n_reasons = columns.reasons and min(columns.reasons, len(reader.intake.output_columns()))
+    whys = [f"{what}_{rank + 1}" for rank in range(n_reasons) for what in REASON_HEADINGS]
     for number, chunk in enumerate(listener.counted(reader.chunks(data, options, listener.notify))):
         if number == 0:
-            yield [["prediction", *map(inert, chunk.kept), *ranks, *shares]]
-        yield _records(classifier, chunk, top, columns.probabilities)
+            yield [["prediction", *map(inert, chunk.kept), *ranks, *shares, *whys]]
+            reasoner = Reasoner(Probe(model), as_matrix(chunk.encoded)) if n_reasons else None
+        records = _records(classifier, chunk, top, columns.probabilities)
+        if reasoner:
+            records = _with_reasons(
+                records, reasoner.leading(as_matrix(chunk.encoded), n_reasons), n_reasons
+            )
+        yield records

@@ -42,6 +42,8 @@ class TrainingRows(NamedTuple):
     """The training rows in this process: all of them, or a sample."""
     whole: EncodedRows
     test: EncodedRows | None
+    table: Any = None
+    """The raw training rows, if they were asked for."""
     warp: Any = None
     """What they have passed through since the encoder."""
 
@@ -56,6 +58,16 @@ class TrainingRows(NamedTuple):
         return with_encoder(self.encoder, classifier, self.warp)
 
 
+def encoded_rows(dataset: Any, test: Any, scale: str) -> TrainingRows:
+    """Learn an encoding from some rows, and encode them and any test rows."""
+    encoder = dataset.fit_encoder(scale)
+    rows, held_out = (
+        EncodedRows.encoded(dataset, encoder),
+        test and EncodedRows.encoded(test, encoder),
+    )
+    return TrainingRows(encoder, dataset.column_uses, rows, rows, held_out)
+
+
 def read_here(
     data: str,
     options: ReadOptions,
@@ -65,20 +77,16 @@ def read_here(
     seed: Any,
     notify: Notify,
     is_for_auto: bool = False,
+    keeps_table: bool = False,
 ) -> TrainingRows:
-    """Read all the rows. The raw table is freed on return."""
+    """Read all the rows. The raw table is freed on return, unless it is to be kept."""
     dataset, test = read_dataset(data, options, roles, notify, is_for_auto), None
     with naming(data):
         if test_size:
             by = dataset.labels, dataset.groups, dataset.is_timed
             is_test = held_out_rows(test_size, seed, *by)
             test, dataset = dataset.take(is_test), dataset.take(~is_test)
-        encoder = dataset.fit_encoder(scale)
-        rows, held_out = (
-            EncodedRows.encoded(dataset, encoder),
-            EncodedRows.encoded(test, encoder) if test else None,
-        )
-        return TrainingRows(encoder, dataset.column_uses, rows, rows, held_out)
+        return encoded_rows(dataset, test, scale)._replace(table=dataset if keeps_table else None)
 
 
 def read_on_workers(

@@ -1,11 +1,11 @@
 """Scoring a model on a labelled file of any length."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from duelsvm.columns.labels import as_classes
 from duelsvm.columns.names import listed
@@ -14,19 +14,26 @@ from duelsvm.core.arrays import Array, Matrix
 from duelsvm.estimators.inputs import MAX_CLASSES
 from duelsvm.estimators.prediction import class_scores_of
 from duelsvm.estimators.protocol import predictor_of
-from duelsvm.estimators.wrapper import svm_of, use_threads
+from duelsvm.estimators.wrapper import costs_of, svm_of, use_threads
 from duelsvm.evaluation import class_scores
 from duelsvm.evaluation.advice import advise
 from duelsvm.evaluation.class_scores import Pairs
+from duelsvm.evaluation.held_out import HeldOutRows
 from duelsvm.evaluation.importance import (
     MAX_COLUMNS,
+    ROWS,
     RowSample,
     affordable_rows,
     permutation_importance,
 )
+from duelsvm.evaluation.reasons.probe import as_matrix
+from duelsvm.evaluation.scorers import Metric
 from duelsvm.io.data.layout import ReadOptions
 from duelsvm.io.streaming import ModelReader
 from duelsvm.workflow.listener import Listener
+from duelsvm.workflow.tally import Tally
+
+REPORTED_ROWS, REPORTED_VALUES = 100_000, 2**24
 
 
 class Scores(NamedTuple):
@@ -37,6 +44,10 @@ class Scores(NamedTuple):
     """Each class's rows, recall, precision and F1."""
     counts: pd.DataFrame
     """The confusion matrix."""
+    metrics: list[Metric]
+    """Those in the results' `scores`."""
+    held_out: HeldOutRows | None
+    """A sample of the rows, if it was asked for."""
 
 
 def _known_labels(pairs: Pairs, classifier: Any, data: str, notify: Notify) -> dict[str, str]:
@@ -107,14 +118,16 @@ def _importance(
     }
 
 
-def _advice(scores: dict[str, float], classes: pd.DataFrame, classifier: Any) -> str | None:
+def _advice(scores: dict[str, Any], classes: pd.DataFrame, classifier: Any) -> str | None:
     n_present = int(np.count_nonzero(classes["rows"]))
-    is_balanced = svm_of(classifier).class_weight is not None
+    is_balanced = svm_of(classifier).class_weight is not None and costs_of(classifier) is None
     beats_baseline = n_present == 1 or (
-        scores["balanced_accuracy"] > 1 / n_present
+        scores["intervals"]["balanced_accuracy"][0] > 1 / n_present
         if is_balanced
-        else scores["accuracy"] > scores["baseline"]
+        else scores["intervals"]["accuracy"][0] > scores["baseline"]
     )
+    if "cost" in scores:
+        beats_baseline = n_present == 1 or scores["intervals"]["cost"][1] < scores["cost_baseline"]
     is_own = classes.index.isin(list(map(str, classifier.classes_)))
     return advise(
         beats_baseline, list(classes.index[classes["precision"].isna() & is_own]), is_balanced
@@ -129,41 +142,49 @@ def score_table(
     *,
     target: str | None = None,
     weight: str | None = None,
+    scoring: Sequence[str] = (),
     importance: bool = False,
+    keeps_rows: bool = False,
     n_jobs: int | None = None,
 ) -> Scores:
     """Predict a file's rows a chunk at a time, and compare with its labels."""
     reader = ModelReader(model, target=target, labelled=True, weight=weight)
-    classifier, sample = use_threads(reader.classifier, n_jobs), RowSample()
+    classifier = use_threads(reader.classifier, n_jobs)
     columns = reader.intake.output_columns() if importance else {}
     if len(columns) > MAX_COLUMNS:
         raise ValueError(f"--importance takes up to {MAX_COLUMNS:,} columns, not {len(columns):,}.")
-    pairs: Pairs = Counter()
-    weighted: Pairs = Counter()
-    for X, labels, _, weights in listener.counted(reader.chunks(data, options, listener.notify)):
-        own = list(zip(labels, map(str, classifier.predict(X)), strict=True))
-        pairs.update(own)
-        for pair, amount in zip(own, () if weights is None else weights.tolist(), strict=False):
-            weighted[pair] += amount
+    tally, shuffled = Tally(classifier, scoring), RowSample()
+    width = max(
+        reader.intake.n_outputs,
+        len(classifier.classes_),
+        reader.intake.width * (not reader.intake.stays_sparse),
+    )
+    kept = RowSample(max(ROWS, min(REPORTED_ROWS, REPORTED_VALUES // width)))
+    for chunk in listener.counted(reader.chunks(data, options, listener.notify)):
+        places = np.arange(len(chunk.labels)) + tally.pairs.total() + 1
+        answers = tally.add(chunk)
+        counts = (answers.labels != "") & (answers.weights > 0)
+        beside = answers.labels[counts], answers.weights[counts]
         if importance:
-            weights = np.ones(len(labels)) if weights is None else weights
-            counts = (labels != "") & (weights > 0)
-            sample.add(
-                (X if sp.issparse(X) else np.asarray(X))[counts], labels[counts], weights[counts]
+            shuffled.add(as_matrix(chunk.X)[counts], *beside)
+        if keeps_rows:
+            kept.add(
+                as_matrix(chunk.encoded)[counts], *beside, answers.groups[counts], places[counts]
             )
 
     known, names = (
-        _known_labels(pairs, classifier, data, listener.notify),
+        _known_labels(tally.pairs, classifier, data, listener.notify),
         list(map(str, classifier.classes_)),
     )
-    rows = class_scores.confusion(pairs := _respelled(pairs, known), names)
-    if reader.weight and not (pairs := _respelled(weighted, known)).total():
+    rows = class_scores.confusion(pairs := _respelled(tally.pairs, known), names)
+    if reader.weight and not (pairs := _respelled(tally.weighted, known)).total():
         raise ValueError(f"{data}: every weight in column {reader.weight!r} is 0.")
     totals = class_scores.confusion(pairs, names) if reader.weight else rows
-    scores, classes = class_scores.overall(totals), class_scores.by_class(totals)
-    advice, classes["rows"] = _advice(scores, classes, classifier), rows.sum(axis=1)
-    results = scores | {
-        "rows": rows.to_numpy().sum(),
+    n_rows, classes = int(rows.to_numpy().sum()), class_scores.by_class(totals)
+    results = tally.scores(totals, known, n_rows)
+    advice, classes["rows"] = _advice(results, classes, classifier), rows.sum(axis=1)
+    results |= {
+        "rows": n_rows,
         "weight": reader.weight,
         "classes": classes.to_dict("index"),
         "advice": advice,
@@ -172,5 +193,9 @@ def score_table(
         results |= class_scores.refusals(pairs, unknown := str(classifier.unknown_label_))
         results["strangers"] = rows.sum(axis=1).get(unknown, 0)
     if importance:
-        results |= _importance(classifier, sample, columns, listener.shows_progress)
-    return Scores(results, classes, rows)
+        results |= _importance(classifier, shuffled, columns, listener.shows_progress)
+    held_out = None
+    if keeps_rows:
+        X, labels, *others = kept.rows()
+        held_out = HeldOutRows.asked(model, X, [known[it] for it in labels], *others)
+    return Scores(results, classes, rows, tally.metrics, held_out)

@@ -13,6 +13,7 @@ from duelsvm.columns.names import listed
 from duelsvm.columns.usefulness import Notify
 from duelsvm.core.arrays import Array
 from duelsvm.estimators.wrapper import svm_of
+from duelsvm.evaluation.intervals import Interval, lead_of_chance
 from duelsvm.evaluation.scorers import Metric
 from duelsvm.training.data.folds import index_splits
 from duelsvm.tuning.search_cv import SVMSearchCV
@@ -28,12 +29,26 @@ class Score:
 
     value: float
     baseline: float
-    error: float = 0.0
+    interval: Interval
+    """Of held-out rows, 95%. Of the best of some settings, as far as chance could carry it."""
+
+    @classmethod
+    def best_of(
+        cls, metric: Metric, scores: Array, baseline: float, n_settings: int, n_rows: int
+    ) -> "Score":
+        """Sum up the folds of a search's winner. A few folds may agree by chance."""
+        value, error = float(scores.mean()), scores.std() / np.sqrt(len(scores))
+        if metric.is_share:
+            error = max(
+                error, np.sqrt(min(baseline * (1 - baseline), value * (1 - value)) / n_rows)
+            )
+        lead = lead_of_chance(error, n_settings)
+        return cls(value, baseline, (value - lead, value + lead))
 
     @property
     def beats_baseline(self) -> bool:
-        """Tell whether the lead is more than the folds' noise. No score says nothing against it."""
-        return not self.value - self.error <= self.baseline + 1e-12
+        """Tell whether the lead is more than chance. No score says nothing against it."""
+        return not self.interval[0] <= self.baseline + 1e-12
 
 
 @dataclass(frozen=True)
@@ -117,11 +132,10 @@ def tune(
         verbose=listener.shows_progress,
     )
     rows.fit(search)
-    error = search.cv_results_["std_test_score"][search.best_index_] / np.sqrt(len(splits))
-    score, n_settings = (
-        Score(search.best_score_, baseline, error),
-        len(search.cv_results_["params"]),
-    )
+    results, best = search.cv_results_, search.best_index_
+    scores = np.array([results[f"split{k}_test_score"][best] for k in range(len(splits))])
+    n_settings = len(results["params"])
+    score = Score.best_of(metric, scores, baseline, n_settings, search.n_rows_scored_)
     return search, Tuning(
         search.best_params_, score, n_settings, len(splits), search.n_rows_scored_
     )

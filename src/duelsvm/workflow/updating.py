@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from duelsvm.columns.labels import as_new_classes
+from duelsvm.columns.labels import as_new_classes, matched_costs
 from duelsvm.columns.names import listed
 from duelsvm.columns.usefulness import Notify
 from duelsvm.core.arrays import Array
@@ -67,6 +67,8 @@ def update_model(
 ) -> Update:
     """Give a model with other classes. One that is both removed and added is replaced."""
     whole = unwrap(model)
+    if not (data or remove):
+        return Update(model, [], [])
     require(classifier := whole.classifier, Use.UPDATE)
     before, added = classifier.classes_, []
     removed = leaving = as_new_classes(list(remove), before).tolist()
@@ -91,3 +93,11 @@ def update_model(
         classifier = _grown(use_threads(classifier, n_jobs), X, y, rows, notify)
     classifier = use_threads(classifier.without_classes(leaving) if leaving else classifier, None)
     return Update(whole.around(classifier), removed, added)
+
+
+def with_named_costs(model: Any, costs: dict[str, float]) -> Any:
+    """Give a model these costs in place of any that it had, with labels as a user writes them."""
+    whole = unwrap(model)
+    return whole.around(
+        whole.classifier.with_costs(matched_costs(costs, whole.classifier.classes_))
+    )

@@ -107,6 +107,7 @@ def _retrained(settings: Settings, parts: Parts, sample: Sample, n_vectors: int)
         class_sizes=np.bincount(sample.labels),
         feature_names=parts.feature_names,
         is_compressed=True,
+        costs=parts.costs,
     )
 
 

@@ -53,6 +53,8 @@ class Encoding:
     """The lowest and the highest encoded value of each of `numbers_`, in training."""
     weight_: str | None = None
     """The training file's column of weights."""
+    groups_: str | None = None
+    """And its column of groups."""
     subheaders_: tuple[tuple[str, ...], ...] = ()
     """The fields of the training file's header, below its first line."""
     gaps_: tuple[str, ...] = ()

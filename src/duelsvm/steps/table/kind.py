@@ -1,6 +1,8 @@
 """The table encoder as a step: how it reads files, and what the exports make of it."""
 
 from collections import Counter
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from duelsvm.steps.operations import Operation, Scaling, filling, flagging_gaps,
 from duelsvm.steps.ranges import RangeWatch
 from duelsvm.steps.scales import SCALES
 from duelsvm.steps.step import StepKind
+from duelsvm.steps.table.decoding import decode, fill_values, typical_row
 from duelsvm.steps.table.encoder import AutoEncoder, TableEncoder
 from duelsvm.steps.table.encoding import encode, inputs_of, locate, range_watch
 from duelsvm.steps.table.stored import restore_table, store_table
@@ -26,6 +29,7 @@ class TableIntake(Intake):
             lambda X: self.encode(pd.DataFrame(X.toarray()), ".", Counter()),
             target=encoder.target_,
             weight=encoder.weight_,
+            groups=encoder.groups_,
             subheaders=encoder.subheaders_,
             missing=encoder.missing,
             n_outputs=len(encoder.centre_),
@@ -69,6 +73,18 @@ class TableIntake(Intake):
         """Describe an export's inputs, which are the features before filling and scaling."""
         return inputs_of(self._encoder)
 
+    def typical_row(self) -> Matrix:
+        """Give the encoded row of training's medians and commonest categories."""
+        return typical_row(self._encoder)
+
+    def terms(self) -> dict[int, str]:
+        """Give the word behind each feature of prose."""
+        return dict(enumerate(chain(*self._encoder.words_.values()), len(self._encoder.centre_)))
+
+    def decode(self, X: Matrix, name: str, features: Array) -> list[Any]:
+        """Give back one column's values."""
+        return decode(self._encoder, X, name, features)
+
     def sources(self) -> Array:
         """Have the flag of a column's gaps start from that column's first input."""
         columns = [it["column"] for it in self.inputs()]
@@ -89,8 +105,7 @@ def _refuse_words(encoder: TableEncoder) -> None:
 
 def _operations(encoder: TableEncoder) -> list[Operation]:
     _refuse_words(encoder)
-    commonest = [np.arange(len(categories)) == 0 for categories in encoder.categories_.values()]
-    fills = np.concatenate([encoder.medians_, *commonest, np.zeros(n_flags := len(encoder.gaps_))])
+    fills, n_flags = fill_values(encoder), len(encoder.gaps_)
     flags = [flagging_gaps(np.arange(len(fills)) >= len(fills) - n_flags)] if n_flags else []
     return [*flags, filling(fills), scaled_by(Scaling(encoder.centre_, encoder.factor_))]
 

@@ -22,6 +22,7 @@ def store_table(encoder: TableEncoder) -> Stored:
         "composes": encoder.composes_,
         "percentages": list(encoder.percentages_),
         "weight": encoder.weight_,
+        "groups": encoder.groups_,
         "subheaders": encoder.subheaders_,
     }
     newer = {
@@ -88,8 +89,8 @@ def restore_table(document: dict[str, Any], archive: Archive, width: int) -> Tab
     encoder.categories_ = {name: _names(values) for name, values in document["categories"].items()}
     encoder.composes_ = bool(document.get("composes"))
     encoder.percentages_ = tuple(_names(document.get("percentages", [])))
-    encoder.weight_ = document.get("weight")
-    ensure(isinstance(encoder.weight_, str | None), "its column of weights is impossible")
+    roles = encoder.weight_, encoder.groups_ = document.get("weight"), document.get("groups")
+    ensure(all(isinstance(it, str | None) for it in roles), "its weights or groups are impossible")
     encoder.subheaders_ = tuple(tuple(map(str, line)) for line in document.get("subheaders", []))
     if document.get("version") in (2, 3):
         _restore_version_2(encoder, document)

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from duelsvm.core.arrays import Matrix
+from duelsvm.core.arrays import Array, Matrix
 from duelsvm.pickling import PickledPlainly, public
 from duelsvm.steps.warp.curves import Curves
 
@@ -39,3 +39,8 @@ class Warp(PickledPlainly, OneToOneFeatureMixin, TransformerMixin, BaseEstimator
                 f"X has shape {X.shape}, but the warp takes {self.n_features_in_} features."
             )
         return self.curves_.apply(X)
+
+    def inverse_transform(self, X: Array) -> Array:
+        """Give dense rows that map to these, as far as they lie between the outer knots."""
+        curves = zip(X.T, self.curves_.heights, self.curves_.knots, strict=True)
+        return np.column_stack([np.interp(*it) for it in curves])

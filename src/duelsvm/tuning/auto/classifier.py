@@ -24,7 +24,6 @@ from duelsvm.steps.pipeline import TablePipeline, with_encoder
 from duelsvm.steps.ranges import expecting_unfamiliar_rows
 from duelsvm.steps.sparse import SparseEncoder
 from duelsvm.steps.table.encoder import AutoEncoder
-from duelsvm.training.data.folds import ForwardFolds
 from duelsvm.training.data.sample import entrants_among
 from duelsvm.tuning.auto.search import AutoSearch, Choice
 from duelsvm.tuning.rows import Rows

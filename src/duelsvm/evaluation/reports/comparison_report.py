@@ -1,23 +1,12 @@
 """A comparison as one self-contained HTML page."""
 
-import base64
-import io
-from importlib.resources import files
 from typing import Any
-
-import jinja2
-from matplotlib.figure import Figure
 
 from duelsvm.evaluation.comparison_plots import accuracy_vs_cost, critical_difference
 from duelsvm.evaluation.measurements import SHARES, Measurements
+from duelsvm.evaluation.reports.pages import embedded, render_page
 from duelsvm.evaluation.significance import win_draw_loss
 from duelsvm.evaluation.verdict import beaten_on_folds, leaders, pair_level
-
-
-def _embedded(figure: Figure) -> str:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=160, metadata={"Software": None})
-    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 
 
 def render_report(comparison: Measurements) -> str:
@@ -39,15 +28,14 @@ def render_report(comparison: Measurements) -> str:
         figures = {
             "Mean ranks and the critical difference": critical_difference(comparison)
         } | figures
-    source = files("duelsvm.evaluation").joinpath("report.html").read_text("utf-8")
-    template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
-    return template.render(
+    return render_page(
+        "comparison.html",
         verdict=comparison.verdict,
         metric=comparison.metric_name,
         others=[name for name in SHARES if name != metric],
         tables=tables,
         scores=scores,
         records=records,
-        figures={caption: _embedded(figure) for caption, figure in figures.items()},
+        figures={caption: embedded(figure) for caption, figure in figures.items()},
         record=comparison.record,
     )

@@ -1,0 +1,109 @@
+"""Tuning and fitting one model on encoded rows."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from sklearn.base import clone
+
+from duelsvm.columns.usefulness import Notify
+from duelsvm.estimators.cells.classifier import CellClassifier
+from duelsvm.estimators.open_set import OpenSetClassifier
+from duelsvm.estimators.protocol import settings_of
+from duelsvm.estimators.wrapper import svm_of
+from duelsvm.steps.catalogue import kind_of
+from duelsvm.training.data.folds import ForwardFolds
+from duelsvm.training.diagnosis import EarlyStopWarning
+from duelsvm.training.plan import check_can_calibrate
+from duelsvm.tuning.auto.search import Choice
+from duelsvm.tuning.progress import in_words
+from duelsvm.workflow import estimate, shrinking, tuning
+from duelsvm.workflow.automatic import choose_model
+from duelsvm.workflow.listener import Listener
+from duelsvm.workflow.request import Result
+from duelsvm.workflow.rows import EncodedRows, TrainingRows
+
+
+def _fit_naming_columns(classifier: Any, rows: TrainingRows, notify: Notify) -> None:
+    """Fit on encoded rows, but have a warning speak of the file's columns and of --scale."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        rows.whole.fit(classifier)
+    for warning in (each.message for each in caught):
+        message = str(warning)
+        if isinstance(warning, EarlyStopWarning) and warning.column is not None:
+            columns = kind_of(rows.encoder).intake(rows.encoder).output_columns().items()
+            name = next(name for name, features in columns if warning.column in features)
+            message = warning.describe(f"Column {name!r}", "--scale minmax")
+        notify(f"Warning: {message}")
+
+
+def _tuned(rows: EncodedRows, result: Result, listener: Listener) -> Any:
+    """Give the unfitted classifier, with its best setting."""
+    request, svm = result.request, clone(result.request.svm)
+    svm.probability |= result.metric.needs_probabilities
+    model = CellClassifier(svm, request.cell_size) if request.cell_size else svm
+    if not request.cell_size:
+        final = replace(
+            settings_of(svm), probability=svm.probability or request.reject_rate is not None
+        )
+        check_can_calibrate(final, len(set(rows.y)))
+    is_scored = bool(request.to_tune or request.always_scores or rows.groups is not None)
+    if not (request.cell_size or request.is_on_cluster):
+        n_settings = estimate.SETTINGS_TRIED if request.to_tune else int(is_scored)
+        estimate.warn_if_long(svm, rows, n_settings, svm.cv, listener.notify)
+    if request.roles.time:
+        svm.cv = ForwardFolds(svm.cv)
+    if is_scored and (
+        tuned := tuning.tune(model, set(request.to_tune), rows, result.metric, listener)
+    ):
+        result.search, result.tuning = tuned
+        model.set_params(**result.search.best_params_)
+    svm.verbose = listener.shows_progress
+    if request.reject_rate is None:
+        return model
+    return OpenSetClassifier(svm, request.reject_rate, request.unknown_label)
+
+
+def _chosen(rows: TrainingRows, result: Result, listener: Listener) -> Choice:
+    """Give the automatic search's choice, whose classifier is unfitted."""
+    request = result.request
+    model = svm = clone(request.svm).set_params(probability=True)
+    if request.cell_size:
+        model = CellClassifier(svm, request.cell_size)
+    elif request.reject_rate is not None:
+        model = OpenSetClassifier(svm, request.reject_rate, request.unknown_label)
+    if request.roles.time:
+        svm.cv = ForwardFolds(svm.cv)
+    folds = svm.cv if request.roles.time else request.auto_folds
+    choice, result.tuning = choose_model(
+        model, rows, folds, result.metric, listener, not request.max_vectors
+    )
+    result.importances = dict(sorted(choice.importances.items(), key=lambda item: -item[1]))
+    # A model that was cut short is of no use, so the last fit runs to its end.
+    svm_of(choice.estimator).set_params(verbose=listener.shows_progress, max_time=None)
+    return choice
+
+
+def fit_model(rows: TrainingRows, result: Result, listener: Listener) -> Any:
+    """Put the model in the result. Give its classifier as it was before any compression."""
+    request = result.request
+    if choice := _chosen(rows, result, listener) if request.is_auto else None:
+        model, rows = choice.estimator, rows.warped(choice.warp)
+    else:
+        model = _tuned(rows.here, result, listener)
+    try:
+        _fit_naming_columns(model, rows, listener.notify)
+    except KeyboardInterrupt as interruption:
+        if result.tuning:
+            interruption.add_note(f"The best setting was {in_words(result.tuning.params)}.")
+        raise
+    model = choice.finished(model) if choice else model
+    if costs := {label: it for label, it in request.costs.items() if label in model.classes_}:
+        model = model.with_costs(costs)
+    full = model
+    if request.max_vectors:
+        model = shrinking.shrink(full, rows.here, request.max_vectors, listener.notify)
+    for svm in (svm_of(full), svm_of(model), getattr(model, "estimator_", svm_of(model))):
+        svm.verbose, svm.cv = False, request.svm.cv
+    result.model, result.rows = rows.model_of(model), rows
+    return full
