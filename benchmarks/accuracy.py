@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from accuracy_peers import PEERS, plain_recipe, searched_lightgbm
+from accuracy_peers import PEERS, catboost, plain_recipe, searched_lightgbm
 from accuracy_suite import SUITE, suite_split, table
 from common import arguments, by_row, clinc150, geometric_mean, show, timed, watched
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -19,6 +19,7 @@ from sklearn.model_selection import train_test_split
 from duelsvm import AutoClassifier, plots, stats
 
 SEEDS = range(3)
+SLOW_PEERS_SEEDS = [0]  # They take longer than all the others together.
 WIDE = ["mnist_5k", "clinc150", "isolet_1560", "tissue_genes"]
 PLOT = Path("accuracy.png")
 
@@ -38,37 +39,48 @@ def measured(fit, data):
     }
 
 
-def one_split(data):
+def one_split(data, with_slow_peers):
     results = {"auto": measured(AutoClassifier().fit, data)}
-    results |= {name: measured(fit, data) for name, fit in PEERS.items()}
-    results["LightGBM, searched"] = measured(searched_lightgbm(results["auto"]["seconds"]), data)
-    return by_row(results, "method")
+    peers = dict(PEERS)
+    if with_slow_peers:
+        peers["LightGBM, searched"] = searched_lightgbm(results["auto"]["seconds"])
+        peers["CatBoost"] = catboost
+    return by_row(results | {name: measured(fit, data) for name, fit in peers.items()}, "method")
 
 
 def suite(folder):
-    runs = {(it, k): one_split(suite_split(folder, it, k)) for it in SUITE for k in SEEDS}
+    runs = {
+        (name, seed): one_split(suite_split(folder, name, seed), seed in SLOW_PEERS_SEEDS)
+        for name in SUITE
+        for seed in SEEDS
+    }
     summarise(pd.concat(runs, names=["set", "seed"]))
 
 
-def summarise(runs):
+def overall(title, runs):
+    """Show each set's accuracy, and the methods' means. Give the former."""
     means = runs.groupby(["set", "method"], sort=False).mean()
     accuracy, losses, seconds = (
         means[it].unstack(sort=False) for it in ("accuracy", "log-loss", "seconds")
     )
-    show("Held-out accuracy in %, as a mean of three splits", accuracy, 1)
-    overall = {
+    show(f"Held-out accuracy in %, {title}", accuracy, 1)
+    columns = {
         "mean accuracy, %": accuracy.mean(),
         "mean rank": accuracy.rank(axis=1, ascending=False).mean(),
         "log-loss over plain": losses.div(losses["plain"], axis=0).apply(geometric_mean),
         "seconds": seconds.apply(geometric_mean),
     }
-    show("Over the suite; the last two are geometric means", pd.DataFrame(overall))
-    gaps = (means["best_score_"] - means["accuracy"]).xs("auto", level="method")
-    print(
-        f"\nbest_score_ less the held-out score: {gaps.mean():+.2f}, in size {abs(gaps).mean():.2f}"
-    )
+    show("Over the suite; the last two are geometric means", pd.DataFrame(columns))
     print(stats.friedman(accuracy))
-    plots.critical_difference(accuracy).savefig(PLOT)
+    return accuracy
+
+
+def summarise(runs):
+    overall("over all splits", runs[runs.index.isin(["auto", *PEERS], "method")])
+    of_all = overall("with the slow peers", runs[runs.index.isin(SLOW_PEERS_SEEDS, "seed")])
+    plots.critical_difference(of_all).savefig(PLOT)
+    gaps = (runs["best_score_"] - runs["accuracy"]).xs("auto", level="method").groupby("set").mean()
+    print(f"\nbest_score_ less held-out: {gaps.mean():+.2f}, and in size {abs(gaps).mean():.2f}")
 
 
 def quarter(X, y, seed=0):

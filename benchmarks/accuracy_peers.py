@@ -82,5 +82,4 @@ PEERS = {
     ),
     "boosting": lambda X, y: for_trees(HistGradientBoostingClassifier(random_state=0)).fit(X, y),
     "LightGBM": lambda X, y: for_trees(GridSearchCV(lightgbm(), FOUR_SETTINGS, cv=FOLDS)).fit(X, y),
-    "CatBoost": catboost,
 }

@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from duelsvm.core.arrays import Array, Matrix
+import pandas as pd
+
+from duelsvm.core.arrays import Matrix
 from duelsvm.evaluation.answers import Answers
 from duelsvm.evaluation.reasons.probe import Probe
 
@@ -13,12 +15,18 @@ class HeldOutRows(NamedTuple):
     probe: Probe
     X: Matrix
     answers: Answers
-    places: Array | None = None
-    """Each row's number in the user's table, from 1, where that is known."""
+    places: pd.Index | None = None
+    """Where each row is in the user's table, if that is known. Its name is "row" or "line"."""
 
     @classmethod
     def asked(
-        cls, model: Any, X: Matrix, y: Any, weights: Any, groups: Any, places: Array | None = None
+        cls,
+        model: Any,
+        X: Matrix,
+        y: Any,
+        weights: Any,
+        groups: Any,
+        places: pd.Index | None = None,
     ) -> "HeldOutRows":
         """Ask a model, leaving any refusals aside."""
         probe = Probe(model)

@@ -27,7 +27,9 @@ def nested_score(
         assert own.test
         X, y, weights, groups = own.test
         folds.append(
-            HeldOutRows.asked(inner.model, X, y, weights, None if table.is_timed else groups)
+            HeldOutRows.asked(
+                inner.model, X, y, weights, None if table.is_timed else groups, own.test_places
+            )
         )
     answers = Answers.joined([it.answers for it in folds])
     value = answers.rate(metric)

@@ -42,6 +42,8 @@ class TrainingRows(NamedTuple):
     """The training rows in this process: all of them, or a sample."""
     whole: EncodedRows
     test: EncodedRows | None
+    test_places: Any = None
+    """Where the test rows are in the file."""
     table: Any = None
     """The raw training rows, if they were asked for."""
     warp: Any = None
@@ -65,7 +67,8 @@ def encoded_rows(dataset: Any, test: Any, scale: str) -> TrainingRows:
         EncodedRows.encoded(dataset, encoder),
         test and EncodedRows.encoded(test, encoder),
     )
-    return TrainingRows(encoder, dataset.column_uses, rows, rows, held_out)
+    places = getattr(test and test.features, "index", None)
+    return TrainingRows(encoder, dataset.column_uses, rows, rows, held_out, places)
 
 
 def read_here(

@@ -196,6 +196,8 @@ def score_table(
         results |= _importance(classifier, shuffled, columns, listener.shows_progress)
     held_out = None
     if keeps_rows:
-        X, labels, *others = kept.rows()
-        held_out = HeldOutRows.asked(model, X, [known[it] for it in labels], *others)
+        X, labels, weights, groups, places = kept.rows()
+        held_out = HeldOutRows.asked(
+            model, X, [known[it] for it in labels], weights, groups, pd.Index(places)
+        )
     return Scores(results, classes, rows, tally.metrics, held_out)

@@ -70,7 +70,7 @@ def _judge(full: Any, rows: TrainingRows, result: Result, test_baseline: float) 
     if rows.test:
         X, y, weights, groups = rows.test
         held_out = HeldOutRows.asked(
-            result.model, X, y, weights, None if request.roles.time else groups
+            result.model, X, y, weights, None if request.roles.time else groups, rows.test_places
         )
         value, result.held_out = held_out.answers.rate(metric), [held_out]
         result.test = Score(value, test_baseline, held_out.answers.interval(metric, value))

@@ -38,10 +38,8 @@ class Score:
     ) -> "Score":
         """Sum up the folds of a search's winner. A few folds may agree by chance."""
         value, error = float(scores.mean()), scores.std() / np.sqrt(len(scores))
-        if metric.is_share:
-            error = max(
-                error, np.sqrt(min(baseline * (1 - baseline), value * (1 - value)) / n_rows)
-            )
+        if metric.is_share:  # Rows train on one another, which doubles a coin's variance.
+            error = max(error, np.sqrt(2 * baseline * (1 - baseline) / n_rows))
         lead = lead_of_chance(error, n_settings)
         return cls(value, baseline, (value - lead, value + lead))
 

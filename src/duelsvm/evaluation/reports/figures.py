@@ -47,7 +47,7 @@ def draw_trades(curves: Mapping[str, tuple[Array, Array, tuple[float, float]]]) 
 
 def draw_dependence(values: list[Any], curves: Mapping[str, Array]) -> Figure:
     """Draw how some classes' mean probabilities move with a column's value."""
-    figure, ax = canvas(None, 3.4, 2.6)
+    figure, ax = canvas(None, 3.4, 2.9)
     are_numbers = not any(isinstance(it, str) for it in values)
     along, lines = values if are_numbers else list(range(len(values))), []
     for shares, colour in zip(curves.values(), COLOURS, strict=False):
@@ -56,8 +56,10 @@ def draw_dependence(values: list[Any], curves: Mapping[str, Array]) -> Figure:
         ax.xaxis.set_major_locator(MaxNLocator(4))
     else:
         ax.set_xticks(along, list(map(plain_text, values)), rotation=35, ha="right", fontsize=8)
+        ax.set_xlim(-0.5, len(values) - 0.5)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set_ylim(bottom=0)
+    ax.set_ylim(0, 1.1 * max(1e-3, *map(np.max, curves.values())))
     ax.grid(alpha=0.25)
-    ax.legend(lines, list(map(plain_text, curves)), fontsize=7, framealpha=0.6)
+    names = list(map(plain_text, curves))
+    figure.legend(lines, names, loc="outside upper center", ncols=2, fontsize=8, frameon=False)
     return figure

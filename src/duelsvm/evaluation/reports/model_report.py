@@ -5,6 +5,7 @@ from typing import Any
 
 import joblib
 import numpy as np
+import pandas as pd
 from sklearn.utils import check_consistent_length, column_or_1d
 
 from duelsvm.columns.labels import as_classes
@@ -116,7 +117,7 @@ def report(model: Any, X: Any, y: Any, path: PathLike) -> None:
     labels = as_classes(y, probe.closed.classes_)
     if not set(labels.tolist()) & set(probe.closed.classes_.tolist()):
         raise ValueError(f"None of the labels, such as {y[0]!r}, is a class of the model.")
-    rows = HeldOutRows.asked(model, encoded, labels, None, None, 1 + np.arange(len(y)))
+    rows = HeldOutRows.asked(model, encoded, labels, None, None, pd.RangeIndex(1, 1 + len(y)))
     source = "They were given as held-out rows, which the model was not fitted on."
     write_report(
         [rows],

@@ -92,7 +92,9 @@ def surest_mistakes(folds: Sequence[HeldOutRows]) -> list[dict[str, Any]]:
         found += [(sureness[k], rows, k) for k in wrong[np.argsort(-sureness[wrong])[:N_MISTAKES]]]
     return [
         {
-            "place": None if rows.places is None else rows.places[k],
+            "place": "one row"
+            if rows.places is None
+            else f"{rows.places.name or 'row'} {rows.places[k]}",
             "label": rows.answers.labels[k],
             "answer": rows.answers.predicted[k],
             "probability": sure if rows.answers.probabilities.shape[1] else None,
