@@ -183,6 +183,11 @@ def settings_of(model: Classifier) -> Any:
 
 def require(model: Any, use: Use) -> None:
     """Refuse a model that cannot be put to a use. All such refusals are made here."""
+    if hasattr(type(model), "pipeline_"):
+        raise TypeError(
+            f"An AutoClassifier cannot itself be {use.value}. Give it the wrapper as its "
+            "estimator, as in AutoClassifier(OpenSetClassifier(SVC()))."
+        )
     if not isinstance(model, Classifier):
         kind = type(model)
         raise TypeError(

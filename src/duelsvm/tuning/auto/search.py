@@ -182,13 +182,16 @@ class AutoSearch:
         if self._max_time is not None:
             seconds = min(seconds, (1 - SEARCH_SHARE) * self._max_time)
         n_fits = 3 if self._svm.probability else 1
-        return n_rows > 2 * CELL_SIZE and n_fits * _work(best, n_rows) > seconds * WORK_A_SECOND
+        return n_fits * _work(best, n_rows) > seconds * WORK_A_SECOND
 
-    def _around(self, svm: Any) -> Any:
-        is_bare = svm_of(self._estimator) is self._estimator
-        return svm if is_bare else clone(self._estimator).set_params(estimator=svm)
+    def _around(self, svm: Any, wants_cells: bool) -> tuple[Any, bool]:
+        """Put an SVM in the user's wrapper, or else on cells if it needs them. Say if it did."""
+        if svm_of(self._estimator) is not self._estimator:
+            return clone(self._estimator).set_params(estimator=svm), False
+        goes_on_cells = wants_cells and len(self._rows.labels) > 2 * CELL_SIZE
+        return CellClassifier(svm) if goes_on_cells else svm, goes_on_cells
 
-    def _untuned(self) -> Choice:
+    def _untuned(self, may_use_cells: bool) -> Choice:
         """Give a fair guess, for when there are too few rows, or no time, to try anything."""
         X = self._rows.X[
             _some_of(np.arange(len(self._rows.labels)), self._rows.labels, SAMPLE_ROWS)
@@ -198,9 +201,12 @@ class AutoSearch:
             first_curves(X, self._n_curved, by_rank), X, KERNELS[kernel].relation, 0.5
         )
         design = Design(kernel=kernel, start="ranks", curves=[])
+        svm = configured(svm_of(self._estimator), design, FIRST[kernel])
+        estimator, goes_on_cells = self._around(svm, may_use_cells)
         return Choice(
             warp=Warp.of(curves, X.shape[1]),
-            estimator=self._around(configured(svm_of(self._estimator), design, FIRST[kernel])),
+            estimator=estimator,
+            went_on_cells=goes_on_cells,
             params=_params(design, FIRST[kernel]),
             importances=dict.fromkeys(self._columns, 1 / max(1, len(self._columns))),
         )
@@ -210,11 +216,11 @@ class AutoSearch:
         curves = normalised(
             averaged(design.curves, X), X, KERNELS[design.kernel].relation, design.sparse_share
         )
-        estimator = self._around(svm := configured(svm_of(self._estimator), design, best.setting))
-        goes_on_cells = may_use_cells and estimator is svm and self._is_long(best)
+        svm = configured(svm_of(self._estimator), design, best.setting)
+        estimator, goes_on_cells = self._around(svm, may_use_cells and self._is_long(best))
         return Choice(
             warp=Warp.of(curves, X.shape[1]),
-            estimator=CellClassifier(svm) if goes_on_cells else estimator,
+            estimator=estimator,
             params=_params(design, best.setting),
             chooses_by_probability=design.balance is Balance.DUELS,
             went_on_cells=goes_on_cells,
@@ -243,4 +249,6 @@ class AutoSearch:
                 setting = in_words(_params(best.design, best.setting))
                 interruption.add_note(f"Best so far: {setting} ({best.scores.mean():.4f})")
             raise
-        return self._chosen(self._best, may_use_cells) if self._best else self._untuned()
+        return (
+            self._chosen(self._best, may_use_cells) if self._best else self._untuned(may_use_cells)
+        )
