@@ -95,6 +95,7 @@ def wide(folder):
             if name == "clinc150"
             else [quarter(*table(folder, name), k) for k in SEEDS]
         )
+        splits = splits[:1] if name == "mnist_5k" else splits
         fits = {"auto": AutoClassifier().fit}
         fits |= {it: plain_recipe(it, probability=False) for it in ("minmax", "none")}
         rows[name] = {
