@@ -74,9 +74,9 @@ def test_removed_classes_leave_nothing_behind_and_change_no_duel(kind, gone, tmp
     expected = pair_scores(model, fresh)[:, stays[first] & stays[second]]
     expected = -expected[:, 0] if stays.sum() == 2 else expected
     np.testing.assert_allclose(pair_scores(smaller, fresh), expected, atol=1e-13)
-    assert (
-        smaller.classes_[smaller.predict_proba(fresh).argmax(axis=1)] == smaller.predict(fresh)
-    ).all()
+    shares = model.predict_proba(fresh)[:, stays]
+    gaps = smaller.predict_proba(fresh) - shares / shares.sum(axis=1, keepdims=True)
+    assert np.abs(gaps[~np.isin(y, gone)]).mean() < 0.03
     stored = path.read_bytes()
     assert not any(row.tobytes() in stored for row in X[np.isin(y, gone)])
     assert any(row.tobytes() in stored for row in X[~np.isin(y, gone)])

@@ -116,10 +116,10 @@ def test_cs_matchings_are_ours_even_among_equal_errors(n_levels, tmp_path):
         #include <stdio.h>
         #include "model.c"
         int main(void) {
-            static Matching m; int n, live[N_CLASSES];
+            static model_Matching m; int n, live[model_N_CLASSES];
             while (scanf("%d", &n) == 1) {
                 for (int k = 0; k < n; k++) if (scanf("%d", live + k) != 1) return 1;
-                pair_off(&m, live, n);
+                model_pair_off(&m, live, n);
                 for (int k = 0; k < n; k++)
                     if (m.mate[k] > k) printf("%d %d ", live[k], live[m.mate[k]]);
                 puts("");
