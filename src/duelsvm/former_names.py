@@ -26,6 +26,7 @@ _GONE = {
     "estimators.search": {"SVMSearchCV": "tuning.search_cv"},
     "estimators.search.search_cv": {"SVMSearchCV": "tuning.search_cv"},
     "io.encoders": {"SparseEncoder": "steps.sparse", "TableEncoder": "steps.table.encoder"},
+    "io.model.pipeline": {"TablePipeline": "steps.pipeline"},
 }
 
 

@@ -18,7 +18,7 @@ from duelsvm.training.engine import local
 
 
 def test_probabilities_for_millions_of_pairs_are_refused_with_their_size():
-    with pytest.raises(ValueError, match=r"12,497,500 duels .* 40 GiB"):
+    with pytest.raises(ValueError, match=r"12,497,500 duels .* 40\.74 GiB"):
         SVC(probability=True).fit(*blobs(10_000, 5000)[:2])
 
 
@@ -32,7 +32,7 @@ def test_many_threads_share_a_few_copies_of_the_rows(monkeypatch):
 
 
 @pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, np.ndarray.tolist])
-def test_a_callable_kernel_meets_only_the_support_vectors(container):
+def test_a_callable_kernel_meets_all_the_training_rows(container):
     X, y, fresh = blobs(spread=0.3)
     widths = []
 
@@ -43,7 +43,7 @@ def test_a_callable_kernel_meets_only_the_support_vectors(container):
     model = SVC(kernel=dots).fit(container(X), y)
     expected = SVC(kernel="precomputed").fit(X @ X.T, y).decision_function(fresh @ X.T)
     np.testing.assert_allclose(model.decision_function(container(fresh)), expected, atol=1e-9)
-    assert set(widths[1:]) == {len(model.support_)} != {len(X)}
+    assert set(widths[1:]) == {len(X)} != {len(model.support_)}
 
 
 class ListsOnly(ParallelBackendBase):

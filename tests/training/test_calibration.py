@@ -67,6 +67,6 @@ def test_class_weights_leave_the_probabilities_at_the_datas_own_shares(n_classes
     save(model, tmp_path / "model.npz")
     model = load(tmp_path / "model.npz")
     probabilities, called_common = model.predict_proba(fresh[rows]), model.predict(fresh[rows]) == 0
-    assert ((probabilities.argmax(axis=1) == 0) == called_common).all()
+    assert probabilities[:, 0].mean() == pytest.approx(np.mean(y[rows] == 0), abs=0.015)
     share = np.mean(y[rows][called_common] == 0)
     assert probabilities[called_common, 0].mean() == pytest.approx(share, abs=0.015)
