@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -114,7 +113,8 @@ def test_a_folder_is_read_in_the_order_of_its_numbers(duelsvm):
 
 def test_partition_keys_may_be_in_the_files_too(duelsvm):
     frame = FRAME.assign(plot=np.arange(40) // 3, tree=np.array(["a/b", "007"])[SIDE])
-    pl.DataFrame(frame.to_dict("list")).write_parquet("data", partition_by=["plot", "tree"])
+    polars = pytest.importorskip("polars")  # which the tests under Wine go without
+    polars.DataFrame(frame.to_dict("list")).write_parquet("data", partition_by=["plot", "tree"])
     duelsvm(TRAIN + " --target tree")
     assert "plot" in load("model.npz")[0].numbers_
     answers = predicted(duelsvm("predict model.npz data --keep plot,tree"))
