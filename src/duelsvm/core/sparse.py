@@ -27,13 +27,18 @@ def resized(X: Matrix, width: int) -> Matrix:
     return sp.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width))
 
 
+def _places_among(features: Array, X: Matrix) -> tuple[Array, Array]:
+    """Give each stored value's place among some sorted columns, and whether it is in one."""
+    place = features.searchsorted(X.indices)
+    return place, np.append(features, -1)[place] == X.indices
+
+
 def compacted(X: Matrix, keep: Array | None = None) -> Matrix:
     """Leave out a CSR matrix's unused columns, which may number billions, or all but some."""
     if not sp.issparse(X):
         return X
     used = np.unique(X.indices) if keep is None else keep
-    place = used.searchsorted(X.indices)
-    is_kept = np.append(used, -1)[place] == X.indices
+    place, is_kept = _places_among(used, X)
     starts = np.concatenate([[0], np.cumsum(is_kept)])[X.indptr]
     return sp.csr_array((X.data[is_kept], place[is_kept], starts), (X.shape[0], max(1, len(used))))
 
@@ -46,8 +51,7 @@ def leading_columns(X: Matrix, count: int) -> Array:
 
 def scaled_columns(X: Matrix, features: Array, factors: Array) -> Matrix:
     """Multiply some columns of a CSR matrix, listed in order, and make the others 0."""
-    place = features.searchsorted(X.indices)
-    is_listed = np.append(features, -1)[place] == X.indices
+    place, is_listed = _places_among(features, X)
     values = X.data * np.append(factors, 0)[place] * is_listed
     return sp.csr_array((values, X.indices, X.indptr), X.shape)
 

@@ -52,7 +52,8 @@ class FoldResult(NamedTuple):
     priors: Array
 
 
-def _weights_of(rows: Rows) -> Array:
+def weights_of(rows: Rows) -> Array:
+    """Give each row's weight, which is 1 unless the user gave any."""
     return np.ones(len(rows.labels)) if rows.weights is None else rows.weights
 
 
@@ -106,7 +107,7 @@ class Contest:
     ) -> list[FoldResult]:
         """Train the settings of one gamma, which share their kernel values."""
         own, held_out = self.folds[fold]
-        sample = Sample(X[0], own.labels, own.classes, _weights_of(own), groups=own.groups)
+        sample = Sample(X[0], own.labels, own.classes, weights_of(own), groups=own.groups)
         quick: dict[str, Any] = {
             "probability": False,
             "warm_start": False,
@@ -133,23 +134,20 @@ class Contest:
         return results
 
     def _score(self, template: Any, parts: Parts, result: FoldResult, rows: Rows) -> float:
-        if parts.costs is None and self.scoring.are_counted:
-            counts = count_labels(rows.labels, result.winners, _weights_of(rows))
-            return float(self.scoring.of_counts(counts))
-        model = assemble(template, replace(parts, machine=replace(parts.machine)))
-        if self.scoring.are_counted:
-            counts = count_labels(
-                rows.labels, predictor_of(model).winners(rows.X), _weights_of(rows)
-            )
-            return float(self.scoring.of_counts(counts))
-        return float(self.scoring.rate(model, rows.X, rows.y, rows.weights))
+        winners = result.winners
+        if parts.costs is not None or not self.scoring.are_counted:
+            model = assemble(template, replace(parts, machine=replace(parts.machine)))
+            if not self.scoring.are_counted:
+                return float(self.scoring.rate(model, rows.X, rows.y, rows.weights))
+            winners = predictor_of(model).winners(rows.X)
+        return float(self.scoring.of_counts(count_labels(rows.labels, winners, weights_of(rows))))
 
     def _rated(
         self, design: Design, setting: Setting, results: list[FoldResult], warped: list[Matrix]
     ) -> Candidate:
         held_out = [rows for _, rows in self.folds]
         labels, classes = np.concatenate([it.labels for it in held_out]), held_out[0].classes
-        weights = np.concatenate([_weights_of(it) for it in held_out])
+        weights = np.concatenate([weights_of(it) for it in held_out])
         margins = Margins(*map(np.concatenate, zip(*(it.margins for it in results), strict=True)))
         is_tilted = design.balance is not Balance.NONE or self.svm.class_weight is not None
         link, losses = fit_link(margins, weights, uses_priors=is_tilted)

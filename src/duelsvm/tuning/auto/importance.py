@@ -8,7 +8,7 @@ from duelsvm.core.machine.gradients import squared_gradients
 from duelsvm.core.machine.model import Machine
 from duelsvm.core.sparse import compacted, with_columns_from
 from duelsvm.tuning.auto.candidates import Candidate
-from duelsvm.tuning.auto.contest import Contest
+from duelsvm.tuning.auto.contest import Contest, weights_of
 from duelsvm.tuning.auto.smooth_loss import OwnDuels
 
 SHUFFLED_ROWS, LEAST_ROWS = 1200, 150  # of all folds together
@@ -31,9 +31,7 @@ def _by_shuffling(contest: Contest, best: Candidate, columns: list[Array], n_row
             own.margins(parts.machine.exact.scores(mixed), rows.labels[some]).scores.min(axis=1)
             for mixed in (with_columns_from(X, donors, it) for it in [np.arange(0), *columns])
         ]
-        kept = np.tanh(margins) @ (
-            np.ones(len(some)) if rows.weights is None else rows.weights[some]
-        )
+        kept = np.tanh(margins) @ weights_of(rows)[some]
         return np.asarray(kept[0] - kept[1:])
 
     return np.asarray(np.sum(contest.each(of_fold, range(len(best.models))), axis=0).clip(0))
