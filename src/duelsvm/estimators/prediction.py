@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from sklearn.exceptions import NotFittedError
 
 from duelsvm.core.arrays import Array, Matrix, count_rows
+from duelsvm.core.machine.guessing import OPEN, Guesser
 from duelsvm.estimators.explanation import Explanation, explain_scores
 from duelsvm.estimators.predictor import Predictor
 from duelsvm.native.cores import count_threads
@@ -23,6 +24,9 @@ THREAD_WORK = 1e7  # from which a second thread pays
 BALANCE_WORK = 3e8  # from which smaller chunks pay, to keep threads busy to the end
 CHUNK_WORK = 2e9  # at most, so that Ctrl-C is soon heard
 CHUNK_VALUES = 2**20  # input values converted at once
+GUESS_WORK, LAYOUT_WORK = 5e7, 3000  # from which guessing can pay, and more for each coefficient
+GUESSED_CLASSES = 4  # With fewer, a class's duels use nearly all the vectors.
+GUESSED_VALUES = 2**22  # input values whose rows are grouped by their guesses
 FEW_ROWS = 256  # which are converted at once, however wide
 
 
@@ -74,7 +78,31 @@ class DuelPredictor:
         machine, referee = self.fitted.machine, self.fitted.referee
         if count_rows(X) == 1:
             return np.array([referee.decide_row(machine, self.convert(X))])
-        return self._map_rows(X, lambda rows: referee.decide(machine, rows), machine.quick.cost)
+        decide = partial(
+            self._map_rows, compute=partial(referee.decide, machine), cost=machine.quick.cost
+        )
+        if not (guesser := self._guesser_for(X)):
+            return decide(X)
+        n_threads, winners = count_threads(self.n_jobs), np.empty(X.shape[0], np.int64)
+        step = max(FEW_ROWS, GUESSED_VALUES // X.shape[1])
+        for start in range(0, len(winners), step):
+            rows, own = X[start : start + step], winners[start : start + step]
+            own[:] = guesser.unbeaten(rows, n_threads)
+            if len(left := np.flatnonzero(own == OPEN)):
+                own[left] = decide(rows[left])
+        return winners
+
+    def _guesser_for(self, X: Any) -> Guesser | None:
+        """Give the machine's guesser, if it can serve the strategy and pays for so many rows."""
+        machine, referee, n_rows = self.fitted.machine, self.fitted.referee, count_rows(X)
+        is_for_pairs = referee.family.is_pairwise and referee.definition.unbeaten_wins
+        if not (is_for_pairs and GUESSED_CLASSES <= referee.n_classes == len(referee.entrants)):
+            return None
+        # Laying it out must pay too, as the model may never be asked again.
+        layout = GUESS_WORK + LAYOUT_WORK * machine.coefficients.nnz
+        if n_rows * machine.quick.cost < layout:
+            return None
+        return guesser if (guesser := machine.guesser) and guesser.pays(n_rows) else None
 
     def grades(self, X: Any) -> Array:
         """Give every class a score for each row."""

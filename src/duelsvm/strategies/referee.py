@@ -115,11 +115,11 @@ class Referee:
         return Player(self.definition.play, rules, self._scores_machine.exact)
 
     def decide(self, machine: Machine, X: Matrix) -> Array:
-        """Find each row's winner: in float32 where that is safe, with close calls redone."""
+        """Find each row's winner: the quick way, with close calls redone."""
         scorer = machine.quick
         outcome = self._play(scorer, X)
         winners: Array = outcome[WINNER]
-        if scorer.dtype is np.float32 and len(close := outcome[IN_DOUBT].nonzero()[0]):
+        if len(close := outcome[IN_DOUBT].nonzero()[0]) and scorer is not machine.exact:
             winners[close] = self._play(machine.exact, X[close])[WINNER]
         if self._finisher:
             for rows in machine.exact.in_chunks((winners == UNDECIDED).nonzero()[0]):

@@ -14,6 +14,7 @@ from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.kernels.layout import densified, shifted
 from duelsvm.core.kernels.precision import Prepared, prepare
 from duelsvm.core.machine.rounding import measure_rounding
+from duelsvm.core.solver.linear.choice import choose_method
 from duelsvm.training.data.sample import Sample
 from duelsvm.training.engine.budget import Budget, progress_bar
 from duelsvm.training.engine.cluster import cluster_is_active, run_on_cluster
@@ -116,7 +117,8 @@ class Trainer:
         duels = first.duels
         if chosen is not None:
             duels, c_factors = duels.take(chosen), c_factors[:, chosen]
-        task = Task(first.kernel, prepared, dtype, work, duels, c_factors, given)
+        linear_method = choose_method(first.kernel, prepared.X)
+        task = Task(first.kernel, prepared, dtype, linear_method, work, duels, c_factors, given)
         run = run_on_cluster if cluster_is_active() else run_here
         with progress_bar(self.budget.verbose, duels.size, "Training", "duel") as bar:
             parts = run(task, self.budget, lambda finished: bar.update(finished - bar.n))

@@ -7,10 +7,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Matrix
-from duelsvm.core.kernels.catalogue import UNMAPPED
+from duelsvm.core.kernels.catalogue import UNMAPPED, function_of
 from duelsvm.core.kernels.functions.unmapped import PRECOMPUTED
 from duelsvm.core.kernels.kernel import SQUARED_DISTANCE, Kernel
 from duelsvm.core.machine.arrays import MachineArrays
+from duelsvm.core.machine.guessing import Guesser
 from duelsvm.core.machine.scorer import Scorer
 from duelsvm.lazy import computed_once
 
@@ -48,8 +49,17 @@ class Machine(MachineArrays):
 
     @computed_once
     def quick(self) -> Scorer:
-        """Lay the machine out for float32 if few rows will then need redoing."""
-        return Scorer.in_float32(self) or self.exact
+        """Lay the machine out for deciding rows, of which a few may then need redoing."""
+        return Scorer.in_float32(self) or Scorer.by_normals(self) or self.exact
+
+    @computed_once
+    def guesser(self) -> Guesser | None:
+        """Lay a machine of pairs out for guessing, if its scores' rounding has a bound."""
+        if len(self.scales) or (quick := self.quick).is_sparse:
+            return None
+        if function_of(self.kernel).decays:
+            return Guesser(self, quick, quick)
+        return None if quick is self.exact else Guesser(self, quick, self.exact)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what is derived: it holds addresses, and is quickly made again."""

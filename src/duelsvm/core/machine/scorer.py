@@ -9,6 +9,8 @@ import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, aligned_empty, plain
 from duelsvm.core.kernels.catalogue import function_of, is_precomputed, relation_of
+from duelsvm.core.kernels.functions.unmapped import PRECOMPUTED
+from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.kernels.layout import as_points, densified, panel_of, vocabulary_of
 from duelsvm.core.kernels.points import DENSE, Points, padded
 from duelsvm.core.kernels.precision import Prepared, prepare
@@ -28,6 +30,10 @@ from duelsvm.native.vectors import VECTOR_BYTES
 SAFETY = 4  # times the typical error of a kernel value, for a bound that is never reached
 MAX_QUICK_ERROR = 0.05  # beyond this, too many scores are close calls for float32 to pay
 SCORES_AT_ONCE = 2**21
+MANY_PLANES = 100  # With fewer, computing them all for a tile of rows is quicker.
+NORMALS_GROWTH = 4  # times the machine's own size, which its planes' w may take
+NORMALS_COST = 32  # A row plays about 3·√planes duels, each as slow as memory.
+NORMALS_NOISE = 1e-10  # of the largest feature: far more than another order of adding can change
 # A panel is read again for each boardful, which the fewer features it has, the less matters.
 BOARD_ROWS, WIDE_BOARD_ROWS, WIDE = 8, 64, 48
 
@@ -57,7 +63,7 @@ class Scorer:
     """Evaluates a machine's duels on rows. Threads may share one."""
 
     def __init__(
-        self, machine: MachineArrays, dtype: Any, prepared: Prepared | None = None
+        self, machine: MachineArrays, dtype: Any, prepared: Prepared | None = None, noise: float = 0
     ) -> None:
         kernel, coefficients, vectors = machine.kernel, machine.coefficients, machine.vectors
         self.dtype, self.is_precomputed = dtype, is_precomputed(kernel)
@@ -85,7 +91,7 @@ class Scorer:
             )
             rows = np.arange(vectors.shape[0])
         self.expansion = Expansion(kernel, panel_of(points, rows), padded(len(rows)))
-        noise = prepared.noise if prepared and dtype == np.float32 else 0.0
+        noise = prepared.noise if prepared and dtype == np.float32 else noise
         self.planes = _planes(machine, coefficients, dtype, noise)
         is_wide = points.layout == DENSE and points.width >= WIDE
         self._board_rows = WIDE_BOARD_ROWS if is_wide else BOARD_ROWS
@@ -105,6 +111,30 @@ class Scorer:
             return None
         scorer = cls(machine, np.float32, prepared)
         return scorer if scorer.planes.errors.mean() < MAX_QUICK_ERROR else None
+
+    @classmethod
+    def by_normals(cls, machine: MachineArrays) -> Scorer | None:
+        """Lay many linear planes out so that only the duels played are computed.
+
+        A row is taken for its own kernel values, and each plane's w for its coefficients.
+        """
+        if not function_of(machine.kernel).is_linear or len(machine.biases) < MANY_PLANES:
+            return None
+        vectors, coefficients = densified(machine.vectors), machine.coefficients
+        size = len(machine.biases) * vectors.shape[1]
+        if sp.issparse(vectors) or size > NORMALS_GROWTH * (vectors.size + coefficients.nnz):
+            return None
+        normals = MachineArrays(
+            Kernel(PRECOMPUTED.number),
+            np.empty((0, 0)),
+            np.arange(vectors.shape[1]),
+            sp.csr_array(coefficients @ vectors),
+            machine.biases,
+            machine.scales,
+        )
+        scorer = cls(normals, np.float64, noise=NORMALS_NOISE * np.abs(vectors).max(initial=0))
+        scorer.cost += int(NORMALS_COST * vectors.shape[1] * np.sqrt(len(machine.biases)))
+        return scorer
 
     def points(self, X: Matrix) -> Points:
         """Bring rows into the support vectors' layout and frame."""

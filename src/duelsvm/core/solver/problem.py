@@ -83,17 +83,11 @@ def set_size(problem: Problem, size: int) -> None:
 
 
 @helper
-def start_near(problem: Problem, coefficients: Array) -> None:
-    """Set the variables to a feasible point near some coefficients, which are by row."""
-    beta, lower, upper = problem.beta, problem.lower, problem.upper
-    excess = left = 0.0
+def restore_balance(problem: Problem) -> None:
+    """Make Σβ = 0 by moving variables towards zero: the free ones first, as they are least sure."""
+    beta, lower, upper, excess = problem.beta, problem.lower, problem.upper, 0.0
     for k in range(problem.state.size):
-        if k == 0 or problem.row[k] != problem.row[k - 1]:
-            left = coefficients[problem.row[k]]
-        beta[k] = min(max(left, lower[k]), upper[k])
-        left -= beta[k]
         excess += beta[k]
-    # Restore Σβ = 0 by moving variables towards zero: the free ones first, as they are least sure.
     for bounded_too in (False, True):
         movable = 0.0
         for k in range(problem.state.size):
@@ -108,6 +102,18 @@ def start_near(problem: Problem, coefficients: Array) -> None:
         if share < 1:
             return
         excess -= movable
+
+
+@helper
+def start_near(problem: Problem, coefficients: Array) -> None:
+    """Set the variables to a feasible point near some coefficients, which are by row."""
+    left = 0.0
+    for k in range(problem.state.size):
+        if k == 0 or problem.row[k] != problem.row[k - 1]:
+            left = coefficients[problem.row[k]]
+        problem.beta[k] = min(max(left, problem.lower[k]), problem.upper[k])
+        left -= problem.beta[k]
+    restore_balance(problem)
 
 
 @helper

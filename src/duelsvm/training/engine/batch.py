@@ -24,7 +24,7 @@ from duelsvm.training.engine.records import Batch, BatchBuffers, TaskArrays, Wor
 
 @helper
 def _lay_out(space: Workspace, arena: Arena) -> tuple[Scratch, Solver]:
-    scratch = take_scratch(arena, space.capacity.n_rows)
+    scratch = take_scratch(arena, space)
     return scratch, take_solver(arena, space.kernel, space.points, space.diagonal, space.capacity)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from duelsvm.core.arrays import Array, Record
 from duelsvm.core.kernels.points import padded
 from duelsvm.core.solver.cache import RowCache, reset
-from duelsvm.core.solver.outer_loop import Solver, solve
+from duelsvm.core.solver.linear.solving import LinearSolver, solve_by_shape, take_linear_solver
+from duelsvm.core.solver.outer_loop import Solver
 from duelsvm.core.solver.problem import Problem, start_near
 from duelsvm.learners.planes import count_planes, distance_scales, pose
 from duelsvm.native.marks import helper, inlined
@@ -22,6 +23,7 @@ from duelsvm.training.engine.records import (
     Batch,
     BatchBuffers,
     TaskArrays,
+    Workspace,
 )
 
 CLOSE_CALL = 1e-3  # a win by less may be float32's doing
@@ -29,7 +31,7 @@ FLAT_TOLERANCES = 10  # a plane that varies by less than this many is taken for 
 
 
 class Scratch(NamedTuple):
-    """One thread's vectors over the rows of a duel; the last three have one for each plane."""
+    """One thread's vectors over the rows of a duel. Values and anchors have one for each plane."""
 
     member: Array
     on_first: Array
@@ -39,11 +41,13 @@ class Scratch(NamedTuple):
     values: Array
     anchor_coefficients: Array
     anchor_sums: Array
+    linear: LinearSolver
 
 
 @helper
-def take_scratch(arena: Arena, max_rows: int) -> Scratch:
-    """Lay out the vectors for duels of up to this many rows."""
+def take_scratch(arena: Arena, space: Workspace) -> Scratch:
+    """Lay out the vectors for a workspace's largest duel."""
+    max_rows = space.capacity.n_rows
     return Scratch(
         member=take(arena, np.int64, max_rows),
         on_first=take(arena, np.bool_, max_rows),
@@ -53,6 +57,7 @@ def take_scratch(arena: Arena, max_rows: int) -> Scratch:
         values=take(arena, np.float64, (2, max_rows)),
         anchor_coefficients=take(arena, np.float64, (2, max_rows)),
         anchor_sums=take(arena, np.float64, (2, max_rows)),
+        linear=take_linear_solver(arena, space.linear, space.points, space.capacity),
     )
 
 
@@ -127,13 +132,20 @@ def _report_plane(
 @helper
 def _mark_duplicates(problem: Problem, scratch: Scratch, n_rows: int, tolerance: float) -> None:
     """Count the copies of a support vector as such too, so that a weight equals a repetition."""
-    bias = problem.state.bias
+    bias, sums, n_on_margin = problem.state.bias, problem.kernel_sums, 0
+    on_margin = scratch.start  # the sums of the vectors that may have such a copy
+    for k in range(problem.state.size):
+        row = problem.row[k]
+        is_vector = (problem.coefficient[row] != 0) & (n_on_margin < n_rows)
+        if (abs(problem.slope[k] - bias) <= tolerance) & is_vector:
+            on_margin[n_on_margin] = sums[row]
+            n_on_margin += 1
     for k in range(problem.state.size):
         row = problem.row[k]
         if (abs(problem.slope[k] - bias) <= tolerance) & ~scratch.is_support[row]:
-            n_copies, own = 0, problem.kernel_sums[row]
-            for other in range(n_rows):
-                n_copies += (problem.kernel_sums[other] == own) & (problem.coefficient[other] != 0)
+            n_copies, own = 0, sums[row]
+            for other in on_margin[:n_on_margin]:
+                n_copies += other == own
             scratch.is_support[row] = n_copies > 0
 
 
@@ -218,8 +230,8 @@ def solve_duel(
                 pose(problem, learner, plane, scratch.on_first, scratch.weight[:n_rows])
                 if variant.start != COLD:
                     start_near(problem, scratch.start)
-                reports[plane].converged = solve(
-                    solver, work.stop_rule, variant.start == COLD, team
+                reports[plane].converged = solve_by_shape(
+                    solver, scratch.linear, work.stop_rule, variant.start == COLD, team
                 )
             _report_plane(problem, scratch, plane, n_rows, reports[plane], tolerance)
             if variant.counts != NONE and reports[plane].norm > 0:

@@ -46,7 +46,8 @@ def _workspace(
         max_rows, n_variables, n_bytes // points.values.itemsize, most_entries(points, n_variables)
     )
     diagonal = plain(task.data.diagonal, task.dtype)
-    space = Workspace(task.kernel, points, diagonal, capacity, np.empty((0, 0), np.uint8))
+    no_memory = np.empty((0, 0), np.uint8)
+    space = Workspace(task.kernel, points, diagonal, capacity, task.linear_method, no_memory)
     return space._replace(memory=borrow(n_solvers, memory_needed(space)))
 
 

@@ -12,6 +12,7 @@ from duelsvm.core.arrays import Array
 from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.kernels.points import Points
 from duelsvm.core.solver.cache import Capacity
+from duelsvm.core.solver.linear.solving import LinearMethod
 from duelsvm.core.solver.outer_loop import StopRule
 from duelsvm.learners.planes import LEARNER
 from duelsvm.native.signatures import (
@@ -79,6 +80,7 @@ class Workspace(NamedTuple):
     points: Points
     diagonal: Reals  # K(x, x) for every point
     capacity: Capacity
+    linear: LinearMethod
     memory: ByteMatrix
 
 

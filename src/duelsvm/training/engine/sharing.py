@@ -99,7 +99,8 @@ def pieces(task: Task, budget: Budget, n_threads: int) -> Iterator[Piece]:
     most_rows = int(np.sqrt(budget.cache_bytes * DISTANCES_SHARE / np.dtype(task.dtype).itemsize))
     # A fit that may be cut short should spend its time on duels.
     is_hurried = budget.expected_passes == 1 and budget.deadline < np.inf
-    if not is_precomputed(task.kernel) and task.data.X.shape[1] > LOOKUP_COST and not is_hurried:
+    is_wide = not is_precomputed(task.kernel) and task.data.X.shape[1] > LOOKUP_COST
+    if is_wide and not is_hurried and task.duel_sizes().max() < task.linear_method.min_rows:
         if len(task.work.members) <= most_rows and _gain(task, budget.expected_passes) > 1:
             yield _all_together(task, budget, n_threads)
             return

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from duelsvm.core.arrays import Array, Matrix, spans, starts_of
 from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.kernels.precision import Prepared
+from duelsvm.core.solver.linear.solving import LinearMethod
 from duelsvm.lazy import computed_once
 from duelsvm.learners.planes import N_PLANES
 from duelsvm.strategies.duels import Duels
@@ -50,6 +51,7 @@ class Task:
     kernel: Kernel
     data: Prepared
     dtype: Any
+    linear_method: LinearMethod
     work: TaskArrays
     duels: Duels
     c_factors: Array
@@ -93,6 +95,7 @@ class Task:
             self.kernel,
             self.data._replace(X=None, diagonal=self.data.diagonal[rows]),
             self.dtype,
+            self.linear_method,
             work._replace(
                 members=np.arange(len(rows)),
                 class_starts=starts_of(sizes),

@@ -1,0 +1,128 @@
+"""Predicting by guessing each row's class, and checking the guess exactly.
+
+A class that wins all its duels wins under every pairwise strategy, and its duels use only some of
+the support vectors. The first guess is the class with the nearest centre. If that loses a duel, the
+next is the class that beat it by most. Rows that are still open are left to the strategy.
+"""
+
+import math
+
+import numpy as np
+import scipy.sparse as sp
+
+from duelsvm.core.arrays import Array, Matrix, plain, starts_of
+from duelsvm.core.kernels.catalogue import function_of
+from duelsvm.core.kernels.gram import STRIP_VALUES
+from duelsvm.core.kernels.layout import densified, squared_norms
+from duelsvm.core.kernels.points import PADDING, Points, padded
+from duelsvm.core.machine.arrays import MachineArrays
+from duelsvm.core.machine.check_loop import ClassDuels, Round, block_bytes, check_blocks
+from duelsvm.core.machine.scorer import Scorer
+from duelsvm.native.threads import run_team
+
+OPEN = -1
+MAX_GUESSES = 3
+BLOCK_ROWS = 256  # at most, and fewer if their panel would not stay in L2
+PROBES = 256  # support vectors, on which the first guess is tried
+RETRIES = 1.3  # further checks for each first guess that misses
+WORTHWHILE = 0.85  # of the long way's cost
+LEAST_MARGIN = 1e-9
+
+
+def _by_class(coefficients: Matrix, first: Array, second: Array, n_classes: int) -> Matrix:
+    """Give a row for each class and vector, with its coefficients against each opponent."""
+    entries = coefficients.tocoo()
+    pair, vector, n_vectors = entries.row, entries.col.astype(np.int64), entries.shape[1]
+    own, other = np.append(first[pair], second[pair]), np.append(second[pair], first[pair])
+    places = own * n_vectors + np.tile(vector, 2), other
+    values = np.append(entries.data, -entries.data)
+    return sp.csr_array((values, places), (n_classes * n_vectors, n_classes))
+
+
+def _margins(machine: MachineArrays, scorer: Scorer) -> Array:
+    """Bound each duel's rounding: that of the kernel values, and that of one long sum."""
+    lengths, sizes = np.diff(machine.coefficients.indptr), abs(machine.coefficients).sum(axis=1)
+    in_sum = np.finfo(scorer.dtype).eps * np.sqrt(lengths) * sizes
+    return np.asarray(scorer.planes.errors + in_sum + LEAST_MARGIN)
+
+
+class Guesser:
+    """A machine of pairs, laid out class by class. Threads may share one."""
+
+    def __init__(self, machine: MachineArrays, quick: Scorer, frame: Scorer) -> None:
+        self._frame, n_classes = frame, (1 + math.isqrt(1 + 8 * machine.n_duels)) // 2
+        self._n_classes, pairs = n_classes, np.triu_indices(n_classes, 1)
+        vectors, is_linear = densified(machine.vectors), function_of(machine.kernel).is_linear
+        terms = _by_class(machine.coefficients, *pairs, n_classes)
+        labels = terms.sum(axis=1).reshape(n_classes, -1).argmax(axis=0)
+        shares = np.bincount(labels, minlength=n_classes) / len(labels)
+        means = 1 / (len(labels) * shares[labels]), (labels, np.arange(len(labels)))
+        centres = sp.csr_array(means, (n_classes, len(labels))) @ vectors
+        step = max(1, len(labels) // PROBES)
+        probes = frame.points(vectors[::step])
+
+        offsets, margins = np.zeros((n_classes + 1, n_classes)), _margins(machine, quick)
+        offsets[pairs], offsets[pairs[::-1]] = machine.biases - margins, -machine.biases - margins
+        if is_linear:
+            offsets[n_classes], vectors = squared_norms(centres) / 2, machine.coefficients @ vectors
+            terms = _by_class(sp.eye_array(len(vectors)), *pairs, n_classes)
+        used = np.flatnonzero(np.diff(terms.indptr))
+        n_used, own = np.bincount(used // len(vectors), minlength=n_classes), np.arange(n_classes)
+        self._duels = ClassDuels(
+            machine.kernel,
+            frame.points(np.concatenate([vectors, centres])),
+            starts_of([*n_used, n_classes]),
+            plain(np.append(used % len(vectors), len(vectors) + own), np.uint32),
+            plain(
+                np.concatenate([terms.indptr[used], terms.nnz + own, [terms.nnz + n_classes]]),
+                np.int64,
+            ),
+            plain(np.append(terms.indices, own), np.uint32),
+            plain(np.append(terms.data, -np.ones(n_classes)), frame.dtype),
+            offsets,
+        )
+        self._costs = n_used / len(vectors)  # of checking each class, beside the long way's
+        missed = np.mean(self._first_guesses(probes, 1) != labels[::step])
+        self._cost = float(shares @ self._costs * (1 + RETRIES * missed))
+
+    def pays(self, n_rows: int) -> bool:
+        """Tell whether guessing is likely to be quicker. Each class's last block is half empty."""
+        return self._cost * (1 + PADDING / 2 * self._n_classes / n_rows) < WORTHWHILE
+
+    def _check(self, points: Points, rows: Array, guesses: Array, n_threads: int) -> Array:
+        """Give the verdict on some rows' guesses."""
+        most = min(BLOCK_ROWS, padded(STRIP_VALUES // points.width + 1))
+        order = np.argsort(guesses.astype(np.uint16), kind="stable")
+        starts = starts_of(np.bincount(guesses)).tolist()
+        blocks = [
+            (guess, first, min(first + most, starts[guess + 1]))
+            for guess in range(len(starts) - 1)
+            for first in range(starts[guess], starts[guess + 1], most)
+        ]
+        blocks.sort(key=lambda block: block[1] - block[2])  # The threads end on small ones.
+        verdicts = np.empty(len(points.values) // points.width, np.int64)
+        turn = Round(points, plain(rows[order], np.uint32), np.array(blocks, np.int64), verdicts)
+        size = min(n_threads, len(blocks))
+        memory = np.empty((size, block_bytes(self._duels, most)), np.uint8)
+        run_team(check_blocks.bind(self._duels, turn, memory), size, lambda _: True)
+        return verdicts[rows]
+
+    def _first_guesses(self, points: Points, n_threads: int) -> Array:
+        rows = np.arange(len(points.values) // points.width)
+        return self._check(points, rows, np.full(len(rows), self._n_classes), n_threads)
+
+    def unbeaten(self, X: Matrix, n_threads: int) -> Array:
+        """Give the class that surely wins all of each row's duels, or `OPEN`."""
+        points, rows = self._frame.points(X), np.arange(X.shape[0])
+        guesses, winners = self._first_guesses(points, n_threads), np.full(len(rows), OPEN)
+        for _ in range(MAX_GUESSES):
+            sizes = np.bincount(guesses, minlength=self._n_classes)
+            is_worth_it = (padded(sizes) * self._costs < WORTHWHILE * sizes)[guesses]
+            rows, guesses = rows[is_worth_it], guesses[is_worth_it]
+            if not len(rows):
+                break
+            verdicts = self._check(points, rows, guesses, n_threads)
+            is_right = verdicts == guesses
+            winners[rows[is_right]] = guesses[is_right]
+            rows, guesses = rows[~is_right], verdicts[~is_right]
+        return winners

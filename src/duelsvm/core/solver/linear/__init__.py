@@ -1,0 +1,1 @@
+"""Methods for the linear kernel, whose passes take time linear in the rows."""
