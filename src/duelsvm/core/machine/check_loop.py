@@ -12,26 +12,23 @@ from duelsvm.core.arrays import Array
 from duelsvm.core.kernels.gram import Request, fill
 from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.kernels.points import PADDING, Points, pack, padded, take_panel
+from duelsvm.core.machine.class_duels import ClassDuels
 from duelsvm.native.calling import entry
 from duelsvm.native.marks import helper
 from duelsvm.native.operations import open_arena, take
-from duelsvm.native.signatures import ByteMatrix, FloatMatrix, Indices, IntMatrix, Ints, Reals
+from duelsvm.native.signatures import ByteMatrix, FloatMatrix, Indices, IntMatrix, Ints
 from duelsvm.native.team import Team, next_task, told_to_stop
 from duelsvm.native.vectors import fma, lanes, load, splat, store
 
 VECTORS_AT_ONCE = 16  # whose kernel values stay in L1
 
 
-class ClassDuels(NamedTuple):
-    """Each class's duels, vector by vector. A positive score is a win for that class."""
+class Checker(NamedTuple):
+    """All that a check needs of a machine."""
 
     kernel: Kernel
     vectors: Points
-    class_starts: Ints  # into `used`
-    used: Indices  # the vectors of each class's duels
-    entry_starts: Ints  # for each of those, into the next two
-    opponents: Indices
-    coefficients: Reals
+    duels: ClassDuels
     offsets: FloatMatrix  # (class, opponent): the bias, less what rounding could add to a score
 
 
@@ -44,9 +41,9 @@ class Round(NamedTuple):
     verdicts: Ints  # the guess if it won every duel, or else the class that did best against it
 
 
-def block_bytes(duels: ClassDuels, n_rows: int) -> int:
+def block_bytes(checker: Checker, n_rows: int) -> int:
     """Bound the memory that one thread needs for blocks of so many rows."""
-    per_row = duels.vectors.width + duels.offsets.shape[1] + VECTORS_AT_ONCE + 2
+    per_row = checker.vectors.width + checker.offsets.shape[1] + VECTORS_AT_ONCE + 2
     return 8 * (padded(n_rows) * per_row + 8 * PADDING)
 
 
@@ -55,7 +52,7 @@ def _add_vectors(duels: ClassDuels, first: int, request: Request, scores: Array)
     """Add the requested vectors' terms to their duels' scores."""
     values, stride, step = request.out, scores.shape[1], lanes(scores)
     for k in range(len(request.rows)):
-        for term in range(duels.entry_starts[first + k], duels.entry_starts[first + k + 1]):
+        for term in range(duels.term_starts[first + k], duels.term_starts[first + k + 1]):
             weight = splat(values, duels.coefficients[term])
             source, target = k * stride, np.int64(duels.opponents[term]) * stride
             for block in range(0, stride, PADDING):
@@ -65,10 +62,11 @@ def _add_vectors(duels: ClassDuels, first: int, request: Request, scores: Array)
 
 
 @helper
-def _check_block(duels: ClassDuels, turn: Round, guess: int, rows: Array, memory: Array) -> None:
+def _check_block(checker: Checker, turn: Round, guess: int, rows: Array, memory: Array) -> None:
+    duels = checker.duels
     arena, stride, real = open_arena(memory), padded(len(rows)), duels.coefficients.dtype
     panel = take_panel(arena, turn.points, stride, 0)
-    scores = take(arena, real, (duels.offsets.shape[1], stride))
+    scores = take(arena, real, (checker.offsets.shape[1], stride))
     values, lowest = take(arena, real, VECTORS_AT_ONCE * stride), take(arena, np.float64, stride)
     offsets = take(arena, np.int64, VECTORS_AT_ONCE)
     pack(turn.points, rows, panel)
@@ -79,23 +77,23 @@ def _check_block(duels: ClassDuels, turn: Round, guess: int, rows: Array, memory
     for first in range(duels.class_starts[guess], end, VECTORS_AT_ONCE):
         count = min(VECTORS_AT_ONCE, end - first)
         request = Request(duels.used[first : first + count], offsets[:count], values)
-        fill(duels.kernel, duels.vectors, panel, request, 0, stride)
+        fill(checker.kernel, checker.vectors, panel, request, 0, stride)
         _add_vectors(duels, first, request, scores)
     for k in range(len(rows)):
         lowest[k], turn.verdicts[rows[k]] = np.inf, guess
     for opponent in range(len(scores)):
         for k in range(len(rows) if opponent != guess else 0):
-            score = scores[opponent, k] + duels.offsets[guess, opponent]
+            score = scores[opponent, k] + checker.offsets[guess, opponent]
             if not (score > 0 and guess < len(scores)) and not score > lowest[k]:
                 lowest[k], turn.verdicts[rows[k]] = score, opponent
 
 
 @entry
-def check_blocks(duels: ClassDuels, turn: Round, memory: ByteMatrix, team: Team) -> None:
+def check_blocks(checker: Checker, turn: Round, memory: ByteMatrix, team: Team) -> None:
     """Check blocks while any are left. The class after the last stands for having no guess."""
     while not told_to_stop(team):
         block = next_task(team)
         if block >= len(turn.blocks):
             return
         guess, first, last = turn.blocks[block, 0], turn.blocks[block, 1], turn.blocks[block, 2]
-        _check_block(duels, turn, guess, turn.order[first:last], memory[team.member])
+        _check_block(checker, turn, guess, turn.order[first:last], memory[team.member])

@@ -16,7 +16,8 @@ from duelsvm.core.kernels.gram import STRIP_VALUES
 from duelsvm.core.kernels.layout import densified, squared_norms
 from duelsvm.core.kernels.points import PADDING, Points, padded
 from duelsvm.core.machine.arrays import MachineArrays
-from duelsvm.core.machine.check_loop import ClassDuels, Round, block_bytes, check_blocks
+from duelsvm.core.machine.check_loop import Checker, Round, block_bytes, check_blocks
+from duelsvm.core.machine.class_duels import by_class, classes_of_vectors
 from duelsvm.core.machine.scorer import Scorer
 from duelsvm.native.threads import run_team
 
@@ -27,16 +28,6 @@ PROBES = 256  # support vectors, on which the first guess is tried
 RETRIES = 1.3  # further checks for each first guess that misses
 WORTHWHILE = 0.85  # of the long way's cost
 LEAST_MARGIN = 1e-9
-
-
-def _by_class(coefficients: Matrix, first: Array, second: Array, n_classes: int) -> Matrix:
-    """Give a row for each class and vector, with its coefficients against each opponent."""
-    entries = coefficients.tocoo()
-    pair, vector, n_vectors = entries.row, entries.col.astype(np.int64), entries.shape[1]
-    own, other = np.append(first[pair], second[pair]), np.append(second[pair], first[pair])
-    places = own * n_vectors + np.tile(vector, 2), other
-    values = np.append(entries.data, -entries.data)
-    return sp.csr_array((values, places), (n_classes * n_vectors, n_classes))
 
 
 def _margins(machine: MachineArrays, scorer: Scorer) -> Array:
@@ -53,8 +44,8 @@ class Guesser:
         self._frame, n_classes = frame, (1 + math.isqrt(1 + 8 * machine.n_duels)) // 2
         self._n_classes, pairs = n_classes, np.triu_indices(n_classes, 1)
         vectors, is_linear = densified(machine.vectors), function_of(machine.kernel).is_linear
-        terms = _by_class(machine.coefficients, *pairs, n_classes)
-        labels = terms.sum(axis=1).reshape(n_classes, -1).argmax(axis=0)
+        duels = by_class(machine.coefficients, n_classes, frame.dtype)
+        labels = classes_of_vectors(duels, len(vectors))
         shares = np.bincount(labels, minlength=n_classes) / len(labels)
         means = 1 / (len(labels) * shares[labels]), (labels, np.arange(len(labels)))
         centres = sp.csr_array(means, (n_classes, len(labels))) @ vectors
@@ -63,25 +54,14 @@ class Guesser:
 
         offsets, margins = np.zeros((n_classes + 1, n_classes)), _margins(machine, quick)
         offsets[pairs], offsets[pairs[::-1]] = machine.biases - margins, -machine.biases - margins
-        if is_linear:
+        if (
+            is_linear
+        ):  # Each plane is then one vector, and the nearest centre has the most c·x - ½c².
             offsets[n_classes], vectors = squared_norms(centres) / 2, machine.coefficients @ vectors
-            terms = _by_class(sp.eye_array(len(vectors)), *pairs, n_classes)
-        used = np.flatnonzero(np.diff(terms.indptr))
-        n_used, own = np.bincount(used // len(vectors), minlength=n_classes), np.arange(n_classes)
-        self._duels = ClassDuels(
-            machine.kernel,
-            frame.points(np.concatenate([vectors, centres])),
-            starts_of([*n_used, n_classes]),
-            plain(np.append(used % len(vectors), len(vectors) + own), np.uint32),
-            plain(
-                np.concatenate([terms.indptr[used], terms.nnz + own, [terms.nnz + n_classes]]),
-                np.int64,
-            ),
-            plain(np.append(terms.indices, own), np.uint32),
-            plain(np.append(terms.data, -np.ones(n_classes)), frame.dtype),
-            offsets,
-        )
-        self._costs = n_used / len(vectors)  # of checking each class, beside the long way's
+            duels = by_class(sp.eye_array(len(vectors), format="csr"), n_classes, frame.dtype)
+        points = frame.points(np.concatenate([vectors, centres]))
+        self._checker = Checker(machine.kernel, points, duels, offsets)
+        self._costs = np.diff(duels.class_starts[:-1]) / len(vectors)  # as shares of the long way
         missed = np.mean(self._first_guesses(probes, 1) != labels[::step])
         self._cost = float(shares @ self._costs * (1 + RETRIES * missed))
 
@@ -103,8 +83,8 @@ class Guesser:
         verdicts = np.empty(len(points.values) // points.width, np.int64)
         turn = Round(points, plain(rows[order], np.uint32), np.array(blocks, np.int64), verdicts)
         size = min(n_threads, len(blocks))
-        memory = np.empty((size, block_bytes(self._duels, most)), np.uint8)
-        run_team(check_blocks.bind(self._duels, turn, memory), size, lambda _: True)
+        memory = np.empty((size, block_bytes(self._checker, most)), np.uint8)
+        run_team(check_blocks.bind(self._checker, turn, memory), size, lambda _: True)
         return verdicts[rows]
 
     def _first_guesses(self, points: Points, n_threads: int) -> Array:

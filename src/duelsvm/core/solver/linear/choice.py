@@ -10,9 +10,9 @@ from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.solver.linear.solving import LinearMethod
 
 NEWTON_WIDTH, SPARSE_NEWTON_WIDTH = 1024, 256  # features; a Newton step costs their cube
-# With fewer rows than these, SMO on cached kernel values is quicker.
-NEWTON_ROWS, SPARSE_ROWS, WIDE_ROWS = 1000, 1000, 4000
-SQUARED_WIDTH_A_ROW = 32
+# With fewer rows than these, SMO on cached kernel values is usually quicker.
+NEWTON_ROWS, SPARSE_ROWS, WIDE_ROWS = 4000, 1000, 4000
+SQUARED_WIDTH_A_ROW = 16
 
 
 def choose_method(kernel: Kernel, X: Matrix) -> LinearMethod:

@@ -18,7 +18,7 @@ from duelsvm.core.solver.linear.plane import Plane, add_point, dot
 from duelsvm.native.marks import helper, inlined
 from duelsvm.native.team import Team, told_to_stop
 
-STIFFNESS = 0.1  # of the rows' mean ‖x‖². More would shorten every step, and less slow the bias.
+STIFFNESS = 0.03  # of the rows' mean ‖x‖². More would shorten every step, and less slow the bias.
 # The work allowed, in passes over all variables. SMO does better where more are needed.
 MAX_PASSES, VARIABLES_A_PASS = 1000, 10
 
