@@ -1,4 +1,4 @@
-"""Time fit and predict beside scikit-learn, and check the answers."""
+"""Time fit and predict beside scikit-learn and its extension by Intel, and check the answers."""
 
 import sys
 from functools import partial
@@ -12,6 +12,11 @@ from sklearn.base import clone
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from duelsvm import SVC
+
+try:
+    from sklearnex.svm import SVC as IntelSVC
+except ImportError:
+    IntelSVC = None
 
 SUITE = {
     "letter": {"C": 10, "gamma": 2},
@@ -40,6 +45,7 @@ GROUPS = {
     "suite": SUITE,
 }
 THREADS_FROM = 0.02  # seconds on one thread, from which a fit counts in the threads' mean
+INTELEX_AGREEMENT = 0.99
 MIN_AGREEMENT, MAX_OBJECTIVE_LOSS = 0.999, 1e-4
 
 
@@ -74,6 +80,19 @@ def check_answers(ours, peer, data):
     }
 
 
+def lead_over_intelex(ours, data, parameters):
+    """Race Intel's SVC in whichever float type is quicker for it, among those that answer right."""
+    leads, labels = {"intelex fit": [], "intelex predict": []}, ours.predict(data.X_test)
+    for dtype in (np.float64, np.float32):
+        peer, X, X_test = IntelSVC(**parameters), data.X.astype(dtype), data.X_test.astype(dtype)
+        fit = race(partial(ours.fit, data.X, data.y), partial(peer.fit, X, data.y), budget=2)
+        if dtype is np.float64 or np.mean(peer.predict(X_test) == labels) > INTELEX_AGREEMENT:
+            calls = partial(ours.predict, data.X_test), partial(peer.predict, X_test)
+            for own, times in zip(leads.values(), (fit, race(*calls, budget=1)), strict=True):
+                own.append(times[1] / times[0])
+    return {name: min(each) for name, each in leads.items()}
+
+
 def measure(data, parameters):
     ours, alone = (SVC(**parameters, break_ties=False, n_jobs=n_jobs) for n_jobs in (-1, 1))
     peer = sklearn.svm.SVC(**parameters)
@@ -86,6 +105,7 @@ def measure(data, parameters):
         own_time, peer_time = race(*(partial(it.predict, rows) for it in (ours, peer)), most=50)
         row[name] = peer_time / own_time
     row["threads"] = single / threaded if single > THREADS_FROM else np.nan
+    row |= lead_over_intelex(ours, data, parameters) if IntelSVC else {}
     return row | check_answers(ours, peer, data)
 
 
@@ -97,7 +117,9 @@ def main():
         table = by_row({name: measure(split(options.data, name), given) for name, given in sets})
         digits = {"labels agree, %": 2, "threads": 2}
         show(f"{group}: times faster than scikit-learn, and than one thread", table, digits)
-        means[group] = table[["fit", "predict", "one row"]].apply(geometric_mean)
+        means[group] = table.filter(regex="^(intelex )?(fit|predict|one row)$").apply(
+            geometric_mean
+        )
         gains += table["threads"].dropna().tolist()
         is_sound &= table["sound"].all()
     show("Geometric means", by_row(means, "group"), 1)

@@ -15,7 +15,7 @@ from duelsvm.training import trainer
 def optimality_gap(model, K, y, bounds):
     """Check feasibility, and give the largest violation of a two-class model."""
     beta, sign = np.zeros(len(y)), np.where(y == 1, 1.0, -1.0)
-    beta[model.support_] = model.dual_coef_[0]
+    beta[model.support_] = np.ones(1) @ model.dual_coef_
     lower, upper = np.minimum(0, sign * bounds), np.maximum(0, sign * bounds)
     assert abs(beta.sum()) < 1e-9 * max(1, bounds.max())
     assert ((lower <= beta) & (beta <= upper)).all()

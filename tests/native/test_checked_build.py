@@ -25,7 +25,10 @@ from duelsvm.core.kernels import KERNEL_MODULES
 from duelsvm.core.kernels.functions.rbf import RBF
 from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.kernels.layout import as_points
+from duelsvm.core.machine import guessing
 from duelsvm.core.solver.cache import Capacity
+from duelsvm.core.solver.linear import choice
+from duelsvm.estimators.protocol import fitted_of
 from duelsvm.training.engine.batch import memory_needed
 from duelsvm.training.engine.records import Workspace
 
@@ -36,9 +39,9 @@ float_types = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 def workspace(X, dtype, n_values=2**24):
     capacity, memory = Capacity(len(X), len(X), n_values, 0), np.empty((0, 0), np.uint8)
-    space = Workspace(
-        Kernel(RBF.number, GAMMA), as_points(X, dtype), np.ones(len(X), dtype), capacity, memory
-    )
+    kernel, diagonal = Kernel(RBF.number, GAMMA), np.ones(len(X), dtype)
+    method = choice.choose_method(kernel, X)
+    space = Workspace(kernel, as_points(X, dtype), diagonal, capacity, method, memory)
     return space._replace(memory=np.full((1, memory_needed(space)), 0xFF, np.uint8))
 
 
@@ -161,3 +164,26 @@ def test_a_newton_step_is_the_optimum_or_stops_at_the_box(dtype, bound):
     assert is_free.all() == (bound > 1)
     assert is_free.sum() > 2
     assert np.ptp((slopes - rbf(X, X, GAMMA) @ beta)[is_free]) < 1e-4  # level, so optimal
+
+
+@pytest.mark.parametrize("kind", [SVC, NPSVC])
+@pytest.mark.parametrize("n_features", [1, 7, 12, 300])
+@pytest.mark.parametrize("make", [blobs, sparse_blobs])
+def test_the_linear_methods(kind, n_features, make, monkeypatch):
+    X, y, fresh = make(131, 3, n_features)
+    by_smo = kind(kernel="linear", tol=1e-6).fit(X, y).decision_function(fresh)
+    monkeypatch.setattr(choice, "NEWTON_WIDTH", 256)
+    for name in ("NEWTON_ROWS", "SPARSE_ROWS", "WIDE_ROWS"):
+        monkeypatch.setattr(choice, name, 2)
+    on_w = kind(kernel="linear", tol=1e-6, probability=True).fit(X, y).decision_function(fresh)
+    assert np.isclose(on_w, by_smo, atol=1e-3).mean() > 0.9
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("n_features", [3, 45])
+def test_checking_guesses(kernel, n_features, monkeypatch):
+    monkeypatch.setattr(guessing, "WORTHWHILE", 1e9)
+    X, y, fresh = blobs(301, 15, n_features, 0.2)
+    model = SVC(kernel=kernel, C=10).fit(X, y)
+    found = fitted_of(model).machine.guesser.unbeaten(fresh, 2)
+    assert (found == model.predict(fresh)).mean() > 0.8

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, listener, notify, show
+from duelsvm.cli.console import check_output, lines_of_progress, listener, notify, show
 from duelsvm.strategies import STRATEGY_MODULES
 
 
@@ -123,7 +123,7 @@ def compare(
         checkpoint=checkpoint,
         scoring=scoring,
     )
-    with shared.on_cluster(scheduler), run as comparison:
+    with shared.on_cluster(scheduler), lines_of_progress(), run as comparison:
         if report:
             command = "Command", shared.command_line()
             replace(comparison, record=(command, *comparison.record)).report(report)

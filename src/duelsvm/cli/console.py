@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -68,3 +69,10 @@ def listener() -> Any:
     from duelsvm.workflow.listener import Listener
 
     return Listener(notify, sys.stderr.isatty())
+
+
+def lines_of_progress() -> AbstractContextManager[None]:
+    """Have a long job write a line now and then, where it shows no bar."""
+    from duelsvm.training.engine.progress import progress_lines
+
+    return nullcontext() if sys.stderr.isatty() else progress_lines(notify)

@@ -41,7 +41,8 @@ def facts(result: Result, output: str) -> dict[str, str]:
     words = f"weighted {words}" if roles.weight and metric.takes_weights() else words
     split_by = " by time" if roles.time else " by group" if roles.groups else ""
     if tuning and tuning.score.value == tuning.score.value:  # It is NaN if time ran out at once.
-        how = f"cross-validated {words} ({tuning.n_splits} folds{split_by})"
+        of_all = f" of {tuning.n_splits + tuning.n_skipped}" * bool(tuning.n_skipped)
+        how = f"cross-validated {words} ({tuning.n_splits}{of_all} folds{split_by})"
         if tuning.n_splits == 1 and result.request.is_auto:
             how = f"validated {words} (one split{split_by})"
         text = f"{show(tuning.score.value)} {how}"

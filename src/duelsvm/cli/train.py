@@ -5,7 +5,15 @@ from typing import Any
 import click
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, listener, notify, show, show_facts, write_figure
+from duelsvm.cli.console import (
+    check_output,
+    lines_of_progress,
+    listener,
+    notify,
+    show,
+    show_facts,
+    write_figure,
+)
 from duelsvm.cli.results import show_json
 from duelsvm.estimators.cells import CELL_SIZE
 from duelsvm.estimators.compression import MAX_VECTORS
@@ -171,7 +179,7 @@ def train(
         unknown_label=unknown_label or "unknown",
         is_on_cluster=bool(scheduler),
     )
-    with shared.on_cluster(scheduler):
+    with shared.on_cluster(scheduler), lines_of_progress():
         result = train_table(request, listener(), keep=lambda model: save(model, output))
 
     if as_json:

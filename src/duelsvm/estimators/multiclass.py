@@ -23,8 +23,8 @@ from duelsvm.learners.foreign import fit_duel, score_duel, score_duels, settings
 from duelsvm.native.cores import count_threads
 from duelsvm.pickling import public
 from duelsvm.training.data.folds import Fold
-from duelsvm.training.engine.budget import progress_bar
 from duelsvm.training.engine.cluster import cluster_is_active, soonest_return
+from duelsvm.training.engine.progress import progress_bar
 from duelsvm.training.pair_errors import held_out_errors
 from duelsvm.training.parts import FittedDuels
 from duelsvm.training.plan import Plan

@@ -33,7 +33,7 @@ from duelsvm.io.training_data import Dataset
 from duelsvm.steps.ranges import expecting_unfamiliar_rows
 from duelsvm.steps.scales import SCALES
 from duelsvm.steps.unwrapping import last_step, unwrap
-from duelsvm.training.engine.budget import progress_bar
+from duelsvm.training.engine.progress import progress_bar
 from duelsvm.tuning.auto.classifier import AutoClassifier
 from duelsvm.tuning.rows import Rows, take_rows
 from duelsvm.tuning.scoring import Scoring, needs_probabilities

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import with_columns_from
-from duelsvm.training.engine.budget import progress_bar
+from duelsvm.training.engine.progress import progress_bar
 
 ROWS = 3000  # predicted for each column: a sample of a long table, or a short one several times
 MIN_ROWS, MAX_REPEATS = 50, 10

@@ -18,8 +18,8 @@ import ctypes
 import os
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -36,20 +36,25 @@ IDLE_SECONDS = 1.0
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)
 
 
-class _Invitation:
+class Invitation:
     """A share of some work, which either a parked thread takes up or the caller withdraws."""
 
     def __init__(self, work: Callable[[int], None], member: int) -> None:
         self._work, self._member, self._taken = [work], member, threading.Lock()
 
     def take_up(self) -> None:
+        """Do the share, unless it was withdrawn."""
         if self._taken.acquire(blocking=False):
             self._work.pop()(self._member)
             self._taken.release()
 
     def withdraw(self) -> None:
+        """Take the share back, or wait for the thread that has begun it."""
         self._taken.acquire()
         self._work.clear()
+
+
+Invite = Callable[[Callable[[int], None], int], list[Invitation]]
 
 
 class _Pool:
@@ -58,12 +63,12 @@ class _Pool:
 
     def forget(self) -> None:
         """Start with no threads, as a forked child must."""
-        self.invitations: SimpleQueue[_Invitation | None] = SimpleQueue()
+        self.invitations: SimpleQueue[Invitation | None] = SimpleQueue()
         self.threads: list[threading.Thread] = []
         self.teams: dict[int, int] = {}  # the size of each calling thread's team
         self.tidy_up: Callable[[], None] = lambda: None
 
-    def _serve(self, invitations: SimpleQueue[_Invitation | None]) -> None:
+    def _serve(self, invitations: SimpleQueue[Invitation | None]) -> None:
         patience: float | None = IDLE_SECONDS
         while True:
             try:
@@ -75,7 +80,7 @@ class _Pool:
                 self.tidy_up()
                 patience = None
 
-    def invite(self, work: Callable[[int], None], n_threads: int) -> list[_Invitation]:
+    def invite(self, work: Callable[[int], None], n_threads: int) -> list[Invitation]:
         """Ask for help, unless other callers keep all the cores busy."""
         n_callers, n_cores = len(self.teams), count_cores()
         if n_callers > 1:
@@ -88,7 +93,7 @@ class _Pool:
                 )
                 thread.start()
                 self.threads.append(thread)
-        invitations = [_Invitation(work, member) for member in range(1, n_threads)]
+        invitations = [Invitation(work, member) for member in range(1, n_threads)]
         for invitation in invitations:
             self.invitations.put(invitation)
         return invitations
@@ -114,7 +119,7 @@ def when_idle(tidy_up: Callable[[], None]) -> None:
     """Call a function once the parked threads have had no work for a while; now, if none is."""
     _POOL.tidy_up = tidy_up
     if _POOL.threads:
-        _POOL.invitations.put(_Invitation(lambda _: None, 0))  # restarts one thread's clock
+        _POOL.invitations.put(Invitation(lambda _: None, 0))  # restarts one thread's clock
     else:
         tidy_up()
 
@@ -128,6 +133,17 @@ def quit_if_abandoned() -> None:
         raise InterruptedError
 
 
+@contextmanager
+def hosted_by(invite: Invite, errors: list[BaseException]) -> Iterator[None]:
+    """Have this thread's calls invite other threads than the parked ones, and end on an error."""
+    before = getattr(_HELPING, "invite", None), getattr(_HELPING, "errors", ())
+    _HELPING.invite, _HELPING.errors = invite, (*before[1], errors)
+    try:
+        yield
+    finally:
+        _HELPING.invite, _HELPING.errors = before
+
+
 def _together(work: Callable[[int], None], n_threads: int, abandon: Callable[[], None]) -> None:
     """Run ``work(0)`` here, and ``work(k)`` on each thread that comes. Raise the first error."""
     errors: list[BaseException] = []
@@ -135,6 +151,7 @@ def _together(work: Callable[[int], None], n_threads: int, abandon: Callable[[],
     served = (*getattr(_HELPING, "errors", ()), errors)  # this call's, and those around it
 
     def guarded(member: int) -> None:
+        before = getattr(_HELPING, "errors", ())
         try:
             if member:
                 _HELPING.errors = served
@@ -143,14 +160,14 @@ def _together(work: Callable[[int], None], n_threads: int, abandon: Callable[[],
             errors.append(error)
             abandon()
         finally:
-            if member:
-                _HELPING.errors = ()
+            _HELPING.errors = before
 
-    caller, invitations = threading.get_ident(), []
+    caller, invitations = threading.get_ident(), list[Invitation]()
     is_outermost = caller not in _POOL.teams
     try:
         _POOL.teams.setdefault(caller, n_threads)
-        invitations = _POOL.invite(guarded, n_threads) if n_threads > 1 else []
+        invite = getattr(_HELPING, "invite", None) or _POOL.invite
+        invitations = invite(guarded, n_threads) if n_threads > 1 else []
         guarded(0)
         abandon()
         for invitation in invitations:

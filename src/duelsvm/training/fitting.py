@@ -9,8 +9,10 @@ import numpy as np
 
 from duelsvm.core.arrays import Array
 from duelsvm.core.machine.model import Machine
+from duelsvm.core.machine.scorer import Scorer
 from duelsvm.core.solver.outer_loop import StopRule
 from duelsvm.lazy import computed_once
+from duelsvm.training.calibration.economy import FOLD_SLACK
 from duelsvm.training.data.sample import Sample
 from duelsvm.training.diagnosis import EarlyStopWarning, iteration_limits, outsized_column
 from duelsvm.training.engine.budget import Budget
@@ -52,6 +54,7 @@ class SolverPlan(Plan):
             self.keep_folds,
             watched,
             in_all,
+            FOLD_SLACK if self.is_thrifty else 1.0,
         )
 
 
@@ -69,6 +72,16 @@ class Trained:
         planes = solution.planes if fold is None else solution.fold_planes[fold]
         return build_machine(self.plan.sample.X, self.plan.job.kernel, solution.members, planes)
 
+    def _scores(self, fold: int | None, rows: Array) -> Array:
+        machine = self._machine(fold)
+        rough = Scorer.in_float32(machine) if self.plan.is_thrifty else None
+        return (rough or machine.exact).scores(self.plan.sample.X[rows])
+
+    def _pulls(self, machine: Machine) -> Array:
+        """Give the length of each row's coefficients, over all planes."""
+        planes, n_rows = machine.coefficients, len(self.plan.sample.labels)
+        return np.sqrt(np.bincount(machine.support[planes.indices], planes.data**2, n_rows))
+
     def _count_support(self, machine: Machine) -> Array:
         sample = self.plan.sample
         return np.bincount(sample.labels[machine.support], minlength=sample.n_classes)
@@ -81,8 +94,9 @@ class Trained:
         pair_errors = estimate_pair_errors(sample, plan.job, solution) if is_pairwise else {}
         referee, calibration = plan.finish(
             pair_errors,
-            lambda fold, rows: self._machine(fold).exact.scores(sample.X[rows]),
+            self._scores,
             plan.settings.n_jobs,
+            self._pulls(machine) if plan.is_thrifty else None,
         )
         given = sample.X if sample.given_rows is None else sample.given_rows
         return Parts(

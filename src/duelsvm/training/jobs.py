@@ -48,6 +48,8 @@ class Job:
     """Weights of rows that are not trained on, but whose lost duels are to be noted."""
     pooled_iterations: int = 0
     """For all planes together. Those that reach their limit go on with what is left of it."""
+    fold_slack: float = 1.0
+    """The folds' tolerance, as a multiple of the fit's. Their key stands for it too."""
 
     @property
     def main_work(self) -> tuple[Any, ...]:

@@ -10,6 +10,7 @@ from duelsvm.core.arrays import Array
 from duelsvm.native.cores import count_threads
 from duelsvm.strategies.catalogue import STRATEGIES
 from duelsvm.strategies.referee import Referee
+from duelsvm.training.calibration.economy import MANY_ROWS, enough_folds
 from duelsvm.training.calibration.held_out import check_calibration_size, score_held_out
 from duelsvm.training.calibration.probabilities import Calibration, calibrate
 from duelsvm.training.calibration.sigmoids import fit_sigmoids, own_scores
@@ -54,6 +55,15 @@ class Plan:
             self.folds, folds_key = sample.folds(
                 weighting, settings.cv, settings.random_state, settings.n_jobs
             )
+        # What decides a winner is never spared, so that asking for probabilities changes no label.
+        self.is_thrifty = bool(
+            settings.probability
+            and not replace(settings, probability=False).needs_folds(strategy)
+            and np.count_nonzero(self.counts) >= MANY_ROWS
+        )
+        if self.is_thrifty:
+            n_folds = enough_folds(self.folds, sample) if isinstance(settings.cv, int) else None
+            self.folds, folds_key = self.folds[:n_folds], (folds_key, "thrifty")
         self.keys = WorkKeys(duels_key, (sample.key, weighting), folds_key)
 
     def finish(
@@ -61,18 +71,20 @@ class Plan:
         pair_errors: dict[str, Array],
         score: Callable[[int | None, Array], Array],
         scoring_jobs: int | None,
+        pulls: Array | None = None,
     ) -> tuple[Referee, Calibration | None]:
         """Fit the referee and the calibration to the solved duels.
 
         ``score(fold, rows)`` gives the duels' scores by a fold's model, or by the full one for
-        None. It is called only if `keep_folds`, and on up to `scoring_jobs` threads.
+        None. It is called only if `keep_folds`, and on up to `scoring_jobs` threads. `pulls` is
+        as for `score_held_out`.
         """
         settings = self.settings
         referee = settings.referee(self.sample.classes, self.draft, pair_errors)
         if not self.keep_folds:
             return referee, None
         held_out = score_held_out(
-            score, self.folds, self.sample, self.duels.size, count_threads(scoring_jobs)
+            score, self.folds, self.sample, self.duels.size, count_threads(scoring_jobs), pulls
         )
         plays_by_sigmoids = referee.definition.needs_sigmoids
         if referee.family.keeps_sigmoids:

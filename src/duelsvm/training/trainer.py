@@ -16,9 +16,10 @@ from duelsvm.core.kernels.precision import Prepared, prepare
 from duelsvm.core.machine.rounding import measure_rounding
 from duelsvm.core.solver.linear.choice import choose_method
 from duelsvm.training.data.sample import Sample
-from duelsvm.training.engine.budget import Budget, progress_bar
+from duelsvm.training.engine.budget import Budget
 from duelsvm.training.engine.cluster import cluster_is_active, run_on_cluster
 from duelsvm.training.engine.local import run_here
+from duelsvm.training.engine.progress import progress_bar
 from duelsvm.training.engine.records import COLD, GIVEN, NEIGHBOUR, NONE, VARIANT, TaskArrays
 from duelsvm.training.engine.task import BatchResult, Task
 from duelsvm.training.jobs import Job, Planes, Solution
@@ -58,13 +59,15 @@ def _list_variants(jobs: Sequence[Job], from_given: bool) -> tuple[Array, Array,
         watched = (
             NONE if job.watched is None else weights.add((keys.weights, "watched"), job.watched)
         )
-        variants.append((learner, own, counts, watched, scale, start, n_outputs))
+        variants.append((learner, own, counts, watched, scale, start, n_outputs, 1.0))
         n_outputs += 1
         for number, fold in enumerate(job.folds):
             own = weights.add((keys.folds, number, "weights"), fold.weights)
             held_out = weights.add((keys.folds, number, "held out"), fold.held_out)
             output = n_outputs if job.keep_folds else NONE
-            variants.append((learner, own, NONE, held_out, scale, NEIGHBOUR, output))
+            variants.append(
+                (learner, own, NONE, held_out, scale, NEIGHBOUR, output, job.fold_slack)
+            )
             n_outputs += job.keep_folds
     return np.array(variants, VARIANT), weights.stacked(), c_factors.stacked()
 
@@ -245,5 +248,7 @@ def _merge_equal(jobs: Sequence[Job]) -> tuple[dict[Any, Job], list[Any]]:
         lender = job if job.folds else twins.get(job.main_work, job)
         keys.append(key := (job.main_work, lender.keys.folds))
         keep = job.keep_folds or (key in merged and merged[key].keep_folds)
-        merged[key] = replace(job, keys=lender.keys, folds=lender.folds, keep_folds=keep)
+        merged[key] = replace(
+            job, keys=lender.keys, folds=lender.folds, fold_slack=lender.fold_slack, keep_folds=keep
+        )
     return merged, keys

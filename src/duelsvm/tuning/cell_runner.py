@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -17,6 +17,7 @@ from duelsvm.native.cores import count_threads
 from duelsvm.native.threads import map_in_threads
 from duelsvm.training.data.partition import Catchment, Partition, partition
 from duelsvm.training.data.sample import Sample
+from duelsvm.training.engine.budget import SharedDistances
 from duelsvm.tuning.kernel_runner import suggested
 from duelsvm.tuning.plain_runner import with_setting
 from duelsvm.tuning.trials import Params, Study, Trial, by_kernel
@@ -113,7 +114,7 @@ class CellRunner:
             rows = catchments[number].rows
             if not len(rows := rows[is_trained[rows]]):
                 return [commonest] * len(recipes)
-            return fit_cell(recipes, training, rows, replace(budget, distances={}))
+            return fit_cell(recipes, training, rows, replace(budget, distances=SharedDistances()))
 
         fitted = map_in_threads(fit, chosen, at_once)
         seconds = (time.perf_counter() - start) / len(models)
@@ -137,14 +138,14 @@ class CellRunner:
         """Group by kernel."""
         return by_kernel(trials)
 
-    def run(self, group: list[Trial]) -> Iterator[None]:
+    def run(self, group: list[Trial], splits: Sequence[int]) -> Iterator[None]:
         """Fit the settings that have the same cells together."""
         alike: dict[object, dict[Trial, CellClassifier]] = defaultdict(dict)
         for trial in group:
             with self.study.attempting(trial):
                 model = with_setting(self.estimator, trial.setting)
                 alike[model.cell_size, repr(settings_of(model).class_weight)][trial] = model
-        for models, split in product(alike.values(), range(len(self.study.splits))):
+        for models, split in product(alike.values(), splits):
             with self.study.attempting(*models):
                 self._try_on_split(models, split)
             yield

@@ -1,14 +1,15 @@
 """Finding C and gamma with no grid given: coarse to fine, on a lattice of powers of two."""
 
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.tuning.driver import run_trials
 from duelsvm.tuning.progress import Progress
+from duelsvm.tuning.race import Race, standard_error
 from duelsvm.tuning.trials import Params, Runner, Study, Trial, own_name
 
 Point = tuple[int, int]
@@ -20,7 +21,11 @@ C_RANGE, GAMMA_RANGE = range(-6, 15), range(-12, 9)
 PILOT_ROWS = 3000  # the coarse search of a larger set uses about this many
 PILOT_CLASS_ROWS = 40  # but no fewer of any class
 TINY_PILOT = 0.03  # of the rows; so many more bear a much narrower kernel
-WORTHWHILE_GAIN = 0.25  # standard errors of the score, for a large set's climb to go on
+# The gain for which a climb goes on, in standard errors of the score: so much on a large set, and
+# one more for so many of the solver's steps, which are about a microsecond each.
+WORTHWHILE_GAIN, STEPS_AN_ERROR = 0.25, 1e7
+MANY_ROWS = 2000  # held out
+MOST_STEPS = 2e7  # A setting that took more is not tried with a larger C.
 # The usual number of trials in each stage, for one and for two parameters; for the time left.
 COARSE_TRIALS, FINE_TRIALS, TRIALS_AFTER_PILOT = (1, 5, 20), (0, 3, 11), (1, 4, 8)
 
@@ -38,13 +43,8 @@ def pilot_rows(labels: Array, weights: Array) -> Array | None:
 class Climb:
     """Walks the lattice uphill. So it enters a slow corner only while the score keeps rising."""
 
-    def __init__(
-        self,
-        origin: Params,
-        run: Callable[[list[Params]], list[Trial]],
-        fold_scores: Callable[[Trial], Array],
-    ) -> None:
-        self.origin, self.run, self.fold_scores = origin, run, fold_scores
+    def __init__(self, origin: Params, race: Race, fold_scores: Callable[[Trial], Array]) -> None:
+        self.origin, self.race, self.fold_scores = origin, race, fold_scores
         self._axes = set(map(own_name, origin))
         self.trials: dict[Point, Trial] = {}
         self.out_of_time = False
@@ -63,55 +63,79 @@ class Climb:
         if self.out_of_time or not new:
             return
         settings = [self._setting(point) for point in new]
-        done = self.run(settings)
+        done = self.race.run(settings)
         self.trials.update((new[settings.index(trial.setting)], trial) for trial in done)
         self.out_of_time = len(done) < len(new)
 
-    def _merit(self, point: Point) -> float:
+    def _score(self, point: Point) -> float:
         mean = self.fold_scores(self.trials[point]).mean()
         return -np.inf if np.isnan(mean) else float(mean.round(12))
 
-    def _is_level_with_best(self, point: Point) -> bool:
-        """Tell whether the best point's lead over another is lost in the folds' noise."""
-        scores = self.fold_scores(self.trials[point])
-        if not np.isfinite(scores).all():
-            return False
-        error = scores.std() / np.sqrt(len(scores))
-        return bool(self._merit(self.best) - self._merit(point) < WORTHWHILE_GAIN * error)
+    def _merit(self, point: Point) -> tuple[int, float]:
+        score = self._score(point)
+        return len(self.trials[point].splits) * (score > -np.inf), score
+
+    def _is_worth_it(self, point: Point, last: Point) -> bool:
+        """Tell whether to go on from a point. The costlier it was, the more it must have gained."""
+        trial, score = self.trials[point], self._score(point)
+        if last not in self.trials:
+            return True
+        if self._merit(last)[0] != self._merit(point)[0]:  # One of them was dropped, or failed.
+            return self._merit(point) > self._merit(last)
+        errors = WORTHWHILE_GAIN * (self.race.n_rows > MANY_ROWS) + trial.steps / STEPS_AN_ERROR
+        return score - self._score(last) > errors * standard_error(score, self.race.n_rows)
 
     @property
     def best(self) -> Point:
         """Give the best point so far; among equals, the one nearest to the usual choice."""
         return max(sorted(self.trials, key=preference), key=self._merit, default=(0, 0))
 
-    def _ascend(self, c_step: int, gamma_step: int, thorough: bool, at: Point) -> None:
-        """Try the neighbours of the best point, until it is surrounded by worse ones."""
-        along_gamma = (0, -gamma_step, gamma_step)
-        while True:
-            is_costly = at in self.trials and self.trials[at].is_costly
-            along_c = (0, -c_step) if is_costly else (0, -c_step, c_step)
-            if thorough:
-                self._visit(self._around(along_c, along_gamma, at))
-            else:
-                self._visit(self._around(along_c, [0], at) + self._around([0], along_gamma, at))
-            if self.best == at or self.out_of_time:
-                return
-            if not thorough and self._is_level_with_best(at):
-                return
+    def _may_raise_c(self, point: Point) -> bool:
+        trial = self.trials.get(point)
+        return not (trial and (trial.is_costly or trial.steps > MOST_STEPS))
+
+    def _ascend(self, step: int) -> None:
+        """Try all the neighbours of the best point, while that leads to a gain worth its cost."""
+        while not self.out_of_time:
             at = self.best
+            along_c = (0, -step, step) if self._may_raise_c(at) else (0, -step)
+            self._visit(self._around(along_c, (0, -step, step), at))
+            if self.best == at or not self._is_worth_it(self.best, at):
+                return
+
+    def _walk(self, at: Point, c_step: int, gamma_step: int) -> Point:
+        """Go on in one direction while the last step there was worth it, and give the end."""
+        if not self._is_worth_it(at, (at[0] - c_step, at[1] - gamma_step)):
+            return at
+        while c_step <= 0 or self._may_raise_c(at):
+            self._visit(self._around([c_step], [gamma_step], at))
+            ahead = at[0] + c_step, at[1] + gamma_step
+            if ahead not in self.trials or not self._is_worth_it(ahead, at):
+                break
+            at = ahead
+        return at
 
     def coarse(self) -> None:
         """Try a coarse grid, and go on past its edge if the best point lies there."""
         self._visit(self._around(COARSE_C, COARSE_GAMMA, (0, 0)))
-        self._ascend(2, 2, True, self.best)
+        self._ascend(2)
 
     def fine(self) -> None:
         """Refine around the best point."""
-        self._ascend(1, 1, True, self.best)
+        self._ascend(1)
 
     def from_pilot(self, start: Point, share: float) -> None:
-        """Refine a point found on a share of the rows, with few trials, as each is costly."""
-        self._ascend(2, 1 if share > TINY_PILOT else 2, False, start)
+        """Refine a point that was found on a share of the rows, with few trials, as each is costly.
+
+        More rows usually bear a larger gamma. That comes first, as a larger C costs far more.
+        """
+        step = 1 if share > TINY_PILOT else 2
+        self._visit(self._around((0, -2), [0], start) + self._around([0], [step], start))
+        at, last = start if start in self.trials else self.best, None
+        while self.trials and at != last:
+            last = at
+            for direction in ((0, step), (0, -step), (-2, 0), (2, 0)):
+                at = self._walk(at, *direction)
 
 
 def preference(point: Point) -> tuple[int, Point]:
@@ -127,15 +151,9 @@ def find(
     progress: Progress,
 ) -> tuple[list[Trial], int]:
     """Climb from the origin. Give the trials, the safest first, and how many rows they ran on."""
-
-    def climb(on: Runner, share: float) -> Climb:
-        report = partial(progress.report, share=share)
-        return Climb(
-            origin, lambda settings: run_trials(on, study.budget, settings, report), fold_scores
-        )
-
     labels, weights = study.rows.labels, study.rows.weights
-    chosen, n_rows = climb(runner, 1.0), len(labels)
+    n_rows, race = len(labels), partial(Race, fold_scores=fold_scores, progress=progress)
+    chosen = Climb(origin, race(runner, study), fold_scores)
     part = pilot_rows(labels, np.ones(n_rows) if weights is None else weights)
     if part is None or not all(len(a) and len(b) for a, b in study.splits.restricted(part)):
         progress.expect(COARSE_TRIALS[len(origin)] + FINE_TRIALS[len(origin)])
@@ -144,7 +162,10 @@ def find(
     else:
         progress.expect(COARSE_TRIALS[len(origin)], part.mean())
         progress.expect(TRIALS_AFTER_PILOT[len(origin)])
-        pilot = climb(runner.restricted(part), part.mean())
+        sampled = replace(study, splits=study.splits.restricted(part))
+        pilot = Climb(
+            origin, race(runner.restricted(part), sampled, share=part.mean()), fold_scores
+        )
         pilot.coarse()
         chosen.from_pilot(pilot.best, part.mean())
         if not chosen.trials:

@@ -1,19 +1,43 @@
-"""Running settings through any runner: the deadline and the progress are kept here alone."""
+"""Running settings through any runner: the threads, deadline and progress are kept here alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from duelsvm.training.engine.budget import Budget
-from duelsvm.tuning.trials import Params, Runner, Trial
+from duelsvm.native.cores import count_threads
+from duelsvm.native.side_by_side import Script, run_side_by_side
+from duelsvm.training.engine.cluster import cluster_is_active
+from duelsvm.tuning.trials import Runner, Study, Trial
+
+# Threads that share a few duels compute the same kernel values, and wait for each other. So two
+# groups are then solved at once. More would each need a cache.
+FEW_CLASSES, GROUPS_AT_ONCE = 3, 2
+MIN_ROWS = 500  # With fewer, a search is nearly all Python.
 
 
 def run_trials(
-    runner: Runner, budget: Budget, settings: list[Params], report: Callable[[list[Trial]], None]
+    runner: Runner,
+    study: Study,
+    trials: list[Trial],
+    splits: Sequence[int],
+    report: Callable[[list[Trial]], None],
 ) -> list[Trial]:
-    """Give the trials that were finished in time, in order. Report each group as it is."""
-    trials, finished = [Trial(setting) for setting in settings], set[Trial]()
-    for group in runner.groups(trials):
-        if not all(budget.time_left > 0 for _ in runner.run(group)):
-            break
+    """Score trials on some splits, and give those finished in time. Report each group as it is."""
+    finished, rows = set[Trial](), study.rows
+
+    def script(group: list[Trial]) -> Script:
+        if study.budget.time_left <= 0:
+            return
+        for job in runner.run(group, splits):
+            if job:
+                yield job
+            if study.budget.time_left <= 0:  # What the deadline cut short is not scored.
+                return
+        for trial in group:
+            trial.splits += splits
         finished.update(group)
         report(group)
+
+    has_few_duels = len(rows.classes) <= FEW_CLASSES and len(rows.labels) >= MIN_ROWS
+    at_once = GROUPS_AT_ONCE if has_few_duels and not cluster_is_active() else 1
+    n_threads = count_threads(study.budget.n_jobs)
+    run_side_by_side(map(script, runner.groups(trials)), n_threads, at_once)
     return [trial for trial in trials if trial in finished]

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,6 +15,7 @@ from duelsvm.estimators.inputs import read_sample
 from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.estimators.protocol import assemble, settings_of
 from duelsvm.native.cores import count_threads
+from duelsvm.native.side_by_side import Job
 from duelsvm.native.threads import map_in_threads
 from duelsvm.training.data.sample import Sample
 from duelsvm.training.fitting import SolverPlan, Trained
@@ -71,7 +72,7 @@ class KernelRunner:
         if groups is not None and (groups[train] == groups[train[:1]]).all():
             training.groups = None  # as in the first period of a split by time
         sides = training, np.bincount(test, minlength=n_rows).astype(np.float64)
-        if split < SPLITS_AT_ONCE:
+        if len(self._sides) < SPLITS_AT_ONCE:
             self._sides[split] = sides
         return sides
 
@@ -95,13 +96,13 @@ class KernelRunner:
             settings = replace(settings, cv=5)  # One group can only be split at random.
         return SolverPlan(settings, training, watched=held_out)
 
-    def _batches(self, settings: dict[Trial, Settings]) -> Iterator[_Batch]:
+    def _batches(self, settings: dict[Trial, Settings], splits: Sequence[int]) -> Iterator[_Batch]:
         """Plan the fits, in batches whose solutions fit in half of the cache's budget."""
         batch: _Batch = {}
         mains: set[Any] = set()
         room, used = self.study.budget.cache_bytes / 2, 0.0
-        for split in range(len(self.study.splits)):
-            if batch and split % SPLITS_AT_ONCE == 0:
+        for place, split in enumerate(splits):
+            if batch and place % SPLITS_AT_ONCE == 0:
                 yield batch
                 batch, mains, used = {}, set(), 0.0
             sides = self._sides_of(split)
@@ -165,7 +166,15 @@ class KernelRunner:
         if model is not None:
             self.study.score(trial, split, model)
         trial.score_times[split] = time.perf_counter() - start
+        trial.steps += int(solution.planes.reports["iterations"].sum())
         trial.stopped_short |= not solution.converged.all()
+
+    def _train(self, batch: _Batch, solutions: list[Solution]) -> None:
+        # Another group may be training too, and a trainer remembers its last kernel.
+        start, trainer = time.perf_counter(), copy.copy(self.trainer)
+        solutions += trainer.train_together([plan.job for plan in batch.values()])
+        for trial, split in batch:
+            trial.fit_times[split] = (time.perf_counter() - start) / len(batch)
 
     def groups(self, trials: list[Trial]) -> list[list[Trial]]:
         """Group by kernel, and note that each will want the same distances."""
@@ -173,7 +182,7 @@ class KernelRunner:
         budget.expected_passes = max(budget.expected_passes, 2 * len(groups))
         return groups
 
-    def run(self, group: list[Trial]) -> Iterator[None]:
+    def run(self, group: list[Trial], splits: Sequence[int]) -> Iterator[Job | None]:
         """Train the settings and splits together, and score them."""
         templates, settings = {}, {}
         for trial in group:
@@ -181,13 +190,9 @@ class KernelRunner:
                 templates[trial], settings[trial] = self._configure(trial.setting)
         # A user's scorer may not be safe on threads, and its predictions bring their own.
         n_threads = count_threads(self.study.budget.n_jobs) if self._only_counts else 1
-        for batch in self._batches(settings):
-            start = time.perf_counter()
-            solutions = self.trainer.train_together([plan.job for plan in batch.values()])
-            yield  # Solutions that the deadline cut short are not scored.
-            share = (time.perf_counter() - start) / len(batch)
-            for trial, split in batch:
-                trial.fit_times[split] = share
+        for batch in self._batches(settings, splits):
+            solutions: list[Solution] = []
+            yield partial(self._train, batch, solutions)
             rate = partial(self._rate, batch, templates)
             map_in_threads(rate, zip(list(batch), solutions, strict=True), n_threads)
-            del solutions
+            solutions.clear()

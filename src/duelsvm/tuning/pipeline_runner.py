@@ -3,7 +3,7 @@
 import copy
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,8 +15,10 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from duelsvm.core.arrays import Array
+from duelsvm.native.side_by_side import Job
 from duelsvm.steps.unwrapping import transform_by
 from duelsvm.training.data.keys import ParameterKeys
+from duelsvm.training.engine.budget import SharedDistances
 from duelsvm.tuning.plain_runner import with_setting
 from duelsvm.tuning.splits import Splits
 from duelsvm.tuning.trials import Params, Runner, Study, Trial, by_kernel
@@ -74,7 +76,7 @@ class _Fold:
             outer,
             rows=inner,
             splits=Splits([(places[:n_training], places[n_training:])], len(rows)),
-            budget=replace(outer.budget, distances={}),
+            budget=replace(outer.budget, distances=SharedDistances()),
             score_model=score_model,
         )
 
@@ -87,14 +89,19 @@ class _Folds:
         self._key: Hashable = None
         self._kept: dict[int, _Fold] = {}
 
-    def get(self, key: Hashable, early: Params, split: int) -> _Fold:
+    def of(self, key: Hashable, early: Params) -> Callable[[int], _Fold]:
+        """Give what finds each split's fold. It still does once the next setting has begun."""
         if key != self._key:
             self._key, self._kept = key, {}
-        if split in self._kept:
-            return self._kept[split]
+        return partial(self._get, self._kept, early)
+
+    def _get(self, kept: dict[int, _Fold], early: Params, split: int) -> _Fold:
+        if split in kept:
+            return kept[split]
         fold = _Fold(with_setting(self._pipeline, early), self._study, split)
-        if split < FOLDS_ALWAYS_KEPT or 3 * split * fold.n_bytes < self._study.budget.cache_bytes:
-            self._kept[split] = fold
+        n_bytes = 3 * len(kept) * fold.n_bytes
+        if len(kept) < FOLDS_ALWAYS_KEPT or n_bytes < self._study.budget.cache_bytes:
+            kept[split] = fold
         return fold
 
 
@@ -119,8 +126,7 @@ class PipelineRunner:
         early = {k: v for k, v in setting.items() if k.partition("__")[0] != self._name}
         return tuple((name, self._keys.of(early[name])) for name in sorted(early)), early
 
-    def _runner(self, setting: Params, split: int) -> tuple[_Fold, Runner]:
-        fold = self._folds.get(*self._early(setting), split)
+    def _runner(self, setting: Params, fold: _Fold) -> Runner:
         key = self._keys.of(setting.get(self._name))
         if key not in fold.runners:
             study = fold.study()
@@ -129,13 +135,12 @@ class PipelineRunner:
                 study.budget.distances = self.study.budget.distances
             fold.runners[key] = self._make_runner(clone(setting.get(self._name, self._last)), study)
         runner = fold.runners[key]
-        return fold, runner if self._is_kept is None else runner.restricted(
-            self._is_kept[fold.rows]
-        )
+        return runner if self._is_kept is None else runner.restricted(self._is_kept[fold.rows])
 
     def origin(self) -> Params:
         """Give the C and gamma that the first fold's transformed rows suggest."""
-        return {self._prefix + k: value for k, value in self._runner({}, 0)[1].origin().items()}
+        runner = self._runner({}, self._folds.of(*self._early({}))(0))
+        return {self._prefix + name: value for name, value in runner.origin().items()}
 
     def _own(self, setting: Params) -> Params:
         prefix = self._prefix
@@ -149,21 +154,19 @@ class PipelineRunner:
             alike[self._early(trial.setting)[0]][last].append(trial)
         return [group for each in alike.values() for it in each.values() for group in by_kernel(it)]
 
-    def run(self, group: list[Trial]) -> Iterator[None]:
+    def run(self, group: list[Trial], splits: Sequence[int]) -> Iterator[Job | None]:
         """Have each fold's own runner try the last step's parameters."""
-        for split in range(len(self.study.splits)):
-            yield
+        fold_of = self._folds.of(*self._early(group[0].setting))
+        for split in splits:
+            yield None
             runner = None
             with self.study.attempting(*group):
-                fold, runner = self._runner(group[0].setting, split)
+                runner = self._runner(group[0].setting, fold := fold_of(split))
             if runner is None:
                 continue
             singles = [Trial(self._own(trial.setting)) for trial in group]
-            try:
-                for some in runner.groups(singles):
-                    yield from runner.run(some)
-            finally:
-                self.study.budget.distances.clear()  # They are of this fold's rows.
+            for some in runner.groups(singles):
+                yield from runner.run(some, [0])
             for trial, single in zip(group, singles, strict=True):
                 trial.include(split, single)
                 trial.fit_times[split] += fold.seconds / len(group)

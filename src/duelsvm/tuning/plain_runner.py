@@ -1,7 +1,7 @@
 """Cross-validating one fit at a time, for a model that can share no work."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -48,9 +48,9 @@ class PlainRunner:
         """Take one at a time."""
         return [[trial] for trial in trials]
 
-    def run(self, group: list[Trial]) -> Iterator[None]:
+    def run(self, group: list[Trial], splits: Sequence[int]) -> Iterator[None]:
         """Fit and score."""
-        for trial, split in product(group, range(len(self.study.splits))):
+        for trial, split in product(group, splits):
             yield
             start, model = time.perf_counter(), None
             with self.study.attempting(trial):

@@ -30,19 +30,20 @@ class Progress:
     ) -> None:
         self._bar, self._metric, self._fold_scores, self._budget = bar, metric, fold_scores, budget
         self._start, self._done, self._to_do = time.perf_counter(), 0.0, 0.0
-        self._best: tuple[float, float, Trial] | None = None
+        self._best: tuple[float, int, float, Trial] | None = None
 
-    def expect(self, n_trials: int, share: float = 1.0) -> None:
-        """Add trials, on this share of the rows, to the work that is left."""
-        self._to_do += n_trials * share**COST_EXPONENT
+    def expect(self, n_trials: int, share: float = 1.0, part: float = 1.0) -> None:
+        """Add trials, on a share of the rows and a part of the splits, to the work that is left."""
+        self._to_do += n_trials * part * share**COST_EXPONENT
 
-    def report(self, trials: list[Trial], share: float = 1.0) -> None:
+    def report(self, trials: list[Trial], share: float = 1.0, part: float = 1.0) -> None:
         """Take note of finished trials. A score on more rows outranks any on fewer."""
         for trial in trials:
             score = float(self._fold_scores(trial).mean())
-            if np.isfinite(score) and (not self._best or (share, score) > self._best[:2]):
-                self._best = share, score, trial
-        work = len(trials) * share**COST_EXPONENT
+            merit = share, len(trial.splits), score
+            if np.isfinite(score) and (not self._best or merit > self._best[:3]):
+                self._best = *merit, trial
+        work = len(trials) * part * share**COST_EXPONENT
         self._done += work
         # A climb may go on for longer than was expected, and then likely for another step.
         self._to_do = self._to_do - work if self._to_do - work > -1e-9 else work
@@ -54,20 +55,20 @@ class Progress:
         self._show()
 
     def _show(self) -> None:
-        if not (self._done and hasattr(self._bar, "set_postfix_str")):
+        if not self._done:
             return
         left = (time.perf_counter() - self._start) * self._to_do / self._done
         left = max(0.0, min(left, self._budget.time_left))
-        best = f", best {self._best[1]:.4f}" if self._best else ""
+        best = f", best {self._best[2]:.4f}" if self._best else ""
         bar = self._bar
         bar.bar_format, bar.n, bar.total = BAR_FORMAT, self._done, self._done + max(self._to_do, 0)
-        bar.set_postfix_str(f"about {bar.format_interval(left)} left{best}")
+        bar.set_postfix_str(f"about {left // 60:02.0f}:{int(left % 60):02} left{best}")
 
     def describe_best(self) -> str | None:
         """Name the best setting so far, if any was finished."""
         if not self._best:
             return None
-        share, score, trial = self._best
+        share, _, score, trial = self._best
         rows = "" if share == 1 else f" on {share:.0%} of the rows"
         measured = f"{score:.4f} {self._metric}, cross-validated{rows}"
         return f"Best so far: {in_words(trial.setting)} ({measured})"

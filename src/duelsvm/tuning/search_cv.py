@@ -17,13 +17,15 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from duelsvm.core.arrays import Array
+from duelsvm.estimators.cells.classifier import CellClassifier
 from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.estimators.parameters import check_parameters
 from duelsvm.estimators.protocol import settings_of
 from duelsvm.pickling import PickledPlainly, public
 from duelsvm.steps.ranges import expecting_unfamiliar_rows
 from duelsvm.steps.unwrapping import last_step
-from duelsvm.training.engine.budget import Budget, progress_bar
+from duelsvm.training.engine.budget import Budget
+from duelsvm.training.engine.progress import progress_bar
 from duelsvm.training.plan import check_can_calibrate
 from duelsvm.tuning.climb import find
 from duelsvm.tuning.driver import run_trials
@@ -82,7 +84,8 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
     ----------
     cv_results_, best_params_, best_score_, best_index_, best_estimator_ :
     scorer_, n_splits_, refit_time_, multimetric_, classes_ :
-        As for `GridSearchCV`. Settings trained together share their fit time equally.
+        As for `GridSearchCV`. Settings trained together share their fit time equally. With no
+        grid, a split that a setting was not run on has the score NaN, and is left out of its mean.
     n_rows_scored_ : int
         The rows that `best_score_` was cross-validated on. They are fewer than all if `max_time`
         ended the search while it was still on a sample, or if a sample of cells was tried.
@@ -156,12 +159,15 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
         if np.count_nonzero(np.bincount(rows.labels, rows.weights)) < 2:
             raise ValueError("Training needs rows of at least two classes; got 1 class.")
         splits, score = choose_splits(self.cv, rows, groups), partial(scoring.of_model, rows)
-        return Study(rows, splits, scoring, budget, score, bool(self.return_train_score))
+        is_of_cells = isinstance(last_step(self.estimator)[1], CellClassifier)
+        return Study(
+            rows, splits, scoring, budget, score, bool(self.return_train_score), is_of_cells
+        )
 
     def _deciding_scores(self, trial: Trial) -> Array:
         if trial.error:
             return np.array([np.nan])
-        return np.array([self._deciding(score) for score in trial.scores.values()], float)
+        return np.array([self._deciding(trial.scores[split]) for split in trial.splits], float)
 
     def _deciding(self, score: Any) -> Any:
         if not isinstance(score, dict):
@@ -196,10 +202,9 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
             done, n_rows = find(first, runner, study, self._deciding_scores, progress)
         else:
             progress.expect(len(settings))
-            done, n_rows = (
-                run_trials(runner, study.budget, settings, progress.report),
-                len(study.rows.labels),
-            )
+            trials, splits = [Trial(it) for it in settings], range(len(study.splits))
+            done = run_trials(runner, study, trials, splits, progress.report)
+            n_rows = len(study.rows.labels)
             first = settings[0]
         progress.finish()
         self._warn_of_failures(done, settings, study.budget)

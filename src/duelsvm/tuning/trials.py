@@ -1,12 +1,13 @@
 """What a search asks of whatever cross-validates its settings, and what it gets back."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from duelsvm.core.arrays import Array
+from duelsvm.native.side_by_side import Job
 from duelsvm.training.engine.budget import Budget
 from duelsvm.tuning.rows import Rows
 from duelsvm.tuning.scoring import Scoring
@@ -25,11 +26,15 @@ class Trial:
     train_scores: dict[int, Any] = field(default_factory=dict)
     fit_times: dict[int, float] = field(default_factory=lambda: defaultdict(float))
     score_times: dict[int, float] = field(default_factory=lambda: defaultdict(float))
+    splits: list[int] = field(default_factory=list)
+    """Those that it was run on. A search with no grid may skip some."""
     error: Exception | None = None
     """Why a fit failed. That split then has no score."""
     stopped_short: bool = False
     is_costly: bool = False
     """Whether a larger C would be too slow to be worth trying."""
+    steps: int = 0
+    """The solver's iterations in all its splits, if the runner counts them."""
     n_sampled: int = 0
     """The rows that it was scored on, if the runner took only a sample of them."""
 
@@ -41,6 +46,7 @@ class Trial:
         self.error = self.error or single.error
         self.stopped_short |= single.stopped_short
         self.is_costly |= single.is_costly
+        self.steps += single.steps
         self.n_sampled += single.n_sampled
 
 
@@ -55,6 +61,8 @@ class Study:
     score_model: Callable[[Any, Array], Any]
     """Scores a fitted model on some of the rows."""
     scores_training: bool = False
+    is_of_cells: bool = False
+    """Whether each split may score only a sample of its rows, which takes them all to make up."""
 
     @contextmanager
     def attempting(self, *trials: Trial) -> Iterator[None]:
@@ -83,8 +91,11 @@ class Runner(Protocol):
     def groups(self, trials: list[Trial]) -> list[list[Trial]]:
         """Group the trials that share work."""
 
-    def run(self, group: list[Trial]) -> Iterator[None]:
-        """Score one group on every split. It yields wherever the driver may stop it."""
+    def run(self, group: list[Trial], splits: Sequence[int]) -> Iterator[Job | None]:
+        """Score one group on some splits. It yields wherever the driver may stop it.
+
+        A job that it yields is done before it goes on, perhaps on another thread.
+        """
 
     def restricted(self, is_kept: Array) -> "Runner":
         """Give the same runner on some of the rows."""

@@ -16,10 +16,12 @@ from duelsvm.estimators.wrapper import svm_of
 from duelsvm.evaluation.intervals import Interval, lead_of_chance
 from duelsvm.evaluation.scorers import Metric
 from duelsvm.training.data.folds import index_splits
+from duelsvm.tuning.race import standard_error
 from duelsvm.tuning.search_cv import SVMSearchCV
 from duelsvm.workflow.listener import Listener
 from duelsvm.workflow.rows import EncodedRows
 
+FEW_FOLDS = 3  # whose spread says little
 OWN_ROWS = (5, 500)  # of each class, to see whether it is ever predicted: a few settle most
 
 
@@ -34,12 +36,14 @@ class Score:
 
     @classmethod
     def best_of(
-        cls, metric: Metric, scores: Array, baseline: float, n_settings: int, n_rows: int
+        cls, metric: Metric, scores: Array, baseline: float, n_settings: int, n_rows: float
     ) -> "Score":
         """Sum up the folds of a search's winner. A few folds may agree by chance."""
         value, error = float(scores.mean()), scores.std() / np.sqrt(len(scores))
         if metric.is_share:  # Rows train on one another, which doubles a coin's variance.
             error = max(error, np.sqrt(2 * baseline * (1 - baseline) / n_rows))
+        elif len(scores) < FEW_FOLDS:
+            error = max(error, standard_error(value, n_rows))
         lead = lead_of_chance(error, n_settings)
         return cls(value, baseline, (value - lead, value + lead))
 
@@ -58,6 +62,8 @@ class Tuning:
     n_settings: int
     n_splits: int
     n_rows: int
+    n_skipped: int = 0
+    """The splits that were not needed, as the others held out enough rows."""
 
 
 def check_metric(metric: Metric, y: Array) -> None:
@@ -116,7 +122,7 @@ def tune(
             "There are too few rows to cross-validate" + "; using the defaults" * bool(names) + "."
         )
         return None
-    baseline = baseline_of(metric, rows, splits)
+    baselines = np.array([baseline_of(metric, rows, [split]) for split in splits])
     if names and not listener.shows_progress:
         listener.notify(f"Tuning {' and '.join(sorted(names))}...")
     search = SVMSearchCV(
@@ -132,10 +138,12 @@ def tune(
     rows.fit(search)
     results, best = search.cv_results_, search.best_index_
     scores = np.array([results[f"split{k}_test_score"][best] for k in range(len(splits))])
-    n_settings = len(results["params"])
-    score = Score.best_of(metric, scores, baseline, n_settings, search.n_rows_scored_)
+    n_settings, n_rows = len(results["params"]), search.n_rows_scored_
+    is_run = ~np.isnan(scores) | np.isnan(search.best_score_)
+    baseline, share = float(baselines[is_run].mean()), float(is_run.mean())
+    score = Score.best_of(metric, scores[is_run], baseline, n_settings, n_rows * share)
     return search, Tuning(
-        search.best_params_, score, n_settings, len(splits), search.n_rows_scored_
+        search.best_params_, score, n_settings, int(is_run.sum()), n_rows, int((~is_run).sum())
     )
 
 

@@ -44,7 +44,7 @@ class Round(NamedTuple):
 def block_bytes(checker: Checker, n_rows: int) -> int:
     """Bound the memory that one thread needs for blocks of so many rows."""
     per_row = checker.vectors.width + checker.offsets.shape[1] + VECTORS_AT_ONCE + 2
-    return 8 * (padded(n_rows) * per_row + 8 * PADDING)
+    return int(8 * (padded(n_rows) * per_row + 8 * PADDING))
 
 
 @helper

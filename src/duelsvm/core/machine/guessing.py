@@ -97,7 +97,9 @@ class Guesser:
         guesses, winners = self._first_guesses(points, n_threads), np.full(len(rows), OPEN)
         for _ in range(MAX_GUESSES):
             sizes = np.bincount(guesses, minlength=self._n_classes)
-            is_worth_it = (padded(sizes) * self._costs < WORTHWHILE * sizes)[guesses]
+            is_worth_it = (-(-sizes // PADDING) * PADDING * self._costs < WORTHWHILE * sizes)[
+                guesses
+            ]
             rows, guesses = rows[is_worth_it], guesses[is_worth_it]
             if not len(rows):
                 break

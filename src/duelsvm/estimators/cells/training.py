@@ -16,8 +16,9 @@ from duelsvm.training.data.class_weights import weigh_classes
 from duelsvm.training.data.folds import split_rows
 from duelsvm.training.data.partition import Catchment, Partition, partition
 from duelsvm.training.data.sample import Sample, entrants_among
-from duelsvm.training.engine.budget import Budget, progress_bar
+from duelsvm.training.engine.budget import Budget
 from duelsvm.training.engine.cluster import cluster_is_active, soonest_return
+from duelsvm.training.engine.progress import progress_bar
 from duelsvm.training.fitting import train
 from duelsvm.training.parts import Parts
 from duelsvm.training.settings import Settings

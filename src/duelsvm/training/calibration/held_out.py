@@ -7,6 +7,7 @@ import numpy as np
 
 from duelsvm.core.arrays import Array
 from duelsvm.native.threads import map_in_threads
+from duelsvm.training.calibration.economy import chances, rows_to_score
 from duelsvm.training.calibration.sigmoids import HeldOut
 from duelsvm.training.data.folds import Fold
 from duelsvm.training.data.sample import Sample
@@ -33,21 +34,31 @@ def score_held_out(
     sample: Sample,
     n_duels: int,
     n_threads: int,
+    pulls: Array | None = None,
 ) -> HeldOut:
     """Gather ``score(fold, rows)`` for each fold's held-out rows.
 
     A fold knows nothing of a class that it holds out whole. The full model, which is fold None,
     scores those rows: they would otherwise teach the calibration that the duels are always wrong.
+    Given `pulls`, the size of each row's coefficients, it scores a weighted sample of the rows.
     """
     held_out = np.array([fold.held_out for fold in folds])
     fold_of, rows = held_out.nonzero()
     limit = max(MIN_ROWS, MAX_SCORES // n_duels)
-    if len(rows) > limit:
+    weights = held_out[fold_of, rows]
+    # With only a few rows of each class, weights that stand for many would promise too much.
+    if pulls is not None and (n_wanted := rows_to_score(sample.n_classes)) <= limit:
+        order = np.argsort(sample.labels[rows], kind="stable")  # so that each class keeps its share
+        chance = chances(pulls[rows[order]], n_wanted)
+        is_kept = np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0) > 0
+        kept = order[is_kept]
+        fold_of, rows, weights = fold_of[kept], rows[kept], weights[kept] / chance[is_kept]
+    elif len(rows) > limit:
         # Evenly through the classes, so that each keeps its share.
         spread = np.linspace(0, len(rows) - 1, limit).astype(int)
         kept = np.sort(np.argsort(sample.labels[rows], kind="stable")[spread])
-        fold_of, rows = fold_of[kept], rows[kept]
-    labels, weights = sample.labels[rows], held_out[fold_of, rows]
+        fold_of, rows, weights = fold_of[kept], rows[kept], weights[kept]
+    labels = sample.labels[rows]
     is_trained = np.array([sample.by_class(fold.weights) > 0 for fold in folds])
     scored_by = np.where(is_trained[fold_of, labels], fold_of, len(folds))
     scores = np.empty((len(rows), n_duels))

@@ -1,13 +1,38 @@
-"""The resources of a training run, its clock and its progress bar."""
+"""The resources of a training run, and its clock."""
 
 import math
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+from duelsvm.core.arrays import Matrix
 from duelsvm.core.kernels.points import Points
+from duelsvm.native.side_by_side import holding
+
+
+class SharedDistances:
+    """The last distances that duels shared, which the next kernel may use again."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._last: tuple[Matrix, Hashable, Points] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedDistances, ()  # They need not travel to another machine.
+
+    def among(self, X: Matrix, key: Hashable, compute: Callable[[], Points]) -> Points:
+        """Give the distances among some rows of X, and compute them only if they are not here."""
+        with holding(self._lock):
+            if (last := self._last) is None or last[0] is not X or last[1] != key:
+                self._last = last = None  # so that both are never in memory
+                self._last = last = X, key, compute()
+            return last[2]
+
+    def clear(self) -> None:
+        """Let go of their memory."""
+        self._last = None
 
 
 @dataclass
@@ -21,8 +46,7 @@ class Budget:
     verbose: bool = False
     expected_passes: int = 1
     """How many kernels will be tried on these rows."""
-    distances: dict[Any, Points] = field(default_factory=dict)
-    """The last shared distances, which the next kernel may use again."""
+    distances: SharedDistances = field(default_factory=SharedDistances)
 
     @classmethod
     def starting_now(
@@ -41,22 +65,3 @@ class Budget:
     def time_left(self) -> float:
         """Give the seconds until the deadline."""
         return self.deadline - time.time()
-
-
-class _NoBar:
-    n = 0
-
-    def update(self, count: int) -> None:
-        """Show nothing."""
-
-
-@contextmanager
-def progress_bar(shown: bool, total: int | None, description: str, unit: str) -> Iterator[Any]:
-    """Show progress on standard error, if asked to."""
-    if not shown:
-        yield _NoBar()
-        return
-    from tqdm.auto import tqdm
-
-    with tqdm(total=total, desc=description, unit=unit) as bar:
-        yield bar

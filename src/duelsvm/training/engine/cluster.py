@@ -76,7 +76,6 @@ def run_on_cluster(task: Task, budget: Budget, report: Callable[[int], None]) ->
     shares = share_out(task.duels, len(task.work.class_starts) - 1, n_tasks)
     shares.sort(key=lambda share: -work[share].sum())
     narrowed = [_with_own_rows(task, share) for share in shares]
-    budget = replace(budget, distances={})  # which need not travel
     # The rows ride inside a `Task`, where joblib does not scatter them. Scattered data dies with
     # its worker, whereas the scheduler can send a task out again.
     run = joblib.Parallel(n_jobs=-1, batch_size=1, pre_dispatch="all", return_as=soonest_return())

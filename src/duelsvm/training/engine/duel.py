@@ -9,7 +9,7 @@ from duelsvm.core.arrays import Array, Record
 from duelsvm.core.kernels.points import padded
 from duelsvm.core.solver.cache import RowCache, reset
 from duelsvm.core.solver.linear.solving import LinearSolver, solve_by_shape, take_linear_solver
-from duelsvm.core.solver.outer_loop import Solver
+from duelsvm.core.solver.outer_loop import Solver, StopRule
 from duelsvm.core.solver.problem import Problem, start_near
 from duelsvm.learners.planes import count_planes, distance_scales, pose
 from duelsvm.native.marks import helper, inlined
@@ -209,7 +209,7 @@ def solve_duel(
     team: Team,
 ) -> None:
     """Solve a run of one duel's variants. Once told to stop, it leaves constant planes."""
-    problem, tolerance = solver.problem, work.stop_rule.tolerance
+    problem, (tolerance, max_iterations, shrinking) = solver.problem, work.stop_rule
     duel, n_rows = turn[0], 0
     if not told_to_stop(team):
         n_rows = _gather_rows(solver.cache, scratch, work, batch, duel)
@@ -217,6 +217,7 @@ def solve_duel(
         variant, reports = work.variants[index], buffers.planes[index, duel]
         learner, scale = variant.learner, batch.c_factors[variant.scale, duel]
         n_planes = count_planes(learner)
+        stop_rule = StopRule(tolerance * variant.slack, max_iterations, shrinking)
         side = _lone_side(scratch, work.weights[variant.weights], scale, n_rows)
         for plane in range(n_planes):
             number = duel * n_planes + plane
@@ -231,7 +232,7 @@ def solve_duel(
                 if variant.start != COLD:
                     start_near(problem, scratch.start)
                 reports[plane].converged = solve_by_shape(
-                    solver, scratch.linear, work.stop_rule, variant.start == COLD, team
+                    solver, scratch.linear, stop_rule, variant.start == COLD, team
                 )
             _report_plane(problem, scratch, plane, n_rows, reports[plane], tolerance)
             if variant.counts != NONE and reports[plane].norm > 0:

@@ -42,6 +42,7 @@ VARIANT = np.dtype(
         ("scale", np.int64),  # a row of `Batch.c_factors`
         ("start", np.int64),
         ("output", np.int64),  # a row of `BatchBuffers.places`, or NONE to discard the planes
+        ("slack", np.float64),  # its tolerance, as a multiple of the task's
     ],
     align=True,
 )

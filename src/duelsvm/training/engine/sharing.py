@@ -58,16 +58,16 @@ def _all_together(task: Task, budget: Budget, n_threads: int) -> Piece:
     # In the members' order, so that a duel reads a few runs of each row.
     members, data, relation = task.work.members, task.data, relation_of(task.kernel)
     key = task.dtype, relation, data.by_dots, data.centre is None, members.tobytes()
-    if key not in budget.distances:
-        budget.distances.clear()
+
+    def compute() -> Points:
         room = aligned_empty(padded(len(members)) ** 2, task.dtype)
         wanted = WantedPairs(np.zeros(len(members), np.int64), 0)
-        budget.distances[key] = shared_distances(
-            task.kernel, _points(task), members, wanted, room, n_threads
-        )
+        return shared_distances(task.kernel, _points(task), members, wanted, room, n_threads)
+
+    distances = budget.distances.among(data.X, key, compute)
     data = data._replace(diagonal=data.diagonal[members])
     work = task.work._replace(members=np.arange(len(members)))
-    return Piece(replace(task, data=data, work=work), budget.distances[key])
+    return Piece(replace(task, data=data, work=work), distances)
 
 
 def _by_tiles(task: Task, group_rows: int, n_threads: int) -> Iterator[Piece]:

@@ -18,7 +18,7 @@ from duelsvm.steps.warp.shaping import normalised, reshaped
 from duelsvm.training.calibration.probabilities import Calibration
 from duelsvm.training.data.class_weights import weigh_classes
 from duelsvm.training.data.sample import Sample
-from duelsvm.training.engine.budget import Budget
+from duelsvm.training.engine.budget import Budget, SharedDistances
 from duelsvm.training.fitting import train
 from duelsvm.training.parts import Parts
 from duelsvm.tuning.auto.candidates import (
@@ -117,7 +117,7 @@ class Contest:
         quick |= {"tol": max(TOLERANCE, self.svm.tol), "cv": 3}
         quick |= {"max_iter": MAX_ITERATIONS * max(100, len(own.labels))}
         all_settings = [settings_of(configured(self.svm, design, it, **quick)) for it in line]
-        budget = replace(self.budget, n_jobs=n_jobs, verbose=False, distances={})
+        budget = replace(self.budget, n_jobs=n_jobs, verbose=False, distances=SharedDistances())
         all_parts = [it.parts for it in train(all_settings, sample, budget)]
         if budget.time_left <= 0:
             raise OutOfTimeError

@@ -22,7 +22,8 @@ from duelsvm.steps.catalogue import kind_of
 from duelsvm.steps.warp.shaping import averaged, by_rank, first_curves, normalised
 from duelsvm.steps.warp.transformer import Warp
 from duelsvm.training.data.folds import index_splits
-from duelsvm.training.engine.budget import Budget, progress_bar
+from duelsvm.training.engine.budget import Budget
+from duelsvm.training.engine.progress import progress_bar
 from duelsvm.training.plan import check_can_calibrate
 from duelsvm.tuning.auto.candidates import Balance, Candidate, Design, configured
 from duelsvm.tuning.auto.contest import Contest, OutOfTimeError
