@@ -1,6 +1,7 @@
 """Searches beside GridSearchCV, the default tuning beside an exhaustive grid, and warm starts."""
 
 import copy
+import json
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,11 @@ DEFAULT_SETS = [
     *("segment", "vowel_indian", "dermatology", "libras", "ecoli", "glass", "balance"),
     *("mfeat_karhunen", "mfeat_zernike", "optdigits", "pendigits", "satellite"),
 ]
+LARGE_SETS = {
+    **dict.fromkeys(("letter", "krkopt", "shuttle", "tables/lending_club"), lambda frame: frame),
+    "tables/diamonds": lambda frame: frame.sample(20_000, random_state=0),
+    "flights": lambda frame: frame[::10],
+}
 LIBSVM_GRID = {"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 4, 2)}
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
@@ -94,6 +100,24 @@ def default(folder):
     )
 
 
+def large(folder):
+    rows = {}
+    for name, cut in LARGE_SETS.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            data, model = Path(scratch, "all.csv"), Path(scratch, "model.npz")
+            cut(pd.read_csv(folder / f"{name}.csv.gz")).to_csv(data, index=False)
+            command = [sys.executable, "-m", "duelsvm", "train", data, "-o", model]
+            run = partial(subprocess.check_output, stderr=subprocess.DEVNULL)
+            seconds, said = timed(run, [*command, "--test-size", "0.2", "--json"], most=1)
+        result = json.loads(said)
+        rows[Path(name).name] = {
+            "rows": result["fitted_rows"],
+            "seconds": seconds,
+            "held-out accuracy, %": 100 * result["test_score"],
+        }
+    show("The whole command, with no flags", by_row(rows))
+
+
 def warm_start(folder):
     X, _, y, _ = split(folder, "letter")
     fresh, _ = timed(SVC(C=10, gamma=2).fit, X, y)
@@ -108,6 +132,7 @@ if __name__ == "__main__":
         "everyday": partial(grid, centres=EVERYDAY_CENTRES),
         "pipeline": pipeline,
         "default": default,
+        "large": large,
         "warm_start": warm_start,
     }
     options = arguments(__doc__, parts)

@@ -1,5 +1,6 @@
 """What a second thread gives a single duel: in a fit, with probabilities, and in a search."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -14,9 +15,21 @@ SEARCHED = ["abalone", "optdigits", "satellite", "letter"]
 SEARCHED_ROWS = 6000
 
 
-def gain(make, X, y):
-    alone, together = race(*(partial(make(n_jobs=it).fit, X, y) for it in (1, 2)), budget=8)
-    return alone / together
+def gains(kinds, X, y):
+    """Give each model's gain, and the machine's: that of two fits at once, which share nothing."""
+
+    def fit(make, n_jobs):
+        make(n_jobs=n_jobs).fit(X, y)
+
+    row, limits = {}, []
+    for name, make in kinds.items():
+        with ThreadPoolExecutor(2) as threads:
+            both = partial(threads.map, fit, [make] * 2, [1] * 2)
+            calls = partial(fit, make, 1), partial(fit, make, 2), lambda both=both: list(both())
+            alone, together, two_at_once = race(*calls, budget=10)
+        row[name] = alone / together
+        limits.append(2 * alone / two_at_once)
+    return row | {"two separate runs": geometric_mean(limits)}
 
 
 def finish(title, rows):
@@ -31,7 +44,7 @@ def fits(folder):
         X, _, y, _ = split(folder, name)
         y = y > np.unique(y)[(len(set(y)) - 1) // 2]
         kinds = {"fit": False, "with probabilities": True}
-        rows[name] = {it: gain(partial(SVC, C=10, probability=kinds[it]), X, y) for it in kinds}
+        rows[name] = gains({it: partial(SVC, C=10, probability=kinds[it]) for it in kinds}, X, y)
     finish("Fits of 10,000 rows or more", rows)
 
 
@@ -45,7 +58,9 @@ def searches(folder):
             "no grid": (SVC(), None),
             "pipeline, no grid": (make_pipeline(StandardScaler(), SVC()), None),
         }
-        rows[name] = {it: gain(partial(SVMSearchCV, *kinds[it], refit=False), X, y) for it in kinds}
+        rows[name] = gains(
+            {it: partial(SVMSearchCV, *kinds[it], refit=False) for it in kinds}, X, y
+        )
     finish("Searches", rows)
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from duelsvm.native.threads import when_idle
 
 MIN_BYTES = 2**22  # The allocator itself reuses smaller blocks.
-MAX_BYTES = 2**28
+MAX_BYTES = 2**29  # which holds the two caches of a search
 
 _parked: list[NDArray[Any]] = []
 

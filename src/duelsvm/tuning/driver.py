@@ -7,9 +7,10 @@ from duelsvm.native.side_by_side import Script, run_side_by_side
 from duelsvm.training.engine.cluster import cluster_is_active
 from duelsvm.tuning.trials import Runner, Study, Trial
 
-# Threads that share a few duels compute the same kernel values, and wait for each other. So two
-# groups are then solved at once. More would each need a cache.
-FEW_CLASSES, GROUPS_AT_ONCE = 3, 2
+# Threads that share a few duels compute the same kernel values, and those that share small ones
+# wait for Python. So two groups are then solved at once. More would each need a cache.
+GROUPS_AT_ONCE, FEW_CLASSES = 2, 3
+SMALL_SOLUTION = 100_000  # rows times classes
 MIN_ROWS = 500  # With fewer, a search is nearly all Python.
 
 
@@ -36,8 +37,9 @@ def run_trials(
         finished.update(group)
         report(group)
 
-    has_few_duels = len(rows.classes) <= FEW_CLASSES and len(rows.labels) >= MIN_ROWS
-    at_once = GROUPS_AT_ONCE if has_few_duels and not cluster_is_active() else 1
+    n_rows, n_classes = len(rows.labels), len(rows.classes)
+    pays = n_rows >= MIN_ROWS and (n_classes <= FEW_CLASSES or n_rows * n_classes <= SMALL_SOLUTION)
+    at_once = GROUPS_AT_ONCE if pays and not cluster_is_active() else 1
     n_threads = count_threads(study.budget.n_jobs)
     run_side_by_side(map(script, runner.groups(trials)), n_threads, at_once)
     return [trial for trial in trials if trial in finished]
