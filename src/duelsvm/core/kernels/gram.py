@@ -121,7 +121,7 @@ def _next_rows(points: Points, tiles: Tiles, request: Request, k: int, relation:
     return k + 1
 
 
-@helper
+@inlined
 def _finish(
     kernel: Kernel, points: Points, panel: Panel, row: int, out: Array, first: int, last: int
 ) -> None:
@@ -144,7 +144,7 @@ def _relate_rows(points: Points, tiles: Tiles, request: Request, k: int, relatio
     return _next_rows(points, tiles, request, k, DOT)
 
 
-@helper
+@inlined
 def _fill_dense(
     kernel: Kernel, points: Points, panel: Panel, request: Request, first: int, last: int
 ) -> None:

@@ -1,6 +1,7 @@
 """The compiled loop that each member of a team runs on a batch of duels."""
 
 from duelsvm.core.arrays import CACHE_LINE
+from duelsvm.core.solver.linear.solving import LinearSolver, take_linear_solver
 from duelsvm.core.solver.outer_loop import Solver, take_solver
 from duelsvm.core.solver.sums import share_in_update
 from duelsvm.native.calling import entry
@@ -23,9 +24,12 @@ from duelsvm.training.engine.records import Batch, BatchBuffers, TaskArrays, Wor
 
 
 @helper
-def _lay_out(space: Workspace, arena: Arena) -> tuple[Scratch, Solver]:
-    scratch = take_scratch(arena, space)
-    return scratch, take_solver(arena, space.kernel, space.points, space.diagonal, space.capacity)
+def _lay_out(space: Workspace, arena: Arena) -> tuple[Solver, LinearSolver, Scratch]:
+    return (
+        take_solver(arena, space.kernel, space.points, space.diagonal, space.capacity),
+        take_linear_solver(arena, space.linear, space.points, space.capacity),
+        take_scratch(arena, space.capacity.n_rows),
+    )
 
 
 @entry
@@ -44,13 +48,13 @@ def solve_batch(
     """Solve duels while any are left, and then help with those that others are still solving."""
     n_turns, n_solvers = len(batch.turns), len(space.memory)
     if team.member < n_solvers:
-        scratch, solver = _lay_out(space, open_arena(space.memory[team.member]))
+        solver, linear, scratch = _lay_out(space, open_arena(space.memory[team.member]))
         solver.cache.state.n_rows = 0
         while is_at_work(team, n_turns):
             turn = next_task(team)
             if turn >= n_turns:
                 break
-            solve_duel(solver, scratch, work, batch, buffers, batch.turns[turn], team)
+            solve_duel(solver, linear, scratch, work, batch, buffers, batch.turns[turn], team)
             finish_task(team)
 
     offer_help(team)
@@ -59,7 +63,7 @@ def solve_batch(
         for owner in range(n_solvers):
             block = claim_block(team, owner)
             if block != NO_BLOCK:
-                theirs = _lay_out(space, open_arena(space.memory[owner]))[1]
+                theirs = _lay_out(space, open_arena(space.memory[owner]))[0]
                 sums = theirs.problem.kernel_sums
                 share_in_update(sums, theirs.cache, theirs.changes, team, owner, block)
                 since = microseconds()

@@ -8,7 +8,7 @@ import numpy as np
 from duelsvm.core.arrays import Array, Record
 from duelsvm.core.kernels.points import padded
 from duelsvm.core.solver.cache import RowCache, reset
-from duelsvm.core.solver.linear.solving import LinearSolver, solve_by_shape, take_linear_solver
+from duelsvm.core.solver.linear.solving import LinearSolver, solve_by_shape
 from duelsvm.core.solver.outer_loop import Solver, StopRule
 from duelsvm.core.solver.problem import Problem, start_near
 from duelsvm.learners.planes import count_planes, distance_scales, pose
@@ -23,7 +23,6 @@ from duelsvm.training.engine.records import (
     Batch,
     BatchBuffers,
     TaskArrays,
-    Workspace,
 )
 
 CLOSE_CALL = 1e-3  # a win by less may be float32's doing
@@ -31,7 +30,7 @@ FLAT_TOLERANCES = 10  # a plane that varies by less than this many is taken for 
 
 
 class Scratch(NamedTuple):
-    """One thread's vectors over the rows of a duel. Values and anchors have one for each plane."""
+    """One thread's vectors over the rows of a duel. The last three have one for each plane."""
 
     member: Array
     on_first: Array
@@ -41,13 +40,11 @@ class Scratch(NamedTuple):
     values: Array
     anchor_coefficients: Array
     anchor_sums: Array
-    linear: LinearSolver
 
 
 @helper
-def take_scratch(arena: Arena, space: Workspace) -> Scratch:
-    """Lay out the vectors for a workspace's largest duel."""
-    max_rows = space.capacity.n_rows
+def take_scratch(arena: Arena, max_rows: int) -> Scratch:
+    """Lay out the vectors for duels of up to this many rows."""
     return Scratch(
         member=take(arena, np.int64, max_rows),
         on_first=take(arena, np.bool_, max_rows),
@@ -57,7 +54,6 @@ def take_scratch(arena: Arena, space: Workspace) -> Scratch:
         values=take(arena, np.float64, (2, max_rows)),
         anchor_coefficients=take(arena, np.float64, (2, max_rows)),
         anchor_sums=take(arena, np.float64, (2, max_rows)),
-        linear=take_linear_solver(arena, space.linear, space.points, space.capacity),
     )
 
 
@@ -201,6 +197,7 @@ def _forfeit(problem: Problem, n_planes: int, plane: int, side: int) -> None:
 @helper
 def solve_duel(
     solver: Solver,
+    linear: LinearSolver,
     scratch: Scratch,
     work: TaskArrays,
     batch: Batch,
@@ -232,7 +229,7 @@ def solve_duel(
                 if variant.start != COLD:
                     start_near(problem, scratch.start)
                 reports[plane].converged = solve_by_shape(
-                    solver, scratch.linear, stop_rule, variant.start == COLD, team
+                    solver, linear, stop_rule, variant.start == COLD, team
                 )
             _report_plane(problem, scratch, plane, n_rows, reports[plane], tolerance)
             if variant.counts != NONE and reports[plane].norm > 0:

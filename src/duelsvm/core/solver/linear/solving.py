@@ -12,7 +12,7 @@ from duelsvm.core.solver.linear.plane import Plane, update_from_variables
 from duelsvm.core.solver.linear.proximal import Proximal, approach, take_proximal
 from duelsvm.core.solver.outer_loop import Solver, StopRule, solve
 from duelsvm.core.solver.problem import measure_gap, restore_balance
-from duelsvm.native.marks import helper
+from duelsvm.native.marks import helper, inlined
 from duelsvm.native.operations import Arena, take
 from duelsvm.native.team import Team, told_to_stop
 
@@ -56,27 +56,31 @@ def _plane_of(solver: Solver, w: Array) -> Plane:
 
 
 @helper
+def _solve_on_w(solver: Solver, linear: LinearSolver, stop_rule: StopRule, team: Team) -> bool:
+    problem, (tolerance, max_iterations, shrinking), steps = solver.problem, stop_rule, 0
+    plane = _plane_of(solver, linear.w)
+    update_from_variables(plane)
+    if measure_gap(problem) >= tolerance:
+        if linear.method.by_newton:
+            steps = approach(plane, linear.proximal, AIM * tolerance, max_iterations, team)
+        else:
+            steps = descend(plane, solver.working.shortlist, AIM * tolerance, max_iterations, team)
+        restore_balance(problem)
+        update_from_variables(plane)
+    if told_to_stop(team):  # SMO would leave it with no bias.
+        problem.state.iterations = steps
+        return measure_gap(problem) < tolerance
+    rest = StopRule(tolerance, max_iterations - steps, shrinking)
+    has_converged = solve(solver, rest, False, team)
+    problem.state.iterations += steps
+    return has_converged
+
+
+@inlined
 def solve_by_shape(
     solver: Solver, linear: LinearSolver, stop_rule: StopRule, is_cold: bool, team: Team
 ) -> bool:
     """Do as `solve` does, by the method that suits the problem."""
-    problem, (tolerance, max_iterations, shrinking), steps = solver.problem, stop_rule, 0
     if solver.cache.state.n_rows >= linear.method.min_rows and not told_to_stop(team):
-        plane, is_cold = _plane_of(solver, linear.w), False
-        update_from_variables(plane)
-        if measure_gap(problem) >= tolerance:
-            if linear.method.by_newton:
-                steps = approach(plane, linear.proximal, AIM * tolerance, max_iterations, team)
-            else:
-                order = solver.working.shortlist
-                steps = descend(plane, order, AIM * tolerance, max_iterations, team)
-            restore_balance(problem)
-            update_from_variables(plane)
-        if told_to_stop(team):  # SMO would leave it with no bias.
-            problem.state.iterations = steps
-            return measure_gap(problem) < tolerance
-    has_converged = solve(
-        solver, StopRule(tolerance, max_iterations - steps, shrinking), is_cold, team
-    )
-    problem.state.iterations += steps
-    return has_converged
+        return _solve_on_w(solver, linear, stop_rule, team)
+    return solve(solver, stop_rule, is_cold, team)
