@@ -26,7 +26,7 @@ def gains(kinds, X, y):
         with ThreadPoolExecutor(2) as threads:
             both = partial(threads.map, fit, [make] * 2, [1] * 2)
             calls = partial(fit, make, 1), partial(fit, make, 2), lambda both=both: list(both())
-            alone, together, two_at_once = race(*calls, budget=10)
+            alone, together, two_at_once = race(*calls, budget=5)
         row[name] = alone / together
         limits.append(2 * alone / two_at_once)
     return row | {"two separate runs": geometric_mean(limits)}
