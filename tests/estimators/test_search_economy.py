@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import blobs
 from search_helpers import assert_same_results
-from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import QuantileTransformer, StandardScaler
 
@@ -49,6 +49,13 @@ def test_every_split_is_run_where_few_would_say_little(scarce):
         refit=False,
     ).fit(X, y, groups=np.arange(len(y)) % 20 if scarce == "groups" else None)
     assert np.isfinite(split_scores(search)).all()
+
+
+def test_the_last_splits_of_a_sorted_table_are_not_enough():
+    X, y, _ = blobs(8000, 2, 3, 0.5)
+    search = SVMSearchCV(SVC(C=0.1), {"gamma"}, cv=KFold(), refit=False)
+    scores = split_scores(search.fit(X[y.argsort()], np.sort(y)))
+    assert np.isfinite(scores[search.best_index_]).all()
 
 
 def test_settings_that_are_clearly_behind_are_dropped_and_rank_last():

@@ -110,7 +110,7 @@ class _Pool:
                 thread.join(0.1)
 
 
-_POOL = _Pool()
+_POOL, _HELPING = _Pool(), threading.local()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_POOL.retire, after_in_child=_POOL.forget)
 
@@ -120,11 +120,8 @@ def when_idle(tidy_up: Callable[[], None]) -> None:
     _POOL.tidy_up = tidy_up
     if _POOL.threads:
         _POOL.invitations.put(Invitation(lambda _: None, 0))  # restarts one thread's clock
-    else:
+    elif not getattr(_HELPING, "invite", None):  # Its host's threads stand in for parked ones.
         tidy_up()
-
-
-_HELPING = threading.local()
 
 
 def quit_if_abandoned() -> None:
@@ -142,6 +139,7 @@ def hosted_by(invite: Invite, errors: list[BaseException]) -> Iterator[None]:
         yield
     finally:
         _HELPING.invite, _HELPING.errors = before
+        when_idle(_POOL.tidy_up)
 
 
 def _together(work: Callable[[int], None], n_threads: int, abandon: Callable[[], None]) -> None:

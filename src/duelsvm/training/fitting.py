@@ -12,7 +12,7 @@ from duelsvm.core.machine.model import Machine
 from duelsvm.core.machine.scorer import Scorer
 from duelsvm.core.solver.outer_loop import StopRule
 from duelsvm.lazy import computed_once
-from duelsvm.training.calibration.economy import FOLD_SLACK
+from duelsvm.training.calibration.economy import fold_slack
 from duelsvm.training.data.sample import Sample
 from duelsvm.training.diagnosis import EarlyStopWarning, iteration_limits, outsized_column
 from duelsvm.training.engine.budget import Budget
@@ -54,7 +54,7 @@ class SolverPlan(Plan):
             self.keep_folds,
             watched,
             in_all,
-            FOLD_SLACK if self.is_thrifty else 1.0,
+            fold_slack(settings.tol) if self.is_thrifty else 1.0,
         )
 
 

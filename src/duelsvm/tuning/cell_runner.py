@@ -31,6 +31,8 @@ COSTLY_ITERATIONS = 4
 class CellRunner:
     """Cuts the space once, which needs no labels, and then fits and scores only some cells."""
 
+    splits_share_work = True
+
     def __init__(
         self, estimator: CellClassifier, study: Study, sample: Sample | None = None
     ) -> None:

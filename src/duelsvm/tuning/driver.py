@@ -1,6 +1,8 @@
 """Running settings through any runner: the threads, deadline and progress are kept here alone."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import product, starmap
 
 from duelsvm.native.cores import count_threads
 from duelsvm.native.side_by_side import Script, run_side_by_side
@@ -22,24 +24,26 @@ def run_trials(
     report: Callable[[list[Trial]], None],
 ) -> list[Trial]:
     """Score trials on some splits, and give those finished in time. Report each group as it is."""
-    finished, rows = set[Trial](), study.rows
+    rows, n_done = study.rows, Counter[Trial]()
 
-    def script(group: list[Trial]) -> Script:
+    def script(group: list[Trial], some: Sequence[int]) -> Script:
         if study.budget.time_left <= 0:
             return
-        for job in runner.run(group, splits):
+        for job in runner.run(group, some):
             if job:
                 yield job
             if study.budget.time_left <= 0:  # What the deadline cut short is not scored.
                 return
-        for trial in group:
-            trial.splits += splits
-        finished.update(group)
-        report(group)
+        n_done.update(dict.fromkeys(group, len(some)))
+        if n_done[group[0]] == len(splits):
+            for trial in group:
+                trial.splits += splits
+            report(group)
 
     n_rows, n_classes = len(rows.labels), len(rows.classes)
     pays = n_rows >= MIN_ROWS and (n_classes <= FEW_CLASSES or n_rows * n_classes <= SMALL_SOLUTION)
     at_once = GROUPS_AT_ONCE if pays and not cluster_is_active() else 1
     n_threads = count_threads(study.budget.n_jobs)
-    run_side_by_side(map(script, runner.groups(trials)), n_threads, at_once)
-    return [trial for trial in trials if trial in finished]
+    runs = [splits] if runner.splits_share_work else [[split] for split in splits]
+    run_side_by_side(starmap(script, product(runner.groups(trials), runs)), n_threads, at_once)
+    return [trial for trial in trials if n_done[trial] == len(splits)]

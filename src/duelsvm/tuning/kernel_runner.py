@@ -44,6 +44,8 @@ def suggested(function: KernelFunction, sample: Sample) -> Params:
 class KernelRunner:
     """Runs an `SVC` or `NPSVC`. A split is a weighting of all the rows, so all share one cache."""
 
+    splits_share_work = True
+
     def __init__(
         self, estimator: KernelClassifier, study: Study, sample: Sample | None = None
     ) -> None:

@@ -108,6 +108,8 @@ class _Folds:
 class PipelineRunner:
     """Runs a `Pipeline`, by giving each fold's transformed rows a runner of their own."""
 
+    splits_share_work = False
+
     def __init__(self, pipeline: Pipeline, study: Study, make_runner: MakeRunner) -> None:
         self.study, self._make_runner = study, make_runner
         self._name, self._last = pipeline.steps[-1]

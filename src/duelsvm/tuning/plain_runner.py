@@ -22,6 +22,8 @@ def with_setting(estimator: Any, setting: Params) -> Any:
 class PlainRunner:
     """Runs any classifier, as `GridSearchCV` would."""
 
+    splits_share_work = False
+
     def __init__(self, estimator: Any, study: Study) -> None:
         if get_tags(estimator).input_tags.pairwise:
             raise ValueError(

@@ -14,6 +14,7 @@ from duelsvm.tuning.trials import Params, Runner, Study, Trial
 
 # Held-out rows: for a first look, which drops the settings that are clearly behind, and in all.
 FIRST_ROWS, ENOUGH_ROWS = 1000, 3000
+MAX_SKEW = 0.1  # of those rows, which may be of another class than the whole table's shares give
 CLEARLY_BEHIND = 2.0  # standard errors
 LOSS_SPREAD = 2.0  # A row's loss typically varies by this many times the mean loss.
 
@@ -38,16 +39,20 @@ def _effective_rows(rows: Rows, held_out: Array, is_accuracy: bool) -> float:
     return float(count if rows.groups is None else min(count, len(set(rows.groups[held_out]))))
 
 
-def _growing_counts(study: Study) -> list[float]:
+def _growing_counts(study: Study) -> Array:
     """Count the rows that are scored as each split joins, from the last, until there are enough."""
-    is_held_out, counts = np.zeros(len(study.rows.labels), np.bool_), list[float]()
+    rows, counts = study.rows, list[float]()
+    is_held_out, sizes = np.zeros(len(rows.labels), np.bool_), np.bincount(rows.labels)
     for split in reversed(range(len(study.splits))):
         is_held_out[study.splits[split][1]] = True
         held_out = np.flatnonzero(is_held_out)
-        counts.append(_effective_rows(study.rows, held_out, study.scoring.is_accuracy))
+        # The last splits of a sorted table may hold only some of the classes.
+        shares = np.bincount(rows.labels[held_out], minlength=len(sizes)) / max(1, len(held_out))
+        is_typical = split == 0 or np.abs(shares - sizes / sizes.sum()).sum() / 2 < MAX_SKEW
+        counts.append(is_typical * _effective_rows(rows, held_out, study.scoring.is_accuracy))
         if counts[-1] >= ENOUGH_ROWS and not study.is_of_cells:
             break
-    return counts
+    return np.maximum.accumulate(counts)
 
 
 class Race:

@@ -88,6 +88,9 @@ class Study:
 class Runner(Protocol):
     """Cross-validates settings of one estimator. `runners.py` chooses which kind does."""
 
+    splits_share_work: bool
+    """Whether they are best run together. Otherwise the driver may run them side by side."""
+
     def groups(self, trials: list[Trial]) -> list[list[Trial]]:
         """Group the trials that share work."""
 

@@ -55,7 +55,7 @@ class Machine(MachineArrays):
     @computed_once
     def guesser(self) -> Guesser | None:
         """Lay a machine of pairs out for guessing, if its scores' rounding has a bound."""
-        if len(self.scales) or (quick := self.quick).is_sparse:
+        if len(self.scales) or not self.coefficients.nnz or (quick := self.quick).is_sparse:
             return None
         if function_of(self.kernel).decays:
             return Guesser(self, quick, quick)

@@ -13,10 +13,15 @@ from duelsvm.training.data.folds import Fold
 from duelsvm.training.data.sample import Sample
 
 MANY_ROWS = 5000  # from which anything is spared
-FOLD_SLACK = 50.0  # times the tolerance. By default that is a twentieth of the margin.
+FOLD_TOLERANCE, MAX_SLACK = 0.05, 50.0  # a twentieth of the margin, unless the fit's is very fine
 CLASS_ROWS = 1500  # held out from each of two classes
 SCORED_ROWS, SCORED_CLASS_ROWS = 2000, 120  # in all, or for each class if that is more
 EASY = 0.1  # a row's chance of being scored if it is no support vector, beside a typical one's
+
+
+def fold_slack(tolerance: float) -> float:
+    """Give the folds' tolerance, as a multiple of the fit's."""
+    return min(max(1.0, FOLD_TOLERANCE / tolerance), MAX_SLACK)
 
 
 def enough_folds(folds: Sequence[Fold], sample: Sample) -> int:
