@@ -12,15 +12,15 @@ from sklearn.datasets import load_wine
 import duelsvm as package
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OTHER_TOOLS = ROOT / "docs" / "other-tools.md"  # which tests/other_tools runs
+PAGES = [ROOT / "README.md", *sorted(set((ROOT / "docs").glob("*.md")) - {OTHER_TOOLS})]
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_code_runs_and_its_links_lead_somewhere(page, duelsvm):
+def check_page(page, duelsvm):
     wine = load_wine(as_frame=True).frame
     wine.assign(id=range(len(wine)))[["id", *wine.columns]].to_csv("wine.csv", index=False)
     for line in "".join(blocks(page, "sh")).splitlines():
@@ -29,6 +29,11 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page, duelsvm):
     exec("".join(blocks(page, "python")), {})
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_code_runs_and_its_links_lead_somewhere(page, duelsvm):
+    check_page(page, duelsvm)
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,7 @@ __getattr__ = offer(
     report="evaluation.reports.model_report",
     save="io.model.model_file",
     compress="estimators.compression.compressing",
+    accel="accel",
     export="export",
     plots="plots",
     stats="stats",

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import click
+import cloup
+from cloup import option_group
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, lines_of_progress, listener, notify, show
@@ -28,30 +30,52 @@ def _several(
     return click.option(flag, name, metavar="NAMES", multiple=True, callback=convert, help=text)
 
 
-@click.command()
+@cloup.command(align_option_groups=False)
 @click.argument("data", nargs=-1, required=True)
-@click.option(
-    "--report", metavar="OUT.html", help="Write a report with the verdict, tables and figures."
+@option_group(
+    "Start here",
+    click.option("--auto", is_flag=True, help="Add the automatic model of train --auto."),
+    _several("--peer", "peers", ("boosting", "forest", "logistic"), None, "none"),
+    shared.target,
+    shared.drop,
+    click.option(
+        "--tune", is_flag=True, help="Tune whichever of C and gamma is not given, inside each fold."
+    ),
+    click.option(
+        "--report", metavar="OUT.html", help="Write a report with the verdict, tables and figures."
+    ),
+    click.option("-o", "--output", metavar="OUT.csv", help="Write every fold's measurements."),
 )
-@click.option("-o", "--output", metavar="OUT.csv", help="Write every fold's measurements.")
-@_several("--strategy", "strategies", STRATEGY_MODULES, None, "those over pairs")
-@_several("--learner", "learners", shared.LEARNERS, "svm")
-@_several("--membership", "memberships", ("none", "density"), "none")
-@click.option("--auto", is_flag=True, help="Add the automatic model of train --auto.")
-@_several("--peer", "peers", ("boosting", "forest", "logistic"), None, "none")
-@click.option(
-    "--tune", is_flag=True, help="Tune whichever of C and gamma is not given, inside each fold."
+@option_group(
+    "The methods",
+    _several("--strategy", "strategies", STRATEGY_MODULES, None, "those over pairs"),
+    _several("--learner", "learners", shared.LEARNERS, "svm"),
+    _several("--membership", "memberships", ("none", "density"), "none"),
+    shared.methods,
 )
-@click.option(
-    "--checkpoint",
-    metavar="FOLDER",
-    help="Keep finished data sets here.  [default: a folder that is removed at the end]",
+@option_group(
+    "What the columns mean",
+    shared.columns,
 )
-@shared.columns
-@shared.model
-@shared.folds
-@shared.jobs
-@shared.scheduler
+@option_group(
+    "The folds",
+    shared.splits,
+)
+@option_group(
+    "The SVM",
+    shared.svm,
+)
+@option_group(
+    "Time and size",
+    shared.solver,
+    click.option(
+        "--checkpoint",
+        metavar="FOLDER",
+        help="Keep finished data sets here.  [default: a folder that is removed at the end]",
+    ),
+    shared.jobs,
+    shared.scheduler,
+)
 @shared.reading
 def compare(
     data: tuple[str, ...],

@@ -3,6 +3,7 @@
 from typing import Any
 
 import click
+import cloup
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, listener, notify, show, show_facts, write_figure
@@ -84,7 +85,7 @@ def _show(results: dict[str, Any], classes: Any, metrics: list[Any]) -> None:
         _show_importance(results["importance"], results["margin_importance"])
 
 
-@click.command()
+@cloup.command()
 @click.argument("model")
 @click.argument("data")
 @shared.target

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import click
+import cloup
 
 from duelsvm.cli.console import check_output, notify, show_facts
 
@@ -10,7 +11,7 @@ ENDINGS = {"libsvm": ".model", "onnx": ".onnx", "c": ".c"}
 NEIGHBOURS = {"libsvm": [".range", ".labels"], "onnx": [".inputs.json"], "c": [".inputs.json"]}
 
 
-@click.command()
+@cloup.command()
 @click.argument("model")
 @click.option(
     "--format",
@@ -29,14 +30,26 @@ NEIGHBOURS = {"libsvm": [".range", ".labels"], "onnx": [".inputs.json"], "c": ["
 )
 @click.option("--name", help="For c: the start of its functions' names.  [default: model]")
 @click.option("--double", is_flag=True, help="For onnx and c: take float64 rows, not float32.")
+@click.option(
+    "--inputs",
+    type=click.Choice(["matrix", "columns"], case_sensitive=False),
+    help="For onnx: one matrix of numbers (the default), or the raw columns by name.",
+)
 def export(
-    model: str, kind: str, output: str | None, number_labels: bool, name: str | None, double: bool
+    model: str,
+    kind: str,
+    output: str | None,
+    number_labels: bool,
+    name: str | None,
+    double: bool,
+    inputs: str | None,
 ) -> None:
     """Write a model, with its scaling, for LIBSVM, for ONNX, or as C source."""
     misplaced = {
         "--number-labels": number_labels and kind != "libsvm",
         "--name": name is not None and kind != "c",
         "--double": double and kind == "libsvm",
+        "--inputs": inputs is not None and kind != "onnx",
     }
     if flags := [flag for flag, is_misplaced in misplaced.items() if is_misplaced]:
         raise click.UsageError(f"{flags[0]} does not apply to --format {kind}.")
@@ -52,7 +65,7 @@ def export(
         facts, notices = export_libsvm(load(model), output, number_labels)
     else:
         facts, notices = export_portable(
-            load(model), output, kind, "model" if name is None else name, double
+            load(model), output, kind, "model" if name is None else name, double, inputs or "matrix"
         )
     show_facts(facts)
     for notice in notices:

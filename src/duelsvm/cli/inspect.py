@@ -3,6 +3,7 @@
 from typing import Any
 
 import click
+import cloup
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, notify, show, show_facts, write_figure
@@ -20,7 +21,7 @@ def _hardest_pairs(model: Any) -> str:
     return f"{', '.join(pairs)} (by {model.pair_error})"
 
 
-@click.command()
+@cloup.command()
 @click.argument("model")
 @click.option(
     "--explain", "data", metavar="DATA", help="List the duels played for one row of DATA."

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import click
+from cloup import option_group
 
 from duelsvm.core.kernels import KERNEL_MODULES
 from duelsvm.estimators import KERNEL_ESTIMATORS
@@ -62,7 +63,8 @@ def _group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return apply
 
 
-reading = _group(
+reading = option_group(
+    "Reading the file",
     click.option("--encoding", default="utf-8", show_default=True, help="The text's encoding."),
     click.option(
         "--sep", "separator", callback=_separator, help="The separator, if not the one found."
@@ -82,14 +84,10 @@ reading = _group(
 target = click.option(
     "--target", metavar="COL", help="The labels' column: a name, or a number from 1."
 )
+drop = click.option("--drop", metavar="COL", multiple=True, help="Leave columns out.")
 columns = _group(
-    target,
-    click.option("--drop", metavar="COL", multiple=True, help="Leave columns out."),
     click.option("--text", metavar="COL", multiple=True, help="Treat columns as categories."),
     click.option("--words", metavar="COL", multiple=True, help="Treat columns as prose."),
-    click.option("--groups", metavar="COL", help="Keep each group on one side of every split."),
-    click.option("--time", metavar="COL", help="Always validate on later rows."),
-    click.option("--weight", metavar="COL", help="Weigh the rows, in training and in scores."),
     click.option(
         "--missing", metavar="WORD", multiple=True, help="A word that stands for an empty cell."
     ),
@@ -100,8 +98,20 @@ columns = _group(
         default="minmax",
         help="To [-1, 1] (the default), to unit variance, or not.",
     ),
+    click.option("--weight", metavar="COL", help="Weigh the rows, in training and in scores."),
 )
-model = _group(
+splits = _group(
+    click.option("--groups", metavar="COL", help="Keep each group on one side of every split."),
+    click.option("--time", metavar="COL", help="Always validate on later rows."),
+    click.option("--cv", type=click.IntRange(2), default=5, show_default=True, help="Folds."),
+    click.option(
+        "--scoring",
+        metavar="NAME",
+        help="A scorer of scikit-learn.  [default: accuracy; balanced, with --class-weight]",
+    ),
+    click.option("--seed", "random_state", type=int, help="Shuffles the folds."),
+)
+svm = _group(
     click.option(
         "-C",
         "C",
@@ -115,24 +125,33 @@ model = _group(
         callback=_number_or("scale", "auto"),
         help="The kernel's gamma, or 'scale' or 'auto'.",
     ),
-    click.option("--kernel", type=_choice(*KERNEL_MODULES), help="[default: rbf]"),
+    click.option("--kernel", type=_choice(*KERNEL_MODULES), help="The kernel.  [default: rbf]"),
     click.option("--degree", type=int, help="Of the polynomial kernel.  [default: 3]"),
     click.option(
         "--coef0", type=float, help="Of the polynomial and sigmoid kernels.  [default: 0]"
     ),
     click.option("--class-weight", type=_choice("balanced"), help="Weigh small classes up."),
+)
+methods = _group(
+    click.option(
+        "--break-ties/--no-break-ties",
+        default=None,
+        help="Settle tied votes by scores (the default), or as LIBSVM does.",
+    ),
     click.option(
         "--pair-error",
         type=_choice("cv", "support", "margin"),
         help="What orders the pairs.  [default: cv]",
     ),
-    click.option("--vcf-threshold", type=float, help="A percentage.  [default: 10]"),
+    click.option("--vcf-threshold", type=float, help="Of vcf, as a percentage.  [default: 10]"),
     click.option(
         "--tree-metric",
         type=_choice("euclidean", "seuclidean", "mahalanobis", "manhattan"),
-        help="[default: euclidean]",
+        help="The distance between classes, for bdt and apbdt.  [default: euclidean]",
     ),
-    click.option("--membership-radius", type=float, help="[default: from the data]"),
+    click.option(
+        "--membership-radius", type=float, help="Of --membership.  [default: from the data]"
+    ),
     click.option("--epsilon", type=float, help="The band of npsvm.  [default: 0.1]"),
     click.option("--C-band", "C_band", type=float, help="The band's penalty.  [default: C]"),
     click.option(
@@ -140,24 +159,12 @@ model = _group(
         type=_choice("functional", "geometric"),
         help="Of npsvm.  [default: functional]",
     ),
-    click.option(
-        "--break-ties/--no-break-ties",
-        default=None,
-        help="Settle tied votes by scores (the default), or as LIBSVM does.",
-    ),
-    click.option("--tol", type=float, help="[default: 0.001]"),
-    click.option("--max-iter", type=int, help="Iterations for each plane."),
-    click.option("--max-time", type=float, help="Seconds for the tuning, and as many for a fit."),
-    click.option("--cache-size", type=float, help="Megabytes.  [default: 200]"),
-    click.option("--seed", "random_state", type=int, help="Shuffles the folds."),
 )
-folds = _group(
-    click.option("--cv", type=click.IntRange(2), default=5, show_default=True, help="Folds."),
-    click.option(
-        "--scoring",
-        metavar="NAME",
-        help="A scorer of scikit-learn.  [default: accuracy; balanced, with --class-weight]",
-    ),
+solver = _group(
+    click.option("--max-time", type=float, help="Seconds for the tuning, and as many for a fit."),
+    click.option("--tol", type=float, help="The solver's tolerance.  [default: 0.001]"),
+    click.option("--max-iter", type=int, help="Iterations for each plane."),
+    click.option("--cache-size", type=float, help="Megabytes of kernel values.  [default: 200]"),
 )
 costs = click.option(
     "--cost",
@@ -186,7 +193,7 @@ def take_read_options(options: dict[str, Any]) -> Any:
 
 
 def take_roles(options: dict[str, Any]) -> Any:
-    """Remove what the `columns` group says of the columns' roles."""
+    """Remove what the options say of the columns' roles."""
     from duelsvm.io.training_data import Roles
 
     if options["groups"] is not None and options["time"] is not None:

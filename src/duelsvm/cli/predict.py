@@ -6,12 +6,13 @@ from contextlib import nullcontext
 from typing import Any
 
 import click
+import cloup
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, listener
 
 
-@click.command()
+@cloup.command()
 @click.argument("model")
 @click.argument("data")
 @click.option("-o", "--output", metavar="OUT.csv", help="[default: standard output]")
@@ -42,7 +43,11 @@ def predict(
     n_jobs: int | None,
     **options: Any,
 ) -> None:
-    """Write a prediction for each row, as CSV. The data is streamed, so any size works."""
+    """Write a prediction for each row, as CSV.
+
+    The data is streamed, so any size works. Lines from a pipe are answered as they arrive, so
+    another program can keep the command running.
+    """
     output = None if output == "-" else output
     check_output(output, [model, data])
 
@@ -61,3 +66,4 @@ def predict(
         writer = csv.writer(file, lineterminator="\n")
         for records in batches:
             writer.writerows(records)
+            file.flush()  # for a program that waits for the answer

@@ -3,6 +3,8 @@
 from typing import Any
 
 import click
+import cloup
+from cloup import option_group
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import (
@@ -32,81 +34,107 @@ def _cell_size(context: Any, parameter: Any, value: str | None) -> int | None:
     return int(value)
 
 
-@click.command()
+@cloup.command(align_option_groups=False)
 @click.argument("data")
-@click.option(
-    "-o",
-    "--output",
-    metavar="MODEL",
-    default="model.npz",
-    show_default=True,
-    help="Where to save the model.",
+@option_group(
+    "Start here",
+    click.option(
+        "--auto",
+        is_flag=True,
+        help="Learn which columns matter, and choose the kernel. It is usually more accurate.",
+    ),
+    shared.target,
+    shared.drop,
+    click.option(
+        "--test-size",
+        metavar="SHARE",
+        type=click.FloatRange(0, 1, min_open=True, max_open=True),
+        help="Hold this share of the rows out before any tuning, and score on it.",
+    ),
+    click.option(
+        "-o",
+        "--output",
+        metavar="MODEL",
+        default="model.npz",
+        show_default=True,
+        help="Where to save the model.",
+    ),
 )
-@click.option(
-    "--auto",
-    is_flag=True,
-    help="Learn which columns matter, and choose the kernel. It is usually more accurate.",
+@option_group(
+    "Answers and reports",
+    click.option("--probability", is_flag=True, help="Calibrate, for predict --proba."),
+    shared.costs,
+    click.option(
+        "--reject-rate",
+        metavar="R",
+        type=click.FloatRange(0, 1, max_open=True),
+        help="Answer 'unknown' for unfamiliar rows, and so for this share of the known ones.",
+    ),
+    click.option("--unknown-label", metavar="TEXT", help="That answer.  [default: unknown]"),
+    shared.report,
+    click.option(
+        "--plot",
+        metavar="FILE",
+        help="Plot the tuning's scores over C and gamma; with --auto, the leading columns' warps.",
+    ),
+    shared.as_json,
 )
-@shared.columns
-@click.option(
-    "--strategy",
-    type=click.Choice(STRATEGY_MODULES, case_sensitive=False),
-    help="[default: max_wins]",
+@option_group(
+    "What the columns mean",
+    shared.columns,
 )
-@click.option(
-    "--learner",
-    type=click.Choice(shared.LEARNERS, case_sensitive=False),
-    default="svm",
-    show_default=True,
+@option_group(
+    "Scores that can be trusted",
+    shared.splits,
+    click.option(
+        "--nested", is_flag=True, help="Also score with all the tuning repeated inside outer folds."
+    ),
 )
-@click.option(
-    "--membership",
-    type=click.Choice(["density"]),
-    is_flag=False,
-    flag_value="density",
-    help="Weigh down rows that lie among other classes.",
+@option_group(
+    "The SVM",
+    shared.svm,
 )
-@click.option("--probability", is_flag=True, help="Calibrate, for predict --proba.")
-@click.option(
-    "--test-size",
-    metavar="SHARE",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    help="Hold this share of the rows out before any tuning, and score on it.",
+@option_group(
+    "Time and size",
+    shared.solver,
+    click.option(
+        "--cell-size",
+        metavar="N|auto",
+        callback=_cell_size,
+        help="Fit local models on cells of up to N rows: for 100,000 rows and more.",
+    ),
+    click.option(
+        "--max-vectors",
+        metavar="N",
+        type=click.IntRange(2, MAX_VECTORS),
+        help="Compress the model to N vectors: it is smaller, and predicts faster.",
+    ),
+    shared.jobs,
+    shared.scheduler,
 )
-@click.option(
-    "--nested", is_flag=True, help="Also score with all the tuning repeated inside outer folds."
+@option_group(
+    "Other methods",
+    click.option(
+        "--strategy",
+        type=click.Choice(STRATEGY_MODULES, case_sensitive=False),
+        help="How the duels choose a class.  [default: max_wins]",
+    ),
+    click.option(
+        "--learner",
+        type=click.Choice(shared.LEARNERS, case_sensitive=False),
+        default="svm",
+        show_default=True,
+        help="What fights each duel.",
+    ),
+    click.option(
+        "--membership",
+        type=click.Choice(["density"]),
+        is_flag=False,
+        flag_value="density",
+        help="Weigh down rows that lie among other classes.",
+    ),
+    shared.methods,
 )
-@shared.costs
-@shared.report
-@click.option(
-    "--cell-size",
-    metavar="N|auto",
-    callback=_cell_size,
-    help="Fit local models on cells of up to N rows: for hundreds of thousands of rows, and more.",
-)
-@click.option(
-    "--max-vectors",
-    metavar="N",
-    type=click.IntRange(2, MAX_VECTORS),
-    help="Compress the model to N vectors: it is smaller, and predicts faster.",
-)
-@click.option(
-    "--reject-rate",
-    metavar="R",
-    type=click.FloatRange(0, 1, max_open=True),
-    help="Answer 'unknown' for unfamiliar rows, and so for this share of the known classes' rows.",
-)
-@click.option("--unknown-label", metavar="TEXT", help="That answer.  [default: unknown]")
-@click.option(
-    "--plot",
-    metavar="FILE",
-    help="Plot the tuning's scores over C and gamma; with --auto, the leading columns' warps.",
-)
-@shared.model
-@shared.folds
-@shared.as_json
-@shared.jobs
-@shared.scheduler
 @shared.reading
 def train(
     data: str,
@@ -129,7 +157,9 @@ def train(
 ) -> None:
     """Train a model, tuning whichever of C and gamma is not given.
 
-    The labels are the last column, unless --target names another.
+    The labels are the last column, unless --target names another. For example:
+
+        duelsvm train loans.csv --auto --target status --drop id
     """
     check_output(output, [data])
     check_output(plot, [data, output], figure=True)

@@ -3,12 +3,13 @@
 from typing import Any
 
 import click
+import cloup
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, notify, show_facts
 
 
-@click.command()
+@cloup.command()
 @click.argument("model")
 @click.argument("data", required=False)
 @click.option("-o", "--output", metavar="NEW", required=True, help="Where to save the new model.")

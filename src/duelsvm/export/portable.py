@@ -1,6 +1,7 @@
 """A model as the dense arrays that ONNX and C are written from."""
 
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
@@ -11,9 +12,10 @@ import scipy.sparse as sp
 from duelsvm.columns.names import listed
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.catalogue import function_of, relation_of
-from duelsvm.core.kernels.kernel import DOT, Kernel
-from duelsvm.core.kernels.layout import norms_of, squared_norms
+from duelsvm.core.kernels.kernel import DOT, Extent, Kernel
+from duelsvm.core.kernels.layout import distances_from, norms_of, squared_norms
 from duelsvm.core.kernels.precision import ROUNDING
+from duelsvm.core.machine.model import Machine
 from duelsvm.estimators.capabilities import Use
 from duelsvm.estimators.protocol import fitted_of, require
 from duelsvm.steps.catalogue import form_of, intake_of
@@ -25,7 +27,8 @@ from duelsvm.training.calibration.probabilities import Calibration
 from duelsvm.training.parts import Parts
 
 MAX_VALUES = 10**8  # of vectors and coefficients: an ONNX file holds 2 GB
-MAX_SCORE_ERROR = 1e-4  # up to which float32 is used; the solver's tolerance is ten times that
+# Of a score in float32: one that is lost in the solver's tolerance, and one that is warned of.
+UNSEEN_ERROR, MAX_SCORE_ERROR = 1e-4, 1e-2
 MAX_INPUT_ERROR = 1e-3  # of a feature's spread, from reading it as float32
 
 
@@ -62,21 +65,21 @@ class Portable:
     too_fine: list[str]
     """The columns that float32 cannot hold well enough."""
 
+    rounding: float
+    """The typical error of the worst plane's score, if all is computed in float32."""
+    missing: Collection[str]
+    """The words that stand for a gap."""
+
     @property
-    def dtype(self) -> Any:
-        """Give float32 if its rounding stays far below the solver's own error."""
+    def suits_float32(self) -> bool:
+        """Tell whether its scores are as good in float32, whatever the rows."""
         # Probabilities jump where the winner changes, so they are always worth float64.
-        if not function_of(self.kernel).decays or self.views or not len(self.vectors):
-            return np.float64
-        norms = norms_of(self.vectors, relation_of(self.kernel))
-        noise = ROUNDING * (1 + 2 * self.kernel.gamma * norms.mean())
-        sizes = np.sqrt(squared_norms(self.coefficients)) * (self.scales if len(self.scales) else 1)
-        is_in_range = 1e-12 < self.kernel.gamma < 1e12
-        return np.float32 if is_in_range and noise * sizes.max() < MAX_SCORE_ERROR else np.float64
+        is_bounded = function_of(self.kernel).decays and not self.views
+        return is_bounded and self.rounding < UNSEEN_ERROR
 
 
 class CoarseInputWarning(UserWarning):
-    """An export reads float32, and some columns need more digits."""
+    """An export reads float32, and needs more digits."""
 
 
 def _too_fine_for_float32(
@@ -113,20 +116,37 @@ def _views(parts: Parts) -> list[View]:
     return list(map(View, sigmoids, calibration.blend.tolist()))
 
 
-def too_coarse(columns: list[str]) -> str:
-    """Say that some columns need more digits."""
-    return (
-        f"float32 is too coarse for column(s) {listed(columns)}, so some answers may differ from "
-        "those of predict."
-    )
+def _rounding(machine: Machine) -> float:
+    kernel, function, vectors = machine.kernel, function_of(machine.kernel), machine.vectors
+    if not vectors.shape[0] or (kernel.gamma and not 1e-12 < kernel.gamma < 1e12):
+        return np.inf if vectors.shape[0] else 0.0
+    coefficients, norms = machine.coefficients, norms_of(vectors, function.relation)
+    if function.decays:
+        centre = np.ravel(vectors.mean(axis=0))
+        noise = 1 + 2 * kernel.gamma * distances_from(vectors, centre, function.relation).mean()
+    elif function.is_linear:
+        coefficients, noise = coefficients @ vectors, np.sqrt(norms.max())
+    else:
+        noise = function.noise(kernel, Extent(1, 0.0, norms.max())) if function.noise else np.inf
+    sizes = np.sqrt(squared_norms(coefficients)) * (machine.scales if len(machine.scales) else 1)
+    return float(ROUNDING * noise * sizes.max())
 
 
-def input_type(dtype: Any, model: Portable) -> np.dtype[Any]:
+def too_coarse(model: Portable, use: Use) -> str | None:
+    """Say what needs more digits than float32 has, if anything does. C computes in double."""
+    is_rough = use is Use.ONNX and model.rounding > MAX_SCORE_ERROR
+    if not (model.too_fine or is_rough):
+        return None
+    what = f"column(s) {listed(model.too_fine)}" if model.too_fine else "this model's coefficients"
+    return f"float32 is too coarse for {what}, so some answers may differ from those of predict."
+
+
+def input_type(dtype: Any, model: Portable, use: Use) -> np.dtype[Any]:
     """Check the type of an export's input."""
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"An export reads float32 or float64, not {np.dtype(dtype)}.")
-    if np.dtype(dtype) == np.float32 and model.too_fine:
-        message = f"{too_coarse(model.too_fine)} Export with dtype=numpy.float64."
+    if np.dtype(dtype) == np.float32 and (cause := too_coarse(model, use)):
+        message = f"{cause} Export with dtype=numpy.float64."
         warnings.warn(message, CoarseInputWarning, stacklevel=3)
     return np.dtype(dtype)  # type: ignore[no-any-return]
 
@@ -175,4 +195,6 @@ def portable(model: Any, use: Use) -> Portable:
         parts.costs,
         parts.classes,
         _too_fine_for_float32([inputs[k] for k in sources], operations, support_vectors),
+        _rounding(machine),
+        intake.missing,
     )

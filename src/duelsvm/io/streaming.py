@@ -88,7 +88,7 @@ class ModelReader:
         inputs = intake.inputs() if intake.text_places() else []
         words = [*intake.names, *(it.get("equals") for it in inputs), *self.classifier.classes_]
         has_quotes = any(is_quoted(str(word)) for word in words)
-        return Expected(intake.names, intake.target, subheaders, has_quotes)
+        return Expected(intake.names, intake.target, subheaders, has_quotes, not self.labelled)
 
     def _not_dates(self, features: list[str]) -> set[str]:
         """Name the table's columns that the model takes as numbers or categories."""

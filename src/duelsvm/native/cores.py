@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import threading
 from functools import cache
+from typing import Any
 
 import joblib
 from joblib.parallel import get_active_backend
@@ -22,21 +23,28 @@ def count_cores() -> int:
 
 
 @cache
-def _worker_share() -> int:
-    """Count the threads that joblib allowed this worker process, by its limit on the BLAS."""
-    limits = [library["num_threads"] for library in ThreadpoolController().info()]
-    return min([count_cores(), *limits])
+def _openmp() -> list[Any]:
+    """Find the OpenMP runtimes, of which scikit-learn has loaded one. It takes long, so once."""
+    return list(ThreadpoolController().select(user_api="openmp").lib_controllers)
+
+
+def _allowed_threads() -> int:
+    """Count the threads that `OMP_NUM_THREADS` and `threadpool_limits` leave of the cores."""
+    if limits := [runtime.num_threads for runtime in _openmp()]:  # They have read the variable.
+        return int(min(count_cores(), *limits))
+    named = os.environ.get("OMP_NUM_THREADS", "")
+    return min(count_cores(), int(named)) if named.isdecimal() and int(named) else count_cores()
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """Resolve `n_jobs` as joblib does, but count from this worker's share of the cores."""
+    """Resolve `n_jobs` as joblib does, but count from the threads that this worker may use."""
     backend, configured = get_active_backend()
     if n_jobs is None:
         n_jobs = configured or 1
     if n_jobs > 0:
         return int(n_jobs)
     if multiprocessing.current_process().name.startswith("LokyProcess"):
-        available = _worker_share() if threading.current_thread() is threading.main_thread() else 1
+        has_cores = threading.current_thread() is threading.main_thread()
     else:
-        available = 1 if backend.nesting_level else count_cores()
-    return max(1, available + 1 + int(n_jobs))
+        has_cores = not backend.nesting_level
+    return max(1, (_allowed_threads() if has_cores else 1) + 1 + int(n_jobs))

@@ -31,13 +31,23 @@ def digest(root: Path, sources: Iterable[str]) -> str:
     return f"{checksum:08x}"
 
 
+def _is_checkout() -> bool:
+    return (CHECKOUT / "compiler" / "build.py").exists()
+
+
+def _present(file: Any) -> Any:
+    if not file.is_file():
+        remedy = "Install it again with pip, or bundle that file with your app."
+        raise ImportError(
+            f"duelsvm's native code has not been built, or is incomplete: {file} is missing. "
+            + (_REBUILD if _is_checkout() else remedy)
+        )
+    return file
+
+
 def _manifest(folder: Any) -> dict[str, Any]:
-    is_checkout = (CHECKOUT / "compiler" / "build.py").exists()
-    if not (folder / MANIFEST).is_file():
-        remedy = _REBUILD if is_checkout else "Install it again, with pip."
-        raise ImportError(f"duelsvm's native code has not been built. {remedy}")
-    manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
-    if is_checkout and digest(CHECKOUT, manifest["sources"]) != manifest["digest"]:
+    manifest: dict[str, Any] = json.loads(_present(folder / MANIFEST).read_bytes())
+    if _is_checkout() and digest(CHECKOUT, manifest["sources"]) != manifest["digest"]:
         raise ImportError(f"duelsvm's compiled source has changed since it was built. {_REBUILD}")
     return manifest
 
@@ -55,6 +65,7 @@ def _open_lasting_copy(file: Any) -> ctypes.CDLL:
 
 
 def _open(file: Any) -> ctypes.CDLL:
+    _present(file)
     if sys.platform == "win32" and not isinstance(file, Path):
         return _open_lasting_copy(file)
     with as_file(file) as path:  # A zipped package has it extracted.

@@ -38,7 +38,7 @@ class Operation(NamedTuple):
     c: str
     """An expression of ``value`` and its column ``k``, with the arrays' names in braces."""
     onnx: Callable[[Any, str], str]
-    """Adds it to a graph, given the (rows, columns) tensor in float64, and names the result."""
+    """Adds it to a graph, given the (rows, columns) tensor, and names the result."""
     scaling: Scaling | None = None
     """What it does to a column's size and spread, roughly."""
     c_helper: str = ""
@@ -58,7 +58,7 @@ def flagging_gaps(is_flag: Array) -> Operation:
     """Turn some columns into 1 for NaN, and 0 for anything else."""
 
     def in_onnx(graph: Any, rows: str) -> str:
-        return str(graph("Where", is_flag, graph.cast(graph("IsNaN", rows), np.float64), rows))
+        return str(graph("Where", is_flag, graph.cast(graph("IsNaN", rows), graph.real), rows))
 
     return Operation(
         {"is_flag": is_flag * 1.0}, "{is_flag}[k] ? isnan(value) != 0 : value", in_onnx
@@ -71,6 +71,6 @@ def scaled_by(scaling: Scaling) -> Operation:
     return Operation(
         {"centre": centre, "factor": factor},
         "(value - {centre}[k]) * {factor}[k]",
-        lambda graph, rows: graph("Mul", graph("Sub", rows, centre), factor),
+        lambda graph, rows: graph("Mul", graph.minus(rows, centre), factor),
         scaling,
     )

@@ -23,22 +23,21 @@ class Exported(NamedTuple):
     notices: list[str]
 
 
-def export_portable(model: Any, output: str, kind: str, name: str, is_double: bool) -> Exported:
-    """Write ONNX or C, and the list of its inputs if they are not plain numbers."""
-    dtype, flat = "float64" if is_double else "float32", portable(model, Use[kind.upper()])
+def export_portable(
+    model: Any, output: str, kind: str, name: str, is_double: bool, inputs: str = "matrix"
+) -> Exported:
+    """Write ONNX or C, and the list of its inputs if callers have to code them."""
+    dtype, flat = "float64" if is_double else "float32", portable(model, use := Use[kind.upper()])
     with warnings.catch_warnings(action="ignore", category=CoarseInputWarning):  # told below
         if kind == "c":
             content = to_c(model, name, dtype=dtype).encode()
         else:
-            content = to_onnx(model, dtype=dtype).SerializeToString()
-    path, has_neighbours, facts, notices = (
-        Path(output),
-        not is_stream(output),
-        {"Model": output},
-        [],
-    )
+            content = to_onnx(model, dtype=dtype, inputs=inputs).SerializeToString()
+    path, has_neighbours, by_column = Path(output), not is_stream(output), inputs == "columns"
     key = f"{path.resolve() if path.is_symlink() else output}.inputs.json"
-    coded = dict.fromkeys(it["column"] for it in flat.inputs if len(it) > 1)
+    facts, notices = {"Model": output}, []
+    codings = {"date", "percent"} if by_column else {"date", "percent", "equals", "item"}
+    coded = dict.fromkeys(it["column"] for it in flat.inputs if it.keys() & codings)
     with ExitStack() as stack:
         stack.enter_context(replacing(output)).write(content)
         if has_neighbours and (coded or Path(key).is_file()):  # An old one is another model's.
@@ -46,15 +45,16 @@ def export_portable(model: Any, output: str, kind: str, name: str, is_double: bo
             facts["Inputs"] = key
     names = dict.fromkeys(it["column"] for it in flat.inputs)
     facts["Takes"] = f"{len(flat.inputs):,} {dtype} values, from {listed(names)}"
+    if by_column:
+        facts["Takes"] = f"{len(names):,} columns, as {dtype} or strings: {listed(names)}"
     if coded:
         guide = key if has_neighbours else "its own list of inputs"
-        notices.append(
-            f"The export takes only numbers. Code the column(s) {listed(coded)} as {guide} says."
-        )
-    if words := intake_of(unwrap(model)).missing:
+        limit = "reads no dates or percent signs" if by_column else "takes only numbers"
+        notices.append(f"The export {limit}. Code the column(s) {listed(coded)} as {guide} says.")
+    if (words := flat.missing) and not by_column:
         notices.append(f"The export will not take {listed(words)} for a gap. Give it NaN instead.")
-    if not is_double and flat.too_fine:
-        notices.append(f"Warning: {too_coarse(flat.too_fine)} Export with --double.")
+    if not is_double and (cause := too_coarse(flat, use)):
+        notices.append(f"Warning: {cause} Export with --double.")
     return Exported(facts, notices)
 
 

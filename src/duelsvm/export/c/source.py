@@ -99,7 +99,7 @@ def to_c(model: Any, name: str = "model", *, dtype: Any = np.float32) -> str:
             f"The name must be a letter and then up to 47 letters, digits or underscores: {name!r}."
         )
     flat = portable(model, Use.C)
-    real = "float" if input_type(dtype, flat) == np.float32 else "double"
+    real = "float" if input_type(dtype, flat, Use.C) == np.float32 else "double"
     if (stack := _stack_bytes(flat)) > MAX_STACK_BYTES:
         raise ValueError(
             f"A prediction would take {stack >> 20} MiB of stack; the limit is "

@@ -12,6 +12,7 @@ from duelsvm.strategies import dags, one_vs_rest, tree, voting
 from duelsvm.strategies.pairs import MAX_LOG_ODDS, PAIRS, as_square
 from duelsvm.strategies.referee import Referee
 
+MAX_FLOAT32_LOG_ODDS = 70.0  # The sum of thousands of such odds is still finite.
 LEAD = 1e-6  # by which a winner stays the most probable; float32 can still show it
 
 Decide = Callable[[Graph, Referee, str, Any], str]
@@ -39,14 +40,28 @@ def _wins(graph: Graph, referee: Referee, scores: str, dtype: Any) -> tuple[str,
     return _by_pair(graph, referee, *_sides_won(graph, scores, dtype), np.float32)
 
 
+def _sums(graph: Graph, referee: Referee, scores: str, dtype: Any) -> str:
+    return graph.total(
+        graph.columns(*_by_pair(graph, referee, scores, graph("Neg", scores), dtype))
+    )
+
+
+def vote_grades(graph: Graph, referee: Referee, scores: str) -> str:
+    """Give `decision_function`'s values over pairs, with a column for each of two classes too."""
+    if referee.n_classes == 2:
+        return graph.beside(scores, graph("Neg", scores))
+    votes = graph.total(graph.columns(*_wins(graph, referee, scores, graph.real)))
+    sums = _sums(graph, referee, scores, graph.real)
+    squeezed = graph("Div", sums, graph("Mul", graph("Add", graph("Abs", sums), 1.0), 3.0))
+    return graph("Add", graph.cast(votes, graph.real), squeezed)
+
+
 def _max_wins(graph: Graph, referee: Referee, scores: str, dtype: Any) -> str:
     votes = graph.total(graph.columns(*_wins(graph, referee, scores, dtype)))
     first = graph("ArgMax", votes, axis=1)
     if not referee.break_ties:
         return first
-    sums = graph.total(
-        graph.columns(*_by_pair(graph, referee, scores, graph("Neg", scores), dtype))
-    )
+    sums = _sums(graph, referee, scores, dtype)
     is_behind = graph("Less", votes, graph("GatherElements", votes, first, axis=1))
     return graph("ArgMax", graph("Where", is_behind, dtype(-np.inf), sums), axis=1)
 
@@ -114,7 +129,7 @@ def _log_path_products(graph: Graph, referee: Referee, log_odds: str) -> str:
 
 
 def _apbdt(graph: Graph, referee: Referee, scores: str, _: Any) -> str:
-    log_odds = _log_odds(graph, referee.sigmoids, graph.cast(scores, np.float64))
+    log_odds = _log_odds(graph, referee.sigmoids, graph.cast(scores, graph.real))
     return graph("ArgMax", _log_path_products(graph, referee, log_odds), axis=1)
 
 
@@ -123,8 +138,9 @@ def _ovr(graph: Graph, referee: Referee, scores: str, _: Any) -> str:
 
 
 def _coupled_pairs(graph: Graph, referee: Referee, log_odds: str) -> str:
-    odds = graph("Exp", graph("Clip", log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS))
-    against = _by_pair(graph, referee, graph("Div", 1.0, odds), odds, np.float64)
+    most = MAX_LOG_ODDS if graph.real is np.float64 else MAX_FLOAT32_LOG_ODDS
+    odds = graph("Exp", graph("Clip", log_odds, -most, most))
+    against = _by_pair(graph, referee, graph("Div", 1.0, odds), odds, graph.real)
     return graph("Neg", graph("Log", graph("Add", graph.total(graph.columns(*against)), 1.0)))
 
 
@@ -149,7 +165,7 @@ def decider(referee: Referee) -> Decide:
 def _with_winner_ahead(graph: Graph, shares: str, winner: str, size: int) -> str:
     own = graph("GatherElements", shares, winner, axis=1)
     in_pool = graph("GreaterOrEqual", shares, graph("Mul", own, 1 - LEAD))
-    counts = graph.cast(in_pool, np.float64)
+    counts = graph.cast(in_pool, graph.real)
     pooled = graph.total(graph("Mul", shares, counts), keep=True)
     mean = graph("Mul", graph("Div", pooled, graph.total(counts, keep=True)), 1 - LEAD)
     shares = graph("Where", in_pool, mean, shares)

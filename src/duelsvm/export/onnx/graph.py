@@ -5,17 +5,21 @@ from typing import Any
 import numpy as np
 
 OPSET = 13  # Every operator used here means the same from then on.
+ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 2  # only to look text up
 
 
 class Graph:
-    """Collects nodes and constants, whose names all start with a prefix."""
+    """Collects nodes and constants, whose names all start with a prefix.
 
-    def __init__(self, prefix: str = "") -> None:
+    `real` is its widest float type. A float64 constant is rounded to that.
+    """
+
+    def __init__(self, real: Any, prefix: str = "") -> None:
         try:
             import onnx
         except ImportError as error:
             raise ValueError("Exporting to ONNX needs the extra: pip install '.[onnx]'.") from error
-        self.onnx, self._prefix = onnx, prefix
+        self.onnx, self.real, self._prefix = onnx, np.dtype(real).type, prefix
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
 
@@ -26,9 +30,14 @@ class Graph:
     def _tensor(self, value: Any) -> str:
         if isinstance(value, str):
             return value
-        self.constants.append(
-            self.onnx.numpy_helper.from_array(np.asarray(value), self.name("constant"))
-        )
+        array = np.asarray(value)
+        if array.dtype == np.float64:
+            if (np.isfinite(array) & (np.abs(array) > np.finfo(self.real).max)).any():
+                raise ValueError(
+                    "The model has numbers too large for float32. Export it as float64."
+                )
+            array = array.astype(self.real)
+        self.constants.append(self.onnx.numpy_helper.from_array(array, self.name("constant")))
         return str(self.constants[-1].name)
 
     def __call__(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
@@ -42,7 +51,7 @@ class Graph:
 
     def inner(self) -> "Graph":
         """Start the body of a loop."""
-        return Graph(self.name("body") + "_")
+        return Graph(self.real, self.name("body") + "_")
 
     def as_body(self, inputs: list[str], output: str, dtype: Any) -> Any:
         """Finish the body of a loop, all of whose tensors have one type."""
@@ -60,6 +69,12 @@ class Graph:
     def cast(self, tensor: str, dtype: Any, output: str = "") -> str:
         """Convert a tensor."""
         return self("Cast", tensor, to=self.type_of(dtype), output=output)
+
+    def minus(self, tensor: str, values: Any) -> str:
+        """Subtract constants that may be far larger than the result: also what rounding takes."""
+        difference = self("Sub", tensor, values)
+        rest = values - values.astype(self.real)
+        return self("Sub", difference, rest) if rest.any() else difference
 
     def columns(self, tensor: str, places: Any) -> str:
         """Give ``tensor[:, places]``."""

@@ -14,13 +14,13 @@ from duelsvm.export.portable import Portable
 
 
 def _features(graph: Graph, model: Portable, rows: str, dtype: Any) -> str:
-    """Apply the steps in float64. Then add the columns that make a relation one product."""
-    rows, relation = graph.cast(rows, np.float64), relation_of(model.kernel)
+    """Apply the steps. Then add the columns that make a relation one product."""
+    rows, relation = graph.cast(rows, graph.real), relation_of(model.kernel)
     if len(model.sources) > len(model.inputs):
         rows = graph.columns(rows, model.sources)
     for operation in model.operations:
         rows = operation.onnx(graph, rows)
-    rows = graph.cast(graph("Sub", rows, model.shift), dtype)
+    rows = graph.cast(graph.minus(rows, model.shift), dtype)
     if relation == ABSOLUTE_DISTANCE:  # It is no product.
         return rows
     columns = [rows, graph.filled(rows, np.ones(1, dtype))]
@@ -82,9 +82,8 @@ def _plane_values(graph: Graph, model: Portable, features: str, dtype: Any) -> s
     return graph("Add", graph("Add", *(graph.columns(joined, it) for it in places)), biases)
 
 
-def duel_scores(graph: Graph, model: Portable, rows: str) -> str:
-    """Give the (rows, duels) scores, of the model's `dtype`."""
-    dtype = model.dtype
+def duel_scores(graph: Graph, model: Portable, rows: str, dtype: Any) -> str:
+    """Give the (rows, duels) scores."""
     values = _plane_values(graph, model, _features(graph, model, rows, dtype), dtype)
     if not len(model.scales):
         return values

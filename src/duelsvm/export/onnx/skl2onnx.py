@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.multiclass import OneVsRestClassifier
 
 from duelsvm.estimators import KERNEL_ESTIMATORS
 from duelsvm.estimators.capabilities import Use
@@ -10,7 +11,8 @@ from duelsvm.estimators.cells.classifier import CellClassifier
 from duelsvm.estimators.open_set import OpenSetClassifier
 from duelsvm.export.onnx.graph import OPSET, Graph
 from duelsvm.export.onnx.model import add_model, label_values
-from duelsvm.export.portable import portable
+from duelsvm.export.portable import Portable, portable
+from duelsvm.steps.unwrapping import unwrap
 from duelsvm.tuning.search_cv import SVMSearchCV
 
 
@@ -39,15 +41,45 @@ def _check_inputs(operator: Any) -> None:
         raise ValueError("The classifier takes one input. Join columns with a ColumnTransformer.")
 
 
+def _must_give_scores(scope: Any, model: Any, flat: Portable) -> bool:
+    """Tell whether the estimator around a model reads its scores, or else its probabilities."""
+    name = type(model).__name__
+    for outer in (it.raw_operator for it in scope.operators.values()):
+        if isinstance(outer, OneVsRestClassifier) and model in outer.estimators_:
+            raise ValueError(
+                f"skl2onnx would not give OneVsRestClassifier's answers around {name}. Use "
+                f"{name}(strategy='ovr') by itself."
+            )
+        calibrated = getattr(outer, "calibrated_classifiers_", [])
+        if any(it.estimator is model for it in calibrated):
+            svm, referee = unwrap(model).classifier, flat.referee
+            is_vote = referee.definition.votes_as_libsvm and svm.decision_function_shape == "ovr"
+            is_one_duel = referee.n_classes == 2 and referee.family.is_pairwise
+            if (is_vote or is_one_duel) and len(referee.entrants) == referee.n_classes:
+                return True
+            raise ValueError(
+                f"CalibratedClassifierCV converts only around strategy='max_wins', with 'ovr' "
+                f"scores and every class in every fold. Use {name}(probability=True) by itself."
+            )
+    if not flat.views:
+        raise ValueError(f"The estimator around {name} needs it to have probability=True.")
+    return False
+
+
 def _convert(scope: Any, operator: Any, container: Any) -> None:
     from skl2onnx.common.data_types import DoubleTensorType
 
     if container.target_opset < OPSET:
         raise ValueError(f"duelsvm's graphs need target_opset={OPSET} or later.")
-    graph = Graph(scope.get_unique_variable_name("duelsvm") + "_")
-    dtype = np.float64 if isinstance(operator.outputs[-1].type, DoubleTensorType) else np.float32
+    is_double = any(isinstance(it.type, DoubleTensorType) for it in operator.inputs)
+    graph = Graph(
+        np.float64 if is_double else np.float32, scope.get_unique_variable_name("duelsvm") + "_"
+    )
     rows, outputs = operator.inputs[0].full_name, operator.output_full_names
-    add_model(graph, portable(operator.raw_operator, Use.ONNX), rows, outputs, dtype)
+    model, flat = operator.raw_operator, portable(operator.raw_operator, Use.ONNX)
+    add_model(
+        graph, flat, rows, outputs, len(outputs) > 1 and _must_give_scores(scope, model, flat)
+    )
     for constant in graph.constants:
         # Of a whole tensor it copies only the raw bytes, and text has none.
         content = list(constant.string_data) or constant

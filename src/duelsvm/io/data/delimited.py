@@ -4,11 +4,12 @@ import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,7 @@ BLOCK_CHARACTERS = 2**18
 SPOOL_BYTES = 2**24
 CHUNKS_JOINED = 5  # past 32 MiB: the C library keeps smaller blocks after they are freed
 _BLANK = "\x1e"
+_OPEN_QUOTE = re.compile(r"inside string starting at row (\d+)")
 
 
 class _Stream(io.TextIOBase):
@@ -44,6 +46,7 @@ class _Stream(io.TextIOBase):
         self._blank_line = re.compile(rf"\n[{spaces}]*(?=\n)")
         self._is_one_column = layout.width == 1
         self.has_marks, self.n_blank_at_end = False, 0
+        self.n_parsed_apart = 0  # lines in earlier blocks, which pandas's messages do not count
         # pandas wants its first line to have every field.
         self._blocks = chain([self.mark + "\n"], self._marked(blocks))
 
@@ -118,6 +121,24 @@ def _records(
     return frame
 
 
+def _as_they_come(stream: _Stream, read: Callable[..., Any], n_rows: int) -> Iterator[pd.DataFrame]:
+    """Parse each block by itself, as pandas would wait for a full chunk."""
+    first_line = pending = stream.read()
+    n_repeated = 0  # Only the first frame has the stream's own first line.
+    for block in iter(stream.read, ""):
+        try:
+            frame = read(io.StringIO(pending := pending + block))
+        except pd.errors.ParserError as error:
+            if _OPEN_QUOTE.search(str(error)):  # The next block may close it.
+                continue
+            raise
+        yield from (frame.iloc[at : at + n_rows] for at in range(n_repeated, len(frame), n_rows))
+        stream.n_parsed_apart += len(frame) - 1
+        pending, n_repeated = first_line, 1
+    if pending != first_line:
+        read(io.StringIO(pending))  # to raise its error
+
+
 def _parse(
     blocks: Iterable[str],
     layout: Layout,
@@ -125,6 +146,7 @@ def _parse(
     skipped: Skipped,
     text: Collection[str],
     n_rows: int,
+    is_live: bool = False,
 ) -> Iterator[pd.DataFrame]:
     skipped.clear()
     for line, reason in enumerate(layout.preamble, 1):
@@ -132,34 +154,34 @@ def _parse(
             skipped.add(reason, [line])
     stream, next_line = _Stream(blocks, layout), layout.skipped_lines
     as_is = [*(place for place, name in enumerate(columns) if name in text), layout.n_fields]
+    read = partial(
+        pd.read_csv,
+        sep=r"\s+" if layout.separator == WHITESPACE else layout.separator,
+        quotechar=layout.quote,
+        decimal=layout.decimal,
+        header=None,
+        names=range(layout.n_fields + 1),  # one to spare, to catch a row that is too long
+        index_col=False,
+        dtype=dict.fromkeys(as_is, object),
+        keep_default_na=False,
+        na_values=[""],
+        skip_blank_lines=False,  # so that the index counts lines
+        skipinitialspace=True,
+        low_memory=False,
+    )
     try:
-        reader = pd.read_csv(
-            stream,
-            sep=r"\s+" if layout.separator == WHITESPACE else layout.separator,
-            quotechar=layout.quote,
-            decimal=layout.decimal,
-            header=None,
-            names=range(layout.n_fields + 1),  # one to spare, to catch a row that is too long
-            index_col=False,
-            dtype=dict.fromkeys(as_is, object),
-            keep_default_na=False,
-            na_values=[""],
-            skip_blank_lines=False,  # so that the index counts lines
-            skipinitialspace=True,
-            low_memory=False,
-            chunksize=n_rows,
-        )
-        for frame in reader:
-            frame.index = (frame.index + layout.skipped_lines).rename("line")
-            next_line += len(frame)
+        frames = _as_they_come(stream, read, n_rows) if is_live else read(stream, chunksize=n_rows)
+        for frame in frames:
+            frame.index = pd.RangeIndex(next_line, next_line := next_line + len(frame), name="line")
             yield _records(frame, layout, stream, skipped).set_axis(columns, axis=1)
         skipped.add(BLANK, range(next_line, next_line + stream.n_blank_at_end))
     except pd.errors.ParserError as error:
+        first_line = layout.skipped_lines + stream.n_parsed_apart
         if found := re.search(r"Expected \d+ fields in line (\d+)", str(error)):
-            line = int(found[1]) + layout.skipped_lines - 1
+            line = int(found[1]) + first_line - 1
             raise ValueError(f"line {line} has more than {layout.width} fields.") from error
-        if found := re.search(r"inside string starting at row (\d+)", str(error)):
-            line = int(found[1]) + layout.skipped_lines
+        if found := _OPEN_QUOTE.search(str(error)):
+            line = int(found[1]) + first_line
             raise ValueError(f"line {line} opens a quote that is never closed.") from error
         raise
 
@@ -203,7 +225,7 @@ def _whole(
         copy.seek(0)
         n_rows = max(1024, rows_in_chunk(len(columns)))
         return _gathered(
-            _parse(_blocks(copy), layout, columns, skipped, as_written, n_rows), progress
+            _parse(blocks_of(copy), layout, columns, skipped, as_written, n_rows), progress
         )
 
     # A pipe cannot be read twice, but its copy can.
@@ -218,21 +240,25 @@ def _whole(
         return read(text | mixed)[0]
 
 
-def _blocks(file: IO[str]) -> Iterator[str]:
+def blocks_of(file: IO[str]) -> Iterator[str]:
+    """Read the rest of a file in blocks of whole lines."""
     return iter(lambda: file.read(BLOCK_CHARACTERS) + file.readline(), "")
 
 
 def delimited_table(
-    head: list[str], rest: IO[str], options: ReadOptions, expected: Expected
+    head: list[str],
+    later: Iterator[str],
+    options: ReadOptions,
+    expected: Expected,
+    is_live: bool = False,
 ) -> Table:
-    """Open CSV or its kin, of which the first lines have been read."""
+    """Open CSV or its kin, from its first lines. A live one gives its rows block by block."""
     layout = find_layout(head, options, expected)
     given = [
         "" if re.fullmatch(r"Unnamed: \d+", name) else name
         for name in layout.names or [""] * layout.width
     ]
     columns = distinct([name or f"column {place}" for place, name in enumerate(given, 1)])
-    later = _blocks(rest)
     if layout.separator == ";" and not layout.is_decimal_known:
         later = checking_points(later)
     blocks = chain(["".join(head[layout.skipped_lines :])], later)
@@ -240,7 +266,7 @@ def delimited_table(
     return Table(
         columns,
         layout.names is not None,
-        lambda text, n_rows: _parse(blocks, layout, columns, skipped, text, n_rows),
+        lambda text, n_rows: _parse(blocks, layout, columns, skipped, text, n_rows, is_live),
         lambda text, progress: _whole(blocks, layout, columns, skipped, set(text), progress),
         layout.decimal,
         columns[0] if layout.names and not given[0] else None,
@@ -270,5 +296,5 @@ def xlsx_table(file: IO[bytes], options: ReadOptions, expected: Expected) -> Tab
     text = io.StringIO(sheet.to_csv(header=False, index=False, lineterminator="\n"))
     head = list(islice(text, HEAD_LINES))
     as_csv = ReadOptions(separator=",", header=options.header, header_rows=options.header_rows)
-    table = delimited_table(head, text, as_csv, expected)
+    table = delimited_table(head, blocks_of(text), as_csv, expected)
     return replace(table, doubtful={})  # A workbook's numbers have no two readings.

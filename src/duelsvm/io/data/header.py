@@ -30,6 +30,8 @@ class Expected:
     """The header's later lines, as each column's field."""
     has_quotes: bool = False
     """Whether single quotes were kept as part of its text."""
+    is_answered: bool = False
+    """Whether the writer of a pipe may wait for each record's answer."""
 
 
 class _Evidence(NamedTuple):

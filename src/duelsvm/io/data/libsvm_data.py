@@ -88,18 +88,19 @@ class LibsvmFile:
     """An open file in LIBSVM's format."""
 
     lines: Iterable[str]
+    """An empty string is no line, but a pause, at which the rows so far are given."""
 
     def chunks(self) -> Iterator[SparseRows]:
         """Read a bounded number of rows at a time."""
-        labels, texts, numbers, size = [], [], [], 0
-        for number, line in enumerate(self.lines, 1):
-            if not (content := _content(line)) or not (start := _LINE.match(content)):
-                continue
-            labels.append(start[1] or "")
-            texts.append(content[start.end() :])
-            numbers.append(number)
-            size += len(content)
-            if size > CHUNK_CHARACTERS or len(texts) >= CHUNK_LINES:
+        labels, texts, numbers, size, number = [], [], [], 0, 0
+        for line in self.lines:
+            number += bool(line)
+            if (content := _content(line)) and (start := _LINE.match(content)):
+                labels.append(start[1] or "")
+                texts.append(content[start.end() :])
+                numbers.append(number)
+                size += len(content)
+            if size > CHUNK_CHARACTERS or len(texts) >= CHUNK_LINES or (texts and not line):
                 yield SparseRows(parse_pairs(texts, numbers), np.array(labels, object))
                 labels, texts, numbers, size = [], [], [], 0
         if texts:

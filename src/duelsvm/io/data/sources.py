@@ -22,7 +22,8 @@ import scipy.sparse as sp
 
 from duelsvm.columns.names import listed
 from duelsvm.io.data.arff_data import arff_table, looks_like_arff
-from duelsvm.io.data.delimited import HEAD_LINES, delimited_table, xlsx_table
+from duelsvm.io.data.arrivals import Arrivals
+from duelsvm.io.data.delimited import HEAD_LINES, blocks_of, delimited_table, xlsx_table
 from duelsvm.io.data.formats import check_signature, not_read
 from duelsvm.io.data.header import Expected
 from duelsvm.io.data.layout import ReadOptions
@@ -107,25 +108,32 @@ def _open_file(path: str, options: ReadOptions, expected: Expected, stack: ExitS
             file = stack.enter_context(openers[0](file))
         else:
             check_signature(start)
-            return _open_text(file, options, expected, stack)
+            is_live = expected.is_answered and layer == 0 and not file.seekable()
+            return _open_text(file, options, expected, is_live, stack)
     raise ValueError("it is an archive within archives. Unpack it first.")
 
 
-def _open_text(file: Any, options: ReadOptions, expected: Expected, stack: ExitStack) -> Source:
+def _open_text(
+    file: Any, options: ReadOptions, expected: Expected, is_live: bool, stack: ExitStack
+) -> Source:
     try:
         is_utf8 = codecs.lookup(options.encoding).name == "utf-8"
         text = io.TextIOWrapper(file, "utf-8-sig" if is_utf8 else options.encoding)
     except LookupError as error:
         raise ValueError(f"--encoding {options.encoding} is not a text encoding.") from error
     stack.callback(text.detach)  # or it would close standard input
-    head = list(islice(text, HEAD_LINES))
+    if is_live:
+        pipe = Arrivals(file, text.encoding)
+        head, lines, blocks = pipe.head(HEAD_LINES, expected), pipe.lines(), pipe.blocks()
+    else:
+        head, lines, blocks = list(islice(text, HEAD_LINES)), text, blocks_of(text)
     if any("\0" in line for line in head):
         raise UnicodeError
     if looks_like_arff(head):
-        return arff_table(chain(head, text), expected)
+        return arff_table(chain(head, filter(None, lines)), expected)
     if options.separator is None and looks_like_libsvm(head):
-        return LibsvmFile(chain(head, text))
-    return delimited_table(head, text, options, expected)
+        return LibsvmFile(chain(head, lines))
+    return delimited_table(head, blocks, options, expected, is_live)
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def _noise(kernel: Kernel, rows: Extent) -> Any:
 
 
 def _onnx(graph: Any, kernel: Kernel, related: Related) -> str:
-    # Only a kernel that decays is ever exported in float32.
+    # Such a kernel is exported in the graph's widest type.
     return str(graph("Pow", related(kernel.gamma, kernel.coef0), np.float64(kernel.degree)))
 
 

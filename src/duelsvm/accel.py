@@ -1,0 +1,158 @@
+"""Speeding up code that uses scikit-learn's `SVC`, with no change to it.
+
+Run ``python -m duelsvm.accel SCRIPT``, call `install`, or in IPython ``%load_ext duelsvm.accel``.
+"""
+
+import logging
+import runpy
+import sys
+import warnings
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import scipy.sparse as sp
+import sklearn.svm
+from joblib.parallel import LokyBackend
+
+import duelsvm
+from duelsvm.core.arrays import Array, Matrix
+
+__all__ = ["install"]
+
+_ORIGINAL: Any = sklearn.svm.SVC
+_PASSED_ON = ("C", "kernel", "degree", "coef0", "shrinking", "tol", "cache_size")
+
+
+@cache
+def _log_once(reason: str) -> None:
+    logging.getLogger(__name__).warning("duelsvm.accel leaves %s to scikit-learn.", reason)
+
+
+class SVC(_ORIGINAL):  # type: ignore[misc]
+    # scikit-learn still checks the input, and settles gamma, the class weights and the ties. Only
+    # its calls to LIBSVM are replaced, so if it renames those, fits are slow but not wrong.
+    __doc__ = _ORIGINAL.__doc__
+    _duels: Any = None
+
+    def _obstacle(self, y: Array, weights: Array) -> str | None:
+        """Name what we would not do as LIBSVM does."""
+        totals = np.bincount(y.astype(int), weights if len(weights) else None) * self.class_weight_
+        obstacles = {
+            "probability=True": self.probability not in (False, "deprecated"),
+            "a callable kernel": callable(self.kernel),
+            "the sigmoid kernel": self.kernel == "sigmoid",
+            "max_iter": self.max_iter != -1,
+            "negative weights": (weights < 0).any(),
+            "a class with no weight": not (totals > 0).all(),
+        }
+        return next((name for name, applies in obstacles.items() if applies), None)
+
+    def _dense_fit(self, X: Matrix, y: Array, weights: Array, *rest: Any, **named: Any) -> None:
+        self._duels = None
+        if obstacle := self._obstacle(y, weights):
+            _log_once(obstacle)
+            fit = super()._sparse_fit if self._sparse else super()._dense_fit
+            fit(X, y, weights, *rest, **named)
+            return
+        self._duels = ours = duelsvm.SVC(
+            **{name: getattr(self, name) for name in _PASSED_ON},
+            gamma=self._gamma,
+            class_weight=dict(enumerate(self.class_weight_)),
+            decision_function_shape="ovo",
+            break_ties=False,
+        ).fit(X, y.astype(int), weights if len(weights) else None)
+        # These have LIBSVM's signs, which scikit-learn turns for two classes.
+        sign = -1 if len(self.classes_) == 2 else 1
+        wants_arrays = sklearn.get_config().get("sparse_interface") == "sparray"
+        held = (sp.csr_array if wants_arrays else sp.csr_matrix) if self._sparse else np.asarray
+        self.support_, self._n_support = ours.support_, ours.n_support_
+        self.support_vectors_, self.dual_coef_ = (
+            held(ours.support_vectors_),
+            sign * held(ours.dual_coef_),
+        )
+        self.intercept_ = sign * ours.intercept_
+        self.fit_status_, self._num_iter = ours.fit_status_, ours.n_iter_.astype(np.int32)
+        self._probA = self._probB = np.empty(0)
+
+    _sparse_fit = _dense_fit
+
+    def _dense_predict(self, X: Matrix) -> Any:
+        if self._duels is None:
+            return super()._sparse_predict(X) if self._sparse else super()._dense_predict(X)
+        return self._duels.predict(X)
+
+    _sparse_predict = _dense_predict
+
+    def _decision_function(self, X: Any) -> Any:
+        if self._duels is None:
+            return super()._decision_function(X)
+        return self._duels.decision_function(self._validate_for_predict(X))
+
+
+def _start_worker(initializer: Any, *arguments: Any) -> None:
+    _replace()
+    if initializer:
+        initializer(*arguments)
+
+
+class _Workers(LokyBackend):  # type: ignore[misc]
+    """joblib's usual processes, each of which installs the accelerator as it starts."""
+
+    def configure(self, *arguments: Any, **options: Any) -> Any:
+        given = getattr(self, "backend_kwargs", {}) | options
+        starting = given.get("initializer"), *given.get("initargs", ())
+        return super().configure(
+            *arguments, **options | {"initializer": _start_worker, "initargs": starting}
+        )
+
+
+def _replace() -> None:
+    sklearn.svm.SVC = SVC
+    joblib.register_parallel_backend("loky", _Workers)
+
+
+def install() -> None:
+    """Make ``sklearn.svm.SVC`` train and predict by duelsvm, here and in joblib's workers.
+
+    Call it before anything imports that class by name. A warning lists the modules that have.
+    """
+    _replace()
+    if early := [
+        name
+        for name, module in list(sys.modules.items())
+        if not name.startswith(("sklearn.", __name__))
+        and any(value is _ORIGINAL for value in list(getattr(module, "__dict__", {}).values()))
+    ]:
+        warnings.warn(
+            f"SVC was imported before duelsvm.accel was installed, so it is still scikit-learn's "
+            f"own in {', '.join(early)}. Install the accelerator first.",
+            stacklevel=2,
+        )
+
+
+def load_ipython_extension(_: Any) -> None:
+    """Serve ``%load_ext duelsvm.accel``."""
+    install()
+
+
+def _run(arguments: list[str]) -> None:
+    """Run a script or a module, as Python would."""
+    is_module = arguments[:1] == ["-m"]
+    sys.argv = arguments[is_module:]
+    if not sys.argv or not (is_module or Path(sys.argv[0]).exists()):
+        cause = f"There is no script {sys.argv[0]}. " if sys.argv else ""
+        sys.exit(f"{cause}Usage: python -m duelsvm.accel (SCRIPT | -m MODULE) [ARGUMENTS]")
+    install()
+    if not is_module:
+        sys.path[0] = str(Path(sys.argv[0]).resolve().parent)
+    run: Any = partial(runpy.run_module, alter_sys=True) if is_module else runpy.run_path
+    run(sys.argv[0], run_name="__main__")
+
+
+if __name__ == "__main__":
+    from duelsvm import accel  # under its own name, by which pickles and workers find its classes
+
+    accel._run(sys.argv[1:])

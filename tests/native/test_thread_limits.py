@@ -1,0 +1,37 @@
+"""The default number of threads, under the limits that scikit-learn's estimators obey."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import sklearn  # noqa: F401 (It loads the OpenMP runtime.)
+from threadpoolctl import threadpool_limits
+
+from duelsvm.native.cores import count_cores, count_threads
+
+pytestmark = pytest.mark.skipif(count_cores() < 2, reason="One core cannot be limited.")
+FIT = """
+import threading
+from sklearn.datasets import load_digits
+from duelsvm import SVC, SVMSearchCV
+
+X, y = load_digits(return_X_y=True)
+SVMSearchCV(SVC(probability=True), {"gamma": [0.001, 0.01]}, cv=2).fit(X, y).predict(X)
+print(threading.active_count() > 1)
+"""
+
+
+@pytest.mark.parametrize("limit", [1, 2])
+def test_omp_num_threads_limits_a_whole_job(limit):
+    limited = os.environ | {"OMP_NUM_THREADS": str(limit)}
+    said = subprocess.check_output([sys.executable, "-c", FIT], env=limited, text=True)
+    assert said.strip() == str(limit > 1)
+
+
+def test_threadpool_limits_holds_while_it_lasts_and_a_count_overrules_it():
+    with threadpool_limits(2):
+        with threadpool_limits(1):
+            assert [count_threads(n_jobs) for n_jobs in (-1, -2, 3)] == [1, 1, 3]
+        with threadpool_limits(1, user_api="blas"):
+            assert count_threads(-1) == 2
