@@ -71,6 +71,7 @@ def test_tied_votes_go_to_the_first_class():
         ({"probability": True, "random_state": 0}, 1, "probability=True"),
         ({"kernel": "sigmoid"}, 1, "sigmoid"),
         ({"kernel": lambda a, b: a @ b.T}, 1, "callable"),
+        ({"gamma": 0.0}, 1, "gamma=0"),
         ({"max_iter": 10**6}, 1, "max_iter"),
         ({}, -1, "negative"),
     ],

@@ -44,6 +44,7 @@ class SVC(_ORIGINAL):  # type: ignore[misc]
             "probability=True": self.probability not in (False, "deprecated"),
             "a callable kernel": callable(self.kernel),
             "the sigmoid kernel": self.kernel == "sigmoid",
+            "gamma=0": self._gamma == 0 and self.kernel in ("rbf", "poly"),  # or overflow
             "max_iter": self.max_iter != -1,
             "negative weights": (weights < 0).any(),
             "a class with no weight": not (totals > 0).all(),
@@ -123,7 +124,8 @@ def install() -> None:
     if early := [
         name
         for name, module in list(sys.modules.items())
-        if not name.startswith(("sklearn.", __name__))
+        if not name.startswith("sklearn.")
+        and getattr(module, "__file__", None) != __file__
         and any(value is _ORIGINAL for value in list(getattr(module, "__dict__", {}).values()))
     ]:
         warnings.warn(

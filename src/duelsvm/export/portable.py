@@ -64,7 +64,6 @@ class Portable:
     classes: Array
     too_fine: list[str]
     """The columns that float32 cannot hold well enough."""
-
     rounding: float
     """The typical error of the worst plane's score, if all is computed in float32."""
     missing: Collection[str]

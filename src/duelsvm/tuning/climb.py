@@ -83,7 +83,7 @@ class Climb:
         if self._merit(last)[0] != self._merit(point)[0]:  # One of them was dropped, or failed.
             return self._merit(point) > self._merit(last)
         errors = WORTHWHILE_GAIN * (self.race.n_rows > MANY_ROWS) + trial.steps / STEPS_AN_ERROR
-        return score - self._score(last) > errors * standard_error(score, self.race.n_rows)
+        return bool(score - self._score(last) > errors * standard_error(score, self.race.n_rows))
 
     @property
     def best(self) -> Point:

@@ -115,7 +115,8 @@ def to_c(model: Any, name: str = "model", *, dtype: Any = np.float32) -> str:
     literals = Literals()
     templates.filters.update(quoted=literals.held(_quoted), braces=literals.held(_initialiser))
     function, (operations, step_arrays) = function_of(flat.kernel), _numbered(flat.operations)
-    by_vector, referee, stored = flat.coefficients.T.tocsr(), flat.referee, flat.dtype
+    by_vector, referee = flat.coefficients.T.tocsr(), flat.referee
+    stored = np.float32 if flat.suits_float32 else np.float64
     code = templates.get_template("model.c").render(
         name=name,
         real=real,

@@ -41,7 +41,7 @@ def _codes(categories: list[str], model: Portable) -> dict[str, int]:
 
 
 def _one_hot(graph: Graph, name: str, codes: dict[str, int], size: int) -> str:
-    table = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
+    table: dict[str, Any] = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
     code = graph("LabelEncoder", name, domain=ML_DOMAIN, default_int64=UNSEEN, **table)
     is_hot = graph.cast(graph("Equal", code, np.arange(size, dtype=np.int64)), graph.real)
     return graph("Where", graph("Equal", code, np.int64(GAP)), np.nan, is_hot)
