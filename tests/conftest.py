@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -8,6 +9,7 @@ import pytest
 
 def pytest_configure(config):
     """Bring the native code up to date, before anything imports it. A wheel needs no compiler."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would ignore it.
     if find_spec("numba") and not hasattr(config, "workerinput"):
         subprocess.run([sys.executable, "-m", "compiler"], cwd=config.rootpath, check=True)
 

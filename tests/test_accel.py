@@ -129,7 +129,8 @@ def test_another_library_gives_the_same_answers(tmp_path):
     assert ours == [plain[0], "duelsvm.accel"]
 
 
-def test_scikit_learns_own_tests_fail_only_where_the_manual_says(tmp_path):
+def test_scikit_learns_own_tests_fail_only_where_the_manual_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # away from our own conftest.py
     modules = [f"sklearn.svm.tests.test_{name}" for name in ("svm", "sparse")]
     (tmp_path / "pytest.ini").write_text("")
     options = ["-c", tmp_path / "pytest.ini", "-q", "-p", "no:cacheprovider", "--pyargs", *modules]

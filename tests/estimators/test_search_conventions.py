@@ -182,5 +182,5 @@ def test_a_score_from_the_sample_says_so(monkeypatch):
     assert SVMSearchCV(SVC(), {"C": [1]}, cv=2).fit(rows, labels).n_rows_scored_ == 7000
     after_batches(monkeypatch, 2, lambda trainer: setattr(trainer.budget, "deadline", 0))
     with pytest.warns(ConvergenceWarning, match="max_time"):
-        search = SVMSearchCV(SVC(), cv=2, max_time=1000).fit(rows, labels)
+        search = SVMSearchCV(SVC(), cv=2, max_time=1000, n_jobs=1).fit(rows, labels)
     assert 2800 < search.n_rows_scored_ < 3200

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,24 +11,25 @@ import scipy.sparse as sp
 from duelsvm.columns.names import listed
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.catalogue import function_of, relation_of
-from duelsvm.core.kernels.kernel import DOT, Extent, Kernel
-from duelsvm.core.kernels.layout import distances_from, norms_of, squared_norms
-from duelsvm.core.kernels.precision import ROUNDING
-from duelsvm.core.machine.model import Machine
+from duelsvm.core.kernels.kernel import DOT, Kernel
 from duelsvm.estimators.capabilities import Use
 from duelsvm.estimators.protocol import fitted_of, require
+from duelsvm.export.precision import (
+    MAX_SCORE_ERROR,
+    UNSEEN_ERROR,
+    Rounding,
+    rounding_of,
+    too_fine_for_float32,
+)
 from duelsvm.steps.catalogue import form_of, intake_of
 from duelsvm.steps.intake import Input
-from duelsvm.steps.operations import Operation, Scaling
+from duelsvm.steps.operations import Operation
 from duelsvm.steps.unwrapping import unwrap
 from duelsvm.strategies.referee import Referee
 from duelsvm.training.calibration.probabilities import Calibration
 from duelsvm.training.parts import Parts
 
 MAX_VALUES = 10**8  # of vectors and coefficients: an ONNX file holds 2 GB
-# Of a score in float32: one that is lost in the solver's tolerance, and one that is warned of.
-UNSEEN_ERROR, MAX_SCORE_ERROR = 1e-4, 1e-2
-MAX_INPUT_ERROR = 1e-3  # of a feature's spread, from reading it as float32
 
 
 class View(NamedTuple):
@@ -64,8 +64,7 @@ class Portable:
     classes: Array
     too_fine: list[str]
     """The columns that float32 cannot hold well enough."""
-    rounding: float
-    """The typical error of the worst plane's score, if all is computed in float32."""
+    rounding: Rounding
     missing: Collection[str]
     """The words that stand for a gap."""
 
@@ -74,30 +73,11 @@ class Portable:
         """Tell whether its scores are as good in float32, whatever the rows."""
         # Probabilities jump where the winner changes, so they are always worth float64.
         is_bounded = function_of(self.kernel).decays and not self.views
-        return is_bounded and self.rounding < UNSEEN_ERROR
+        return is_bounded and self.rounding.stored < UNSEEN_ERROR
 
 
 class CoarseInputWarning(UserWarning):
     """An export reads float32, and needs more digits."""
-
-
-def _too_fine_for_float32(
-    inputs: list[Input], operations: list[Operation], vectors: Matrix
-) -> list[str]:
-    """Name the columns whose values differ by too little, for their size."""
-    if vectors.shape[0] < 2:
-        return []
-    mean = np.ravel(vectors.mean(axis=0))
-    if sp.issparse(vectors):  # A column that has zeros spreads about as far as it reaches.
-        spread, full = np.abs(mean), np.ravel((vectors != 0).sum(axis=0)) == vectors.shape[0]
-        spread[full] = vectors[:, full].toarray().std(axis=0)
-    else:
-        spread = vectors.std(axis=0)
-    scaling = Scaling(np.zeros(len(mean)), np.ones(len(mean)))
-    scaling = reduce(Scaling.then, [it.scaling for it in operations if it.scaling], scaling)
-    error = ROUNDING * np.abs(scaling.centre * scaling.factor + mean)
-    is_fine = (error > MAX_INPUT_ERROR * spread) & (spread > 1e-14 * np.abs(mean))
-    return list(dict.fromkeys(inputs[k]["column"] for k in np.flatnonzero(is_fine)))
 
 
 def _views(parts: Parts) -> list[View]:
@@ -115,25 +95,9 @@ def _views(parts: Parts) -> list[View]:
     return list(map(View, sigmoids, calibration.blend.tolist()))
 
 
-def _rounding(machine: Machine) -> float:
-    kernel, function, vectors = machine.kernel, function_of(machine.kernel), machine.vectors
-    if not vectors.shape[0] or (kernel.gamma and not 1e-12 < kernel.gamma < 1e12):
-        return np.inf if vectors.shape[0] else 0.0
-    coefficients, norms = machine.coefficients, norms_of(vectors, function.relation)
-    if function.decays:
-        centre = np.ravel(vectors.mean(axis=0))
-        noise = 1 + 2 * kernel.gamma * distances_from(vectors, centre, function.relation).mean()
-    elif function.is_linear:
-        coefficients, noise = coefficients @ vectors, np.sqrt(norms.max())
-    else:
-        noise = function.noise(kernel, Extent(1, 0.0, norms.max())) if function.noise else np.inf
-    sizes = np.sqrt(squared_norms(coefficients)) * (machine.scales if len(machine.scales) else 1)
-    return float(ROUNDING * noise * sizes.max())
-
-
 def too_coarse(model: Portable, use: Use) -> str | None:
     """Say what needs more digits than float32 has, if anything does. C computes in double."""
-    is_rough = use is Use.ONNX and model.rounding > MAX_SCORE_ERROR
+    is_rough = use is Use.ONNX and model.rounding.computed > MAX_SCORE_ERROR
     if not (model.too_fine or is_rough):
         return None
     what = f"column(s) {listed(model.too_fine)}" if model.too_fine else "this model's coefficients"
@@ -193,7 +157,7 @@ def portable(model: Any, use: Use) -> Portable:
         (parts.calibration or Calibration()).follows_winner,
         parts.costs,
         parts.classes,
-        _too_fine_for_float32([inputs[k] for k in sources], operations, support_vectors),
-        _rounding(machine),
+        too_fine_for_float32([inputs[k] for k in sources], operations, support_vectors),
+        rounding_of(machine),
         intake.missing,
     )

@@ -78,5 +78,7 @@ class KernelFunction:
     """The map as a C expression of ``sum``, with the parameters in braces."""
     onnx: Callable[[Any, Kernel, Related], str] | None = None
     """Adds the map to a graph, and names the result."""
+    onnx_less_one: Callable[[Any, Kernel, Related], str] | None = None
+    """Adds the map less 1, without losing the digits of a value near 1."""
     libsvm: str | None = None
     """Its ``kernel_type`` in LIBSVM's model files."""

@@ -40,6 +40,10 @@ def _absolute_distances(graph: Graph, features: str, vectors: Array, dtype: Any)
     return graph("Scan", start, by_feature, vectors.T.astype(dtype), body=step, num_scan_inputs=2)
 
 
+def _is_less_one(model: Portable, dtype: Any) -> bool:
+    return model.rounding.is_flat and dtype is np.float32
+
+
 def _kernel_values(graph: Graph, model: Portable, features: str, vectors: Array, dtype: Any) -> str:
     function: Any = function_of(model.kernel)
 
@@ -56,23 +60,28 @@ def _kernel_values(graph: Graph, model: Portable, features: str, vectors: Array,
             matrix = [-2 * scale * vectors.T, scale * squared_norms(vectors) + offset, scale * ones]
         return graph("MatMul", features, np.vstack(matrix).astype(dtype))
 
-    return str(function.onnx(graph, model.kernel, related))
+    form = function.onnx_less_one if _is_less_one(model, dtype) else function.onnx
+    return str(form(graph, model.kernel, related))
 
 
 def _plane_values(graph: Graph, model: Portable, features: str, dtype: Any) -> str:
-    by_vector, biases = model.coefficients.T.tocsr(), model.biases.astype(dtype)
+    by_vector = model.coefficients.T.tocsr()
+    of_ones = np.ravel(by_vector.sum(axis=0)) if _is_less_one(model, dtype) else 0.0
+    biases = (model.biases + of_ones).astype(dtype)
     if not by_vector.nnz:
         return graph.filled(features, biases)
     groups = [slice(*ends) for ends in pairwise(starts_of(model.group_sizes))]
     planes = [np.unique(by_vector[group].indices) for group in groups]
 
-    def sums(group: slice, own: Any) -> str:
+    def sums(group: Any, own: Any) -> str:
         values = _kernel_values(graph, model, features, model.vectors[group], dtype)
         return graph("MatMul", values, by_vector[group][:, own].toarray().astype(dtype))
 
     owners = np.concatenate(planes)
-    if np.bincount(owners).max() > 2:
-        return graph("Add", sums(slice(None), slice(None)), biases)
+    if len(groups) <= 2 or np.bincount(owners).max() > 2:
+        # In a mixed order the two sides' terms cancel as they come, and the sums lose fewer digits.
+        mixed = np.random.default_rng(0).permutation(len(model.vectors))
+        return graph("Add", sums(mixed, slice(None)), biases)
     # A pair uses only two classes' vectors, so each class is multiplied by its own planes alone.
     parts = [sums(group, own) for group, own in zip(groups, planes, strict=True) if len(own)]
     joined = graph.beside(*parts, graph.filled(features, np.zeros(1, dtype)))

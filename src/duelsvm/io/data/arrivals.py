@@ -84,9 +84,9 @@ class Arrivals:
             if block := self._gather(PAUSE_SECONDS if "\n" in self._unfinished else WAIT_SECONDS):
                 yield block
 
-    def lines(self) -> Iterator[str]:
-        """Give the rest line by line, with an empty string at each pause."""
-        yield ""
+    def lines(self) -> Iterator[str | None]:
+        """Give the rest line by line, with None at each pause."""
+        yield None
         for block in self.blocks():
             yield from io.StringIO(block)
-            yield ""
+            yield None

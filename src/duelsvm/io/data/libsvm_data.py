@@ -57,7 +57,8 @@ def parse_pairs(texts: list[str], line_numbers: list[int]) -> Matrix:
             raise ValueError(f"line {line}: index {indices[entry]:.0f} {fault}.")
 
     refuse(
-        indices > MAX_INDEX, f"is past the limit of {MAX_INDEX:,}; is it an identifier or a hash?"
+        indices > MAX_INDEX,
+        f"is past the limit of {MAX_INDEX:,}, as a hash or an identifier is",
     )
     refuse(np.isinf(values), "has an infinite value")
     width = int(indices.max(initial=0)) + 1
@@ -87,20 +88,20 @@ def check_not_precomputed(X: Matrix) -> None:
 class LibsvmFile:
     """An open file in LIBSVM's format."""
 
-    lines: Iterable[str]
-    """An empty string is no line, but a pause, at which the rows so far are given."""
+    lines: Iterable[str | None]
+    """None is a pause, at which the rows so far are given."""
 
     def chunks(self) -> Iterator[SparseRows]:
         """Read a bounded number of rows at a time."""
         labels, texts, numbers, size, number = [], [], [], 0, 0
         for line in self.lines:
-            number += bool(line)
-            if (content := _content(line)) and (start := _LINE.match(content)):
+            number += line is not None
+            if (content := _content(line or "")) and (start := _LINE.match(content)):
                 labels.append(start[1] or "")
                 texts.append(content[start.end() :])
                 numbers.append(number)
                 size += len(content)
-            if size > CHUNK_CHARACTERS or len(texts) >= CHUNK_LINES or (texts and not line):
+            if size > CHUNK_CHARACTERS or len(texts) >= CHUNK_LINES or (texts and line is None):
                 yield SparseRows(parse_pairs(texts, numbers), np.array(labels, object))
                 labels, texts, numbers, size = [], [], [], 0
         if texts:
