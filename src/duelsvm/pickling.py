@@ -5,9 +5,11 @@ from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
+from scipy.sparse import csr_array
+
 Class = TypeVar("Class", bound=type)
 
-TAG = "duelsvm record"
+TAG, SPARSE = "duelsvm record", "sparse rows"
 # A record is pickled as a dict of its fields, under one of these names. So a field that is added
 # needs a default, and only the place on the right may change.
 RECORDS = {
@@ -46,6 +48,9 @@ def _flattened(value: Any) -> Any:
         return kind(map(_flattened, value))
     if kind is dict:
         return {key: _flattened(item) for key, item in value.items()}
+    if kind is csr_array:  # which skops would ask users to trust
+        arrays = value.data, value.indices, value.indptr
+        return {TAG: SPARSE, "arrays": arrays, "shape": value.shape}
     if not (name := _NAMES.get(f"{kind.__module__}.{kind.__name__}")):
         return value
     own = [field.name for field in fields(value)] if is_dataclass(value) else value._fields
@@ -65,6 +70,8 @@ def _rebuilt(value: Any) -> Any:
     if kind is not dict:
         return value
     items = {key: _rebuilt(item) for key, item in value.items()}
+    if items.get(TAG) == SPARSE:
+        return csr_array(items["arrays"], items["shape"])
     return _record_named(items.pop(TAG))(**items) if TAG in items else items
 
 

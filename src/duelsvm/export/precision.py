@@ -60,16 +60,16 @@ def rounding_of(machine: Machine) -> Rounding:
     if kernel.gamma and not 1e-12 < kernel.gamma < 1e12:
         return Rounding(np.inf, np.inf)
     coefficients, norms = machine.coefficients, norms_of(vectors, function.relation)
-    decay = np.inf
+    decay, level = np.inf, 0.0  # The noise of the other kernels is already that of their worst row.
     if function.decays:
         centre = np.ravel(vectors.mean(axis=0))
         decay = 2 * kernel.gamma * distances_from(vectors, centre, function.relation).mean()
         noise, level = 1 + decay, np.exp(-decay)
     elif function.is_linear:
-        coefficients, noise, level = coefficients @ vectors, np.sqrt(norms.max()), 0.0
+        coefficients, noise = coefficients @ vectors, np.sqrt(norms.max())
     else:
         extent = Extent(1, 0.0, norms.max())
-        noise = level = function.noise(kernel, extent) if function.noise else np.inf
+        noise = function.noise(kernel, extent) if function.noise else np.inf
     roundings = ROUNDING * (machine.scales if len(machine.scales) else 1)
     length = (roundings * np.sqrt(squared_norms(coefficients))).max()
     # With more than one duel, one side's terms may all be added before the other's take them away.
