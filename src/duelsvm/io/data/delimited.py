@@ -74,6 +74,8 @@ def _is_rule(frame: pd.DataFrame, layout: Layout) -> Array:
     is_rule = frame.loc[:, is_number].isna().to_numpy().all(axis=1)
     has_dashes = np.zeros(len(frame), bool)
     for place in np.flatnonzero(~is_number):
+        if not is_rule.any():
+            break
         fields = as_text(frame.iloc[is_rule, place])
         has_dashes[is_rule] |= np.array(list(map(len, fields)), int) > ~is_first[is_rule]
         is_rule[is_rule] = [not field.strip("-") for field in fields]
@@ -87,8 +89,9 @@ def _check_header_once(frame: pd.DataFrame, layout: Layout) -> None:
         return
     copies = frame
     for place, name in named:
-        if (copies := copies[copies[place] == name]).empty:
+        if not (is_copy := copies[place] == name).any():
             return
+        copies = copies[is_copy]
     # A row of ticks may equal the header too, but its columns hold no other words.
     for place, name in named:
         if frame[place].count() > (frame[place] == name).sum() == len(copies):
