@@ -4,6 +4,8 @@ The first touch of a fresh page costs more than the kernel values that fill it, 
 loops of fits would pay that again and again.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,23 @@ MIN_BYTES = 2**22  # The allocator itself reuses smaller blocks.
 MAX_BYTES = 2**29  # which holds the two caches of a search
 
 _parked: list[NDArray[Any]] = []
+_keepers: list[None] = []
+
+
+def _release() -> None:
+    if not _keepers:
+        _parked.clear()
+
+
+@contextmanager
+def keeping_memory() -> Iterator[None]:
+    """Keep what is parked through many calls, even with no parked thread to free it later."""
+    _keepers.append(None)
+    try:
+        yield
+    finally:
+        _keepers.pop()
+        when_idle(_release)
 
 
 def borrow(n_rows: int, n_bytes: int) -> NDArray[Any]:
@@ -37,4 +56,4 @@ def give_back(rows: Any) -> None:
         if len(rows.base) + sum(map(len, _parked.copy())) > MAX_BYTES:
             _parked.clear()
         _parked.append(rows.base)
-        when_idle(_parked.clear)
+        when_idle(_release)

@@ -120,7 +120,7 @@ def when_idle(tidy_up: Callable[[], None]) -> None:
     _POOL.tidy_up = tidy_up
     if _POOL.threads:
         _POOL.invitations.put(Invitation(lambda _: None, 0))  # restarts one thread's clock
-    elif not getattr(_HELPING, "invite", None):  # Its host's threads stand in for parked ones.
+    else:
         tidy_up()
 
 
@@ -139,7 +139,6 @@ def hosted_by(invite: Invite, errors: list[BaseException]) -> Iterator[None]:
         yield
     finally:
         _HELPING.invite, _HELPING.errors = before
-        when_idle(_POOL.tidy_up)
 
 
 def _together(work: Callable[[int], None], n_threads: int, abandon: Callable[[], None]) -> None:

@@ -21,6 +21,7 @@ from duelsvm.estimators.cells.classifier import CellClassifier
 from duelsvm.estimators.kernel_classifier import KernelClassifier
 from duelsvm.estimators.parameters import check_parameters
 from duelsvm.estimators.protocol import settings_of
+from duelsvm.native.memory import keeping_memory
 from duelsvm.pickling import PickledPlainly, public
 from duelsvm.steps.ranges import expecting_unfamiliar_rows
 from duelsvm.steps.unwrapping import last_step
@@ -248,6 +249,7 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
             with (
                 progress_bar(bool(self.verbose), None, "Tuning", " settings") as bar,
                 expecting_unfamiliar_rows(),
+                keeping_memory(),
             ):
                 metric = self._metric_name(study.scoring)
                 progress = Progress(bar, metric, self._deciding_scores, study.budget)

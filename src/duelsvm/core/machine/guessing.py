@@ -26,7 +26,7 @@ MAX_GUESSES = 3
 BLOCK_ROWS = 256  # at most, and fewer if their panel would not stay in L2
 PROBES = 256  # support vectors, on which the first guess is tried
 RETRIES = 1.3  # further checks for each first guess that misses
-WORTHWHILE = 0.85  # of the long way's cost
+WORTHWHILE = 0.9  # of the long way's cost
 LEAST_MARGIN = 1e-9
 
 
@@ -54,9 +54,8 @@ class Guesser:
 
         offsets, margins = np.zeros((n_classes + 1, n_classes)), _margins(machine, quick)
         offsets[pairs], offsets[pairs[::-1]] = machine.biases - margins, -machine.biases - margins
-        if (
-            is_linear
-        ):  # Each plane is then one vector, and the nearest centre has the most c·x - ½c².
+        if is_linear:
+            # Each plane is then one vector, and the nearest centre has the most c·x - ½c².
             offsets[n_classes], vectors = squared_norms(centres) / 2, machine.coefficients @ vectors
             duels = by_class(sp.eye_array(len(vectors), format="csr"), n_classes, frame.dtype)
         points = frame.points(np.concatenate([vectors, centres]))
