@@ -79,6 +79,6 @@ def test_a_run_of_calls_keeps_its_memory_with_no_thread_and_frees_it_at_the_end(
     monkeypatch.setattr(threads, "_POOL", threads._Pool())
     with memory.keeping_memory():
         memory.give_back(first := memory.borrow(1, memory.MIN_BYTES))
-        assert (again := memory.borrow(1, memory.MIN_BYTES)).base is first.base
-        memory.give_back(again)
+        assert memory.borrow(1, memory.MIN_BYTES).base is first.base
+        memory.give_back(first)
     assert not memory._parked
