@@ -53,18 +53,9 @@ def _several(
     _several("--membership", "memberships", ("none", "density"), "none"),
     shared.methods,
 )
-@option_group(
-    "What the columns mean",
-    shared.columns,
-)
-@option_group(
-    "The folds",
-    shared.splits,
-)
-@option_group(
-    "The SVM",
-    shared.svm,
-)
+@option_group("What the columns mean", shared.columns)
+@option_group("The folds", shared.splits)
+@option_group("The SVM", shared.svm)
 @option_group(
     "Time and size",
     shared.solver,

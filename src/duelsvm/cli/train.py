@@ -79,10 +79,7 @@ def _cell_size(context: Any, parameter: Any, value: str | None) -> int | None:
     ),
     shared.as_json,
 )
-@option_group(
-    "What the columns mean",
-    shared.columns,
-)
+@option_group("What the columns mean", shared.columns)
 @option_group(
     "Scores that can be trusted",
     shared.splits,
@@ -90,10 +87,7 @@ def _cell_size(context: Any, parameter: Any, value: str | None) -> int | None:
         "--nested", is_flag=True, help="Also score with all the tuning repeated inside outer folds."
     ),
 )
-@option_group(
-    "The SVM",
-    shared.svm,
-)
+@option_group("The SVM", shared.svm)
 @option_group(
     "Time and size",
     shared.solver,
