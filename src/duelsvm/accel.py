@@ -41,7 +41,7 @@ class SVC(_ORIGINAL):  # type: ignore[misc]
         """Name what we would not do as LIBSVM does."""
         totals = np.bincount(y.astype(int), weights if len(weights) else None) * self.class_weight_
         obstacles = {
-            "probability=True": self.probability not in (False, "deprecated"),
+            "probability=True": getattr(self, "probability", False) not in (False, "deprecated"),
             "a callable kernel": callable(self.kernel),
             "the sigmoid kernel": self.kernel == "sigmoid",
             "gamma=0": self._gamma == 0 and self.kernel in ("rbf", "poly"),  # or overflow
