@@ -84,7 +84,7 @@ def test_a_float32_graph_has_nothing_in_float64(kernel, kind, strategy):
 
 def test_a_model_that_needs_more_digits_says_so(recwarn):
     X, y, fresh = blobs(300, spread=2)
-    model = SVC(C=1e7, gamma=1e-2).fit(X, y)
+    model = SVC(C=1e7, gamma=1e-3).fit(X, y)
     assert (run_onnx(to_onnx(model, dtype=np.float64), fresh)[0] == model.predict(fresh)).all()
     assert not recwarn
     with pytest.warns(UserWarning, match="too coarse for this model's coefficients"):

@@ -20,6 +20,7 @@ UNSEEN_ERROR, MAX_SCORE_ERROR = 1e-4, 1e-2
 MAX_INPUT_ERROR = 1e-3  # of a feature's spread, from reading it as float32
 FLAT_DECAY = 0.5  # gamma times the mean distance, below which kernel values are near 1
 WORST_ROW = 3  # times a typical row's error
+MIXED_REACH = 3  # of a sum in a mixed order, as a multiple of its terms' Euclidean length
 
 
 class Rounding(NamedTuple):
@@ -72,9 +73,10 @@ def rounding_of(machine: Machine) -> Rounding:
         noise = function.noise(kernel, extent) if function.noise else np.inf
     roundings = ROUNDING * (machine.scales if len(machine.scales) else 1)
     length = (roundings * np.sqrt(squared_norms(coefficients))).max()
-    # With more than one duel, one side's terms may all be added before the other's take them away.
-    reach = (roundings * np.ravel(abs(coefficients).sum(axis=1))).max()
-    reach = reach if machine.n_duels > 1 else 3 * length
+    if machine.n_duels > 1:  # One side's terms may all be added before the other's take them away.
+        reach = (roundings * np.ravel(abs(coefficients).sum(axis=1))).max()
+    else:
+        reach = MIXED_REACH * length
     computed = WORST_ROW * (noise * length + level * reach)
     is_flat = bool(function.onnx_less_one and decay < FLAT_DECAY and computed > UNSEEN_ERROR)
     return Rounding(noise * length, computed * (2 * decay if is_flat else 1), is_flat)
