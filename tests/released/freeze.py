@@ -24,10 +24,12 @@ import duelsvm
 from duelsvm import (
     NPSVC,
     SVC,
+    AutoClassifier,
     CellClassifier,
     MulticlassClassifier,
     OpenSetClassifier,
     SVMSearchCV,
+    TableEncoder,
     compress,
 )
 
@@ -50,6 +52,19 @@ def table(X, y):
     )
 
 
+def reviews(X, y):
+    """Give a number with gaps, a category, and a sentence that hints at the class."""
+    moods = np.array(["bitter", "sweet", "salty", "sour"])[y]
+    return pd.DataFrame(
+        {
+            "size": np.where(np.arange(48) % 7, X[:, 0], np.nan),
+            "share": X[:, 1],
+            "town": np.array(["Zürich", "Bern", "Genf"], object)[np.arange(48) % 3],
+            "review": [f"the dish of day {k} was rather {mood}" for k, mood in enumerate(moods)],
+        }
+    )
+
+
 def data(kind):
     """Give rows of one kind, and their labels, from arithmetic that no library will change."""
     y = np.arange(48) % 4
@@ -60,6 +75,14 @@ def data(kind):
         return pd.DataFrame(X, columns=list("abc")), np.array(list("wxyz"), object)[y]
     if kind == "table":
         return table(X, y), np.array(list("wxyz"), object)[y]
+    if kind == "reviews":
+        return reviews(X, y), np.array(list("wxyz"), object)[y]
+    if kind == "towns":
+        return reviews(X, y).drop(columns="review"), np.array(list("wxyz"), object)[y]
+    if kind == "wide":
+        return sp.csr_array(np.hstack([X, np.zeros((48, 1100))])), y
+    if kind == "rare class":
+        return X, y // 3
     if kind == "precomputed":
         return X @ X.T, y
     return X, y % 2 if kind == "two classes" else y
@@ -110,6 +133,24 @@ def estimators():
             ),
             "dense",
         ),
+        "laplacian": (SVC(kernel="laplacian", probability=True), "dense"),
+        "laplacian_sparse": (NPSVC(kernel="laplacian"), "sparse"),
+        "weighted_probabilities": (SVC(probability=True, class_weight={0: 4, 2: 0.5}), "dense"),
+        "encoded": (make_pipeline(TableEncoder(), SVC(probability=True)), "towns"),
+        "encoded_scaled": (
+            make_pipeline(TableEncoder("none", ["unsure"], "%d/%m/%Y"), RobustScaler(), SVC()),
+            "table",
+        ),
+        "search_encoded": (SVMSearchCV(make_pipeline(TableEncoder(), SVC()), cv=2), "towns"),
+        "auto": (AutoClassifier(), "dense"),
+        "auto_towns": (AutoClassifier(scoring="f1_macro", cv=3), "towns"),
+        "auto_words": (AutoClassifier(), "reviews"),
+        "auto_sparse": (AutoClassifier(), "sparse"),
+        "auto_wide": (AutoClassifier(), "wide"),
+        "auto_rare_class": (AutoClassifier(), "rare class"),
+        "auto_npsvc": (AutoClassifier(NPSVC(strategy="adag")), "frame"),
+        "auto_cells": (AutoClassifier(CellClassifier(SVC(), 20)), "towns"),
+        "auto_open_set": (AutoClassifier(OpenSetClassifier(SVC(), 0.3)), "towns"),
     }
 
 
@@ -124,25 +165,39 @@ def derived():
         "grown": SVC(probability=True, strategy="we").fit(*old).with_classes(*new, old),
         "grown_open_set": OpenSetClassifier(SVC(), 0.3).fit(*old).with_classes(*new, old),
         "reduced": SVC(probability=True).fit(X, y).without_classes([1]),
+        "costs": SVC(probability=True).fit(X, y).with_costs({1: 9}),
+        "costs_cells": CellClassifier(SVC(probability=True), 20).fit(X, y).with_costs({1: 9}),
+        "auto_costs": AutoClassifier().fit(X, y).with_costs({1: 9}),
+        "auto_compressed": compress(AutoClassifier().fit(X, y), X, y, 8),
+        "auto_grown": AutoClassifier().fit(*old).with_classes(*new, old),
     }
 
 
 def from_the_command_line(scratch):
-    """Give the models that `duelsvm train` makes of a table."""
-    X, y = data("table")
-    X.assign(label=y).to_parquet(source := scratch / "table.parquet")
+    """Give the models that `duelsvm train` makes of a table, and the kind of each one's rows."""
+    gaps_and_dates = "--missing unsure --date-format %d/%m/%Y"
+    given = f"-C 3 --gamma 0.2 {gaps_and_dates}"
     cases = {
-        "table": "--probability",
-        "table_cells": "--cell-size 20 --scale standard",
-        "table_open_set": "--reject-rate 0.3",
-        "table_compressed": "--max-vectors 8",
+        "table": (f"{given} --probability", "table"),
+        "table_cells": (f"{given} --cell-size 20 --scale standard", "table"),
+        "table_open_set": (f"{given} --reject-rate 0.3", "table"),
+        "table_compressed": (f"{given} --max-vectors 8", "table"),
+        "table_costs": (f"{given} --cost x=9", "table"),
+        "table_words": ("-C 3 --gamma 0.2 --words review", "reviews"),
+        "table_auto": (f"--auto {gaps_and_dates}", "table"),
+        "table_auto_words": ("--auto", "reviews"),
+        "table_auto_costs": ("--auto --cost x=9", "towns"),
+        "table_auto_cells": ("--auto --cell-size 20", "towns"),
+        "table_auto_open_set": ("--auto --reject-rate 0.3", "towns"),
+        "table_auto_compressed": ("--auto --max-vectors 8", "towns"),
     }
-    for name, flags in cases.items():
-        command = (
-            f"-m duelsvm train -C 3 --gamma 0.2 --missing unsure --date-format %d/%m/%Y {flags}"
-        )
-        subprocess.run([sys.executable, *command.split(), source, "-o", scratch / name], check=True)
-        yield name, duelsvm.load(scratch / name)
+    source = scratch / "table.parquet"
+    for name, (flags, kind) in cases.items():
+        X, y = data(kind)
+        X.assign(label=y).to_parquet(source)
+        command = [sys.executable, "-m", "duelsvm", "train", *flags.split()]
+        subprocess.run([*command, source, "-o", scratch / name], check=True)
+        yield name, (duelsvm.load(scratch / name), kind)
 
 
 def answers(model, X):
@@ -155,7 +210,7 @@ def main(version):
     models = {name: (model.fit(*data(kind)), kind) for name, (model, kind) in estimators().items()}
     models |= {name: (model, "dense") for name, model in derived().items()}
     with tempfile.TemporaryDirectory() as scratch:
-        models |= {name: (model, "table") for name, model in from_the_command_line(Path(scratch))}
+        models |= dict(from_the_command_line(Path(scratch)))
     for name, (model, kind) in models.items():
         expected[name] = {"rows": kind, **answers(model, data(kind)[0][:8])}
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))

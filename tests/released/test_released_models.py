@@ -33,12 +33,16 @@ def opened(path):
     return model
 
 
+def can_be_refitted(model):
+    """A warp is learned with its SVM, so the pipeline of an automatic model cannot be fitted."""
+    return "warp" not in getattr(model, "named_steps", {})
+
+
 def assert_answers(model, X, expected, tolerance):
     found = answers(model, X)
-    assert found.keys() == expected.keys() - {"rows"}
-    assert found.pop("predict") == expected["predict"]
-    for method, values in found.items():
-        np.testing.assert_allclose(values, expected[method], atol=tolerance)
+    assert found["predict"] == expected["predict"]
+    for method in expected.keys() - {"rows", "predict"}:
+        np.testing.assert_allclose(found[method], expected[method], atol=tolerance)
 
 
 @pytest.mark.parametrize("path", FITTED, ids=lambda path: f"{path.parent.name}/{path.name}")
@@ -51,12 +55,15 @@ def test_it_predicts_prints_clones_refits_and_saves(path, tmp_path):
     if path.with_suffix(".npz").exists():
         save(model, tmp_path / "again.npz")
         assert_answers(load(tmp_path / "again.npz"), X[:8], expected, 1e-9)
+    if not can_be_refitted(model):
+        return
     weights = {"sample_weight": y < 3} if path.stem == "walkover" else {}
     first, second = (
         it.fit(X, y, **weights).predict(X[:8]).tolist() for it in (clone(model), model)
     )
     assert first == second
-    if not re.search("compressed|grown|reduced|open_set", path.stem):  # A fit makes another model.
+    is_derived = re.search("compressed|costs|grown|reduced|open_set|table_words", path.stem)
+    if not is_derived:  # or a fit makes another model
         assert first == expected["predict"]
 
 
@@ -69,7 +76,7 @@ class PublicUnpickler(pickle.Unpickler):
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_a_new_pickle_names_only_public_classes(path):
     models = [opened(path)]
-    if path in FITTED:
+    if path in FITTED and can_be_refitted(models[0]):
         rows = json.loads((path.parent / "expected.json").read_text())[path.stem]["rows"]
         models.append(clone(models[0]).fit(*data(rows)))
     for model in models:
@@ -109,4 +116,4 @@ def test_no_file_has_gone_missing():
     for listing in HERE.glob("*/expected.json"):
         pickles = {path.stem for path in listing.parent.glob("*.pickle")}
         assert pickles >= json.loads(listing.read_text()).keys()
-    assert len(FILES) >= 114
+    assert len(FILES) >= 248
