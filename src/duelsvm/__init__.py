@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from duelsvm.tuning.auto.classifier import AutoClassifier
     from duelsvm.tuning.search_cv import SVMSearchCV
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "NPSVC",
     "SVC",
