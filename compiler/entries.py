@@ -17,8 +17,8 @@ import compiler.vectors  # noqa: F401 (importing it defines the operations)
 from compiler.operations import make_array
 from compiler.sources import entries_of
 from compiler.translation import define, link_into_callers, translate
+from duelsvm.native.calling import REAL, ArrayOf, RecordOf, TupleOf, declared_types
 from duelsvm.native.marks import MARKED
-from duelsvm.native.signatures import REAL, ArrayOf, RecordOf, TupleOf, declared_types
 
 _NUMBERS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Numba's status is 0 after a value is returned, and -2 after None.

@@ -31,8 +31,7 @@ def import_afresh() -> None:
 
 def entries_of(module: ModuleType, real: Any) -> list[Any]:
     """List a module's entries that have a version for a float type; for None, the others."""
-    from duelsvm.native.calling import Entry
-    from duelsvm.native.signatures import declared_types, has_reals
+    from duelsvm.native.calling import Entry, declared_types, has_reals
 
     return [
         entry
@@ -64,6 +63,6 @@ def find_units(more_modules: Iterable[str] = ()) -> list[Unit]:
         used = [each for key, each in sys.modules.items() if key.startswith("duelsvm.")]
         paths = {Path(str(each.__file__)).relative_to(ROOT).as_posix() for each in (module, *used)}
         sources = sorted(paths | {f"compiler/{own}.py" for own in OWN_FILES})
-        reals = (None, *import_module("duelsvm.native.signatures").REAL_TYPES)
+        reals = (None, *import_module("duelsvm.native.calling").REAL_TYPES)
         units += [Unit(name, real, sources) for real in reals if entries_of(module, real)]
     return sorted(units, key=lambda unit: -len(unit.sources))

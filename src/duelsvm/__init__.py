@@ -7,20 +7,19 @@ from duelsvm.lazy import offer
 from duelsvm.native import library as _library
 
 if TYPE_CHECKING:
-    from duelsvm.estimators.cells.classifier import CellClassifier
-    from duelsvm.estimators.compression.compressing import compress
-    from duelsvm.estimators.density import density_membership
-    from duelsvm.estimators.multiclass import MulticlassClassifier
-    from duelsvm.estimators.npsvc import NPSVC
-    from duelsvm.estimators.open_set import OpenSetClassifier
-    from duelsvm.estimators.svc import SVC
-    from duelsvm.evaluation.comparison import compare
-    from duelsvm.evaluation.reasons.sharing import reasons
-    from duelsvm.evaluation.reports.model_report import report
-    from duelsvm.io.model.model_file import load, save
-    from duelsvm.steps.table.encoder import TableEncoder
-    from duelsvm.tuning.auto.classifier import AutoClassifier
-    from duelsvm.tuning.search_cv import SVMSearchCV
+    from duelsvm.evaluation.compare import compare
+    from duelsvm.evaluation.reasons import reasons
+    from duelsvm.evaluation.reports import report
+    from duelsvm.formats.model_file import load, save
+    from duelsvm.models.cells import CellClassifier
+    from duelsvm.models.compress import compress
+    from duelsvm.models.multiclass import MulticlassClassifier
+    from duelsvm.models.open_set import OpenSetClassifier
+    from duelsvm.models.svc import NPSVC, SVC
+    from duelsvm.models.validation import density_membership
+    from duelsvm.search.auto import AutoClassifier
+    from duelsvm.search.search_cv import SVMSearchCV
+    from duelsvm.table.encoder import TableEncoder
 
 __version__ = "0.4.0"
 __all__ = [
@@ -47,31 +46,31 @@ _former_names.stand_in_for_gone_modules()
 # Imported on first use, so that `duelsvm --help` does not wait for scikit-learn.
 __getattr__ = offer(
     __name__,
-    NPSVC="estimators.npsvc",
-    SVC="estimators.svc",
-    AutoClassifier="tuning.auto.classifier",
-    CellClassifier="estimators.cells.classifier",
-    MulticlassClassifier="estimators.multiclass",
-    OpenSetClassifier="estimators.open_set",
-    SVMSearchCV="tuning.search_cv",
-    TableEncoder="steps.table.encoder",
-    compare="evaluation.comparison",
-    density_membership="estimators.density",
-    load="io.model.model_file",
-    reasons="evaluation.reasons.sharing",
-    report="evaluation.reports.model_report",
-    save="io.model.model_file",
-    compress="estimators.compression.compressing",
+    NPSVC="models.svc",
+    SVC="models.svc",
+    AutoClassifier="search.auto",
+    CellClassifier="models.cells",
+    MulticlassClassifier="models.multiclass",
+    OpenSetClassifier="models.open_set",
+    SVMSearchCV="search.search_cv",
+    TableEncoder="table.encoder",
+    compare="evaluation.compare",
+    density_membership="models.validation",
+    load="formats.model_file",
+    reasons="evaluation.reasons",
+    report="evaluation.reports",
+    save="formats.model_file",
+    compress="models.compress",
     accel="accel",
     export="export",
     plots="plots",
     stats="stats",
     # Users never make these, but pickles name them.
-    AutoEncoder="steps.table.encoder",
-    ImportedSVC="estimators.imported",
-    SparseEncoder="steps.sparse",
-    TablePipeline="steps.pipeline",
-    Warp="steps.warp.transformer",
+    AutoEncoder="table.encoder",
+    ImportedSVC="models.svc",
+    SparseEncoder="table.sparse",
+    TablePipeline="table.pipeline",
+    Warp="table.warp",
 )
 
 

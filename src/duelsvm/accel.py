@@ -155,6 +155,6 @@ def _run(arguments: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    from duelsvm import accel  # under its own name, by which pickles and workers find its classes
+    from duelsvm import accel
 
     accel._run(sys.argv[1:])

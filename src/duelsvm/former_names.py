@@ -9,24 +9,30 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-_STAND_INS = "estimators.former_records"
-
 # Modules that are still there. Each sets its ``__getattr__`` from `finder`.
 _MOVED_OUT = {
-    "core.kernels": {"Kernel": "core.kernels.kernel"},
-    "core.kernels.functions": {"Kernel": "core.kernels.kernel"},
+    "core.kernels": {"Kernel": "core.kernels.functions"},
     "core.machine": {"Machine": "core.machine.model"},
-    "training.calibration": {"Calibration": "training.calibration.probabilities"},
 }
 _GONE = {
-    "estimators.attributes": {"Attributes": _STAND_INS},
-    "estimators.base": {"Fitted": _STAND_INS},
-    "estimators.cells.fitting": {"Cell": _STAND_INS, "Cells": _STAND_INS},
-    "estimators.familiarity": {"Evidence": "estimators.known_classes", "Witness": _STAND_INS},
-    "estimators.search": {"SVMSearchCV": "tuning.search_cv"},
-    "estimators.search.search_cv": {"SVMSearchCV": "tuning.search_cv"},
-    "io.encoders": {"SparseEncoder": "steps.sparse", "TableEncoder": "steps.table.encoder"},
-    "io.model.pipeline": {"TablePipeline": "steps.pipeline"},
+    "estimators.attributes": {"Attributes": "models.former_records"},
+    "estimators.base": {"Fitted": "models.former_records"},
+    "estimators.cells.classifier": {"CellClassifier": "models.cells"},
+    "estimators.cells.fitting": {"Cell": "models.former_records", "Cells": "models.former_records"},
+    "estimators.familiarity": {"Evidence": "models.open_set", "Witness": "models.former_records"},
+    "estimators.imported": {"ImportedSVC": "models.svc"},
+    "estimators.multiclass": {"MulticlassClassifier": "models.multiclass"},
+    "estimators.npsvc": {"NPSVC": "models.svc"},
+    "estimators.open_set": {"OpenSetClassifier": "models.open_set"},
+    "estimators.search": {"SVMSearchCV": "search.search_cv"},
+    "estimators.search.search_cv": {"SVMSearchCV": "search.search_cv"},
+    "estimators.svc": {"SVC": "models.svc"},
+    "io.encoders": {"SparseEncoder": "table.sparse", "TableEncoder": "table.encoder"},
+    "io.libsvm_model": {"ImportedSVC": "models.svc"},
+    "io.model.pipeline": {"TablePipeline": "table.pipeline"},
+    "strategies.duels": {"Duels": "strategies.strategy"},
+    "training.calibration.probabilities": {"Calibration": "training.probabilities"},
+    "training.data.partition": {"Partition": "training.partition"},
 }
 
 

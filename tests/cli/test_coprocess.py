@@ -10,7 +10,7 @@ import pytest
 from helpers import blobs, loans
 from sklearn.datasets import dump_svmlight_file
 
-from duelsvm.io.data import arrivals
+from duelsvm.formats import sources as arrivals
 
 PATIENCE = 120
 
@@ -60,7 +60,7 @@ def piped(duelsvm, monkeypatch):
     def run(text, n_bytes, **expected):
         monkeypatch.setattr(arrivals, "PIECE_BYTES", n_bytes)
         monkeypatch.setattr(arrivals, "PIECES_AT_ONCE", 1)
-        monkeypatch.setattr("duelsvm.io.data.sources.HEAD_LINES", 5)
+        monkeypatch.setattr("duelsvm.formats.sources.HEAD_LINES", 5)
         reading, writing = os.pipe()
 
         def write():

@@ -18,7 +18,8 @@ import sklearn.datasets
 from sklearn.pipeline import Pipeline
 
 from duelsvm import load
-from duelsvm.io.data import delimited, tables
+from duelsvm.formats import csv as delimited
+from duelsvm.formats import tables
 
 TRAIN = "train data -C 10 --gamma 1"
 SIDE = np.arange(40) % 2

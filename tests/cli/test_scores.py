@@ -9,7 +9,7 @@ from helpers import blobs
 from sklearn import metrics
 
 from duelsvm import load
-from duelsvm.training.data.hold_out import held_out_rows
+from duelsvm.training.splits import held_out_rows
 
 
 def write(name, X, y, **more):

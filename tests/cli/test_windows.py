@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from duelsvm.io.atomic import replacing
+from duelsvm.formats.output import replacing
 
 QUICK = "-C 1 --gamma 1"
 COMPARE = f"{QUICK} --strategy we,ovr --cv 2"

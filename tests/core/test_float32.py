@@ -5,7 +5,7 @@ import pytest
 from helpers import blobs, rbf
 
 from duelsvm import SVC
-from duelsvm.estimators.protocol import fitted_of
+from duelsvm.models.classifier import fitted_of
 from duelsvm.training import trainer
 
 

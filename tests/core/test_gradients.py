@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 from duelsvm import NPSVC, SVC
 from duelsvm.core.machine import gradients
-from duelsvm.estimators.protocol import fitted_of
+from duelsvm.models.classifier import fitted_of
 
 STEP = 1e-6
 

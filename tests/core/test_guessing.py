@@ -8,8 +8,8 @@ from helpers import PAIRWISE, blobs
 from duelsvm import SVC
 from duelsvm.core.machine import guessing
 from duelsvm.core.machine.guessing import OPEN
-from duelsvm.estimators import prediction
-from duelsvm.estimators.protocol import fitted_of
+from duelsvm.models import prediction
+from duelsvm.models.classifier import fitted_of
 
 MODELS = [
     {"gamma": 0.3},

@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV
 from duelsvm import NPSVC, SVC, CellClassifier, OpenSetClassifier, SVMSearchCV, compress, load, save
 from duelsvm.export import to_c, to_libsvm, to_onnx
 from duelsvm.native import library
-from duelsvm.training.engine import sharing
+from duelsvm.training import task as sharing
 
 
 def signed_sparse():

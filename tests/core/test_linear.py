@@ -10,8 +10,8 @@ from search_helpers import assert_same_results
 from sklearn.exceptions import ConvergenceWarning
 
 from duelsvm import NPSVC, SVC
-from duelsvm.core.solver.linear import choice
-from duelsvm.core.solver.linear.proximal import MAX_STEPS
+from duelsvm.core.solver.linear import MAX_STEPS
+from duelsvm.training import task as choice
 
 SHAPES = {
     "narrow": lambda n_classes: blobs(600, n_classes, 7, 2.0),

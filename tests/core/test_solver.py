@@ -127,9 +127,9 @@ def test_rows_computed_ahead_of_need_change_no_newton_step():
 def test_the_shared_table_changes_no_bit(data, kernel, monkeypatch):
     X, y, _ = data
     models = []
-    monkeypatch.setattr("duelsvm.training.engine.sharing.LOOKUP_COST", 0)
+    monkeypatch.setattr("duelsvm.training.task.LOOKUP_COST", 0)
     for gain in (0, 2):
-        monkeypatch.setattr("duelsvm.training.engine.sharing._gain", lambda *_, gain=gain: gain)
+        monkeypatch.setattr("duelsvm.training.task._gain", lambda *_, gain=gain: gain)
         models.append(SVC(kernel=kernel, strategy="we").fit(X, y))
     assert abs(models[0].dual_coef_ - models[1].dual_coef_).max() == 0
     assert (models[0].pair_errors_ == models[1].pair_errors_).all()

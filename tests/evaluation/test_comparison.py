@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 from duelsvm import NPSVC, SVC, SVMSearchCV, compare, plots
-from duelsvm.evaluation import comparison
+from duelsvm.evaluation import compare as comparison
 from duelsvm.training.fitting import SolverPlan
 from duelsvm.training.trainer import Trainer
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from duelsvm.evaluation.answers import Answers
-from duelsvm.evaluation.intervals import wilson
-from duelsvm.evaluation.scorers import Metric
+from duelsvm.evaluation.answers import Answers, wilson
+from duelsvm.search.metrics import Metric
 
 
 @pytest.mark.parametrize(("right", "rows"), [(0, 9), (41, 57), (30, 30)])

@@ -22,7 +22,7 @@ from duelsvm import (
     TableEncoder,
     reasons,
 )
-from duelsvm.evaluation.reasons import sharing
+from duelsvm.evaluation import reasons as sharing
 
 
 def own_scores(model, X, answers):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from duelsvm.evaluation.results import Comparison
+from duelsvm.evaluation.compare import Comparison
 
 
 def random_comparison(seed):

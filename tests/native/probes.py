@@ -2,15 +2,13 @@
 
 from duelsvm.core.exponential import exp2
 from duelsvm.core.solver.cache import claim, fill_missing, release, reset
-from duelsvm.core.solver.fetching import fetch_row
 from duelsvm.core.solver.newton import newton
 from duelsvm.core.solver.outer_loop import take_solver
 from duelsvm.core.solver.problem import measure_gap, set_size, set_variable
-from duelsvm.core.solver.working_set import check_out, choose
-from duelsvm.native.calling import entry
+from duelsvm.core.solver.working_set import check_out, choose, fetch_row
+from duelsvm.native.calling import FloatMatrix, Floats, IntMatrix, Ints, RealMatrix, Reals, entry
 from duelsvm.native.marks import helper
 from duelsvm.native.operations import fetch_add, microseconds, open_arena, peek, publish
-from duelsvm.native.signatures import FloatMatrix, Floats, IntMatrix, Ints, RealMatrix, Reals
 from duelsvm.native.team import (
     NO_BLOCK,
     Team,
@@ -45,7 +43,7 @@ from duelsvm.native.vectors import (
     where,
     zeros,
 )
-from duelsvm.training.engine.records import Workspace
+from duelsvm.training.duel_loop import Workspace
 
 
 @helper

@@ -22,15 +22,13 @@ from duelsvm import (
     save,
 )
 from duelsvm.core.kernels import KERNEL_MODULES
-from duelsvm.core.kernels.functions.rbf import RBF
-from duelsvm.core.kernels.kernel import Kernel
+from duelsvm.core.kernels.functions import RBF, Kernel
 from duelsvm.core.kernels.layout import as_points
 from duelsvm.core.machine import guessing
 from duelsvm.core.solver.cache import Capacity
-from duelsvm.core.solver.linear import choice
-from duelsvm.estimators.protocol import fitted_of
-from duelsvm.training.engine.batch import memory_needed
-from duelsvm.training.engine.records import Workspace
+from duelsvm.models.classifier import fitted_of
+from duelsvm.training import task as choice
+from duelsvm.training.duel_loop import Workspace, memory_needed
 
 pytestmark = pytest.mark.usefixtures("checked_build")
 GAMMA = 0.3

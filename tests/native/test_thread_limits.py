@@ -8,7 +8,7 @@ import pytest
 import sklearn  # noqa: F401 (It loads the OpenMP runtime.)
 from threadpoolctl import threadpool_limits
 
-from duelsvm.native.cores import count_cores, count_threads
+from duelsvm.native.threads import count_cores, count_threads
 
 pytestmark = pytest.mark.skipif(count_cores() < 2, reason="One core cannot be limited.")
 FIT = """

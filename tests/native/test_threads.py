@@ -11,7 +11,7 @@ from native import probes
 from duelsvm import SVC
 from duelsvm.native.team import ABANDON, ORDER
 from duelsvm.native.threads import map_in_threads, run_team
-from duelsvm.training.engine import local
+from duelsvm.training import workers as local
 
 pytestmark = pytest.mark.usefixtures("checked_build")
 sizes = pytest.mark.parametrize("size", [1, 2, 5])

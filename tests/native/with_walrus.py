@@ -1,7 +1,6 @@
 """A module that the build must refuse, though not for its first ``:=``, which is Python's."""
 
-from duelsvm.native.calling import entry
-from duelsvm.native.signatures import Ints
+from duelsvm.native.calling import Ints, entry
 
 if (LIMIT := 3) < 0:
     raise ImportError

@@ -34,7 +34,7 @@ from duelsvm import (
 )
 
 METHODS = ("predict", "decision_function", "predict_proba", "score_samples")
-MODEL_FILES = Path(__file__).parents[1] / "io" / "version_1"
+MODEL_FILES = Path(__file__).parents[1] / "formats" / "version_1"
 # sin(0.37 k²), written out because the last bit of a sine differs between systems.
 NOISE = np.loadtxt(Path(__file__).with_name("noise.txt"))
 

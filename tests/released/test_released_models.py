@@ -34,7 +34,7 @@ def opened(path):
 
 
 def can_be_refitted(model):
-    """A warp is learned with its SVM, so the pipeline of an automatic model cannot be fitted."""
+    """Tell whether it has no warp, which is learned with its SVM and cannot be fitted alone."""
     return "warp" not in getattr(model, "named_steps", {})
 
 

@@ -7,10 +7,10 @@ from scipy.spatial.distance import cdist
 from sklearn.multiclass import OneVsRestClassifier
 
 from duelsvm import SVC
-from duelsvm.strategies.duels import log_odds_of
 from duelsvm.strategies.referee import Referee
+from duelsvm.strategies.strategy import log_odds_of
 from duelsvm.strategies.tree import grow_tree, log_path_products
-from duelsvm.training.data.centres import centre_distances
+from duelsvm.training.sample import centre_distances
 
 
 def tree_on_a_line(*centres):

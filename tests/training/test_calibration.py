@@ -4,10 +4,9 @@ from helpers import STRATEGIES, blobs
 from sklearn.linear_model import LogisticRegression
 
 from duelsvm import NPSVC, SVC, load, save
-from duelsvm.strategies.pairs import couple_pairs
+from duelsvm.strategies.pairwise import couple_pairs
 from duelsvm.strategies.referee import Referee
-from duelsvm.training.calibration.probabilities import keep_winners_ahead
-from duelsvm.training.calibration.sigmoids import DuelScores, fit_sigmoids
+from duelsvm.training.probabilities import DuelScores, fit_sigmoids, keep_winners_ahead
 
 
 def test_a_sigmoid_is_logistic_regression_on_platts_targets():

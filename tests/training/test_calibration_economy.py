@@ -6,10 +6,10 @@ from helpers import blobs
 from sklearn.metrics import log_loss
 
 from duelsvm import SVC
-from duelsvm.estimators.inputs import as_sample
-from duelsvm.estimators.protocol import settings_of
+from duelsvm.models.classifier import settings_of
+from duelsvm.models.validation import as_sample
 from duelsvm.training import plan
-from duelsvm.training.calibration.economy import SCORED_ROWS, chances
+from duelsvm.training.calibration import SCORED_ROWS, chances
 
 
 @pytest.mark.parametrize(("n_classes", "spread"), [(2, 1.5), (5, 0.7), (12, 0.6)])

@@ -12,8 +12,8 @@ from sklearn.base import clone
 
 from duelsvm import NPSVC, SVC, SVMSearchCV, load
 from duelsvm.cli.main import main
-from duelsvm.strategies.duels import every_pair
-from duelsvm.training.engine.cluster import share_out
+from duelsvm.strategies.strategy import every_pair
+from duelsvm.training.workers import share_out
 
 
 @pytest.fixture(scope="module")

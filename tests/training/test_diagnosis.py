@@ -8,7 +8,7 @@ from helpers import blobs
 from sklearn.exceptions import ConvergenceWarning
 
 from duelsvm import SVC
-from duelsvm.training import diagnosis
+from duelsvm.training import fitting as diagnosis
 
 
 def test_the_warning_has_its_facts_as_fields_and_can_be_pickled():

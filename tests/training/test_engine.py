@@ -9,7 +9,7 @@ from helpers import blobs, pair_scores
 
 from duelsvm import NPSVC, SVC, SVMSearchCV
 from duelsvm.native import memory, threads
-from duelsvm.training.engine import sharing
+from duelsvm.training import task as sharing
 
 
 def assert_same_bits(one, other):

@@ -8,7 +8,7 @@ from sklearn.model_selection import GroupKFold
 from sklearn.neighbors import KNeighborsClassifier
 
 from duelsvm import NPSVC, SVC, MulticlassClassifier
-from duelsvm.training.data.folds import ForwardFolds, index_splits
+from duelsvm.training.splits import ForwardFolds, index_splits
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -8,11 +8,11 @@ from helpers import blobs
 from sklearn.model_selection import KFold
 
 from duelsvm import SVC
-from duelsvm.estimators.inputs import as_sample
-from duelsvm.estimators.protocol import settings_of
-from duelsvm.training.data.keys import ParameterKeys
-from duelsvm.training.engine.budget import Budget
+from duelsvm.models.classifier import settings_of
+from duelsvm.models.validation import as_sample
 from duelsvm.training.fitting import SolverPlan
+from duelsvm.training.sample import ParameterKeys
+from duelsvm.training.settings import Budget
 from duelsvm.training.trainer import Trainer
 
 

@@ -1,74 +1,107 @@
 """``duelsvm compare``."""
 
-from collections.abc import Callable, Collection
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-import click
-import cloup
-from cloup import option_group
+import joblib
+from sklearn.base import clone
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, lines_of_progress, listener, notify, show
-from duelsvm.strategies import STRATEGY_MODULES
+from duelsvm.evaluation.compare import Comparison, compare, peer_named
+from duelsvm.formats.csv_layout import ReadOptions
+from duelsvm.formats.dataset import Roles, read_dataset
+from duelsvm.formats.output import inert, replacing
+from duelsvm.search.auto import AutoClassifier
+from duelsvm.search.metrics import needs_probabilities
+from duelsvm.strategies.row_loop import PAIRWISE, STRATEGIES
+from duelsvm.table.columns import Notify, marked_as_words
+from duelsvm.table.values import listed
+from duelsvm.workflow.listener import Listener
+
+# Comparing methods on files, in a way that can be interrupted and taken up again.
 
 
-def _several(
-    flag: str, name: str, allowed: Collection[str], default: str | None, shown: str | None = None
-) -> Callable[[shared.Command], shared.Command]:
-    def convert(context: Any, parameter: Any, values: tuple[str, ...]) -> list[str]:
-        chosen = [word.strip().lower() for value in values for word in value.split(",")]
-        if unknown := set(chosen) - {*allowed, "all"}:
-            raise click.BadParameter(f"{unknown.pop()!r} is not one of {', '.join(allowed)}, all.")
-        if not chosen and default:
-            return [default]
-        return list(allowed if "all" in chosen else dict.fromkeys(chosen))
-
-    text = f"Any of {', '.join(allowed)}, with commas; or all.  [default: {shown or default}]"
-    return click.option(flag, name, metavar="NAMES", multiple=True, callback=convert, help=text)
+def _short_names(specs: tuple[str, ...]) -> dict[str, str]:
+    """Name each data set by its file, or by its whole path where that would be ambiguous."""
+    names = [re.sub(r"(\.\w+)?(\.gz|\.bz2|\.xz)?$", "", Path(spec).name, count=1) for spec in specs]
+    return {
+        spec if names.count(name) > 1 else name: spec
+        for name, spec in zip(names, specs, strict=True)
+    }
 
 
-@cloup.command(align_option_groups=False)
-@click.argument("data", nargs=-1, required=True)
-@option_group(
-    "Start here",
-    click.option("--auto", is_flag=True, help="Add the automatic model of train --auto."),
-    _several("--peer", "peers", ("boosting", "forest", "logistic"), None, "none"),
-    shared.target,
-    shared.drop,
-    click.option(
-        "--tune", is_flag=True, help="Tune whichever of C and gamma is not given, inside each fold."
-    ),
-    click.option(
-        "--report", metavar="OUT.html", help="Write a report with the verdict, tables and figures."
-    ),
-    click.option("-o", "--output", metavar="OUT.csv", help="Write every fold's measurements."),
-)
-@option_group(
-    "The methods",
-    _several("--strategy", "strategies", STRATEGY_MODULES, None, "those over pairs"),
-    _several("--learner", "learners", shared.LEARNERS, "svm"),
-    _several("--membership", "memberships", ("none", "density"), "none"),
-    shared.methods,
-)
-@option_group("What the columns mean", shared.columns)
-@option_group("The folds", shared.splits)
-@option_group("The SVM", shared.svm)
-@option_group(
-    "Time and size",
-    shared.solver,
-    click.option(
-        "--checkpoint",
-        metavar="FOLDER",
-        help="Keep finished data sets here.  [default: a folder that is removed at the end]",
-    ),
-    shared.jobs,
-    shared.scheduler,
-)
-@shared.reading
-def compare(
+def _distinct_on_two_classes(
+    methods: dict[str, Any], keeps_all: bool, notify: Notify
+) -> dict[str, Any]:
+    """Keep one of the methods that differ only in how they would order their one duel."""
+    kept: dict[str, str] = {}
+    for name, model in methods.items():
+        if not hasattr(model, "strategy"):
+            kept[name] = name
+            continue
+        is_own = STRATEGIES[model.strategy].needs_sigmoids  # Its sigmoid moves the boundary.
+        kept.setdefault(
+            repr(clone(model).set_params(strategy=model.strategy if is_own else "max_wins")), name
+        )
+    if same := [name for name in methods if name not in kept.values()]:
+        left_out = f" Leaving out {listed(same)}." * (not keeps_all)
+        notify(f"With two classes there is one duel, so strategies cannot differ.{left_out}")
+    return methods if keeps_all else {name: methods[name] for name in kept.values()}
+
+
+@contextmanager
+def comparing_tables(
+    methods: dict[str, Any],
+    data: tuple[str, ...],
+    options: ReadOptions,
+    roles: Roles,
+    listener: Listener,
+    folder: Path,
+    keeps_all: bool,
+    **arguments: Any,
+) -> Iterator[Comparison]:
+    """Run `compare`. Finished data sets are kept in a folder until the results have been used."""
+
+    def notify_about(name: str, message: str) -> None:
+        listener.notify(f"{name}: {message}")
+
+    has_auto = any(isinstance(it, AutoClassifier) for it in methods.values())
+    tables = {
+        name: read_dataset(spec, options, roles, partial(notify_about, name), has_auto)
+        for name, spec in _short_names(data).items()
+    }
+    if all(len(set(it.labels)) == 2 for it in tables.values()):
+        methods = _distinct_on_two_classes(methods, keeps_all, listener.notify)
+    scratch = None
+    if arguments.get("checkpoint") is None and len(tables) > 1 and os.access(folder, os.W_OK):
+        scratch = arguments["checkpoint"] = (
+            folder / f".duelsvm-compare-{joblib.hash(list(methods))[:8]}"
+        )
+        if scratch.exists():
+            listener.notify(f"Resuming from {scratch}.")
+    yield compare(
+        methods,
+        {name: (marked_as_words(it.features, it.words), it.labels) for name, it in tables.items()},
+        verbose=listener.shows_progress,
+        groups={name: it.groups for name, it in tables.items() if not it.is_timed},
+        times={name: it.groups for name, it in tables.items() if it.is_timed},
+        sample_weight={name: it.weights for name, it in tables.items()},
+        **arguments,
+    )
+    if scratch:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def run(
     data: tuple[str, ...],
     report: str | None,
     output: str | None,
@@ -81,27 +114,10 @@ def compare(
     strategies: list[str],
     **options: Any,
 ) -> None:
-    """Cross-validate methods on the same folds, and say whether they really differ.
-
-    Every learner is tried with every membership and strategy. If a run over several data sets is
-    interrupted, the same command goes on from the last one finished.
-
-    Beside --auto or a --peer, the SVM is tuned as train tunes it, and only max_wins is tried
-    unless --strategy names more.
-    """
+    """Run the command."""
     check_output(report, data)
     check_output(output, [*data, *filter(None, [report])])
     shared.check_learners(learners, options)
-
-    from sklearn.base import clone
-
-    from duelsvm.evaluation.peers import peer_named
-    from duelsvm.io.atomic import replacing
-    from duelsvm.io.spreadsheets import inert
-    from duelsvm.strategies.catalogue import PAIRWISE
-    from duelsvm.tuning.auto.classifier import AutoClassifier
-    from duelsvm.tuning.scoring import needs_probabilities
-    from duelsvm.workflow.comparing import comparing_tables
 
     read_options, roles = shared.take_read_options(options), shared.take_roles(options)
     scoring = shared.take_scoring(options)

@@ -1,5 +1,7 @@
 """What the commands share in talking to the user and in writing files."""
 
+import json
+import math
 import os
 import re
 import sys
@@ -39,7 +41,7 @@ def check_output(path: str | None, inputs: Iterable[str] = (), figure: bool = Fa
     """Refuse now an output that could not be written, or that would destroy an input."""
     if path is None:
         return
-    from duelsvm.io.atomic import check_replaceable
+    from duelsvm.formats.output import check_replaceable
 
     output = Path(path)
     if output.is_dir():
@@ -57,7 +59,7 @@ def check_output(path: str | None, inputs: Iterable[str] = (), figure: bool = Fa
 
 def write_figure(figure: Any, path: str) -> None:
     """Save a plot in the format that its name asks for."""
-    from duelsvm.io.atomic import replacing
+    from duelsvm.formats.output import replacing
 
     with replacing(path) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower())
@@ -73,6 +75,23 @@ def listener() -> Any:
 
 def lines_of_progress() -> AbstractContextManager[None]:
     """Have a long job write a line now and then, where it shows no bar."""
-    from duelsvm.training.engine.progress import progress_lines
+    from duelsvm.training.progress import progress_lines
 
     return nullcontext() if sys.stderr.isatty() else progress_lines(notify)
+
+
+# Results for scripts.
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    value = value.item() if hasattr(value, "item") else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def show_json(results: dict[str, Any]) -> None:
+    """Write one JSON object to standard output. What is not a finite number becomes null."""
+    click.echo(json.dumps(_plain(results), indent=2))

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from duelsvm.columns.names import listed
-from duelsvm.estimators.cells.training import Cells
-from duelsvm.estimators.protocol import fitted_of, settings_of
-from duelsvm.estimators.wrapper import costs_of, svm_of
-from duelsvm.steps.catalogue import intake_of, kind_of
-from duelsvm.steps.unwrapping import unwrap
+from duelsvm.models.cell_models import Cells
+from duelsvm.models.classifier import fitted_of, settings_of
+from duelsvm.models.kernel_classifier import costs_of, svm_of
+from duelsvm.table.pipeline import intake_of, kind_of, unwrap
+from duelsvm.table.values import listed
 from duelsvm.training.parts import UNKNOWN, Parts
 
 

@@ -2,12 +2,19 @@
 
 from typing import Any
 
-import click
-import cloup
-
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, listener, notify, show, show_facts, write_figure
-from duelsvm.cli.results import show_json
+from duelsvm.cli.console import (
+    check_output,
+    listener,
+    notify,
+    show,
+    show_facts,
+    show_json,
+    write_figure,
+)
+from duelsvm.cli.description import describe
+from duelsvm.evaluation.evaluate import score_table
+from duelsvm.formats.model_file import load
 
 LINES_SHOWN = 30
 
@@ -85,23 +92,7 @@ def _show(results: dict[str, Any], classes: Any, metrics: list[Any]) -> None:
         _show_importance(results["importance"], results["margin_importance"])
 
 
-@cloup.command()
-@click.argument("model")
-@click.argument("data")
-@shared.target
-@click.option(
-    "--weight",
-    metavar="COL",
-    help="Weigh the rows.  [default: the training file's column, if DATA has it]",
-)
-@click.option("--scoring", metavar="NAME", multiple=True, help="Add a scorer of scikit-learn.")
-@shared.report
-@click.option("--importance", is_flag=True, help="Rank the columns, by shuffling each in turn.")
-@click.option("--plot", metavar="FILE", help="Plot the confusion matrix.")
-@shared.as_json
-@shared.jobs
-@shared.reading
-def evaluate(
+def run(
     model: str,
     data: str,
     target: str | None,
@@ -114,12 +105,9 @@ def evaluate(
     n_jobs: int | None,
     **options: Any,
 ) -> None:
-    """Score a model on labelled rows."""
+    """Run the command."""
     check_output(plot, [model, data], figure=True)
     check_output(report, [model, data, *filter(None, [plot])])
-
-    from duelsvm.io.model.model_file import load
-    from duelsvm.workflow.scoring import score_table
 
     read_options = shared.take_read_options(options)
     results, classes, counts, metrics, held_out = score_table(
@@ -139,8 +127,7 @@ def evaluate(
     else:
         _show(results, classes, metrics)
     if report and held_out:
-        from duelsvm.cli.description import describe
-        from duelsvm.evaluation.reports.model_report import write_report
+        from duelsvm.evaluation.reports import write_report
 
         is_sample = len(held_out.answers.labels) < results["rows"]
         some = "a sample " * is_sample
@@ -149,6 +136,6 @@ def evaluate(
         write_report([held_out], next(iter(metrics), None), source, record, report)
         notify(f"Wrote {report}.")
     if plot:
-        from duelsvm.evaluation.model_plots import draw_confusion
+        from duelsvm.evaluation.plots import draw_confusion
 
         write_figure(draw_confusion(counts), plot)

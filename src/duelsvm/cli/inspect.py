@@ -1,12 +1,65 @@
 """``duelsvm inspect``."""
 
-from typing import Any
-
-import click
-import cloup
+from typing import Any, NamedTuple
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, notify, show, show_facts, write_figure
+from duelsvm.cli.description import describe
+from duelsvm.evaluation.reasons import Probe, Reason, Reasoner, as_matrix
+from duelsvm.formats.csv_layout import ReadOptions
+from duelsvm.formats.model_file import load
+from duelsvm.formats.streaming import ModelReader
+from duelsvm.models.classifier import fitted_of
+from duelsvm.models.prediction import Explanation
+from duelsvm.table.columns import Notify
+from duelsvm.table.pipeline import intake_of, unwrap
+from duelsvm.table.values import listed
+from duelsvm.training.parts import Parts
+
+# What a model can show of itself, and of how it classifies one row of a file.
+
+
+N_REASONS = 5
+
+
+class Insides(NamedTuple):
+    """A model's columns, and its SVM where that has a tree or pair errors."""
+
+    names: list[str]
+    with_tree: Any = None
+    with_pair_errors: Any = None
+
+
+def look_into(model: Any) -> Insides:
+    """Find what there is to show. Cells have many trees and many pair errors, so show none."""
+    whole = unwrap(model)
+    names, svm = intake_of(whole).names, getattr(whole.classifier, "estimator_", whole.classifier)
+    if not isinstance(parts := fitted_of(svm), Parts):
+        return Insides(names)
+    if len(parts.classes) == 2:  # The one duel has nothing to be compared with.
+        return Insides(names)
+    known = [name for name in (svm.pair_error, "support") if name in parts.pair_errors]
+    with_errors = svm.with_strategy(svm.strategy, pair_error=known[0]) if known else None
+    return Insides(names, svm if len(parts.referee.children) else None, with_errors)
+
+
+def explain_row(
+    model: Any, data: str, row: int, options: ReadOptions, notify: Notify
+) -> tuple[Explanation, list[Reason]]:
+    """List the duels played for a row, counted from 1, and the reasons for its class."""
+    reader, passed = ModelReader(model), 0
+    for chunk in reader.chunks(data, options, notify):
+        if row <= passed + chunk.X.shape[0]:
+            X = chunk.X[row - passed - 1 : row - passed]
+            explanation: Explanation = reader.classifier.explain(X)
+            if (answer := reader.classifier.predict(X).tolist()[0]) != explanation.prediction:
+                notify(f"The row is unfamiliar, so the model answers {answer!r} and not this:")
+            encoded = as_matrix(chunk.encoded)
+            own = encoded[[row - passed - 1]]
+            return explanation, next(Reasoner(Probe(model), encoded).leading(own, N_REASONS))
+        passed += chunk.X.shape[0]
+    raise ValueError(f"{data} has only {passed:,} rows.")
+
 
 PAIRS_SHOWN = 5
 
@@ -21,24 +74,9 @@ def _hardest_pairs(model: Any) -> str:
     return f"{', '.join(pairs)} (by {model.pair_error})"
 
 
-@cloup.command()
-@click.argument("model")
-@click.option(
-    "--explain", "data", metavar="DATA", help="List the duels played for one row of DATA."
-)
-@click.option("--row", type=click.IntRange(1), default=1, show_default=True, help="Which row.")
-@click.option(
-    "--plot", metavar="FILE", help="Plot those duels; or else the tree or the pair errors."
-)
-@shared.reading
-def inspect(model: str, data: str | None, row: int, plot: str | None, **options: Any) -> None:
-    """Describe a model, or how it classifies one row."""
+def run(model: str, data: str | None, row: int, plot: str | None, **options: Any) -> None:
+    """Run the command."""
     check_output(plot, [model], figure=True)
-
-    from duelsvm.cli.description import describe
-    from duelsvm.columns.names import listed
-    from duelsvm.io.model.model_file import load
-    from duelsvm.workflow.inspection import explain_row, look_into
 
     whole, explanation = load(model), None
     names, tree, with_errors = look_into(whole)
@@ -65,7 +103,7 @@ def inspect(model: str, data: str | None, row: int, plot: str | None, **options:
             facts["Hardest"] = _hardest_pairs(with_errors)
         show_facts(facts)
     if plot:
-        from duelsvm.evaluation.model_plots import class_tree, draw_explanation, pair_errors
+        from duelsvm.evaluation.plots import class_tree, draw_explanation, pair_errors
 
         if explanation is not None:
             write_figure(draw_explanation(explanation, whole.classes_.tolist()), plot)

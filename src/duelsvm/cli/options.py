@@ -9,7 +9,7 @@ import click
 from cloup import option_group
 
 from duelsvm.core.kernels import KERNEL_MODULES
-from duelsvm.estimators import KERNEL_ESTIMATORS
+from duelsvm.models import KERNEL_ESTIMATORS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -184,7 +184,7 @@ scheduler = click.option("--scheduler", metavar="ADDRESS", help="Train on this D
 
 def take_read_options(options: dict[str, Any]) -> Any:
     """Remove the `reading` group from a command's options."""
-    from duelsvm.io.data.layout import ReadOptions
+    from duelsvm.formats.csv_layout import ReadOptions
 
     if options["header"] is False and options["header_rows"]:
         raise click.UsageError("Give --no-header or --header-rows, not both.")
@@ -194,7 +194,7 @@ def take_read_options(options: dict[str, Any]) -> Any:
 
 def take_roles(options: dict[str, Any]) -> Any:
     """Remove what the options say of the columns' roles."""
-    from duelsvm.io.training_data import Roles
+    from duelsvm.formats.dataset import Roles
 
     if options["groups"] is not None and options["time"] is not None:
         raise click.UsageError("Give --groups or --time, not both.")
@@ -243,7 +243,7 @@ def check_learners(learners: list[str], options: dict[str, Any]) -> None:
 
 def build_classifier(learner: str, options: dict[str, Any]) -> Any:
     """Make and check a classifier from the options that were given."""
-    from duelsvm.estimators.protocol import settings_of
+    from duelsvm.models.classifier import settings_of
 
     foreign = _foreign_parameters([learner])
     given = {k: value for k, value in options.items() if value is not None and k not in foreign}
@@ -279,7 +279,7 @@ def command_line() -> str:
 
 def names_to_tune(options: dict[str, Any]) -> set[str]:
     """Name whichever of C and gamma applies and was not given."""
-    from duelsvm.core.kernels.catalogue import KERNELS
+    from duelsvm.core.kernels.functions import KERNELS
 
     applies = ["C", "gamma"] if KERNELS[options["kernel"] or "rbf"].scale_gamma else ["C"]
     return {name for name in applies if options[name] is None}

@@ -4,9 +4,9 @@ from collections import Counter
 from typing import Any
 
 from duelsvm.cli.description import describe
-from duelsvm.estimators.protocol import fitted_of
-from duelsvm.estimators.wrapper import svm_of
-from duelsvm.evaluation.scorers import Metric
+from duelsvm.models.classifier import fitted_of
+from duelsvm.models.kernel_classifier import svm_of
+from duelsvm.search.metrics import Metric
 from duelsvm.workflow.request import Result
 from duelsvm.workflow.shrinking import Size
 

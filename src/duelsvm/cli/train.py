@@ -3,10 +3,9 @@
 from typing import Any
 
 import click
-import cloup
-from cloup import option_group
 
 from duelsvm.cli import options as shared
+from duelsvm.cli import summary
 from duelsvm.cli.console import (
     check_output,
     lines_of_progress,
@@ -14,123 +13,17 @@ from duelsvm.cli.console import (
     notify,
     show,
     show_facts,
+    show_json,
     write_figure,
 )
-from duelsvm.cli.results import show_json
-from duelsvm.estimators.cells import CELL_SIZE
-from duelsvm.estimators.compression import MAX_VECTORS
-from duelsvm.strategies import STRATEGY_MODULES
+from duelsvm.formats.model_file import save
+from duelsvm.workflow.request import Request
+from duelsvm.workflow.training import train_table
 
 AUTO_CHOOSES = ("-C", "--gamma", "--kernel", "--degree", "--coef0", "--scale")
 
 
-def _cell_size(context: Any, parameter: Any, value: str | None) -> int | None:
-    if value is None:
-        return None
-    if value.lower() == "auto":
-        return CELL_SIZE
-    if not value.isdecimal() or int(value) < 2:
-        raise click.BadParameter(f"{value!r} is not a number of rows from 2, or auto.")
-    return int(value)
-
-
-@cloup.command(align_option_groups=False)
-@click.argument("data")
-@option_group(
-    "Start here",
-    click.option(
-        "--auto",
-        is_flag=True,
-        help="Learn which columns matter, and choose the kernel. It is usually more accurate.",
-    ),
-    shared.target,
-    shared.drop,
-    click.option(
-        "--test-size",
-        metavar="SHARE",
-        type=click.FloatRange(0, 1, min_open=True, max_open=True),
-        help="Hold this share of the rows out before any tuning, and score on it.",
-    ),
-    click.option(
-        "-o",
-        "--output",
-        metavar="MODEL",
-        default="model.npz",
-        show_default=True,
-        help="Where to save the model.",
-    ),
-)
-@option_group(
-    "Answers and reports",
-    click.option("--probability", is_flag=True, help="Calibrate, for predict --proba."),
-    shared.costs,
-    click.option(
-        "--reject-rate",
-        metavar="R",
-        type=click.FloatRange(0, 1, max_open=True),
-        help="Answer 'unknown' for unfamiliar rows, and so for this share of the known ones.",
-    ),
-    click.option("--unknown-label", metavar="TEXT", help="That answer.  [default: unknown]"),
-    shared.report,
-    click.option(
-        "--plot",
-        metavar="FILE",
-        help="Plot the tuning's scores over C and gamma; with --auto, the leading columns' warps.",
-    ),
-    shared.as_json,
-)
-@option_group("What the columns mean", shared.columns)
-@option_group(
-    "Scores that can be trusted",
-    shared.splits,
-    click.option(
-        "--nested", is_flag=True, help="Also score with all the tuning repeated inside outer folds."
-    ),
-)
-@option_group("The SVM", shared.svm)
-@option_group(
-    "Time and size",
-    shared.solver,
-    click.option(
-        "--cell-size",
-        metavar="N|auto",
-        callback=_cell_size,
-        help="Fit local models on cells of up to N rows: for 100,000 rows and more.",
-    ),
-    click.option(
-        "--max-vectors",
-        metavar="N",
-        type=click.IntRange(2, MAX_VECTORS),
-        help="Compress the model to N vectors: it is smaller, and predicts faster.",
-    ),
-    shared.jobs,
-    shared.scheduler,
-)
-@option_group(
-    "Other methods",
-    click.option(
-        "--strategy",
-        type=click.Choice(STRATEGY_MODULES, case_sensitive=False),
-        help="How the duels choose a class.  [default: max_wins]",
-    ),
-    click.option(
-        "--learner",
-        type=click.Choice(shared.LEARNERS, case_sensitive=False),
-        default="svm",
-        show_default=True,
-        help="What fights each duel.",
-    ),
-    click.option(
-        "--membership",
-        type=click.Choice(["density"]),
-        is_flag=False,
-        flag_value="density",
-        help="Weigh down rows that lie among other classes.",
-    ),
-    shared.methods,
-)
-@shared.reading
-def train(
+def run(
     data: str,
     output: str,
     auto: bool,
@@ -149,12 +42,7 @@ def train(
     scheduler: str | None,
     **options: Any,
 ) -> None:
-    """Train a model, tuning whichever of C and gamma is not given.
-
-    The labels are the last column, unless --target names another. For example:
-
-        duelsvm train loans.csv --auto --target status --drop id
-    """
+    """Run the command."""
     check_output(output, [data])
     check_output(plot, [data, output], figure=True)
     check_output(report, [data, output, *filter(None, [plot])])
@@ -175,11 +63,6 @@ def train(
         raise click.UsageError("--unknown-label needs --reject-rate.")
     if unknown_label is not None and not unknown_label.strip():
         raise click.UsageError("--unknown-label cannot be empty.")
-
-    from duelsvm.cli import summary
-    from duelsvm.io.model.model_file import save
-    from duelsvm.workflow.request import Request
-    from duelsvm.workflow.training import train_table
 
     is_scorer_given, scoring = bool(options["scoring"]), shared.take_scoring(options)
     options["probability"] |= bool(costs or report)
@@ -222,7 +105,7 @@ def train(
     if not auto:
         notify("For a model that is usually more accurate, add --auto.")
     if plot and result.importances:
-        from duelsvm.evaluation.warp_plots import draw_warps
+        from duelsvm.evaluation.plots import draw_warps
 
         write_figure(draw_warps(result.model, result.importances), plot)
     elif plot and result.search:

@@ -1,8 +1,7 @@
 """Piecewise-linear maps, one for each column. A row of knots rises, and may repeat a value."""
 
-from duelsvm.native.calling import entry
+from duelsvm.native.calling import FloatMatrix, entry
 from duelsvm.native.marks import inlined
-from duelsvm.native.signatures import FloatMatrix
 
 
 @inlined

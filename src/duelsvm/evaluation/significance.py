@@ -1,14 +1,19 @@
-"""Tests of whether methods really differ."""
+"""Tests of whether methods really differ, and what they allow one to say."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from duelsvm.core.arrays import Array
+from duelsvm.lazy import computed_once
+
+# Tests of whether methods really differ.
+
 
 MARK_LEVELS = (0.10, 0.05, 0.01)
 DECIMALS = 12  # scores that agree to here are equal: they differ only by the order of a sum
@@ -169,3 +174,196 @@ def bonferroni_dunn(scores: Any, alpha: float = 0.05, control: Any = None) -> Bo
     critical = stats.norm.isf(alpha / (2 * (k - 1))) * math.sqrt(k * (k + 1) / (6 * n))
     control = pd.Series(ranks).idxmin() if control is None else control
     return BonferroniDunn(float(critical), ranks, control, abs(ranks - ranks[control]) >= critical)
+
+
+# What a comparison's scores allow one to say, in plain words.
+
+
+ALPHA = 0.05
+NO_DIFFERENCE = "No method differs significantly from the best"
+
+
+def _joined(names: Iterable[Any]) -> str:
+    *others, last = map(str, names)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def leaders(values: pd.Series) -> list[Any]:
+    """List the methods that share the highest value."""
+    return list(values.index[values >= values.max() - 10.0**-DECIMALS])
+
+
+def pair_level(n_methods: int) -> float:
+    """Give one t-test's level: two-tailed and corrected, as the best is picked from the scores."""
+    return ALPHA / (2 * max(1, n_methods - 1))
+
+
+def beaten_on_folds(by_fold: pd.DataFrame) -> list[Any]:
+    """List the methods that are significantly below every leader, on one data set's folds."""
+    best, level = leaders(by_fold.mean()), pair_level(by_fold.shape[1])
+    return [
+        method
+        for method in by_fold
+        if all(paired_t_test(by_fold[b], by_fold[method]).p_value < level for b in best)
+    ]
+
+
+def beaten_in_rank(scores: pd.DataFrame, alpha: float = ALPHA) -> list[Any]:
+    """List the methods that rank significantly below the best, if Friedman's test allows any."""
+    differs = bonferroni_dunn(scores, alpha).differs & (friedman(scores).p_value < alpha)
+    return list(differs.index[differs])
+
+
+def _p_value(p: float) -> str:
+    """Write a p-value with enough digits to show its side of the level."""
+    texts = (f"{p:.{digits}g}" for digits in range(2, 18))
+    return next(text for text in texts if (float(text) < ALPHA) == (p < ALPHA))
+
+
+def _beats(best: list[Any], beaten: list[Any], methods: Iterable[Any], test: str) -> str:
+    others = [name for name in methods if name not in best and name not in beaten]
+    subject = "It significantly beats" if len(best) == 1 else "Each significantly beats"
+    return (
+        f"{subject} {_joined(beaten)}{f', but not {_joined(others)}' if others else ''} ({test})."
+    )
+
+
+def _on_one_set(by_fold: pd.DataFrame, metric: str, written: Callable[[float], str]) -> str:
+    means = by_fold.mean()
+    best, beaten = leaders(means), beaten_on_folds(by_fold)
+    verb = "has" if len(best) == 1 else "share"
+    lead = f"{_joined(best)} {verb} the highest {metric}, {written(means.max())}"
+    test = f"paired t-tests over {len(by_fold)} folds, at {ALPHA:.0%} in all"
+    if not beaten:
+        doubt = ", but that may be chance" if len(best) < len(means) else ""
+        return f"{NO_DIFFERENCE}. {lead}{doubt} ({test})."
+    text = f"{lead}. {_beats(best, beaten, means.index, test)}"
+    if erratic := [m for m in means.index if m not in beaten and means[m] <= means[beaten].max()]:
+        text += f" The lead over {_joined(erratic)} is no smaller, but varies more between folds."
+    return text
+
+
+def _on_many_sets(
+    by_fold: dict[Any, pd.DataFrame],
+    scores: pd.DataFrame,
+    metric: str,
+    written: Callable[[float], str],
+) -> str:
+    overall, means = friedman(scores), scores.mean()
+    best, beaten = leaders(-overall.mean_ranks), beaten_in_rank(scores)
+    verb = "ranks best" if len(best) == 1 else "share the best rank"
+    averages = _joined(written(means[name]) for name in best)
+    lead = f"{_joined(best)} {verb} over {len(scores)} data sets, at {averages} on average"
+    test = f"Friedman's test, p = {_p_value(overall.p_value)}"
+    if beaten:
+        test += f", then Bonferroni-Dunn at {ALPHA:.0%}"
+        text = f"{lead}. {_beats(best, beaten, means.index, test)}"
+    elif overall.p_value < ALPHA:
+        text = (
+            f"{lead}. The methods' ranks differ significantly ({test}), but the data sets are too "
+            f"few to say which fall behind the best (Bonferroni-Dunn at {ALPHA:.0%})."
+        )
+    else:
+        doubt = ", but that may be chance" if len(best) < len(means) else ""
+        text = f"{NO_DIFFERENCE} in rank. {lead}{doubt} ({test})."
+    if not set(highest := leaders(means)) & set(best):
+        text += (
+            f" Ranks ignore the size of a lead: the mean {metric} is highest for "
+            f"{_joined(highest)}, at {written(means.max())}."
+        )
+    if not beaten and (n_sets := sum(bool(beaten_on_folds(it)) for it in by_fold.values())):
+        text += f" Taken alone, {n_sets} of the data sets show{'s' * (n_sets == 1)} a difference."
+    return text
+
+
+def verdict(
+    by_fold: dict[Any, pd.DataFrame],
+    scores: pd.DataFrame,
+    metric: str,
+    written: Callable[[float], str],
+) -> str:
+    """Judge each data set's (folds, methods) scores, whose means are `scores`."""
+    if scores.shape[1] == 1:
+        mean = written(scores.iloc[:, 0].mean())
+        return f"{scores.columns[0]} reaches {mean} {metric}, with no rival."
+    if len(scores) == 1:
+        return _on_one_set(next(iter(by_fold.values())), metric, written)
+    return _on_many_sets(by_fold, scores, metric, written)
+
+
+# The folds of a comparison, with their summaries and the verdict.
+
+
+SHARES = ("accuracy", "balanced_accuracy")  # are written as percentages
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Measurements:
+    """All of a `Comparison` that its plots and its report read."""
+
+    folds: pd.DataFrame
+    metric: str = "accuracy"
+    record: tuple[tuple[str, str], ...] = ()
+    COLUMNS: ClassVar = [
+        *("dataset", "method", "fold", "accuracy", "balanced_accuracy"),
+        *("fit_time", "predict_time", "duels", "support_vectors"),
+    ]
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """The means over folds: a row for each data set and method."""
+        groups = self.folds.drop(columns="fold").groupby(["dataset", "method"], sort=False)
+        summary = groups.mean()
+        for name in dict.fromkeys(["accuracy", self.metric]):
+            summary.insert(list(summary).index(name) + 1, f"{name}_std", groups[name].std())
+        return summary.reset_index()
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """The metric's means, as the (data sets, methods) table that `duelsvm.stats` takes."""
+        return self.folds.pivot_table(self.metric, "dataset", "method", sort=False)
+
+    @property
+    def by_fold(self) -> dict[Any, pd.DataFrame]:
+        """For each data set, the metric as a (folds, methods) table."""
+        return {
+            name: rows.pivot_table(self.metric, "fold", "method", sort=False)
+            for name, rows in self.folds.groupby("dataset", sort=False)
+        }
+
+    @property
+    def metric_name(self) -> str:
+        """The metric, as a sentence has it."""
+        return self.metric.replace("_", " ") if self.metric in SHARES else self.metric
+
+    def _written(self, score: float, digits: int) -> str:
+        score = round(score, 12)  # so that the order of a sum cannot tip the last digit
+        return f"{score:.{digits - 2}%}" if self.metric in SHARES else f"{score:.{digits}f}"
+
+    @computed_once
+    def _digits(self) -> int:
+        """Count the decimals that it takes for no method to look level with one that leads it."""
+        rows = [row for _, row in self.scores.iterrows()]
+        gaps = [(row.max(), score) for row in rows for score in row.drop(leaders(row))]
+        for digits in range(4, 12):
+            if all(self._written(a, digits) != self._written(b, digits) for a, b in gaps):
+                break
+        return digits
+
+    def written(self, score: float) -> str:
+        """Write a value of the metric, as the verdict and all tables do."""
+        return self._written(score, self._digits)
+
+    @property
+    def verdict(self) -> str:
+        """What the results allow one to say, in plain words."""
+        return verdict(self.by_fold, self.scores, self.metric_name, self.written)
+
+    def __repr__(self) -> str:
+        formats: dict[str, Any] = dict.fromkeys((*SHARES, "accuracy_std"), "{:.2%}".format)
+        formats |= dict.fromkeys((self.metric, f"{self.metric}_std"), self.written)
+        formats |= {"duels": "{:.1f}".format, "support_vectors": "{:.0f}".format}
+        summary = self.summary.to_string(
+            index=False, formatters=formats, float_format="{:.3f}".format, na_rep=""
+        )
+        return f"{summary}\n\n{self.verdict}"

@@ -6,9 +6,9 @@ members with no task left then claim. A waiting member spins briefly, and then s
 
 from typing import NamedTuple
 
+from duelsvm.native.calling import Ints
 from duelsvm.native.marks import helper, inlined
 from duelsvm.native.operations import call_back, fetch_add, microseconds, peek, publish, relax
-from duelsvm.native.signatures import Ints
 
 LINE = 16  # counters that different threads write lie two cache lines apart
 ORDER, NEXT_TASK, N_FINISHED, N_IDLE, LAST_LOOK, FIRST_MEMBER = range(0, 6 * LINE, LINE)

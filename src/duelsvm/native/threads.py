@@ -15,18 +15,64 @@ Three rules keep that safe, and `tests/native/test_threads.py` holds each:
 """
 
 import ctypes
+import multiprocessing
 import os
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
+import joblib
 import numpy as np
+from joblib.parallel import get_active_backend
+from threadpoolctl import ThreadpoolController
 
-from duelsvm.native.cores import count_cores
 from duelsvm.native.team import ABANDON, FIRST_MEMBER, LINE, N_FINISHED, ORDER, WIND_UP, Team
+
+# How many threads `n_jobs` stands for, here and now.
+
+
+@cache
+def _quota(n_allowed: int) -> int:
+    """Count the cores within a container's limits. It takes long, so once for each affinity."""
+    return int(joblib.cpu_count())
+
+
+def count_cores() -> int:
+    """Count the cores that this thread may use."""
+    return _quota(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
+
+
+@cache
+def _openmp() -> list[Any]:
+    """Find the OpenMP runtimes, of which scikit-learn has loaded one. It takes long, so once."""
+    return list(ThreadpoolController().select(user_api="openmp").lib_controllers)
+
+
+def _allowed_threads() -> int:
+    """Count the threads that `OMP_NUM_THREADS` and `threadpool_limits` leave of the cores."""
+    if limits := [runtime.num_threads for runtime in _openmp()]:  # They have read the variable.
+        return int(min(count_cores(), *limits))
+    named = os.environ.get("OMP_NUM_THREADS", "")
+    return min(count_cores(), int(named)) if named.isdecimal() and int(named) else count_cores()
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Resolve `n_jobs` as joblib does, but count from the threads that this worker may use."""
+    backend, configured = get_active_backend()
+    if n_jobs is None:
+        n_jobs = configured or 1
+    if n_jobs > 0:
+        return int(n_jobs)
+    if multiprocessing.current_process().name.startswith("LokyProcess"):
+        has_cores = threading.current_thread() is threading.main_thread()
+    else:
+        has_cores = not backend.nesting_level
+    return max(1, (_allowed_threads() if has_cores else 1) + 1 + int(n_jobs))
+
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -3,13 +3,13 @@
 # Each strategy's name, and the module that defines its `Strategy` under that name in capitals.
 # The command line reads this for its help, so nothing is imported here.
 STRATEGY_MODULES = {
-    "max_wins": "duelsvm.strategies.voting",
-    "ddag": "duelsvm.strategies.dags",
-    "adag": "duelsvm.strategies.dags",
+    "max_wins": "duelsvm.strategies.pairwise",
+    "ddag": "duelsvm.strategies.pairwise",
+    "adag": "duelsvm.strategies.pairwise",
     "radag": "duelsvm.strategies.radag",
-    "se": "duelsvm.strategies.elimination",
-    "we": "duelsvm.strategies.elimination",
-    "vcf": "duelsvm.strategies.elimination",
+    "se": "duelsvm.strategies.pairwise",
+    "we": "duelsvm.strategies.pairwise",
+    "vcf": "duelsvm.strategies.pairwise",
     "ovr": "duelsvm.strategies.one_vs_rest",
     "bdt": "duelsvm.strategies.tree",
     "apbdt": "duelsvm.strategies.tree",

@@ -5,10 +5,8 @@ import numpy as np
 from duelsvm.core.arrays import Array
 from duelsvm.core.machine.scoring import Scoreboard, doubt_if_close, score
 from duelsvm.native.marks import helper
-from duelsvm.strategies.duels import each_against_rest
-from duelsvm.strategies.rules import ClassScratch, Rules
-from duelsvm.strategies.strategy import Family, Strategy
-from duelsvm.strategies.voting import MAX_WINS
+from duelsvm.strategies.pairwise import MAX_WINS
+from duelsvm.strategies.strategy import ClassScratch, Family, Rules, Strategy, each_against_rest
 
 
 @helper

@@ -6,9 +6,8 @@ import numpy as np
 
 from duelsvm.core.arrays import Array
 from duelsvm.core.machine.scoring import pair_index
-from duelsvm.strategies.pairs import as_square
-from duelsvm.strategies.rules import Rules
-from duelsvm.strategies.voting import over_pairs, unbeaten
+from duelsvm.strategies.pairwise import as_square, over_pairs, unbeaten
+from duelsvm.strategies.strategy import Rules
 
 RESOLUTION = 2**40  # rustworkx wants whole numbers; errors are at most 1
 REMEMBERED_ROUNDS = 4096

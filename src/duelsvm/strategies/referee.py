@@ -7,17 +7,72 @@ from typing import Any
 import numpy as np
 
 from duelsvm.core.arrays import Array, Matrix, plain
+from duelsvm.core.kernels.points import add_squares
 from duelsvm.core.machine.model import Machine
 from duelsvm.core.machine.scorer import Scorer
 from duelsvm.lazy import computed_once
-from duelsvm.native.spares import Spares
+from duelsvm.native.memory import Spares
 from duelsvm.native.threads import quit_if_abandoned
-from duelsvm.strategies.catalogue import STRATEGIES
-from duelsvm.strategies.duels import Duels
-from duelsvm.strategies.players import Player, RowPlayer
-from duelsvm.strategies.row_loop import IN_DOUBT, N_PLAYED, WINNER
-from duelsvm.strategies.rules import UNDECIDED, Rules
-from duelsvm.strategies.strategy import Family, Finisher, Strategy
+from duelsvm.strategies.row_loop import IN_DOUBT, N_PLAYED, PLAYS, STRATEGIES, WINNER, decide_rows
+from duelsvm.strategies.strategy import (
+    UNDECIDED,
+    Duels,
+    Family,
+    Finisher,
+    Play,
+    Rules,
+    Strategy,
+    new_class_scratch,
+)
+
+# Calling the row loop, on many rows or on one.
+
+
+class Player:
+    """All that one thread needs to play rows."""
+
+    def __init__(
+        self, play: Play, rules: Rules, scorer: Scorer, board_rows: int | None = None
+    ) -> None:
+        self.scorer, self.board = scorer, scorer.scoreboard(board_rows)
+        scratch = new_class_scratch(rules.n_classes)
+        self._loop = decide_rows.bind(
+            PLAYS.index(play), self.board, scorer.expansion, rules, scratch
+        )
+
+    def play(self, X: Matrix) -> Array:
+        """Give the row loop's outcome for each row. The board is left as the last row left it."""
+        outcome = np.empty((3, X.shape[0]), np.int64)
+        self._loop(outcome, self.scorer.points(X))
+        return outcome
+
+
+class RowPlayer(Player):
+    """A player of one row at a time, which allocates and checks nothing more."""
+
+    def __init__(self, play: Play, rules: Rules, scorer: Scorer, row: Matrix) -> None:
+        super().__init__(play, rules, scorer, 1)
+        self._outcome = np.empty((3, 1), np.int64)
+        self._row_loop = self._loop.bind(self._outcome)
+        if not scorer.is_sparse:  # Dense rows are copied into these points, which are bound once.
+            self._points = scorer.points(row.copy())
+            self._row_loop = self._row_loop.bind(self._points)
+            values, norms = self._points.values, self._points.norms
+            self._add_squares = add_squares.bind(values[None], norms)
+
+    def play_row(self, row: Matrix) -> int:
+        """Give the row's winner, or `UNDECIDED` if it takes more than the quick loop."""
+        scorer = self.scorer
+        if scorer.is_sparse:
+            self._row_loop(scorer.points(row))
+        else:
+            row = row if isinstance(row, np.ndarray) else row.toarray()
+            self._points.values[:] = row if scorer.centre is None else row - scorer.centre
+            if scorer.by_dots:
+                self._add_squares()
+            self._row_loop()
+        return UNDECIDED if self._outcome.item(IN_DOUBT) else int(self._outcome.item(WINNER))
+
 
 LIFT = 1e-9  # how far a winner's graded score is put above the rest, relative to their size
 

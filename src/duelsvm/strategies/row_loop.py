@@ -1,12 +1,26 @@
-"""The compiled loop that plays a strategy on rows."""
+"""The registered strategies, and the loop that plays one on rows."""
+
+from importlib import import_module
 
 from duelsvm.core.kernels.points import Points
 from duelsvm.core.machine.scoring import Expansion, Scoreboard, begin_row, load_rows
-from duelsvm.native.calling import entry
+from duelsvm.native.calling import IntMatrix, entry
 from duelsvm.native.marks import switch
-from duelsvm.native.signatures import IntMatrix
-from duelsvm.strategies.catalogue import PLAYS
-from duelsvm.strategies.rules import ClassScratch, Rules
+from duelsvm.strategies import STRATEGY_MODULES
+from duelsvm.strategies.strategy import ClassScratch, Rules, Strategy
+
+# The registered strategies, by name.
+
+
+STRATEGIES: dict[str, Strategy] = {
+    name: getattr(import_module(module), name.upper()) for name, module in STRATEGY_MODULES.items()
+}
+PLAYS = tuple(dict.fromkeys(strategy.play for strategy in STRATEGIES.values()))
+PAIRWISE = tuple(name for name, strategy in STRATEGIES.items() if strategy.family.is_pairwise)
+
+
+# The compiled loop that plays a strategy on rows.
+
 
 # The rows of its outcome.
 WINNER, N_PLAYED, IN_DOUBT = range(3)

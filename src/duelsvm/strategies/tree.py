@@ -11,9 +11,15 @@ from duelsvm.core.exponential import LOG2_E, exp2
 from duelsvm.core.machine.scoring import Scoreboard, doubt_if_close, first_side_wins, score
 from duelsvm.native.marks import helper, inlined
 from duelsvm.native.vectors import largest, splat
-from duelsvm.strategies.duels import Duels, between_groups, log_odds_of
-from duelsvm.strategies.rules import ClassScratch, Rules
-from duelsvm.strategies.strategy import Family, Strategy
+from duelsvm.strategies.strategy import (
+    ClassScratch,
+    Duels,
+    Family,
+    Rules,
+    Strategy,
+    between_groups,
+    log_odds_of,
+)
 
 
 def grow_tree(distances: Array, entrants: Array) -> Array:

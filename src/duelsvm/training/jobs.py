@@ -8,13 +8,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.kernels.catalogue import is_precomputed
-from duelsvm.core.kernels.kernel import Kernel
+from duelsvm.core.kernels.functions import Kernel, is_precomputed
 from duelsvm.core.machine.model import Machine
 from duelsvm.core.solver.outer_loop import StopRule
 from duelsvm.learners.planes import Learner
-from duelsvm.strategies.duels import Duels
-from duelsvm.training.data.folds import Fold
+from duelsvm.strategies.strategy import Duels
+from duelsvm.training.splits import Fold
 
 
 class WorkKeys(NamedTuple):

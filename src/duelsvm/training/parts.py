@@ -12,11 +12,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.kernels.catalogue import is_precomputed
+from duelsvm.core.kernels.functions import is_precomputed
 from duelsvm.core.machine.model import Machine
 from duelsvm.lazy import computed_once
 from duelsvm.strategies.referee import Referee
-from duelsvm.training.calibration.probabilities import Calibration
+from duelsvm.training.probabilities import Calibration
 
 UNKNOWN = -1
 

@@ -1,24 +1,54 @@
 """What some settings ask to have trained on a sample, and what follows once that is solved."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.native.cores import count_threads
-from duelsvm.strategies.catalogue import STRATEGIES
+from duelsvm.native.threads import count_threads
 from duelsvm.strategies.referee import Referee
-from duelsvm.training.calibration.economy import MANY_ROWS, enough_folds
-from duelsvm.training.calibration.held_out import check_calibration_size, score_held_out
-from duelsvm.training.calibration.probabilities import Calibration, calibrate
-from duelsvm.training.calibration.sigmoids import fit_sigmoids, own_scores
-from duelsvm.training.data.class_weights import weigh_classes
-from duelsvm.training.data.folds import Fold
-from duelsvm.training.data.sample import Sample, Weighting
-from duelsvm.training.jobs import WorkKeys
+from duelsvm.strategies.row_loop import STRATEGIES
+from duelsvm.strategies.strategy import Duels
+from duelsvm.training.calibration import (
+    MANY_ROWS,
+    check_calibration_size,
+    enough_folds,
+    score_held_out,
+)
+from duelsvm.training.jobs import Job, Solution, WorkKeys
+from duelsvm.training.probabilities import Calibration, calibrate, fit_sigmoids, own_scores
+from duelsvm.training.sample import Sample, Weighting, weigh_classes
 from duelsvm.training.settings import DuelSettings, check_score_shape
+from duelsvm.training.splits import Fold
+
+# The three estimates of how often each pair's duel errs.
+
+
+def _share_of_rows(sample: Sample, duels: Duels, amounts: Array, weights: Array) -> Array:
+    """Divide each duel's amount by the weight of its rows."""
+    totals = duels.add_up(sample.by_class(weights))
+    return np.divide(amounts, totals, out=np.zeros(duels.size), where=totals > 0)
+
+
+def held_out_errors(sample: Sample, duels: Duels, folds: Sequence[Fold], mistakes: Array) -> Array:
+    """Give the share of its held-out rows that each duel got wrong."""
+    return _share_of_rows(
+        sample, duels, mistakes, np.sum([fold.held_out for fold in folds], axis=0)
+    )
+
+
+def estimate_pair_errors(sample: Sample, job: Job, solution: Solution) -> dict[str, Array]:
+    """Give the support ratio, the relative ‖w‖ and, if there were folds, the held-out error."""
+    norms = np.sqrt((solution.planes.reports["norm"] ** 2).sum(axis=1))
+    errors = {
+        "support": _share_of_rows(sample, job.duels, solution.support, job.counts),
+        "margin": norms / (norms.max() or 1.0),
+    }
+    if job.folds:
+        errors["cv"] = held_out_errors(sample, job.duels, job.folds, solution.mistakes)
+    return errors
 
 
 def check_can_calibrate(settings: DuelSettings, n_classes: int) -> None:

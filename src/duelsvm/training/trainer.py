@@ -9,20 +9,17 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
-from duelsvm.core.kernels.catalogue import function_of
-from duelsvm.core.kernels.kernel import Kernel
+from duelsvm.core.kernels.functions import Kernel, function_of
 from duelsvm.core.kernels.layout import densified, shifted
 from duelsvm.core.kernels.precision import Prepared, prepare
-from duelsvm.core.machine.rounding import measure_rounding
-from duelsvm.core.solver.linear.choice import choose_method
-from duelsvm.training.data.sample import Sample
-from duelsvm.training.engine.budget import Budget
-from duelsvm.training.engine.cluster import cluster_is_active, run_on_cluster
-from duelsvm.training.engine.local import run_here
-from duelsvm.training.engine.progress import progress_bar
-from duelsvm.training.engine.records import COLD, GIVEN, NEIGHBOUR, NONE, VARIANT, TaskArrays
-from duelsvm.training.engine.task import BatchResult, Task
+from duelsvm.core.machine.model import measure_rounding
+from duelsvm.training.duel_loop import COLD, GIVEN, NEIGHBOUR, NONE, VARIANT, TaskArrays
 from duelsvm.training.jobs import Job, Planes, Solution
+from duelsvm.training.progress import progress_bar
+from duelsvm.training.sample import Sample
+from duelsvm.training.settings import Budget
+from duelsvm.training.task import BatchResult, Task, choose_method
+from duelsvm.training.workers import cluster_is_active, run_here, run_on_cluster
 
 # float32 is tried when the largest coefficient's rounding is within this share of the tolerance,
 FLOAT32_SHARE = 0.25

@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, spans, starts_of
-from duelsvm.strategies.duels import Duels
-from duelsvm.training.data.sample import Sample
+from duelsvm.strategies.strategy import Duels
 from duelsvm.training.jobs import Job, Planes, Solution
+from duelsvm.training.sample import Sample
 from duelsvm.training.trainer import Trainer
 
 NEW = -1

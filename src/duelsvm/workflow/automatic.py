@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from duelsvm.estimators.wrapper import svm_of
-from duelsvm.evaluation.scorers import Metric
-from duelsvm.training.data.folds import index_splits
-from duelsvm.tuning.auto.classifier import ON_CELLS
-from duelsvm.tuning.auto.search import AutoSearch, Choice
-from duelsvm.tuning.rows import Rows
+from duelsvm.models.kernel_classifier import svm_of
+from duelsvm.search.auto import ON_CELLS
+from duelsvm.search.metrics import Metric
+from duelsvm.search.stages import AutoSearch, Choice
+from duelsvm.table.rows import Rows
+from duelsvm.training.splits import index_splits
 from duelsvm.workflow.listener import Listener
 from duelsvm.workflow.rows import TrainingRows
 from duelsvm.workflow.tuning import Score, Tuning, baseline_of

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from duelsvm.columns.usefulness import Notify
+from duelsvm.table.columns import Notify
 from duelsvm.workflow.rows import EncodedRows
 
 LONG_SECONDS = 180

@@ -6,17 +6,17 @@ from typing import Any
 
 from sklearn.base import clone
 
-from duelsvm.columns.usefulness import Notify
-from duelsvm.estimators.cells.classifier import CellClassifier
-from duelsvm.estimators.open_set import OpenSetClassifier
-from duelsvm.estimators.protocol import settings_of
-from duelsvm.estimators.wrapper import svm_of
-from duelsvm.steps.catalogue import kind_of
-from duelsvm.training.data.folds import ForwardFolds
-from duelsvm.training.diagnosis import EarlyStopWarning
+from duelsvm.models.cells import CellClassifier
+from duelsvm.models.classifier import settings_of
+from duelsvm.models.kernel_classifier import svm_of
+from duelsvm.models.open_set import OpenSetClassifier
+from duelsvm.search.stages import Choice
+from duelsvm.search.trials import in_words
+from duelsvm.table.columns import Notify
+from duelsvm.table.pipeline import kind_of
+from duelsvm.training.fitting import EarlyStopWarning
 from duelsvm.training.plan import check_can_calibrate
-from duelsvm.tuning.auto.search import Choice
-from duelsvm.tuning.progress import in_words
+from duelsvm.training.splits import ForwardFolds
 from duelsvm.workflow import estimate, shrinking, tuning
 from duelsvm.workflow.automatic import choose_model
 from duelsvm.workflow.listener import Listener

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from duelsvm.columns.usefulness import Notify
+from duelsvm.table.columns import Notify
 
 
 class Listener(NamedTuple):

@@ -1,9 +1,9 @@
 """A score that tuning cannot flatter: all of training is repeated inside outer folds."""
 
 from duelsvm.evaluation.answers import Answers
-from duelsvm.evaluation.held_out import HeldOutRows
-from duelsvm.io.training_data import Dataset
-from duelsvm.training.data.folds import ForwardFolds, index_splits
+from duelsvm.evaluation.reports import HeldOutRows
+from duelsvm.formats.dataset import Dataset
+from duelsvm.training.splits import ForwardFolds, index_splits
 from duelsvm.workflow.fitting import fit_model
 from duelsvm.workflow.listener import Listener
 from duelsvm.workflow.request import Result

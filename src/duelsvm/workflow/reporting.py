@@ -1,6 +1,6 @@
 """The report on a model that was just trained."""
 
-from duelsvm.evaluation.reports.model_report import write_report
+from duelsvm.evaluation.reports import write_report
 from duelsvm.workflow.request import Result
 
 

@@ -4,11 +4,11 @@ from collections.abc import Set
 from dataclasses import dataclass, field
 from typing import Any
 
-from duelsvm.estimators.kernel_classifier import KernelClassifier
-from duelsvm.evaluation.held_out import HeldOutRows
-from duelsvm.evaluation.scorers import Metric
-from duelsvm.io.data.layout import ReadOptions
-from duelsvm.io.training_data import Roles
+from duelsvm.evaluation.reports import HeldOutRows
+from duelsvm.formats.csv_layout import ReadOptions
+from duelsvm.formats.dataset import Roles
+from duelsvm.models.kernel_classifier import KernelClassifier
+from duelsvm.search.metrics import Metric
 from duelsvm.workflow.shrinking import Size
 from duelsvm.workflow.tuning import Score, Tuning
 

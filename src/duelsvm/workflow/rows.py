@@ -2,15 +2,15 @@
 
 from typing import Any, NamedTuple
 
-from duelsvm.columns.usefulness import Notify
 from duelsvm.core.arrays import Array
-from duelsvm.io.data.layout import ReadOptions
-from duelsvm.io.data.sources import naming
-from duelsvm.io.spread import SpreadTable
-from duelsvm.io.training_data import Roles, read_dataset
-from duelsvm.steps.pipeline import with_encoder
-from duelsvm.steps.ranges import expecting_unfamiliar_rows
-from duelsvm.training.data.hold_out import held_out_rows
+from duelsvm.formats.csv_layout import ReadOptions
+from duelsvm.formats.dataset import Roles, read_dataset
+from duelsvm.formats.sources import naming
+from duelsvm.formats.spread import SpreadTable
+from duelsvm.table.columns import Notify
+from duelsvm.table.intake import expecting_unfamiliar_rows
+from duelsvm.table.pipeline import with_encoder
+from duelsvm.training.splits import held_out_rows
 
 
 class EncodedRows(NamedTuple):

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duelsvm.columns.usefulness import Notify
-from duelsvm.estimators.compression.compressing import compress
-from duelsvm.evaluation.scorers import Metric
-from duelsvm.io.model.model_file import write_model
+from duelsvm.formats.model_file import write_model
+from duelsvm.models.compress import compress
+from duelsvm.search.metrics import Metric
+from duelsvm.table.columns import Notify
 from duelsvm.workflow.rows import EncodedRows
 
 SCORED_ROWS = 20_000

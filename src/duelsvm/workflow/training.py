@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from duelsvm.columns.labels import matched_costs
-from duelsvm.columns.usefulness import Notify
 from duelsvm.core.arrays import Array
-from duelsvm.estimators.compression.compressing import check_vector_count
-from duelsvm.estimators.costs import costs_by_class
-from duelsvm.evaluation.advice import advise
-from duelsvm.evaluation.held_out import HeldOutRows
-from duelsvm.evaluation.scorers import Metric
+from duelsvm.evaluation.answers import advise
+from duelsvm.evaluation.reports import HeldOutRows
+from duelsvm.models.compress import check_vector_count
+from duelsvm.models.prediction import costs_by_class
+from duelsvm.search.metrics import Metric
+from duelsvm.table.columns import Notify
+from duelsvm.table.labels import matched_costs
 from duelsvm.workflow import shrinking, tuning
 from duelsvm.workflow.fitting import fit_model
 from duelsvm.workflow.listener import Listener

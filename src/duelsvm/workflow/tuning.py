@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from duelsvm.columns.names import listed
-from duelsvm.columns.usefulness import Notify
 from duelsvm.core.arrays import Array
-from duelsvm.estimators.wrapper import svm_of
-from duelsvm.evaluation.intervals import Interval, lead_of_chance
-from duelsvm.evaluation.scorers import Metric
-from duelsvm.training.data.folds import index_splits
-from duelsvm.tuning.race import standard_error
-from duelsvm.tuning.search_cv import SVMSearchCV
+from duelsvm.evaluation.answers import Interval, lead_of_chance
+from duelsvm.models.kernel_classifier import svm_of
+from duelsvm.search.climb import standard_error
+from duelsvm.search.metrics import Metric
+from duelsvm.search.search_cv import SVMSearchCV
+from duelsvm.table.columns import Notify
+from duelsvm.table.values import listed
+from duelsvm.training.splits import index_splits
 from duelsvm.workflow.listener import Listener
 from duelsvm.workflow.rows import EncodedRows
 

@@ -5,11 +5,11 @@ from duelsvm.former_names import finder
 # Each kernel's name, and the module that defines its `KernelFunction` under that name in capitals.
 # The command line reads this for its help, so nothing is imported here.
 KERNEL_MODULES = {
-    "rbf": "duelsvm.core.kernels.functions.rbf",
-    "laplacian": "duelsvm.core.kernels.functions.laplacian",
-    "linear": "duelsvm.core.kernels.functions.linear",
-    "poly": "duelsvm.core.kernels.functions.poly",
-    "sigmoid": "duelsvm.core.kernels.functions.sigmoid",
+    "rbf": "duelsvm.core.kernels.functions",
+    "laplacian": "duelsvm.core.kernels.functions",
+    "linear": "duelsvm.core.kernels.functions",
+    "poly": "duelsvm.core.kernels.functions",
+    "sigmoid": "duelsvm.core.kernels.functions",
 }
 
 __getattr__ = finder(__name__)

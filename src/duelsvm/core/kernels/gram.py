@@ -1,14 +1,16 @@
-"""Kernel values between some points and a panel.
-
-Every value is one chain of operations in feature order, whichever loop computes it. So it is the
-same to the last bit in a batch or alone, cached or not, on one thread or many.
-"""
+"""Kernel values between some points and a panel, and among some points."""
 
 from typing import NamedTuple
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.kernels.catalogue import apply_kernel, relation_of
-from duelsvm.core.kernels.kernel import ABSOLUTE_DISTANCE, DOT, SQUARED_DISTANCE, Kernel
+from duelsvm.core.kernels.functions import (
+    ABSOLUTE_DISTANCE,
+    DOT,
+    SQUARED_DISTANCE,
+    Kernel,
+    apply_kernel,
+    relation_of,
+)
 from duelsvm.core.kernels.points import (
     DENSE,
     PADDING,
@@ -17,10 +19,12 @@ from duelsvm.core.kernels.points import (
     WIDE_TILE_BYTES,
     Panel,
     Points,
+    padded,
 )
+from duelsvm.native.calling import Indices, Ints, Reals, entry
 from duelsvm.native.marks import helper, inlined
 from duelsvm.native.operations import has_wide_registers
-from duelsvm.native.signatures import Indices, Ints, Reals
+from duelsvm.native.team import Team, next_task, told_to_stop
 from duelsvm.native.vectors import (
     Vector,
     absolute,
@@ -32,8 +36,15 @@ from duelsvm.native.vectors import (
     maximum,
     splat,
     store,
+    transpose_four,
     zeros,
 )
+
+# Kernel values between some points and a panel.
+#
+# Every value is one chain of operations in feature order, whichever loop computes it. So it is the
+# same to the last bit in a batch or alone, cached or not, on one thread or many.
+
 
 ROWS_PER_TILE = 4  # of two registers each: eight sums, enough to keep two FMA units busy
 # The panel is walked in strips that stay in L2 while all the rows pass over them, and whose
@@ -222,3 +233,44 @@ def fill(
             for column in range(first, last):
                 out[column] = entries[panel.columns[column]]
         _finish(kernel, points, panel, row, out, first, last)
+
+
+# The compiled loop that relates some points to each other, computing each pair once.
+
+
+class WantedPairs(NamedTuple):
+    """Which of the earlier rows each row is related to."""
+
+    own_starts: Ints  # those from here on
+    n_leading: int  # and, if it is not one of them, this many at the start
+
+
+@helper
+def _fill_and_mirror(
+    kernel: Kernel, points: Points, panel: Panel, strip: Request, top: int, first: int, last: int
+) -> None:
+    fill(kernel, points, panel, strip, first, last)
+    matrix, offsets = strip.out, strip.offsets
+    width = offsets[1] - offsets[0]
+    for column in range(first, min(last, top), 4):
+        for k in range(0, PADDING, 4):
+            at = offsets[k] + column
+            starts = at, at + width, at + 2 * width, at + 3 * width
+            transpose_four(matrix, column * width + top + k, width, matrix, starts)
+
+
+@entry
+def fill_symmetric(
+    kernel: Kernel, points: Points, panel: Panel, whole: Request, wanted: WantedPairs, team: Team
+) -> None:
+    """Compute strips of a padded square matrix up to its diagonal, and mirror them above it."""
+    while not told_to_stop(team):
+        bottom = len(whole.rows) - PADDING * next_task(team)
+        top = bottom - PADDING
+        if top < 0:
+            return
+        strip = Request(whole.rows[top:bottom], whole.offsets[top:bottom], whole.out)
+        own = wanted.own_starts[top] // PADDING * PADDING
+        leading = min(own, padded(wanted.n_leading)) if bottom > wanted.n_leading else 0
+        _fill_and_mirror(kernel, points, panel, strip, top, 0, leading)
+        _fill_and_mirror(kernel, points, panel, strip, top, own, bottom)

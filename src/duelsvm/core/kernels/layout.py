@@ -5,7 +5,15 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from duelsvm.core.arrays import Array, Matrix, aligned_empty, plain
-from duelsvm.core.kernels.kernel import ABSOLUTE_DISTANCE, DOT, SQUARED_DISTANCE
+from duelsvm.core.kernels.functions import (
+    ABSOLUTE_DISTANCE,
+    DOT,
+    SQUARED_DISTANCE,
+    UNMAPPED,
+    Kernel,
+    relation_of,
+)
+from duelsvm.core.kernels.gram import Request, WantedPairs, fill_symmetric
 from duelsvm.core.kernels.points import (
     DENSE,
     LOOKUP,
@@ -18,6 +26,7 @@ from duelsvm.core.kernels.points import (
     padded,
     panel_sizes,
 )
+from duelsvm.native.threads import run_team
 
 # From this share of nonzeros up, dense tiles beat an inverted index for little more memory.
 DENSE_ENOUGH = 0.15
@@ -149,3 +158,18 @@ def panel_of(points: Points, rows: Array) -> Panel:
     )
     pack_panel(points, plain(rows, np.uint32), panel)
     return panel
+
+
+# All distances, or dot products, between some points, for many duels to share.
+
+
+def shared_distances(
+    kernel: Kernel, points: Points, rows: Array, wanted: WantedPairs, room: Array, n_threads: int
+) -> Points:
+    """Tabulate what a kernel maps, among some rows. No bit of any kernel value changes."""
+    relation, width = UNMAPPED[relation_of(kernel)], padded(len(rows))
+    every = plain(rows.take(np.arange(width), mode="clip"), np.uint32)
+    whole = Request(every, np.arange(width) * width, room[: width * width])
+    fill = fill_symmetric.bind(relation, points, panel_of(points, rows), whole, wanted)
+    run_team(fill, n_threads, lambda _: True)
+    return as_points(whole.out.reshape(width, width), room.dtype, lookup=True)

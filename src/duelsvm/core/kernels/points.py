@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.native.calling import entry
+from duelsvm.native.calling import FloatMatrix, Floats, Indices, Ints, RealMatrix, Reals, entry
 from duelsvm.native.marks import helper, inlined
 from duelsvm.native.operations import Arena, has_wide_registers, take
-from duelsvm.native.signatures import FloatMatrix, Floats, Indices, Ints, RealMatrix, Reals
 from duelsvm.native.vectors import VECTOR_BYTES, fma, lanes, load, splat, total, transpose_four
 
 DENSE, SPARSE, LOOKUP = range(3)

@@ -6,8 +6,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.kernels.catalogue import function_of, is_precomputed
-from duelsvm.core.kernels.kernel import DOT, SQUARED_DISTANCE, Extent, Kernel, Noise
+from duelsvm.core.kernels.functions import (
+    DOT,
+    SQUARED_DISTANCE,
+    Extent,
+    Kernel,
+    Noise,
+    function_of,
+    is_precomputed,
+)
 from duelsvm.core.kernels.layout import norms_of, shifted, squared_distances
 
 ROUNDING = 2.0**-24

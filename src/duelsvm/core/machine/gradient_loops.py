@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from duelsvm.native.calling import entry
+from duelsvm.native.calling import FloatMatrix, Floats, Ints, entry
 from duelsvm.native.marks import inlined
-from duelsvm.native.signatures import FloatMatrix, Floats, Ints
 from duelsvm.native.vectors import Vector, fma, lanes, load_like, splat, store, where, zeros
 
 BLOCK_BYTES = 64  # of features at a time. Rows are padded to it.

@@ -4,8 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, plain
-from duelsvm.core.kernels.catalogue import function_of
-from duelsvm.core.kernels.kernel import ABSOLUTE_DISTANCE
+from duelsvm.core.kernels.functions import ABSOLUTE_DISTANCE, function_of
 from duelsvm.core.machine.gradient_loops import BLOCK_BYTES, Incidence, add_squared_gradients
 from duelsvm.core.machine.model import Machine
 from duelsvm.core.sparse import leading_columns

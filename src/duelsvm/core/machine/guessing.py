@@ -11,14 +11,19 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, plain, starts_of
-from duelsvm.core.kernels.catalogue import function_of
+from duelsvm.core.kernels.functions import function_of
 from duelsvm.core.kernels.gram import STRIP_VALUES
 from duelsvm.core.kernels.layout import densified, squared_norms
 from duelsvm.core.kernels.points import PADDING, Points, padded
-from duelsvm.core.machine.arrays import MachineArrays
-from duelsvm.core.machine.check_loop import Checker, Round, block_bytes, check_blocks
-from duelsvm.core.machine.class_duels import by_class, classes_of_vectors
-from duelsvm.core.machine.scorer import Scorer
+from duelsvm.core.machine.guess_loop import (
+    Checker,
+    Round,
+    block_bytes,
+    by_class,
+    check_blocks,
+    classes_of_vectors,
+)
+from duelsvm.core.machine.scorer import MachineArrays, Scorer
 from duelsvm.native.threads import run_team
 
 OPEN = -1

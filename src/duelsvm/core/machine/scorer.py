@@ -2,30 +2,63 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, aligned_empty, plain
-from duelsvm.core.kernels.catalogue import function_of, is_precomputed, relation_of
-from duelsvm.core.kernels.functions.unmapped import PRECOMPUTED
-from duelsvm.core.kernels.kernel import Kernel
+from duelsvm.core.kernels.functions import (
+    PRECOMPUTED,
+    Kernel,
+    function_of,
+    is_precomputed,
+    relation_of,
+)
 from duelsvm.core.kernels.layout import as_points, densified, panel_of, vocabulary_of
 from duelsvm.core.kernels.points import DENSE, Points, padded
 from duelsvm.core.kernels.precision import Prepared, prepare
-from duelsvm.core.machine.arrays import MachineArrays
-from duelsvm.core.machine.packing import fill_blocks, find_blocks
 from duelsvm.core.machine.scoring import (
     Expansion,
     PackedPlanes,
     Scoreboard,
+    fill_blocks,
+    find_blocks,
     new_scoreboard,
     score_all,
 )
 from duelsvm.native.calling import Bound
-from duelsvm.native.spares import Spares
+from duelsvm.native.memory import Spares
 from duelsvm.native.vectors import VECTOR_BYTES
+
+# The numbers that make up a trained model.
+
+
+@dataclass(frozen=True, eq=False)
+class MachineArrays:
+    """Planes ``f(x) = Σ coefficient · K(vector, x) + bias``, one or two for each duel.
+
+    A duel with one plane scores ``f``; with two, ``|f₂|·scale₂ - |f₁|·scale₁``. A positive score
+    is a win for its first side.
+    """
+
+    kernel: Kernel
+    vectors: Matrix
+    """The distinct support vectors; no rows when the kernel is precomputed."""
+    support: Array
+    """Each one's training row, which is also its column in a precomputed kernel."""
+    coefficients: Matrix
+    """CSR, (planes, support vectors)."""
+    biases: Array
+    scales: Array
+    """One for each plane when duels have two; otherwise empty."""
+
+    @property
+    def n_duels(self) -> int:
+        """Count the duels."""
+        return len(self.biases) // (2 if len(self.scales) else 1)
+
 
 SAFETY = 4  # times the typical error of a kernel value, for a bound that is never reached
 MAX_QUICK_ERROR = 0.05  # beyond this, too many scores are close calls for float32 to pay

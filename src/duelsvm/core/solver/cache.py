@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from duelsvm.core.arrays import Array, Record, counters
+from duelsvm.core.kernels.functions import Kernel
 from duelsvm.core.kernels.gram import ROWS_PER_TILE, Request, fill
-from duelsvm.core.kernels.kernel import Kernel
 from duelsvm.core.kernels.points import Panel, Points, pack, padded, take_panel
 from duelsvm.native.marks import helper, inlined
 from duelsvm.native.operations import Arena, take

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.kernels.kernel import Kernel
+from duelsvm.core.kernels.functions import Kernel
 from duelsvm.core.kernels.points import Points, padded
 from duelsvm.core.solver.cache import Capacity, RowCache, take_cache
 from duelsvm.core.solver.narrowing import Backup, is_large, narrow_if_worthwhile, take_backup, widen
@@ -25,10 +25,7 @@ from duelsvm.core.solver.working_set import (
 )
 from duelsvm.native.marks import helper
 from duelsvm.native.operations import Arena
-from duelsvm.native.team import (
-    Team,
-    told_to_stop,
-)
+from duelsvm.native.team import Team, told_to_stop
 
 # A working set is solved only so far before the other variables get their say.
 GAP_REDUCTION = 0.1

@@ -14,9 +14,8 @@ import math
 
 from duelsvm.core.arrays import Array
 from duelsvm.core.solver.cache import ABSENT, RowCache
-from duelsvm.core.solver.fetching import fetch_row
 from duelsvm.core.solver.newton import newton
-from duelsvm.core.solver.working_set import WorkingSet, mark_bounds
+from duelsvm.core.solver.working_set import WorkingSet, fetch_row, mark_bounds
 from duelsvm.native.marks import helper, inlined
 from duelsvm.native.team import Team, count_helpers, told_to_stop
 from duelsvm.native.vectors import (

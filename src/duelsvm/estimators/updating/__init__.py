@@ -1,1 +1,0 @@
-"""Adding classes to a fitted pairwise model, and removing them."""

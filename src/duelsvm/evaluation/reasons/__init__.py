@@ -1,1 +1,0 @@
-"""Why a model gave a row its class, by the user's own columns."""

@@ -1,1 +1,0 @@
-"""Self-contained HTML pages: on a comparison, and on one model."""

@@ -1,0 +1,1 @@
+"""Files: tables, the model file, and the exports."""

@@ -1,1 +1,0 @@
-"""Files: tables, LIBSVM data, reading LIBSVM models, and the model file."""

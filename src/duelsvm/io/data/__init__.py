@@ -1,1 +1,0 @@
-"""Reading users' data: sources, dialects and tables."""

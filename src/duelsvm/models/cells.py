@@ -1,0 +1,170 @@
+"""The classifier that fits one exact model to each cell of the space."""
+
+import warnings
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import PredefinedSplit
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.sparse import canonical
+from duelsvm.models import CELL_SIZE
+from duelsvm.models.cell_models import CellPredictor, Cells, Recipe, check_splitter, fit_cells
+from duelsvm.models.classifier import has_probabilities
+from duelsvm.models.kernel_classifier import Wrapper
+from duelsvm.models.limits import Limit, Use, all_but
+from duelsvm.models.validation import read_sample, validated
+from duelsvm.native.threads import count_threads
+from duelsvm.pickling import public
+from duelsvm.training.partition import Catchment
+from duelsvm.training.settings import Settings
+
+
+def _is_dask(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__")
+
+
+@public
+class CellClassifier(Wrapper):
+    """Cuts the space into cells, and fits an exact model to each, in time linear in the rows.
+
+    A cell trains on its own rows and on those just beyond its border. A new row is classified by
+    its cell alone. Rows that fit one cell give the exact model.
+
+    Parameters
+    ----------
+    estimator : SVC or NPSVC
+        With a built-in kernel. ``gamma="scale"`` and class weights are worked out on all the
+        rows. Its `n_jobs`, `cache_size`, `max_time` and `verbose` hold for the whole fit.
+    cell_size : int, default=8000
+        The most rows that a cell trains on. Larger cells are slower, and nearer the exact model.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    cell_sizes_ : ndarray of shape (n_cells,)
+        The rows that each cell trained on.
+    gamma_ : float
+    n_samples_fit_ : int
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from duelsvm import SVC
+    >>> X, y = [[k] for k in range(100)], [k // 25 for k in range(100)]
+    >>> CellClassifier(SVC(C=10), cell_size=40).fit(X, y).predict([[10], [90]])
+    array([0, 3])
+    """
+
+    _use = Use.CELLS
+    _own_limit = Limit(
+        "A CellClassifier", all_but(Use.SAVE), "It is many models. Train one, without cells."
+    )
+    _fitted: Cells
+
+    def __init__(self, estimator: Any, cell_size: int = CELL_SIZE) -> None:
+        self.estimator = estimator
+        self.cell_size = cell_size
+
+    def _settings(self) -> Settings:
+        settings = super()._settings()
+        if self.estimator.decision_function_shape == "ovo":
+            raise ValueError(
+                "Cells play different pairs, so they have no decision_function_shape='ovo'."
+            )
+        cv = self.estimator.cv
+        is_rule = hasattr(cv, "split") and not isinstance(cv, PredefinedSplit)
+        if not (is_rule or cv is None or isinstance(cv, Integral)):
+            raise ValueError("Each cell splits its own rows, so cv must be a count or a splitter.")
+        return settings
+
+    def _adopt(self, fitted: Cells) -> None:
+        super()._adopt(fitted)
+        self.gamma_, self.n_samples_fit_ = fitted.gamma, fitted.shape_fit[0]
+
+    def _has_probabilities(self) -> bool:
+        return hasattr(self.estimator, "predict_proba")
+
+    def _predictor(self) -> CellPredictor:
+        svm = self.estimator
+        return CellPredictor(self._fitted, self.classes_, svm.strategy, svm.n_jobs)
+
+    def _check_rows(self, X: Any) -> Matrix:
+        return canonical(validated(self, X, accept_sparse="csr", dtype="numeric", reset=False))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Cut the rows into cells and train them: on all cores, or on Dask's workers.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array or frame} of shape (n_samples, n_features)
+            No process holds all the rows of a Dask collection.
+        y, sample_weight, groups : array-like of shape (n_samples,)
+            As for `SVC`. With a Dask `X` they may be Dask collections too, but there are no groups.
+
+        Returns
+        -------
+        self
+        """
+        settings = self._settings()
+        if _is_dask(X):
+            from duelsvm.models.cells_on_dask import fit_collection
+
+            self._adopt(fit_collection(self, X, y, sample_weight, groups))
+        else:
+            sample = read_sample(self.estimator, X, y, sample_weight, groups)
+            check_splitter(settings, sample.labels, sample.groups)
+            recipe = Recipe.for_sample(settings, self.cell_size, sample)
+            whole = Catchment.of(np.flatnonzero(recipe.weighted_rows(sample)))
+            tree, cells = fit_cells(recipe, sample, whole, count_threads(settings.n_jobs))
+            self._adopt(
+                Cells(
+                    tree, cells, sample.classes, recipe.gamma, sample.X.shape, sample.feature_names
+                )
+            )
+        if n_stopped := sum(parts.fit_status for parts in self._fitted.svms):
+            message = (
+                f"The solver stopped short of tol in {n_stopped:,} of {len(self.cell_sizes_):,} "
+                "cells. Scale the features, lower C, or raise max_iter or max_time."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    @property
+    def cell_sizes_(self) -> Array:
+        """The rows that each cell trained on."""
+        check_is_fitted(self)
+        return np.array([cell.n_rows for cell in self._fitted.cells])
+
+    def _lazily(self, method: str, X: Any) -> Any:
+        from duelsvm.models.cells_on_dask import map_blocks
+
+        check_is_fitted(self)
+        return map_blocks(self, method, X)
+
+    def predict(self, X: Any) -> Any:
+        """Classify each row by its cell. A Dask collection gives one, and nothing is computed."""
+        return self._lazily("predict", X) if _is_dask(X) else super().predict(X)
+
+    def decision_function(self, X: Any) -> Any:
+        """Give scores as `SVC` does. A class that a row's cell lacks is far below the others.
+
+        With two classes, a cell that has only one of them gives 1 or -1.
+        """
+        return self._lazily("decision_function", X) if _is_dask(X) else super().decision_function(X)
+
+    @available_if(has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Any:
+        """Give each cell's calibrated probabilities, with 0 for the classes that it lacks."""
+        return self._lazily("predict_proba", X) if _is_dask(X) else super().predict_proba(X)
+
+    def with_classes(self, *_: Any, **__: Any) -> None:
+        """Refuse, and say why."""
+        self._own_limit.check(Use.UPDATE)
+
+    without_classes = with_classes

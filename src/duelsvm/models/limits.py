@@ -1,0 +1,113 @@
+"""What an `SVC` or `NPSVC` cannot be used for, by its kernel, its strategy and its origin."""
+
+from collections.abc import Collection, Iterator
+from enum import Enum
+from typing import NamedTuple
+
+from duelsvm.core.kernels.functions import PRECOMPUTED, KernelFunction, function_of
+from duelsvm.strategies.row_loop import STRATEGIES
+from duelsvm.training.parts import Parts
+from duelsvm.training.settings import Settings
+
+# What may be asked of a model, and the limits by which it declares what may not.
+
+
+class Use(Enum):
+    """A use of a model. Its value completes "It cannot be ..."."""
+
+    SAVE = "saved"
+    ONNX = "exported to ONNX"
+    C = "exported to C"
+    LIBSVM = "exported to LIBSVM"
+    UPDATE = "given other classes"
+    COMPRESS = "compressed"
+    OPEN_SET = "used inside OpenSetClassifier"
+    CELLS = "used inside CellClassifier"
+
+
+def all_but(*allowed: Use) -> frozenset[Use]:
+    """Give the other uses."""
+    return frozenset(Use) - set(allowed)
+
+
+class Limit(NamedTuple):
+    """Something about a model that rules some uses out. A model has the uses that none does."""
+
+    subject: str
+    refuses: Collection[Use]
+    advice: str
+    error: type[Exception] = ValueError
+
+    def check(self, use: Use) -> None:
+        """Refuse a use that it rules out."""
+        if use in self.refuses:
+            raise self.error(f"{self.subject} cannot be {use.value}. {self.advice}")
+
+
+def _of_origin(parts: Parts) -> Iterator[Limit]:
+    if parts.is_compressed:
+        yield Limit(
+            "A compressed model",
+            all_but(Use.SAVE, Use.ONNX, Use.C),
+            "Its vectors are not training rows, and all duels share them. Use the full model.",
+        )
+    if parts.costs is not None:
+        yield Limit("A model with costs", [Use.LIBSVM], "LIBSVM only votes.")
+    if parts.has_spare_column:
+        yield Limit(
+            "A model from LIBSVM",
+            [Use.UPDATE, Use.COMPRESS],
+            "Its file does not say how it was trained. Train it again here.",
+        )
+
+
+def _of_kernel(function: KernelFunction, is_callable: bool) -> Iterator[Limit]:
+    if is_callable:
+        yield Limit(
+            "A callable kernel", [Use.SAVE], "A model file holds no code. Use pickle.", TypeError
+        )
+    if function is PRECOMPUTED:
+        subject = f"A model with a {'callable' if is_callable else 'precomputed'} kernel"
+        yield Limit(subject, all_but(Use.SAVE), "That needs its features.")
+    forms = {Use.ONNX: function.onnx, Use.C: function.c, Use.LIBSVM: function.libsvm}
+    yield Limit(
+        f"A model with the {function.name} kernel",
+        [use for use, form in forms.items() if form is None],
+        "That format does not have this kernel.",
+    )
+
+
+def _of_strategy(name: str, n_entrants: int | None) -> Iterator[Limit]:
+    strategy, subject = STRATEGIES[name], f"A model with strategy {name!r}"
+    if not strategy.family.is_pairwise:
+        yield Limit(
+            subject,
+            [Use.UPDATE],
+            f"{name!r} is not pairwise: its duels mix many classes, so none can come or go. "
+            "Train again, with a strategy such as 'max_wins'.",
+        )
+    if not strategy.votes_as_libsvm:
+        yield Limit(subject, [Use.LIBSVM], "LIBSVM only votes (max_wins).")
+    # Between two classes there is one duel, whatever the strategy.
+    if not (strategy.has_graph or (strategy.family.is_pairwise and n_entrants == 2)):
+        yield Limit(
+            subject,
+            [Use.ONNX],
+            "A graph cannot reasonably express duels that follow from each row's earlier ones. "
+            "Export with_strategy('max_wins'), or export to C with to_c or --format c.",
+        )
+
+
+def svm_limits(
+    settings: Settings, parts: Parts | None, name: str, is_callable: bool
+) -> Iterator[Limit]:
+    """List an SVM's limits. If it is fitted, its parts count and not its parameters."""
+    if parts:
+        yield from _of_origin(parts)
+        yield from _of_kernel(function_of(parts.machine.kernel), is_callable)
+    else:
+        yield from _of_kernel(settings.function, is_callable)
+    if settings.learner.n_planes != 1:
+        yield Limit(f"An {name}", [Use.LIBSVM], "That format has one plane a duel, and not two.")
+    if parts:
+        yield from _of_strategy(parts.referee.strategy, len(parts.referee.entrants))

@@ -1,0 +1,1 @@
+"""Tuning: the search over settings, and the automatic model."""

@@ -1,0 +1,145 @@
+"""How much a model leans on each of the user's columns."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.kernels.functions import function_of
+from duelsvm.core.machine.gradients import squared_gradients
+from duelsvm.core.machine.model import Machine
+from duelsvm.core.sparse import compacted, with_columns_from
+from duelsvm.search.contest import Candidate, Contest, OwnDuels, weights_of
+from duelsvm.training.progress import progress_bar
+
+# How much a model leans on each of a table's columns, by shuffling one at a time.
+
+
+ROWS = 3000  # predicted for each column: a sample of a long table, or a short one several times
+MIN_ROWS, MAX_REPEATS = 50, 10
+MAX_COLUMNS = 20_000
+MAX_VALUES = 5 * 10**9  # read by all the predictions together; beyond it, fewer rows are used
+
+
+class RowSample:
+    """A uniform sample of a stream of rows."""
+
+    def __init__(self, size: int = ROWS) -> None:
+        self._size = size
+        self._random = np.random.default_rng(0)
+        self._parts: list[Array] = []
+
+    def add(self, X: Matrix, *beside: Array) -> None:
+        """Offer more rows, with their labels and the like."""
+        parts = [self._random.random(X.shape[0]), X, *beside]
+        if self._parts:
+            parts = [
+                sp.vstack(both, format="csr") if sp.issparse(both[0]) else np.concatenate(both)
+                for both in zip(self._parts, parts, strict=True)
+            ]
+        kept = np.argsort(parts[0])[: self._size]
+        self._parts = [part[kept] for part in parts]
+
+    def rows(self) -> list[Array]:
+        """Give the rows that were kept, in a random order, and what came beside them."""
+        return self._parts[1:]
+
+
+def affordable_rows(n_columns: int, X: Matrix) -> int:
+    """Count the rows to predict for each column."""
+    n_features = 1 + X.size // X.shape[0]
+    return max(MIN_ROWS, min(ROWS, MAX_VALUES // (n_columns * n_features)))
+
+
+def permutation_importance(
+    measure: Callable[[Matrix], Array], X: Matrix, columns: Mapping[str, Any], verbose: bool
+) -> dict[str, Array]:
+    """Give what some measures lose by shuffling each column.
+
+    The features that one column became, such as its categories, are shuffled together.
+    """
+    random, whole, n_rows, losses = np.random.default_rng(0), measure(X), X.shape[0], {}
+    n_repeats = min(MAX_REPEATS, max(1, affordable_rows(len(columns), X) // n_rows))
+    shuffles = [X[random.permutation(n_rows)] for _ in range(n_repeats)]
+    with progress_bar(verbose, len(columns), "Shuffling", " columns") as bar:
+        for name, features in columns.items():
+            measured = [measure(with_columns_from(X, it, features)) for it in shuffles]
+            losses[name] = whole - np.mean(measured, axis=0)
+            bar.update(1)
+    return losses
+
+
+# How much each of the user's columns matters to the chosen model.
+
+
+SHUFFLED_ROWS, LEAST_ROWS = 1200, 150  # of all folds together
+MAX_SHUFFLED_COLUMNS = 200
+SHUFFLING_WORK = 5e9  # multiplications
+
+
+def _by_shuffling(contest: Contest, best: Candidate, columns: list[Array], n_rows: int) -> Array:
+    """Give the margin that held-out rows lose when a column is shuffled among them."""
+
+    def of_fold(fold: int, _: int) -> Array:
+        parts, rows = best.models[fold], contest.folds[fold][1]
+        some = np.random.default_rng(0).permutation(len(rows.labels))[: n_rows // len(best.models)]
+        X, own = (
+            best.design.curves[fold].apply(rows.X[some]),
+            OwnDuels(parts.referee.duels, parts.sizes),
+        )
+        donors = X[np.roll(np.arange(len(some)), 1)]
+        margins = [
+            own.margins(parts.machine.exact.scores(mixed), rows.labels[some]).scores.min(axis=1)
+            for mixed in (with_columns_from(X, donors, it) for it in [np.arange(0), *columns])
+        ]
+        kept = np.tanh(margins) @ weights_of(rows)[some]
+        return np.asarray(kept[0] - kept[1:])
+
+    return np.asarray(np.sum(contest.each(of_fold, range(len(best.models))), axis=0).clip(0))
+
+
+def _along_sparse(machine: Machine, features: Array) -> Array:
+    """Go by each plane's linear part, since gradients would be dense."""
+    vectors, kernel = compacted(machine.vectors, features), machine.kernel
+    function, planes = function_of(kernel), machine.coefficients
+    assert function.slope
+    slope = 2 * function.slope(kernel, function.values(kernel, np.ones(1)))
+    squares = np.diff(planes.indptr) @ (planes @ vectors).power(2) * slope**2
+    return np.asarray(squares * (vectors.power(2).mean(axis=0) - vectors.mean(axis=0) ** 2).clip(0))
+
+
+def _by_gradients(contest: Contest, best: Candidate, columns: list[Array]) -> Array:
+    """Give the planes' typical gradient along each column, times that column's spread."""
+
+    def of_fold(fold: int, n_threads: int) -> Array:
+        curves, machine = best.design.curves[fold], best.models[fold].machine
+        squares = squared_gradients(machine, len(curves.knots), n_threads).sum(axis=0)
+        weights = dict(enumerate(squares * curves.curved(contest.folds[fold][0].X).var(axis=0)))
+        if len(curves.features) and len(machine.support):
+            weights |= dict(
+                zip(curves.features.tolist(), _along_sparse(machine, curves.features), strict=True)
+            )
+        return np.array([sum(weights.get(k, 0.0) for k in it.tolist()) for it in columns])
+
+    return np.asarray(np.sqrt(np.sum(contest.each(of_fold, range(len(best.models))), axis=0)))
+
+
+def importances(contest: Contest, best: Candidate, columns: dict[str, Array]) -> dict[str, float]:
+    """Share 1 out among columns, given the features that each becomes.
+
+    Gradients miss a category that settles the answer by itself, as no plane is steep there. So
+    they serve only where there are too many columns to shuffle, or where none is missed.
+    """
+    places, machine = list(columns.values()), best.models[-1].machine
+    cost = len(places) * (
+        30 * len(machine.support) + machine.vectors.size + machine.coefficients.nnz
+    )
+    n_rows, sizes = int(min(SHUFFLED_ROWS, SHUFFLING_WORK / max(1, cost))), np.zeros(0)
+    if len(places) <= MAX_SHUFFLED_COLUMNS:
+        sizes = _by_shuffling(contest, best, places, max(n_rows, LEAST_ROWS, 2 * len(best.models)))
+    if not sizes.any():
+        sizes = _by_gradients(contest, best, places)
+    shares = sizes / sizes.sum() if sizes.any() else np.full(len(places), 1 / max(1, len(places)))
+    return dict(zip(columns, shares.tolist(), strict=True))

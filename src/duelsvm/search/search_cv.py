@@ -1,0 +1,369 @@
+"""Cross-validated search over the parameters of `SVC` and `NPSVC`."""
+
+import time
+import warnings
+from collections.abc import Callable, Set
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from duelsvm.core.arrays import Array
+from duelsvm.models.cells import CellClassifier
+from duelsvm.models.classifier import settings_of
+from duelsvm.models.kernel_classifier import KernelClassifier
+from duelsvm.models.validation import check_parameters
+from duelsvm.native.memory import keeping_memory
+from duelsvm.pickling import PickledPlainly, public
+from duelsvm.search.climb import find
+from duelsvm.search.metrics import Scoring
+from duelsvm.search.runners import make_runner, svm_in, with_setting
+from duelsvm.search.splits import choose_splits
+from duelsvm.search.trials import (
+    Params,
+    Progress,
+    Runner,
+    Study,
+    Trial,
+    own_name,
+    run_trials,
+    tabulate,
+)
+from duelsvm.table.intake import expecting_unfamiliar_rows
+from duelsvm.table.pipeline import last_step
+from duelsvm.table.rows import Rows
+from duelsvm.training.plan import check_can_calibrate
+from duelsvm.training.progress import progress_bar
+from duelsvm.training.settings import Budget
+
+FOUND = frozenset({"C", "gamma"})  # what needs no grid
+
+
+def _best_has(method: str) -> Callable[[Any], bool]:
+    def check(search: "SVMSearchCV") -> bool:
+        if not search.refit:
+            raise AttributeError(f"{method} needs refit=True.")
+        return hasattr(getattr(search, "best_estimator_", search.estimator), method)
+
+    return check
+
+
+@public
+class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A `GridSearchCV` for `SVC` and `NPSVC` that shares work between folds and settings.
+
+    Parameters
+    ----------
+    estimator : SVC, NPSVC, CellClassifier, or a Pipeline that ends in one
+        Its `cache_size` bounds the memory of the search. A pipeline's earlier steps are fitted
+        inside each fold, once for each of their own settings. Of many cells, a sample is tried.
+    param_grid : dict, list of dicts or set, default=None
+        As for `GridSearchCV`. With None, C and gamma are found coarse to fine, starting from the
+        data's scale; with the set ``{"C"}`` or ``{"gamma"}``, only that one is.
+    scoring : str, callable, list or dict, default=None
+        As for `GridSearchCV`. The default is accuracy.
+    cv : int, splitter or list of splits, default=5
+        As for `GridSearchCV`: a count is stratified, and not shuffled. With `groups`, a count
+        keeps each group whole. It also serves classes that all have fewer rows than that.
+    refit : bool, str or callable, default=True
+        Fit the best setting on all rows. With several scores, the name of the one that decides.
+    n_jobs : int, default=-1
+        Threads for the search.
+    max_time : float, default=None
+        Seconds after which the search stops with the best so far. The refit comes on top.
+    verbose : int, default=0
+        Show a progress bar.
+    error_score : float or "raise", default=nan
+        The score of a setting that cannot be fitted or scored.
+    return_train_score : bool, default=False
+        Also score each split's training rows.
+
+    Attributes
+    ----------
+    cv_results_, best_params_, best_score_, best_index_, best_estimator_ :
+    scorer_, n_splits_, refit_time_, multimetric_, classes_ :
+        As for `GridSearchCV`. Settings trained together share their fit time equally. With no
+        grid, a split that a setting was not run on has the score NaN, and is left out of its mean.
+    n_rows_scored_ : int
+        The rows that `best_score_` was cross-validated on. They are fewer than all if `max_time`
+        ended the search while it was still on a sample, or if a sample of cells was tried.
+
+    Examples
+    --------
+    >>> from duelsvm import SVC
+    >>> from sklearn.datasets import load_iris
+    >>> SVMSearchCV(SVC(), {"C": [0.01, 10]}).fit(*load_iris(return_X_y=True)).best_params_
+    {'C': 10}
+    """
+
+    return_train_score = False  # for pickles of version 0.1
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any = None,
+        *,
+        scoring: Any = None,
+        cv: Any = 5,
+        refit: bool | str | Callable[[dict[str, Any]], int] = True,
+        n_jobs: int | None = -1,
+        max_time: float | None = None,
+        verbose: int = 0,
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.scoring = scoring
+        self.cv = cv
+        self.refit = refit
+        self.n_jobs = n_jobs
+        self.max_time = max_time
+        self.verbose = verbose
+        self.error_score = error_score
+        self.return_train_score = return_train_score
+
+    @property
+    def _is_automatic(self) -> bool:
+        return self.param_grid is None or isinstance(self.param_grid, Set)
+
+    def _check_refit(self, names: Any) -> None:
+        needs_name = self.refit is not False or self._is_automatic
+        if names and needs_name and not callable(self.refit) and self.refit not in names:
+            raise ValueError(f"With several scores, refit must name one of {list(names)}.")
+
+    def _checked_svm(self, settings: list[Params]) -> KernelClassifier:
+        """Check the names in the grid, and find the SVM, which may be a step among its values."""
+        kinds = {tuple((name, type(v)) for name, v in it.items()): it for it in settings}
+        models = [self.estimator, *(with_setting(self.estimator, it) for it in kinds.values())]
+        svm = next((svm for svm in map(svm_in, models) if svm is not None), None)
+        if svm is None:
+            raise TypeError(
+                "SVMSearchCV searches duelsvm's SVC or NPSVC, or a Pipeline that ends in one, "
+                f"not {type(last_step(self.estimator)[1])}. Use GridSearchCV."
+            )
+        settings_of(svm)
+        known = FOUND | {name for name in self.estimator.get_params() if own_name(name) in FOUND}
+        if isinstance(self.param_grid, Set) and not known >= self.param_grid:
+            raise ValueError(
+                f"Only C and gamma can be found without a grid, not {self.param_grid}."
+            )
+        return svm
+
+    def _study(self, rows: Rows, groups: Any, svm: KernelClassifier) -> Study:
+        budget = Budget.starting_now(self.n_jobs, svm.cache_size, self.max_time)
+        scoring = Scoring(svm, self.scoring, self.error_score)
+        self._check_refit(scoring.names)
+        if np.count_nonzero(np.bincount(rows.labels, rows.weights)) < 2:
+            raise ValueError("Training needs rows of at least two classes; got 1 class.")
+        splits, score = choose_splits(self.cv, rows, groups), partial(scoring.of_model, rows)
+        is_of_cells = isinstance(last_step(self.estimator)[1], CellClassifier)
+        return Study(
+            rows, splits, scoring, budget, score, bool(self.return_train_score), is_of_cells
+        )
+
+    def _deciding_scores(self, trial: Trial) -> Array:
+        if trial.error:
+            return np.array([np.nan])
+        return np.array([self._deciding(trial.scores[split]) for split in trial.splits], float)
+
+    def _deciding(self, score: Any) -> Any:
+        if not isinstance(score, dict):
+            return score
+        if isinstance(self.refit, str):
+            self._check_refit(score)
+            return score[self.refit]
+        return next(iter(score.values()))
+
+    def _metric_name(self, scoring: Scoring) -> str:
+        if scoring.names:
+            return self.refit if isinstance(self.refit, str) else scoring.names[0]
+        name = self.scoring or "accuracy"
+        return name if isinstance(name, str) else "score"
+
+    def _origin(self, runner: Runner) -> Params:
+        """Give the values that the data's scale suggests, for the parameters to be found."""
+        wanted = FOUND if self.param_grid is None else set(map(own_name, self.param_grid))
+        # Two digits are as good as all, and can be typed again.
+        return {k: float(f"{v:.2g}") for k, v in runner.origin().items() if own_name(k) in wanted}
+
+    def _search(
+        self, runner: Runner, study: Study, settings: list[Params], progress: Progress
+    ) -> list[Trial]:
+        """Run the trials. If none can be finished, one without scores stands in."""
+        if not study.splits:
+            warnings.warn("There are too few rows to tune on.", stacklevel=3)
+            self.n_rows_scored_ = 0
+            return [Trial(settings[0] if settings else {})]
+        if self._is_automatic:
+            first = self._origin(runner)
+            done, n_rows = find(first, runner, study, self._deciding_scores, progress)
+        else:
+            progress.expect(len(settings))
+            trials, splits = [Trial(it) for it in settings], range(len(study.splits))
+            done = run_trials(runner, study, trials, splits, progress.report)
+            n_rows = len(study.rows.labels)
+            first = settings[0]
+        progress.finish()
+        self._warn_of_failures(done, settings, study.budget)
+        self.n_rows_scored_ = (done[0].n_sampled or n_rows) if done else 0
+        return done or [Trial(first)]
+
+    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Cross-validate the settings, and refit the best.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            As for the estimator. A pipeline's first step gets its rows as they are given.
+        y : array-like of shape (n_samples,)
+            The labels.
+        groups : array-like of shape (n_samples,), default=None
+            For the splits of `cv`, and for the estimator's own: its calibration and pair errors.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weighs the rows in scoring, and in training the SVM, but not a pipeline's other steps.
+
+        Returns
+        -------
+        self
+        """
+        check_parameters("SVMSearchCV", self.__dict__)
+        settings = [] if self._is_automatic else list(ParameterGrid(self.param_grid))
+        if not (settings or self._is_automatic):
+            raise ValueError("param_grid has no settings.")
+        svm, rows = self._checked_svm(settings), Rows.checked(X, y, sample_weight, groups)
+        if (
+            self.refit
+            and isinstance(last_step(self.estimator)[1], KernelClassifier)
+            and not any(
+                own_name(name) in ("strategy", "probability") for it in settings for name in it
+            )
+        ):
+            check_can_calibrate(settings_of(svm), len(rows.classes))
+        study = self._study(rows, groups, svm)
+        runner, progress = make_runner(clone(self.estimator), study), None
+        try:
+            with (
+                progress_bar(bool(self.verbose), None, "Tuning", " settings") as bar,
+                expecting_unfamiliar_rows(),
+                keeping_memory(),
+            ):
+                metric = self._metric_name(study.scoring)
+                progress = Progress(bar, metric, self._deciding_scores, study.budget)
+                done = self._search(runner, study, settings, progress)
+            del runner  # with its folds and distances, before the refit needs the memory
+            study.budget.distances.clear()
+            self._choose(done, study)
+            if self.refit:
+                start = time.perf_counter()
+                best = rows.fit(with_setting(self.estimator, self.best_params_))
+                self.best_estimator_, self.refit_time_ = best, time.perf_counter() - start
+        except KeyboardInterrupt as interruption:
+            if progress and (note := progress.describe_best()):
+                interruption.add_note(note)
+            raise
+        self.classes_ = rows.classes
+        self.__dict__.pop("n_features_in_", None)
+        validate_data(self, X, skip_check_array=True)  # notes the width and the names
+        return self
+
+    def _warn_of_failures(self, done: list[Trial], settings: list[Params], budget: Budget) -> None:
+        if done and not any(trial.scores for trial in done):
+            raise ValueError(f"All the fits failed. The first error was: {done[0].error}")
+        if failed := [trial for trial in done if trial.error]:
+            message = (
+                f"Fitting failed for {len(failed)} settings, which score error_score. "
+                f"The first was {failed[0].setting}: {failed[0].error}"
+            )
+            warnings.warn(message, FitFailedWarning, stacklevel=4)
+        if budget.time_left <= 0 and (self._is_automatic or len(done) < len(settings)):
+            message = f"The search stopped at max_time={self.max_time}, after {len(done)} settings."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        if short := [trial.setting for trial in done if trial.stopped_short]:
+            message = (
+                f"The solver stopped short of tol for {len(short)} settings, such as {short[0]}."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+    def _choose(self, done: list[Trial], study: Study) -> None:
+        self.scorer_, self.n_splits_ = study.scoring.scorer, len(study.splits)
+        failed = np.nan if isinstance(self.error_score, str) else self.error_score
+        self.cv_results_ = results = tabulate(
+            done, self.n_splits_, failed, study.scoring.names, study.scores_training
+        )
+        ranked = [key.removeprefix("rank_test_") for key in results if key.startswith("rank_")]
+        self.multimetric_ = study.scoring.is_several or ranked != ["score"]
+        if self.multimetric_:
+            self._check_refit(ranked)
+        if callable(self.refit):
+            self.best_index_ = self.refit(results)
+            if not isinstance(self.best_index_, Integral):
+                raise TypeError("best_index_ returned is not an integer")
+            if not 0 <= self.best_index_ < len(done):
+                raise IndexError("best_index_ index out of range")
+        elif not self.multimetric_ or self.refit:
+            metric = self.refit if self.multimetric_ else "score"
+            self.best_index_ = int(results[f"rank_test_{metric}"].argmin())
+            self.best_score_ = float(results[f"mean_test_{metric}"][self.best_index_])
+        else:
+            return
+        self.best_params_ = results["params"][self.best_index_]
+
+    @property
+    def _best(self) -> Any:
+        check_is_fitted(self, "best_estimator_")
+        return self.best_estimator_
+
+    @available_if(_best_has("predict"))  # type: ignore[untyped-decorator]
+    def predict(self, X: Any) -> Any:
+        """Call the best estimator's `predict`."""
+        return self._best.predict(X)
+
+    @available_if(_best_has("decision_function"))  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Any:
+        """Call the best estimator's `decision_function`."""
+        return self._best.decision_function(X)
+
+    @available_if(_best_has("predict_proba"))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Any:
+        """Call the best estimator's `predict_proba`."""
+        return self._best.predict_proba(X)
+
+    @available_if(_best_has("predict_log_proba"))  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Any:
+        """Call the best estimator's `predict_log_proba`."""
+        return self._best.predict_log_proba(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """Rate the best estimator by the score that chose it."""
+        best, extra = self._best, {} if sample_weight is None else {"sample_weight": sample_weight}
+        if not isinstance(self.scorer_, dict):
+            score = self.scorer_(best, X, y, **extra)
+        elif isinstance(self.refit, str):
+            return self.scorer_[self.refit](best, X, y, **extra)
+        else:
+            score = {name: scorer(best, X, y, **extra) for name, scorer in self.scorer_.items()}
+        return score[self.refit] if self.multimetric_ and isinstance(self.refit, str) else score
+
+    def get_metadata_routing(self) -> Any:
+        """Ask for the groups and weights that `GridSearchCV` would pass on, unless told to."""
+        request = get_routing_for_object(super().get_metadata_routing())
+        takers = {"groups": (self.cv, "split"), "sample_weight": (self.estimator, "fit")}
+        for name, (taker, method) in takers.items():
+            is_wanted = bool(get_routing_for_object(taker).consumes(method, [name]))
+            if request.fit.requests.get(name) is None and (is_wanted or name == "groups"):
+                request.fit.add_request(param=name, alias=is_wanted)
+        return request
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
+        return tags

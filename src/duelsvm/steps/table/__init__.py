@@ -1,1 +1,0 @@
-"""The table encoder: a raw frame in, features out."""

@@ -1,1 +1,0 @@
-"""The warp: a rising, piecewise-linear map for each column."""

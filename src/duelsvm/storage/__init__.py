@@ -1,1 +1,0 @@
-"""Plain arrays and JSON, which a step or a classifier stores itself as."""

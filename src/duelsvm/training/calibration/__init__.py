@@ -1,5 +1,0 @@
-"""Probabilities, fitted on out-of-fold scores."""
-
-from duelsvm.former_names import finder
-
-__getattr__ = finder(__name__)

@@ -1,1 +1,0 @@
-"""What is worked out from the training rows: weights, folds, memberships and centres."""

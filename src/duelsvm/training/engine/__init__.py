@@ -1,1 +1,0 @@
-"""Running batches of duels, on threads or on a cluster."""

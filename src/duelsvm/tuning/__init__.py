@@ -1,1 +1,0 @@
-"""Tuning: the search, its trials, and the climb that needs no grid."""
