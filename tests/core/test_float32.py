@@ -5,7 +5,6 @@ import pytest
 from helpers import blobs, rbf
 
 from duelsvm import SVC
-from duelsvm.models.classifier import fitted_of
 from duelsvm.training import trainer
 
 
@@ -13,7 +12,7 @@ from duelsvm.training import trainer
 @pytest.mark.parametrize("n_features", [2, 20, 300])
 def test_scores_lie_within_their_stated_error(n_features, offset):
     X, y, fresh = blobs(500, 3, n_features, 3.0)
-    machine = fitted_of(SVC(C=10).fit(X + offset, y)).machine
+    machine = SVC(C=10).fit(X + offset, y)._record.machine
     assert machine.quick.dtype is np.float32
     exact = (
         rbf(fresh + offset, machine.vectors, machine.kernel.gamma) @ machine.coefficients.T

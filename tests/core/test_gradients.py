@@ -8,7 +8,6 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 from duelsvm import NPSVC, SVC
 from duelsvm.core.machine import gradients
-from duelsvm.models.classifier import fitted_of
 
 STEP = 1e-6
 
@@ -36,7 +35,7 @@ def test_gradients_match_finite_differences(kernel, kind, strategy, width, conta
     monkeypatch.setattr(gradients, "SLOPES_AT_ONCE", 999)
     X, y, _ = blobs(120, 4, width)
     model = kind(kernel=kernel, gamma=0.2, strategy=strategy).fit(container(X.round(1)), y)
-    machine = fitted_of(model).machine
+    machine = model._record.machine
     found, expected = (
         gradients.squared_gradients(machine, width, 1),
         by_differences(machine, kernel, 0.2),
@@ -46,6 +45,6 @@ def test_gradients_match_finite_differences(kernel, kind, strategy, width, conta
 
 
 def test_a_kernel_without_a_gradient_says_so():
-    machine = fitted_of(SVC(kernel="poly").fit(*blobs()[:2])).machine
+    machine = SVC(kernel="poly").fit(*blobs()[:2])._record.machine
     with pytest.raises(ValueError, match="poly kernel has no gradient"):
         gradients.squared_gradients(machine, 5, 1)

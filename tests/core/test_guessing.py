@@ -9,7 +9,6 @@ from duelsvm import SVC
 from duelsvm.core.machine import guessing
 from duelsvm.core.machine.guessing import OPEN
 from duelsvm.models import prediction
-from duelsvm.models.classifier import fitted_of
 
 MODELS = [
     {"gamma": 0.3},
@@ -28,7 +27,7 @@ def _always_guess(monkeypatch):
 
 
 def unbeaten_by_scores(model, X):
-    scores, size = fitted_of(model).machine.exact.scores(X), len(model.classes_)
+    scores, size = model._record.machine.exact.scores(X), len(model.classes_)
     wins, (first, second) = np.zeros((len(X), size, size)), np.triu_indices(size, 1)
     wins[:, first, second], wins[:, second, first] = scores > 0, scores <= 0
     votes = wins.sum(axis=2)
@@ -52,7 +51,7 @@ def test_a_checked_guess_is_the_class_that_wins_every_duel(given, n_features):
     X, fresh = (it / n_features**0.5 + 7 for it in (X, fresh))
     model = SVC(**given).fit(X, y)
     rows = np.concatenate([fresh, on_borders(model, fresh[:150])])
-    found = fitted_of(model).machine.guesser.unbeaten(rows, 2)
+    found = model._record.machine.guesser.unbeaten(rows, 2)
     assert (found[: len(fresh)] != OPEN).mean() > 0.6
     assert np.array_equal(found[found != OPEN], unbeaten_by_scores(model, rows)[found != OPEN])
     assert np.array_equal(model.predict(rows), model.decision_function(rows).argmax(axis=1))

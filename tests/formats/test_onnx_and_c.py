@@ -16,7 +16,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from duelsvm import NPSVC, SVC, CellClassifier, OpenSetClassifier, SVMSearchCV
 from duelsvm.export import register_skl2onnx, to_c, to_onnx
-from duelsvm.models.classifier import assemble, fitted_of
+from duelsvm.models.classifier import assemble
 from duelsvm.strategies.pairwise import as_square
 from duelsvm.strategies.radag import least_error_matching
 
@@ -106,7 +106,7 @@ def test_a_sparse_model_takes_dense_rows_in_any_batch(tmp_path):
 def test_cs_matchings_are_ours_even_among_equal_errors(n_levels, tmp_path):
     rng, n_classes = np.random.default_rng(n_levels), 30
     model = SVC(strategy="radag", pair_error="support").fit(*blobs(60, n_classes)[:2])
-    errors, parts = rng.integers(n_levels, size=435) ** 0.5 / 40, fitted_of(model)
+    errors, parts = rng.integers(n_levels, size=435) ** 0.5 / 40, model._record
     errors += np.add.outer(*[rng.integers(3, size=n_classes) / 40] * 2)[
         np.triu_indices(n_classes, 1)
     ]

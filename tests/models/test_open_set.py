@@ -9,7 +9,6 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
 
 from duelsvm import NPSVC, SVC, CellClassifier, OpenSetClassifier, load, save
-from duelsvm.models.classifier import fitted_of
 from duelsvm.models.open_set import Evidence
 
 
@@ -120,7 +119,7 @@ def test_strangers_do_not_take_a_removed_classs_label(tmp_path):
 def test_the_blend_follows_the_sign_that_finds_strangers(tmp_path):
     X, y = blobs(900, 6, n_features=2, spread=0.3, seed=1)[:2]
     model = OpenSetClassifier(SVC(gamma=0.01)).fit(X[y < 5], y[y < 5])
-    evidence = fitted_of(model).evidence
+    evidence = model._record.evidence
     far = Evidence(evidence.signs - [0, 5], evidence.labels, evidence.weights)
     assert evidence.blended_against(far).blend <= 0.5
     unsure = Evidence(evidence.signs - [0.02, -0.5], evidence.labels, evidence.weights)

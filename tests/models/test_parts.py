@@ -7,7 +7,7 @@ import pytest
 from helpers import blobs
 
 from duelsvm import NPSVC, SVC
-from duelsvm.models.classifier import assemble, fitted_of
+from duelsvm.models.classifier import assemble
 
 X, Y, FRESH = blobs()
 
@@ -18,7 +18,7 @@ X, Y, FRESH = blobs()
     ids=["pairs", "tree", "callable"],
 )
 def test_the_parts_make_the_same_model(model):
-    again = assemble(model, fitted_of(model.fit(X, Y)))
+    again = assemble(model, model.fit(X, Y)._record)
     assert again is not model
     assert again.get_params() == model.get_params()
     np.testing.assert_array_equal(again.decision_function(FRESH), model.decision_function(FRESH))
@@ -26,7 +26,7 @@ def test_the_parts_make_the_same_model(model):
 
 def test_a_changed_part_changes_only_the_new_model():
     model = SVC().fit(X, Y)
-    renamed = assemble(model, replace(fitted_of(model), classes=np.arange(4) + 10))
+    renamed = assemble(model, replace(model._record, classes=np.arange(4) + 10))
     np.testing.assert_array_equal(renamed.predict(FRESH), model.predict(FRESH) + 10)
 
 
@@ -41,4 +41,4 @@ def test_a_changed_part_changes_only_the_new_model():
 )
 def test_parts_that_disagree_are_refused(template, change, complaint):
     with pytest.raises(ValueError, match=f"number of {complaint}"):
-        assemble(template, replace(fitted_of(SVC().fit(X, Y)), **change))
+        assemble(template, replace(SVC().fit(X, Y)._record, **change))

@@ -26,7 +26,6 @@ from duelsvm.core.kernels.functions import RBF, Kernel
 from duelsvm.core.kernels.layout import as_points
 from duelsvm.core.machine import guessing
 from duelsvm.core.solver.cache import Capacity
-from duelsvm.models.classifier import fitted_of
 from duelsvm.training import task as choice
 from duelsvm.training.duel_loop import Workspace, memory_needed
 
@@ -183,5 +182,5 @@ def test_checking_guesses(kernel, n_features, monkeypatch):
     monkeypatch.setattr(guessing, "WORTHWHILE", 1e9)
     X, y, fresh = blobs(301, 15, n_features, 0.2)
     model = SVC(kernel=kernel, C=10).fit(X, y)
-    found = fitted_of(model).machine.guesser.unbeaten(fresh, 2)
+    found = model._record.machine.guesser.unbeaten(fresh, 2)
     assert (found == model.predict(fresh)).mean() > 0.8

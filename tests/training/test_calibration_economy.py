@@ -6,7 +6,6 @@ from helpers import blobs
 from sklearn.metrics import log_loss
 
 from duelsvm import SVC
-from duelsvm.models.classifier import settings_of
 from duelsvm.models.validation import as_sample
 from duelsvm.training import plan
 from duelsvm.training.calibration import SCORED_ROWS, chances
@@ -29,7 +28,7 @@ def test_only_two_large_classes_get_fewer_folds(one_in, n_classes, n_folds):
     y = np.where(np.arange(18_000) % one_in == 0, 0, 1)
     y[-6000:] += 2 * y[-6000:] * (n_classes == 3)
     sample = as_sample(np.zeros((len(y), 1)), y, None)
-    assert len(plan.Plan(settings_of(SVC(probability=True)), sample).folds) == n_folds
+    assert len(plan.Plan(SVC(probability=True)._settings(), sample).folds) == n_folds
 
 
 @pytest.mark.parametrize("strategy", ["we", "apbdt"])

@@ -8,7 +8,6 @@ from helpers import blobs
 from sklearn.model_selection import KFold
 
 from duelsvm import SVC
-from duelsvm.models.classifier import settings_of
 from duelsvm.models.validation import as_sample
 from duelsvm.training.fitting import SolverPlan
 from duelsvm.training.sample import ParameterKeys
@@ -27,16 +26,14 @@ def solve(sample, jobs):
 
 @pytest.mark.parametrize("settings", [{}, {"C": "svmlight"}, {"strategy": "apbdt"}], ids=str)
 def test_a_copied_job_is_solved_once(sample, settings):
-    job = SolverPlan(settings_of(SVC(**settings)), sample).job
+    job = SolverPlan(SVC(**settings)._settings(), sample).job
     first, second = solve(sample, [job, copy.deepcopy(job)])
     assert first is second
 
 
 def test_copied_jobs_still_start_from_their_neighbours(sample):
     grid = [(C, weight) for C in (1, 1.1) for weight in (None, {0: 2})]
-    jobs = [
-        SolverPlan(settings_of(SVC(C=C, class_weight=weight)), sample).job for C, weight in grid
-    ]
+    jobs = [SolverPlan(SVC(C=C, class_weight=weight)._settings(), sample).job for C, weight in grid]
     together, copied, alone = (
         [solution.planes.reports["iterations"].sum() for solution in solutions]
         for solutions in (
@@ -53,7 +50,7 @@ def test_copied_jobs_still_start_from_their_neighbours(sample):
 def test_other_weights_are_other_work(sample):
     halves = [sample.reweighted(np.arange(150) % 2 == half, half) for half in (0, 1)]
     first, second = solve(
-        sample, [SolverPlan(settings_of(SVC(gamma=1)), half).job for half in halves]
+        sample, [SolverPlan(SVC(gamma=1)._settings(), half).job for half in halves]
     )
     assert (first.planes.coefficients != second.planes.coefficients).nnz
 
@@ -62,7 +59,7 @@ def test_other_weights_are_other_work(sample):
 def test_equal_splitters_share_their_folds(sample, cv):
     first, second, other = (
         SolverPlan(
-            settings_of(SVC(strategy="we", cv=each, random_state=np.random.RandomState(0))), sample
+            SVC(strategy="we", cv=each, random_state=np.random.RandomState(0))._settings(), sample
         )
         for each in (cv, copy.deepcopy(cv), KFold(4))
     )

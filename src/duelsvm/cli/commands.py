@@ -322,3 +322,6 @@ def compare(**options: Any) -> None:
     from duelsvm.cli.compare import run
 
     run(**options)
+
+
+COMMANDS = [train, predict, evaluate, inspect, update, export, compare]

@@ -1,12 +1,12 @@
 """``duelsvm compare``."""
 
+import logging
 import os
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ import joblib
 from sklearn.base import clone
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, lines_of_progress, listener, notify, show
+from duelsvm.cli.console import check_output, lines_of_progress, listener, show
 from duelsvm.evaluation.compare import Comparison, compare, peer_named
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.dataset import Roles, read_dataset
@@ -23,9 +23,11 @@ from duelsvm.formats.output import inert, replacing
 from duelsvm.search.auto import AutoClassifier
 from duelsvm.search.metrics import needs_probabilities
 from duelsvm.strategies.row_loop import PAIRWISE, STRATEGIES
-from duelsvm.table.columns import Notify, marked_as_words
+from duelsvm.table.columns import marked_as_words
 from duelsvm.table.values import listed
 from duelsvm.workflow.listener import Listener
+
+logger = logging.getLogger(__name__)
 
 # Comparing methods on files, in a way that can be interrupted and taken up again.
 
@@ -40,7 +42,8 @@ def _short_names(specs: tuple[str, ...]) -> dict[str, str]:
 
 
 def _distinct_on_two_classes(
-    methods: dict[str, Any], keeps_all: bool, notify: Notify
+    methods: dict[str, Any],
+    keeps_all: bool,
 ) -> dict[str, Any]:
     """Keep one of the methods that differ only in how they would order their one duel."""
     kept: dict[str, str] = {}
@@ -54,7 +57,7 @@ def _distinct_on_two_classes(
         )
     if same := [name for name in methods if name not in kept.values()]:
         left_out = f" Leaving out {listed(same)}." * (not keeps_all)
-        notify(f"With two classes there is one duel, so strategies cannot differ.{left_out}")
+        logger.info(f"With two classes there is one duel, so strategies cannot differ.{left_out}")
     return methods if keeps_all else {name: methods[name] for name in kept.values()}
 
 
@@ -70,24 +73,23 @@ def comparing_tables(
     **arguments: Any,
 ) -> Iterator[Comparison]:
     """Run `compare`. Finished data sets are kept in a folder until the results have been used."""
-
-    def notify_about(name: str, message: str) -> None:
-        listener.notify(f"{name}: {message}")
-
     has_auto = any(isinstance(it, AutoClassifier) for it in methods.values())
     tables = {
-        name: read_dataset(spec, options, roles, partial(notify_about, name), has_auto)
+        name: read_dataset(spec, options, roles, has_auto)
         for name, spec in _short_names(data).items()
     }
     if all(len(set(it.labels)) == 2 for it in tables.values()):
-        methods = _distinct_on_two_classes(methods, keeps_all, listener.notify)
+        methods = _distinct_on_two_classes(
+            methods,
+            keeps_all,
+        )
     scratch = None
     if arguments.get("checkpoint") is None and len(tables) > 1 and os.access(folder, os.W_OK):
         scratch = arguments["checkpoint"] = (
             folder / f".duelsvm-compare-{joblib.hash(list(methods))[:8]}"
         )
         if scratch.exists():
-            listener.notify(f"Resuming from {scratch}.")
+            logger.info(f"Resuming from {scratch}.")
     yield compare(
         methods,
         {name: (marked_as_words(it.features, it.words), it.labels) for name, it in tables.items()},
@@ -138,7 +140,9 @@ def run(
     }
     tune = tune or auto or bool(peers)  # or the plain recipe would lose unfairly
     if (not_given := shared.names_to_tune(options)) and not tune:
-        notify(f"Using the default {' and '.join(sorted(not_given))}; --tune would choose better.")
+        logger.info(
+            f"Using the default {' and '.join(sorted(not_given))}; --tune would choose better."
+        )
     run = comparing_tables(
         methods,
         data,
@@ -158,7 +162,7 @@ def run(
         if report:
             command = "Command", shared.command_line()
             replace(comparison, record=(command, *comparison.record)).report(report)
-            notify(f"Wrote {report}.")
+            logger.info(f"Wrote {report}.")
         if output:
             with replacing(output, text=True) as file:
                 folds = comparison.folds

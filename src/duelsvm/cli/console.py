@@ -1,6 +1,7 @@
 """What the commands share in talking to the user and in writing files."""
 
 import json
+import logging
 import math
 import os
 import re
@@ -12,17 +13,14 @@ from typing import Any
 
 import click
 
+logger = logging.getLogger(__name__)
+
 FIGURE_FORMATS = (".png", ".svg", ".pdf")
 
 
 def printable(text: Any) -> str:
     """Keep control characters in users' text from acting on the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(text))
-
-
-def notify(message: str) -> None:
-    """Write a notice to standard error."""
-    click.echo(printable(message), err=True)
 
 
 def show(text: Any = "") -> None:
@@ -63,21 +61,21 @@ def write_figure(figure: Any, path: str) -> None:
 
     with replacing(path) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower())
-    notify(f"Wrote {path}.")
+    logger.info(f"Wrote {path}.")
 
 
 def listener() -> Any:
     """Have a job's notices go to standard error. A progress bar would only clutter a log."""
     from duelsvm.workflow.listener import Listener
 
-    return Listener(notify, sys.stderr.isatty())
+    return Listener(sys.stderr.isatty())
 
 
 def lines_of_progress() -> AbstractContextManager[None]:
     """Have a long job write a line now and then, where it shows no bar."""
     from duelsvm.training.progress import progress_lines
 
-    return nullcontext() if sys.stderr.isatty() else progress_lines(notify)
+    return nullcontext() if sys.stderr.isatty() else progress_lines()
 
 
 # Results for scripts.

@@ -3,8 +3,6 @@
 from typing import Any
 
 from duelsvm.models.cell_models import Cells
-from duelsvm.models.classifier import fitted_of, settings_of
-from duelsvm.models.kernel_classifier import costs_of, svm_of
 from duelsvm.table.pipeline import intake_of, kind_of, unwrap
 from duelsvm.table.values import listed
 from duelsvm.training.parts import UNKNOWN, Parts
@@ -15,7 +13,7 @@ def _number(value: Any) -> str:
 
 
 def _settings(classifier: Any, is_imported: bool) -> str:
-    svm, function = svm_of(classifier), settings_of(classifier).function
+    svm, function = classifier._svm, classifier._settings().function
     settings = ["SVC" if is_imported else type(svm).__name__, f"{function.name} kernel"]
     if not is_imported:
         settings.append(f"C={_number(svm.C)}")
@@ -49,7 +47,7 @@ def _rows(fitted: Any) -> str:
 def describe(model: Any) -> dict[str, str]:
     """Sum up a model, with its steps."""
     whole = unwrap(model)
-    classifier, fitted = whole.classifier, fitted_of(whole.classifier)
+    classifier, fitted = whole.classifier, whole.classifier._record
     is_imported, target = any(svm.has_spare_column for svm in fitted.svms), intake_of(whole).target
     features = f"{classifier.n_features_in_:,} features"
     data = [features, "from LIBSVM"] if is_imported else [_rows(fitted), features]
@@ -59,9 +57,9 @@ def describe(model: Any) -> dict[str, str]:
         "Data": ", ".join(data),
         "Classes": f"{len(classes):,}{f' in {target!r}' if target else ''}: {listed(classes)}",
         "Model": _settings(classifier, is_imported),
-        "Strategy": f"{svm_of(classifier).strategy}, {_size(fitted.svms)}",
+        "Strategy": f"{classifier._svm.strategy}, {_size(fitted.svms)}",
     }
-    if (costs := costs_of(classifier)) is not None:
+    if (costs := classifier._costs) is not None:
         named = [
             f"{label} {cost:g}" for label, cost in zip(classes, costs, strict=True) if cost != 1
         ]

@@ -1,12 +1,12 @@
 """``duelsvm evaluate``."""
 
+import logging
 from typing import Any
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import (
     check_output,
     listener,
-    notify,
     show,
     show_facts,
     show_json,
@@ -15,6 +15,8 @@ from duelsvm.cli.console import (
 from duelsvm.cli.description import describe
 from duelsvm.evaluation.evaluate import score_table
 from duelsvm.formats.model_file import load
+
+logger = logging.getLogger(__name__)
 
 LINES_SHOWN = 30
 
@@ -134,7 +136,7 @@ def run(
         source = f"They are {some}from {data}, which the model must not have been trained on."
         record = {"Command": shared.command_line()} | describe(whole)
         write_report([held_out], next(iter(metrics), None), source, record, report)
-        notify(f"Wrote {report}.")
+        logger.info(f"Wrote {report}.")
     if plot:
         from duelsvm.evaluation.plots import draw_confusion
 

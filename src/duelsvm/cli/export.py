@@ -1,6 +1,7 @@
 """``duelsvm export``."""
 
 import json
+import logging
 import warnings
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from duelsvm.cli.console import check_output, notify, show_facts
+from duelsvm.cli.console import check_output, show_facts
 from duelsvm.export import to_c, to_onnx
 from duelsvm.formats.libsvm import LIBSVM_ENDINGS, libsvm_files
 from duelsvm.formats.model_file import load
@@ -17,6 +18,8 @@ from duelsvm.formats.portable import CoarseInputWarning, portable, too_coarse
 from duelsvm.models.limits import Use
 from duelsvm.table.pipeline import intake_of, unwrap
 from duelsvm.table.values import listed
+
+logger = logging.getLogger(__name__)
 
 # Writing an export's files, and saying what its callers must know.
 
@@ -116,4 +119,4 @@ def run(
         )
     show_facts(facts)
     for notice in notices:
-        notify(notice)
+        logger.info(notice)

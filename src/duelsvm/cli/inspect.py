@@ -1,20 +1,21 @@
 """``duelsvm inspect``."""
 
+import logging
 from typing import Any, NamedTuple
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, notify, show, show_facts, write_figure
+from duelsvm.cli.console import check_output, show, show_facts, write_figure
 from duelsvm.cli.description import describe
 from duelsvm.evaluation.reasons import Probe, Reason, Reasoner, as_matrix
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.model_file import load
 from duelsvm.formats.streaming import ModelReader
-from duelsvm.models.classifier import fitted_of
 from duelsvm.models.prediction import Explanation
-from duelsvm.table.columns import Notify
 from duelsvm.table.pipeline import intake_of, unwrap
 from duelsvm.table.values import listed
 from duelsvm.training.parts import Parts
+
+logger = logging.getLogger(__name__)
 
 # What a model can show of itself, and of how it classifies one row of a file.
 
@@ -34,7 +35,7 @@ def look_into(model: Any) -> Insides:
     """Find what there is to show. Cells have many trees and many pair errors, so show none."""
     whole = unwrap(model)
     names, svm = intake_of(whole).names, getattr(whole.classifier, "estimator_", whole.classifier)
-    if not isinstance(parts := fitted_of(svm), Parts):
+    if not isinstance(parts := svm._record, Parts):
         return Insides(names)
     if len(parts.classes) == 2:  # The one duel has nothing to be compared with.
         return Insides(names)
@@ -44,16 +45,22 @@ def look_into(model: Any) -> Insides:
 
 
 def explain_row(
-    model: Any, data: str, row: int, options: ReadOptions, notify: Notify
+    model: Any,
+    data: str,
+    row: int,
+    options: ReadOptions,
 ) -> tuple[Explanation, list[Reason]]:
     """List the duels played for a row, counted from 1, and the reasons for its class."""
     reader, passed = ModelReader(model), 0
-    for chunk in reader.chunks(data, options, notify):
+    for chunk in reader.chunks(
+        data,
+        options,
+    ):
         if row <= passed + chunk.X.shape[0]:
             X = chunk.X[row - passed - 1 : row - passed]
             explanation: Explanation = reader.classifier.explain(X)
             if (answer := reader.classifier.predict(X).tolist()[0]) != explanation.prediction:
-                notify(f"The row is unfamiliar, so the model answers {answer!r} and not this:")
+                logger.info(f"The row is unfamiliar, so the model answers {answer!r} and not this:")
             encoded = as_matrix(chunk.encoded)
             own = encoded[[row - passed - 1]]
             return explanation, next(Reasoner(Probe(model), encoded).leading(own, N_REASONS))
@@ -89,7 +96,10 @@ def run(model: str, data: str | None, row: int, plot: str | None, **options: Any
         raise ValueError(f"{model} has {has} to plot. Add --explain DATA.")
     if data:
         explanation, reasons = explain_row(
-            whole, data, row, shared.take_read_options(options), notify
+            whole,
+            data,
+            row,
+            shared.take_read_options(options),
         )
         show(explanation)
         if reasons:

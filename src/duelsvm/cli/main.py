@@ -3,18 +3,21 @@
 import errno
 import glob
 import io
+import logging
 import os
+import re
 import stat
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn, TextIO
 
 import click
 
 from duelsvm import __version__
-from duelsvm.cli.commands import compare, evaluate, export, inspect, predict, train, update
-from duelsvm.cli.console import notify
+from duelsvm.cli.commands import COMMANDS
+from duelsvm.cli.console import printable
 
 # What the shell and the system do for a command elsewhere, and Windows leaves to the program.
 
@@ -75,7 +78,7 @@ def recognise_closed_pipes() -> None:
 
 
 @click.group(
-    commands=[train, predict, evaluate, inspect, update, export, compare],
+    commands=COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="duelsvm")
@@ -89,8 +92,57 @@ def duelsvm() -> None:
     """
 
 
+def _as_flags(message: str) -> str:
+    """Spell the options that a message names, such as `scale="minmax"`, as the commands' flags."""
+    options = {it.name: it for command in COMMANDS for it in command.params}
+
+    def spell(found: re.Match[str]) -> str:
+        option = options.get(found["name"])
+        value = found["value"]
+        if not isinstance(option, click.Option):
+            return found[0]
+        if value == "False" and option.secondary_opts:
+            return option.secondary_opts[0]
+        flag = max(option.opts, key=lambda it: it.startswith("--"))
+        if value in (None, "True"):
+            return flag
+        return flag + " " + value.strip("'\"")
+
+    return re.sub(r"`(?P<name>\w+)(=(?P<value>[^`]+))?`", spell, message)
+
+
+def _tell(message: str) -> None:
+    """Write a notice to standard error."""
+    click.echo(printable(_as_flags(message)), err=True)
+
+
+class _Notices(logging.Handler):
+    """Writes the library's log. Unlike a `StreamHandler`, it lets a closed pipe end the command."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        _tell(prefix + record.getMessage())
+
+
+@contextmanager
+def _showing_notices() -> Iterator[None]:
+    """Send what the library logs, and what it warns of, to standard error."""
+    library = logging.getLogger("duelsvm")
+    handler = _Notices()
+    level = library.level
+    library.addHandler(handler)
+    library.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _tell(f"Warning: {message}")
+            yield
+    finally:
+        library.removeHandler(handler)
+        library.setLevel(level)
+
+
 def _fail(message: str, status: int = 1) -> NoReturn:
-    notify(f"Error: {' '.join(message.split())}")
+    _tell(f"Error: {' '.join(message.split())}")
     sys.exit(status)
 
 
@@ -108,8 +160,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         recognise_closed_pipes()
     _write_any_text()
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: notify(f"Warning: {message}")
+        with _showing_notices():
             # Not `duelsvm.main`, which takes a closed pipe for a failure.
             given = sys.argv[1:] if arguments is None else arguments
             with duelsvm.make_context("duelsvm", list(given)) as context:
@@ -126,7 +177,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         # The reader has had enough. Python would complain again as it flushes on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt as interruption:
-        notify(" ".join(["Interrupted.", *getattr(interruption, "__notes__", [])]))
+        _tell(" ".join(["Interrupted.", *getattr(interruption, "__notes__", [])]))
         sys.exit(130)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))

@@ -243,12 +243,10 @@ def check_learners(learners: list[str], options: dict[str, Any]) -> None:
 
 def build_classifier(learner: str, options: dict[str, Any]) -> Any:
     """Make and check a classifier from the options that were given."""
-    from duelsvm.models.classifier import settings_of
-
     foreign = _foreign_parameters([learner])
     given = {k: value for k, value in options.items() if value is not None and k not in foreign}
     classifier = LEARNERS[learner].load()(**given)
-    settings_of(classifier)
+    classifier._settings()
     return classifier
 
 

@@ -16,7 +16,6 @@ from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.model_file import load
 from duelsvm.formats.output import inert, replacing
 from duelsvm.formats.streaming import Chunk, ModelReader
-from duelsvm.models.classifier import checked_rows, predictor_of
 from duelsvm.models.kernel_classifier import use_threads
 from duelsvm.models.prediction import class_scores_of
 from duelsvm.workflow.listener import Listener
@@ -38,7 +37,7 @@ class Columns(NamedTuple):
 
 
 def _records(classifier: Any, chunk: Chunk, top: int, with_probabilities: bool) -> Iterator[Any]:
-    predictor, n_rows = predictor_of(classifier), chunk.X.shape[0]
+    predictor, n_rows = classifier._predictor, chunk.X.shape[0]
     names = np.array([inert(str(label)) for label in predictor.answers], object)
     grade = (
         predictor.probabilities
@@ -48,7 +47,7 @@ def _records(classifier: Any, chunk: Chunk, top: int, with_probabilities: bool) 
     step = max(1, SCORES_AT_ONCE // len(names)) if with_probabilities or top else n_rows
     for start in range(0, n_rows, step):
         rows, extra = slice(start, start + step), []
-        X = checked_rows(classifier, chunk.X[rows])
+        X = classifier._check_rows(chunk.X[rows])
         winners = predictor.winners(X)
         if with_probabilities or top:
             scores = grade(X)
@@ -86,7 +85,14 @@ def predict_table(
     shares = [f"p_{label}" for label in classifier.classes_ if columns.probabilities]
     n_reasons = columns.reasons and min(columns.reasons, len(reader.intake.output_columns()))
     whys = [f"{what}_{rank + 1}" for rank in range(n_reasons) for what in REASON_HEADINGS]
-    for number, chunk in enumerate(listener.counted(reader.chunks(data, options, listener.notify))):
+    for number, chunk in enumerate(
+        listener.counted(
+            reader.chunks(
+                data,
+                options,
+            )
+        )
+    ):
         if number == 0:
             yield [["prediction", *map(inert, chunk.kept), *ranks, *shares, *whys]]
             reasoner = Reasoner(Probe(model), as_matrix(chunk.encoded)) if n_reasons else None

@@ -4,8 +4,6 @@ from collections import Counter
 from typing import Any
 
 from duelsvm.cli.description import describe
-from duelsvm.models.classifier import fitted_of
-from duelsvm.models.kernel_classifier import svm_of
 from duelsvm.search.metrics import Metric
 from duelsvm.workflow.request import Result
 from duelsvm.workflow.shrinking import Size
@@ -30,7 +28,7 @@ def _size(size: Size, metric: Metric) -> str:
 
 
 def _count_rows(result: Result) -> int:
-    return int(fitted_of(result.model[-1]).shape_fit[0])
+    return int(result.model[-1]._record.shape_fit[0])
 
 
 def facts(result: Result, output: str) -> dict[str, str]:
@@ -123,11 +121,9 @@ def fields_for_scripts(result: Result, output: str) -> dict[str, Any]:
     if result.sizes:
         before, after = (size._asdict() for size in result.sizes)
         found["compression"] = {"before": before, "after": after}
-    params = {"C": svm_of(classifier).C} | (
-        {"gamma": classifier.gamma_} if classifier.gamma_ else {}
-    )
+    params = {"C": classifier._svm.C} | ({"gamma": classifier.gamma_} if classifier.gamma_ else {})
     if result.importances:
-        params |= {"kernel": svm_of(classifier).kernel} | (tuning.params if tuning else {})
+        params |= {"kernel": classifier._svm.kernel} | (tuning.params if tuning else {})
         found["importance"] = result.importances
     return found | {"params": params, "columns": result.column_uses, "model": output}
 

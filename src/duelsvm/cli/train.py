@@ -1,5 +1,6 @@
 """``duelsvm train``."""
 
+import logging
 from typing import Any
 
 import click
@@ -10,7 +11,6 @@ from duelsvm.cli.console import (
     check_output,
     lines_of_progress,
     listener,
-    notify,
     show,
     show_facts,
     show_json,
@@ -19,6 +19,8 @@ from duelsvm.cli.console import (
 from duelsvm.formats.model_file import save
 from duelsvm.workflow.request import Request
 from duelsvm.workflow.training import train_table
+
+logger = logging.getLogger(__name__)
 
 AUTO_CHOOSES = ("-C", "--gamma", "--kernel", "--degree", "--coef0", "--scale")
 
@@ -96,14 +98,14 @@ def run(
         if uses := summary.column_lines(result.column_uses):
             show("\nColumns")
             show_facts({f"  {name}": use for name, use in uses.items()})
-    notify(f"Trained in {result.seconds:.1f} s.")
+    logger.info(f"Trained in {result.seconds:.1f} s.")
     if report:
         from duelsvm.workflow.reporting import report_training
 
         report_training(result, summary.record(result, shared.command_line()), report)
-        notify(f"Wrote {report}.")
+        logger.info(f"Wrote {report}.")
     if not auto:
-        notify("For a model that is usually more accurate, add --auto.")
+        logger.info("For a model that is usually more accurate, add --auto.")
     if plot and result.importances:
         from duelsvm.evaluation.plots import draw_warps
 

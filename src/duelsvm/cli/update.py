@@ -1,5 +1,6 @@
 """``duelsvm update``."""
 
+import logging
 import warnings
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, notify, show_facts
+from duelsvm.cli.console import check_output, show_facts
 from duelsvm.cli.description import describe
 from duelsvm.core.arrays import Array
 from duelsvm.formats.csv_layout import ReadOptions
@@ -22,10 +23,11 @@ from duelsvm.models.classifier import require
 from duelsvm.models.kernel_classifier import use_threads
 from duelsvm.models.limits import Use
 from duelsvm.models.update import StandInWarning
-from duelsvm.table.columns import Notify
 from duelsvm.table.labels import as_new_classes, matched_costs
 from duelsvm.table.pipeline import unwrap
 from duelsvm.table.values import listed
+
+logger = logging.getLogger(__name__)
 
 # Adding the classes of a file to a model, and removing others.
 
@@ -39,25 +41,42 @@ class Update(NamedTuple):
 
 
 def _read(
-    model: Any, data: str, target: str | None, options: ReadOptions, notify: Notify
+    model: Any,
+    data: str,
+    target: str | None,
+    options: ReadOptions,
 ) -> tuple[Any, Array]:
     """Give a file's labelled rows, through the model's stored encoding."""
     reader = ModelReader(model, target=target, labelled=True)
-    blocks, labels, *_ = zip(*reader.chunks(data, options, notify), strict=True)
+    blocks, labels, *_ = zip(
+        *reader.chunks(
+            data,
+            options,
+        ),
+        strict=True,
+    )
     if sp.issparse(blocks[0]):
         X = sp.vstack(blocks, format="csr")
     else:
         X = pd.concat(blocks) if isinstance(blocks[0], pd.DataFrame) else np.vstack(blocks)
     with naming(data):
-        has_label = labelled_rows(y := np.concatenate(labels), None, notify)
+        has_label = labelled_rows(
+            y := np.concatenate(labels),
+            None,
+        )
         return X[has_label], as_new_classes(y[has_label], reader.classifier.classes_)
 
 
-def _grown(classifier: Any, X: Any, y: Array, old: Any, notify: Notify) -> Any:
+def _grown(
+    classifier: Any,
+    X: Any,
+    y: Array,
+    old: Any,
+) -> Any:
     with warnings.catch_warnings(record=True, action="always") as caught:
         classifier = classifier.with_classes(X, y, old)
     for it in caught:
-        notify(f"Warning: {it.message}" + " Use --old DATA." * (it.category is StandInWarning))
+        logger.warning(f"{it.message}" + " Use --old DATA." * (it.category is StandInWarning))
     return classifier
 
 
@@ -66,7 +85,6 @@ def update_model(
     data: str | None,
     remove: Collection[str],
     options: ReadOptions,
-    notify: Notify,
     *,
     old: str | None = None,
     target: str | None = None,
@@ -80,9 +98,21 @@ def update_model(
     before, added = classifier.classes_, []
     removed = leaving = as_new_classes(list(remove), before).tolist()
     if data:
-        X, y = _read(model, data, target, options, notify)
+        X, y = _read(
+            model,
+            data,
+            target,
+            options,
+        )
         rows, added = (
-            _read(model, old, target, options, notify) if old else None,
+            _read(
+                model,
+                old,
+                target,
+                options,
+            )
+            if old
+            else None,
             np.unique(y).tolist(),
         )
         # Removing first saves work and frees labels, but two classes must remain meanwhile.
@@ -97,7 +127,12 @@ def update_model(
             if rows:
                 stays = np.isin(rows[1], classifier.classes_) | ~np.isin(rows[1], before)
                 rows = rows[0][stays], rows[1][stays]
-        classifier = _grown(use_threads(classifier, n_jobs), X, y, rows, notify)
+        classifier = _grown(
+            use_threads(classifier, n_jobs),
+            X,
+            y,
+            rows,
+        )
     classifier = use_threads(classifier.without_classes(leaving) if leaving else classifier, None)
     return Update(whole.around(classifier), removed, added)
 
@@ -130,7 +165,7 @@ def run(
 
     read_options = shared.take_read_options(options)
     new, removed, added = update_model(
-        load(model), data, remove, read_options, notify, old=old, target=target, n_jobs=n_jobs
+        load(model), data, remove, read_options, old=old, target=target, n_jobs=n_jobs
     )
     new = with_named_costs(new, costs) if costs else new
     save(new, output)

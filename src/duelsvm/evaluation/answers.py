@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 
 from duelsvm.core.arrays import Array
 from duelsvm.lazy import computed_once
-from duelsvm.models.classifier import Classifier, checked_rows, predictor_of
+from duelsvm.models.classifier import Classifier
 from duelsvm.models.prediction import class_scores_of
 from duelsvm.search.metrics import BY_SCORES, COUNTED, RATERS, Metric, count_labels
 from duelsvm.table.values import listed, name_key, reading_order
@@ -68,7 +68,7 @@ def lead_of_chance(error: float, n_settings: int) -> float:
 def scores_by_class(model: Any, X: Any) -> Array:
     """Give any classifier's `decision_function` a column for each class."""
     if isinstance(model, Classifier):
-        return class_scores_of(predictor_of(model), len(model.classes_), checked_rows(model, X))
+        return class_scores_of(model._predictor, len(model.classes_), model._check_rows(X))
     scores = model.decision_function(X)
     return np.asarray(np.outer(scores, [-1, 1]) if scores.ndim == 1 else scores)
 

@@ -24,7 +24,7 @@ from duelsvm.evaluation.shared_fits import Procedure, SplitData, fit_all, record
 from duelsvm.evaluation.significance import SHARES, Measurements
 from duelsvm.formats.dataset import Dataset
 from duelsvm.formats.output import PathLike, replacing
-from duelsvm.models.classifier import DuelClassifier, checked_rows, predictor_of
+from duelsvm.models.classifier import DuelClassifier
 from duelsvm.models.validation import check_parameters
 from duelsvm.search.auto import AutoClassifier
 from duelsvm.search.metrics import Metric, Scoring, needs_probabilities
@@ -120,8 +120,8 @@ def _count_duels(model: Any, rows: Rows) -> float:
     if not isinstance(svm := whole.classifier, DuelClassifier):
         return np.nan
     X = take_rows(rows.X, np.arange(0, n_rows, max(1, n_rows // ROWS_FOR_DUEL_COUNTS)))
-    predictor: Any = predictor_of(svm)
-    return float(predictor.count_duels(checked_rows(svm, whole.transform(X))).mean())
+    predictor: Any = svm._predictor
+    return float(predictor.count_duels(svm._check_rows(whole.transform(X))).mean())
 
 
 def _measure(model: Any, rows: Rows, procedure: Procedure) -> dict[str, float]:

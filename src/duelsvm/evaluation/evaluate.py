@@ -1,5 +1,6 @@
 """Scoring a model on a labelled file of any length."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,8 +17,7 @@ from duelsvm.evaluation.reasons import as_matrix
 from duelsvm.evaluation.reports import HeldOutRows
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.streaming import Chunk, ModelReader
-from duelsvm.models.classifier import predictor_of
-from duelsvm.models.kernel_classifier import costs_of, named_costs, svm_of, use_threads
+from duelsvm.models.kernel_classifier import named_costs, use_threads
 from duelsvm.models.prediction import class_scores_of
 from duelsvm.models.validation import MAX_CLASSES
 from duelsvm.search.importance import (
@@ -28,10 +28,11 @@ from duelsvm.search.importance import (
     permutation_importance,
 )
 from duelsvm.search.metrics import Metric
-from duelsvm.table.columns import Notify
 from duelsvm.table.labels import as_classes
 from duelsvm.table.values import listed
 from duelsvm.workflow.listener import Listener
+
+logger = logging.getLogger(__name__)
 
 # What is kept of a stream of labelled rows: exact counts, and a sample of the answers.
 
@@ -127,10 +128,14 @@ class Scores(NamedTuple):
     """A sample of the rows, if it was asked for."""
 
 
-def _known_labels(pairs: Pairs, classifier: Any, data: str, notify: Notify) -> dict[str, str]:
+def _known_labels(
+    pairs: Pairs,
+    classifier: Any,
+    data: str,
+) -> dict[str, str]:
     """Spell each label as the model answers it, and tell of those that it cannot."""
     if n_unlabelled := sum(count for (true, _), count in pairs.items() if not true):
-        notify(f"Skipped {n_unlabelled:,} row(s) with no label.")
+        logger.info(f"Skipped {n_unlabelled:,} row(s) with no label.")
     labels, classes = (
         sorted({true for true, _ in pairs} - {""}),
         list(map(str, classifier.classes_)),
@@ -141,16 +146,17 @@ def _known_labels(pairs: Pairs, classifier: Any, data: str, notify: Notify) -> d
     if hasattr(classifier, "unknown_label_"):
         known |= dict.fromkeys(unknown, str(classifier.unknown_label_))
         if unknown:
-            notify(f"The model never saw the label(s) {listed(unknown)}: they are strangers.{hint}")
+            logger.info(
+                f"The model never saw the label(s) {listed(unknown)}: they are strangers.{hint}"
+            )
     elif len(unknown) == len(labels) or len(unknown) > MAX_CLASSES:
         raise ValueError(
             f"{data}: its labels ({listed(unknown) or 'none'}) are not the model's classes "
             f"({listed(classes)}).{hint or ' Is the right column the --target?'}"
         )
     elif unknown:
-        notify(
-            f"Warning: the model never saw the label(s) {listed(unknown)}; "
-            f"they count as errors.{hint}"
+        logger.warning(
+            f"the model never saw the label(s) {listed(unknown)}; they count as errors.{hint}"
         )
     return known
 
@@ -169,7 +175,7 @@ def _importance(
     """Rank by balanced accuracy, and where that is flat by the true class's lead in the scores."""
     n_rows, classes = affordable_rows(len(columns), sample.rows()[0]), classifier.classes_
     X, labels, weights = (it[:n_rows] for it in sample.rows())
-    predictor, labels = predictor_of(classifier), as_classes(labels, classes).astype(str)
+    predictor, labels = classifier._predictor, as_classes(labels, classes).astype(str)
     class_of, is_true = (
         np.unique(labels, return_inverse=True)[1],
         labels[:, None] == classes.astype(str),
@@ -197,7 +203,7 @@ def _importance(
 
 def _advice(scores: dict[str, Any], classes: pd.DataFrame, classifier: Any) -> str | None:
     n_present = int(np.count_nonzero(classes["rows"]))
-    is_balanced = svm_of(classifier).class_weight is not None and costs_of(classifier) is None
+    is_balanced = classifier._svm.class_weight is not None and classifier._costs is None
     beats_baseline = n_present == 1 or (
         scores["intervals"]["balanced_accuracy"][0] > 1 / n_present
         if is_balanced
@@ -237,7 +243,12 @@ def score_table(
         reader.intake.width * (not reader.intake.stays_sparse),
     )
     kept = RowSample(max(ROWS, min(REPORTED_ROWS, REPORTED_VALUES // width)))
-    for chunk in listener.counted(reader.chunks(data, options, listener.notify)):
+    for chunk in listener.counted(
+        reader.chunks(
+            data,
+            options,
+        )
+    ):
         places = np.arange(len(chunk.labels)) + tally.pairs.total() + 1
         answers = tally.add(chunk)
         counts = (answers.labels != "") & (answers.weights > 0)
@@ -250,7 +261,11 @@ def score_table(
             )
 
     known, names = (
-        _known_labels(tally.pairs, classifier, data, listener.notify),
+        _known_labels(
+            tally.pairs,
+            classifier,
+            data,
+        ),
         list(map(str, classifier.classes_)),
     )
     rows = class_scores.confusion(pairs := _respelled(tally.pairs, known), names)

@@ -20,7 +20,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.core.arrays import Array
 from duelsvm.evaluation.significance import SHARES, Measurements, beaten_in_rank, bonferroni_dunn
-from duelsvm.models.classifier import fitted_of
 from duelsvm.models.prediction import Explanation, describe_side
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.table.encoder import SECONDS_A_DAY
@@ -137,7 +136,7 @@ def pair_errors(model: Any, ax: Axes | None = None) -> Figure:
 def class_tree(model: Any, ax: Axes | None = None) -> Figure:
     """Plot the tree of a "bdt" or "apbdt" model. Each fork is one duel."""
     model = _classifier(model)
-    children = fitted_of(model).referee.children.tolist()
+    children = model._record.referee.children.tolist()
     if not children:
         trees = " and ".join(repr(name) for name, it in STRATEGIES.items() if it.family.grow_tree)
         raise ValueError(f"Strategy {model.strategy!r} has no tree; {trees} do.")

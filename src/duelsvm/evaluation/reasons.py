@@ -12,7 +12,7 @@ from scipy.special import comb
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import canonical, compacted
 from duelsvm.evaluation.answers import scores_by_class
-from duelsvm.models.classifier import Classifier, fitted_of
+from duelsvm.models.classifier import Classifier
 from duelsvm.table.pipeline import Unwrapped, intake_of, is_registered, unwrap
 from duelsvm.table.values import as_frame, match_names
 
@@ -65,9 +65,7 @@ class Probe:
         if sp.issparse(X):
             return sp.csr_array((1, X.shape[1]))
         svms = (
-            getattr(fitted_of(self.closed), "svms", [])
-            if isinstance(self.closed, Classifier)
-            else []
+            getattr(self.closed._record, "svms", []) if isinstance(self.closed, Classifier) else []
         )
         vectors = [it.machine.vectors[:, : X.shape[1]] for it in svms if it.machine.vectors.size]
         if not vectors:

@@ -17,7 +17,7 @@ from sklearn.model_selection import check_cv
 import duelsvm
 from duelsvm.core.arrays import Array, count_rows
 from duelsvm.core.kernels.functions import PRECOMPUTED
-from duelsvm.models.classifier import DECISION_PARAMETERS, DuelClassifier, assemble, settings_of
+from duelsvm.models.classifier import DECISION_PARAMETERS, DuelClassifier, assemble
 from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.validation import encode_labels, read_sample
 from duelsvm.search.auto import AutoClassifier
@@ -157,7 +157,7 @@ def _split_forward(model: Any) -> None:
 
 def _fit_together(models: dict[str, Any], rows: Rows) -> dict[str, Any]:
     """Fit SVMs that differ only in how they decide."""
-    settings = [replace(settings_of(model), verbose=False) for model in models.values()]
+    settings = [replace(model._settings(), verbose=False) for model in models.values()]
     budget, first = settings[0].budget(), next(iter(models.values()))
     fits = train(settings, read_sample(first, rows.X, rows.y, rows.weights, rows.groups), budget)
     fits[0].warn_if_stopped(budget, stacklevel=1)
@@ -178,7 +178,7 @@ def fit_all(
         if isinstance(model, AutoClassifier) and model.scoring is None:
             model.scoring = procedure.scoring
         is_ours = (
-            isinstance(model, KernelClassifier) and settings_of(model).function is not PRECOMPUTED
+            isinstance(model, KernelClassifier) and model._settings().function is not PRECOMPUTED
         )
         sharing[is_ours, _training_key(model) if is_ours else name][name] = model
     for (is_ours, _), models in sharing.items():

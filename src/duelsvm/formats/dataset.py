@@ -1,5 +1,6 @@
 """A whole labelled data set, read for training."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator
@@ -19,7 +20,6 @@ from duelsvm.formats.tables import Progress, Table
 from duelsvm.models.validation import encode_labels
 from duelsvm.table.columns import (
     MIN_ROWS_TO_JUDGE,
-    Notify,
     holds_dates,
     holds_percentages,
     holds_text,
@@ -49,6 +49,8 @@ from duelsvm.table.values import (
     place_of,
 )
 
+logger = logging.getLogger(__name__)
+
 # Which rows have labels, which labels are one class, and whether they can be classes at all.
 
 
@@ -66,13 +68,16 @@ def has_lookalikes(values: Collection[str]) -> bool:
     return len({name_key(value).rstrip(".") for value in values}) < len(values)
 
 
-def labelled_rows(labels: Array, target: str | None, notify: Notify) -> Array:
+def labelled_rows(
+    labels: Array,
+    target: str | None,
+) -> Array:
     """Find the rows that have a label, and tell of the others."""
     has_label: Array = labels != ""
     if not has_label.any():
         raise ValueError(f"it has no labelled rows.{_about(target)}")
     if not has_label.all():
-        notify(f"Skipped {np.count_nonzero(~has_label):,} row(s) with no label.")
+        logger.info(f"Skipped {np.count_nonzero(~has_label):,} row(s) with no label.")
     return has_label
 
 
@@ -90,7 +95,10 @@ def _is_measurement(labels: Array, numbers: list[float | None]) -> bool:
     )
 
 
-def check_target(labels: Array, target: str | None, notify: Notify) -> None:
+def check_target(
+    labels: Array,
+    target: str | None,
+) -> None:
     """Refuse labels that cannot be classes, before anything is spent on them."""
     where, distinct = _about(target), pd.unique(labels)
     numbers = list(map(value_of, distinct[:1000]))
@@ -109,31 +117,31 @@ def check_target(labels: Array, target: str | None, notify: Notify) -> None:
     except ValueError as error:
         raise ValueError(f"{error}{where}") from error
     if mostly_lone:
-        notify(f"Warning: {len(distinct):,} classes in only {len(labels):,} rows.{where}")
+        logger.warning(f"{len(distinct):,} classes in only {len(labels):,} rows.{where}")
     elif _is_measurement(labels, numbers):
-        notify(
-            f"Warning: the labels are {len(distinct):,} different numbers in {len(labels):,} rows, "
+        logger.warning(
+            f"the labels are {len(distinct):,} different numbers in {len(labels):,} rows, "
             "which looks like a measurement. Each will be a class of its own, so training may be "
             f"slow and of little use.{where}"
         )
     if quoted := list(filter(is_quoted, distinct)):
-        notify(
-            f"Warning: labels such as {quoted[0]} keep their quotes. Single quotes are removed "
+        logger.warning(
+            f"labels such as {quoted[0]} keep their quotes. Single quotes are removed "
             "only from a text file that has them around every text field, and nowhere else."
         )
     if has_lookalikes(distinct):
-        notify(f"Warning: some labels {LOOKALIKES}; each is its own class.")
+        logger.warning(f"some labels {LOOKALIKES}; each is its own class.")
     values = Counter(map(value_or_text, distinct))
     if equal := [label for label in distinct if values[value_or_text(label)] > 1]:
-        notify(
-            f"Warning: the labels {listed(equal)} spell equal numbers in different ways; "
+        logger.warning(
+            f"the labels {listed(equal)} spell equal numbers in different ways; "
             "each is its own class."
         )
     if gaps := [
         label for label in distinct if marks_gap(label) and label.lower() not in _PLAUSIBLE
     ]:
-        notify(
-            f"Warning: the label {gaps[0]!r} is a class of its own. If it means that the label "
+        logger.warning(
+            f"the label {gaps[0]!r} is a class of its own. If it means that the label "
             f"is unknown, pass --missing {gaps[0]!r} to skip those rows."
         )
 
@@ -142,30 +150,38 @@ def check_target(labels: Array, target: str | None, notify: Notify) -> None:
 
 
 def _tell_of_categories(
-    name: str, values: set[str], was_asked: bool, decimal: str, notify: Notify
+    name: str,
+    values: set[str],
+    was_asked: bool,
+    decimal: str,
 ) -> None:
     if has_lookalikes(values):
-        notify(f"Warning: some values of {name!r} {LOOKALIKES}; each is its own category.")
+        logger.warning(f"some values of {name!r} {LOOKALIKES}; each is its own category.")
     numbers = {value: parse_number(value, decimal) for value in values}
     words = sorted(value for value, number in numbers.items() if number is None)
     if not was_asked and words and any(n is not None and n == n for n in numbers.values()):
-        notify(
+        logger.info(
             f"Column {name!r} mixes numbers with words such as {listed(words, 2)}, so it is read "
             "as categories. If a word stands for a gap, name it with --missing."
         )
 
 
 def describe(
-    features: pd.DataFrame, text: Collection[str], decimal: str, notify: Notify, flags_gaps: bool
+    features: pd.DataFrame, text: Collection[str], decimal: str, flags_gaps: bool
 ) -> dict[str, str]:
     """Say what each feature column becomes, and tell of what is filled or suspect."""
     if len(categorical := features.select_dtypes("category").columns):
-        notify(f"One-hot encoding the text column(s) {listed(categorical)}.")
+        logger.info(f"One-hot encoding the text column(s) {listed(categorical)}.")
     uses, n_empty, ticked = {}, 0, []
     for name, column in features.items():
         if is_text(column):
             values = set(map(composed, column.cat.categories)) - {""}
-            _tell_of_categories(name, values, name in text, decimal, notify)
+            _tell_of_categories(
+                name,
+                values,
+                name in text,
+                decimal,
+            )
             use = f"category of {len(values):,}"
         elif (length := list_length(column)) is not None:
             use = f"list of {length:,} numbers"
@@ -177,10 +193,12 @@ def describe(
         uses[name] = use + f", {n_gaps:,} gap{'s' * (n_gaps > 1)} filled" * (n_gaps > 0)
         n_empty += n_gaps
     if n_empty:
-        notify(f"Filling {n_empty:,} empty cell(s) with their column's median or commonest value.")
+        logger.info(
+            f"Filling {n_empty:,} empty cell(s) with their column's median or commonest value."
+        )
     if ticked and not flags_gaps:
-        notify(
-            f"Warning: the column(s) {listed(ticked)} hold one word, which fills their gaps too, "
+        logger.warning(
+            f"the column(s) {listed(ticked)} hold one word, which fills their gaps too, "
             "so they tell the model nothing. If a gap means no, write a word in it, or use --auto."
         )
     return uses
@@ -237,15 +255,18 @@ def _group_key(name: str, decimal: str) -> Hashable:
     return composed(name) if isinstance(value, str) or re.match(r"0\d", name) else value
 
 
-def group_codes(column: pd.Series, decimal: str, notify: Notify) -> Array:
+def group_codes(
+    column: pd.Series,
+    decimal: str,
+) -> Array:
     """Give each group a number, in the order in which they appear."""
     names = as_text(column)
     _refuse(column, names == "", "the group is missing, and --groups needs one for every row")
     codes, groups = pd.factorize(unified(names, lambda name: _group_key(name, decimal)))
     keys = [_group_key(name_key(group).lstrip("0"), decimal) for group in groups]
     if (is_alike := pd.Index(keys, dtype=object).duplicated(keep=False)).any():
-        notify(
-            f"Warning: the groups {listed(groups[is_alike])} differ only in letter case, spacing "
+        logger.warning(
+            f"the groups {listed(groups[is_alike])} differ only in letter case, spacing "
             "or leading zeros; each is its own group."
         )
     return np.asarray(codes, np.int64)
@@ -351,30 +372,35 @@ def find_columns(asked: Collection[str], columns: list[str], flag: str) -> list[
     return found
 
 
-def _progress(notify: Notify) -> Progress:
+def _progress() -> Progress:
     chunks = count(1)
 
     def tell(n_rows: int) -> None:
         if next(chunks) % CHUNKS_A_NOTICE == 0:
-            notify(f"Read {n_rows:,} rows so far...")
+            logger.info(f"Read {n_rows:,} rows so far...")
 
     return tell
 
 
-def _last_column(columns: list[str], notify: Notify) -> str:
+def _last_column(
+    columns: list[str],
+) -> str:
     """Give the default target, with a warning if another column's name is likelier."""
     if len(columns) < 2:
         raise ValueError("it needs two columns at least. If it has them, name the --sep.")
     likely = [name for name in columns if name_key(name) in ("label", "labels", "class", "target")]
     if likely and name_key(columns[-1]) not in TARGET_NAMES:
-        notify(
-            f"Warning: the labels are taken from the last column, {columns[-1]!r}. "
+        logger.warning(
+            f"the labels are taken from the last column, {columns[-1]!r}. "
             f"If they are in {likely[0]!r}, name it with --target."
         )
     return columns[-1]
 
 
-def _assign_roles(table: Table, roles: Roles, notify: Notify) -> dict[str, str]:
+def _assign_roles(
+    table: Table,
+    roles: Roles,
+) -> dict[str, str]:
     """Find the column of each role: "labels", and any of "groups", "time" and "weight"."""
     asked = {"groups": roles.groups, "time": roles.time, "weight": roles.weight or table.weight}
     columns, found = table.columns + table.index_columns, dict[str, str]()
@@ -389,23 +415,27 @@ def _assign_roles(table: Table, roles: Roles, notify: Notify) -> dict[str, str]:
         found[flag] = column
     if roles.target is None:
         taken = {*found.values(), *find_columns(roles.drop, columns, "--drop")}
-        found["target"] = _last_column([n for n in table.columns if n not in taken], notify)
+        found["target"] = _last_column(
+            [n for n in table.columns if n not in taken],
+        )
     return {"labels" if flag == "target" else flag: name for flag, name in found.items()}
 
 
-def _are_row_names(column: pd.Series, notify: Notify) -> bool:
+def _are_row_names(
+    column: pd.Series,
+) -> bool:
     """Decide about a first column with no heading."""
     if column.dtype.kind == "f" and (column[np.isfinite(column)] % 1 > 0).any():
-        notify(
-            "Warning: the first column has no heading, but its fractions cannot be row names, "
+        logger.warning(
+            "the first column has no heading, but its fractions cannot be row names, "
             "so it is a feature. Leave it out with --drop 1."
         )
         return False
-    notify("Leaving out the first column: with no heading, it is taken for row names.")
+    logger.info("Leaving out the first column: with no heading, it is taken for row names.")
     return True
 
 
-def from_table(table: Table, roles: Roles, notify: Notify, is_for_auto: bool = False) -> Dataset:
+def from_table(table: Table, roles: Roles, is_for_auto: bool = False) -> Dataset:
     """Read all of an open table."""
     columns, decimal = table.columns + table.index_columns, table.decimal
     if roles.date_format is not None:
@@ -415,7 +445,10 @@ def from_table(table: Table, roles: Roles, notify: Notify, is_for_auto: bool = F
     if both := [name for name in words if name in text]:
         raise ValueError(f"--text and --words both name the column {both[0]!r}.")
     text += words
-    named = _assign_roles(table, roles, notify)
+    named = _assign_roles(
+        table,
+        roles,
+    )
     target = named["labels"]
     uses = dict.fromkeys(table.index_columns, "left out: the stored index")
     if table.weight:
@@ -423,21 +456,42 @@ def from_table(table: Table, roles: Roles, notify: Notify, is_for_auto: bool = F
     uses |= dict.fromkeys(find_columns(roles.drop, columns, "--drop"), "left out: --drop")
     uses |= {name: role for role, name in named.items()}
     as_written = [*text, *(name for role, name in named.items() if role != "weight")]
-    frame = table.whole(as_written, _progress(notify))
+    frame = table.whole(as_written, _progress())
     for notice in table.skipped.notices():
-        notify(notice)
+        logger.info(notice)
     first = table.row_names
-    if first and first not in (*uses, *text) and _are_row_names(frame[first], notify):
+    if (
+        first
+        and first not in (*uses, *text)
+        and _are_row_names(
+            frame[first],
+        )
+    ):
         uses[first] = "left out: row names"
     used = [name for name in table.columns if name not in uses]
     side = blanked(frame[list(named.values())], roles.missing, decimal)
     frame = blanked(frame[used], roles.missing, decimal)
 
     labels = unified(as_text(side[target]), composed)
-    if not (has_label := labelled_rows(labels, target, notify)).all():
+    if not (
+        has_label := labelled_rows(
+            labels,
+            target,
+        )
+    ).all():
         labels, side, frame = labels[has_label], side[has_label], frame[has_label]
-    check_target(labels, target, notify)
-    groups = group_codes(side[named["groups"]], decimal, notify) if "groups" in named else None
+    check_target(
+        labels,
+        target,
+    )
+    groups = (
+        group_codes(
+            side[named["groups"]],
+            decimal,
+        )
+        if "groups" in named
+        else None
+    )
     if "time" in named:
         times = table.with_dates(side[[named["time"]]], ())[named["time"]]
         groups = row_times(times, decimal, roles.date_format)
@@ -454,7 +508,7 @@ def from_table(table: Table, roles: Roles, notify: Notify, is_for_auto: bool = F
     del written
     if is_for_auto:
         words += [name for name in prose_columns(frame) if name not in text]
-    for name, reason in useless_columns(frame, text, notify, words).items():
+    for name, reason in useless_columns(frame, text, words).items():
         uses[name] = f"left out: {reason}"
         del frame[name]
     if frame.columns.empty:
@@ -462,13 +516,13 @@ def from_table(table: Table, roles: Roles, notify: Notify, is_for_auto: bool = F
         raise ValueError(f"no feature columns are left.{advice}")
     words = [name for name in words if name in frame]
     uses |= dict.fromkeys(words, "words") | describe(
-        frame.drop(columns=words), text, decimal, notify, is_for_auto
+        frame.drop(columns=words), text, decimal, is_for_auto
     )
     if roles.date_format and "time" not in named and frame.select_dtypes("datetime").empty:
-        notify(f"Warning: no column holds dates written as {roles.date_format!r}.")
+        logger.warning(f"no column holds dates written as {roles.date_format!r}.")
     numbers = ((name, it.to_numpy()) for name, it in frame.items() if it.dtype.kind == "f")
     for warning in outlier_warnings(numbers):
-        notify(warning)
+        logger.info(warning)
     # An index that pandas numbered by itself is nothing that the user put in the file.
     shown = [n for n in columns if n != "index" or n in table.columns or n in named.values()]
     return Dataset(
@@ -490,28 +544,40 @@ def from_table(table: Table, roles: Roles, notify: Notify, is_for_auto: bool = F
     )
 
 
-def _from_libsvm(file: LibsvmFile, roles: Roles, notify: Notify) -> Dataset:
+def _from_libsvm(
+    file: LibsvmFile,
+    roles: Roles,
+) -> Dataset:
     if given := [name.replace("_", "-") for name, value in vars(roles).items() if value]:
         raise ValueError(f"it is in LIBSVM's format, so --{given[0]} does not apply.")
-    X, labels = file.whole(_progress(notify))
+    X, labels = file.whole(_progress())
     check_not_precomputed(X)
-    has_label = labelled_rows(labels, None, notify)
+    has_label = labelled_rows(
+        labels,
+        None,
+    )
     labels = unified(labels[has_label], value_or_text)
-    check_target(labels, None, notify)
+    check_target(
+        labels,
+        None,
+    )
     first_index = int(X.indices.min(initial=1))
     X = X[has_label][:, first_index:]
     if X.nnz > SPARSE_UP_TO * X.shape[0] * X.shape[1]:
         columns = ((f"feature {k}", it) for k, it in enumerate(X.toarray().T, first_index))
         for warning in outlier_warnings(columns):
-            notify(warning)
+            logger.info(warning)
     return Dataset(X, labels, first_index=first_index)
 
 
 def read_dataset(
-    spec: str, options: ReadOptions, roles: Roles, notify: Notify, is_for_auto: bool = False
+    spec: str, options: ReadOptions, roles: Roles, is_for_auto: bool = False
 ) -> Dataset:
     """Read a labelled data set, telling of whatever is skipped, filled or suspect."""
     with open_source(spec, options) as source:
         if isinstance(source, LibsvmFile):
-            return _from_libsvm(source, roles, notify)
-        return from_table(source, roles, notify, is_for_auto)
+            return _from_libsvm(
+                source,
+                roles,
+            )
+        return from_table(source, roles, is_for_auto)

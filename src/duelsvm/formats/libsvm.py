@@ -17,7 +17,7 @@ from duelsvm.core.machine.model import Machine
 from duelsvm.core.machine.scoring import pair_index
 from duelsvm.core.sparse import resized
 from duelsvm.formats.output import PathLike, inert, write_together
-from duelsvm.models.classifier import assemble, fitted_of, require
+from duelsvm.models.classifier import assemble, require
 from duelsvm.models.limits import Use
 from duelsvm.models.svc import ImportedSVC
 from duelsvm.models.validation import MAX_CLASSES
@@ -310,7 +310,7 @@ def libsvm_files(model: Any, number_labels: bool) -> dict[str, str]:
     """Give the text of each file, by what is added to the model's name."""
     whole = unwrap(model)
     require(whole.classifier, Use.LIBSVM)
-    parts, scaling = fitted_of(whole.classifier), _scaling_of(whole)
+    parts, scaling = whole.classifier._record, _scaling_of(whole)
     classes, first_index = parts.classes, intake_of(whole).first_index
     labels = list(range(1, len(classes) + 1)) if number_labels else _integer_labels(classes)
     if labels is None:

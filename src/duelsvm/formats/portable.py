@@ -14,7 +14,7 @@ from duelsvm.core.kernels.functions import DOT, Extent, Kernel, function_of, rel
 from duelsvm.core.kernels.layout import distances_from, norms_of, squared_norms
 from duelsvm.core.kernels.precision import ROUNDING
 from duelsvm.core.machine.model import Machine
-from duelsvm.models.classifier import fitted_of, require
+from duelsvm.models.classifier import require
 from duelsvm.models.limits import Use
 from duelsvm.strategies.referee import Referee
 from duelsvm.table.intake import Input
@@ -184,7 +184,7 @@ def portable(model: Any, use: Use) -> Portable:
     whole = unwrap(model)
     whole.check_plain(use.value)
     require(classifier := whole.classifier, use)
-    parts, width = fitted_of(classifier), classifier.n_features_in_
+    parts, width = classifier._record, classifier.n_features_in_
     machine, group_sizes = parts.machine, parts.n_support
     support_vectors = vectors = machine.vectors[:, :width]
     coefficients = machine.coefficients

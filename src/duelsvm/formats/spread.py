@@ -15,7 +15,6 @@ from duelsvm.core.arrays import Array, starts_of
 from duelsvm.formats.dataset import Dataset, Roles, from_table, row_weights
 from duelsvm.formats.parquet import arrow_table, open_folder
 from duelsvm.formats.tables import Table, extra
-from duelsvm.table.columns import Notify
 from duelsvm.table.encoder import TableEncoder, encode
 from duelsvm.table.values import as_text, blanked, composed
 
@@ -96,9 +95,16 @@ class SpreadTable:
         rows, numbers = zip(*dask.compute(*reads), strict=True)
         return Excerpt(arrow.concat_tables(rows), np.concatenate(numbers))
 
-    def learn(self, roles: Roles, scale: str, notify: Notify) -> tuple[Dataset, RowEncoding]:
+    def learn(
+        self,
+        roles: Roles,
+        scale: str,
+    ) -> tuple[Dataset, RowEncoding]:
         """Give a sample of the training rows, and the encoding that it leads to."""
-        dataset = from_table(self.sample(is_test=False).table(), roles, notify)
+        dataset = from_table(
+            self.sample(is_test=False).table(),
+            roles,
+        )
         spellings = {composed(label): label for label in pd.unique(dataset.labels)}
         encoder: Any = dataset.fit_encoder(scale)
         return dataset, RowEncoding(encoder, spellings)

@@ -11,7 +11,7 @@ from duelsvm.core.machine.model import Machine
 from duelsvm.models import KERNEL_ESTIMATORS
 from duelsvm.models.cell_models import Cell, Cells
 from duelsvm.models.cells import CellClassifier
-from duelsvm.models.classifier import assemble, fitted_of, require, settings_of
+from duelsvm.models.classifier import assemble, require
 from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.limits import Use
 from duelsvm.models.open_set import EVEN, Evidence, KnownClasses, OpenSetClassifier
@@ -56,7 +56,7 @@ def restore_template(document: dict[str, Any]) -> KernelClassifier:
     """Give an unfitted classifier with checked parameters."""
     parameters = {name: from_json(value) for name, value in document["parameters"].items()}
     template = CLASSIFIERS[document["type"]](**parameters)
-    settings_of(template)
+    template._settings()
     return template
 
 
@@ -95,7 +95,7 @@ def read_costs(document: dict[str, Any], archive: Archive, n_classes: int) -> Ar
 
 def store_classifier(model: KernelClassifier) -> tuple[dict[str, Any], dict[str, Array]]:
     """Give a fitted classifier's document and arrays."""
-    parts, template = fitted_of(model), store_template(model)
+    parts, template = model._record, store_template(model)
     machine, referee, calibration = parts.machine, parts.referee, parts.calibration
     if not calibration and asks_for_probabilities(model.probability):  # set after the fit
         template["parameters"]["probability"] = False
@@ -247,7 +247,7 @@ def restore_classifier(document: dict[str, Any], archive: Archive) -> KernelClas
     template, (n_rows, width) = restore_template(document), document["shape_fit"]
     ensure(type(n_rows) is int, "its number of rows is impossible")
     per_duel, feature_names = (
-        settings_of(template).learner.n_planes,
+        template._settings().learner.n_planes,
         read_feature_names(document, width),
     )
     is_imported = isinstance(template, ImportedSVC)
@@ -288,7 +288,7 @@ def restore_classifier(document: dict[str, Any], archive: Archive) -> KernelClas
 
 def store_cells(model: CellClassifier) -> tuple[dict[str, Any], dict[str, Array]]:
     """Give a fitted model's document and arrays."""
-    fitted = fitted_of(model)
+    fitted = model._record
     tree, cells, estimator = fitted.partition, fitted.cells, store_template(model.estimator)
     # A cell's classes are numbers, and it has only some of them.
     own_parameters = {"gamma": fitted.gamma, "class_weight": None, "class_order": None, "n_jobs": 1}
@@ -346,13 +346,13 @@ def _read_cell(part: Any, archive: Archive, n_rows: int, n_classes: int, width: 
     if model:
         is_plain = model.support_vectors_.shape[1] == width and not part["spare_column"]
         ensure(is_plain, "a cell has the wrong number of features")
-    return Cell(classes, n_rows, model and fitted_of(model))
+    return Cell(classes, n_rows, model and model._record)
 
 
 def restore_cells(document: dict[str, Any], archive: Archive) -> CellClassifier:
     """Put the model together again, checking every part."""
     model = CellClassifier(restore_template(document["estimator"]), document["cell_size"])
-    settings_of(model)
+    model._settings()
     check_parameters("the model", {"gamma": float(document["gamma"])})
     (n_rows, width), stored = document["shape_fit"], document["cells"]
     names, classes = read_feature_names(document, width), read_classes(document, archive)
@@ -374,7 +374,7 @@ PARAMETERS = ("reject_rate", "unknown_label", "cv")
 
 def store_open_set(model: OpenSetClassifier) -> tuple[dict[str, Any], dict[str, Array]]:
     """Give a fitted model's document and arrays."""
-    evidence, (fitted, arrays) = fitted_of(model).evidence, store_classifier(model.estimator_)
+    evidence, (fitted, arrays) = model._record.evidence, store_classifier(model.estimator_)
     document = {
         "type": OpenSetClassifier.__name__,
         "version": max(2, fitted["version"]),
@@ -396,7 +396,7 @@ def restore_open_set(document: dict[str, Any], archive: Archive) -> OpenSetClass
     """Put the model together again, checking every part."""
     parameters = {name: from_json(document["parameters"][name]) for name in PARAMETERS}
     model = OpenSetClassifier(restore_template(document["estimator"]), **parameters)
-    settings_of(model)
+    model._settings()
     svm, signs = (
         restore_classifier(document["fitted"], archive),
         archive.floats("evidence_signs", None, 2),

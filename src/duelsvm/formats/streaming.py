@@ -1,5 +1,6 @@
 """Reading a file for a trained model, a bounded chunk at a time."""
 
+import logging
 from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -15,10 +16,11 @@ from duelsvm.formats.dataset import find_columns, row_weights
 from duelsvm.formats.libsvm import LibsvmFile
 from duelsvm.formats.sources import open_source
 from duelsvm.formats.tables import CHUNK_FIELDS, EMPTY, Table
-from duelsvm.table.columns import Notify
 from duelsvm.table.intake import UNKNOWN_CATEGORIES, Intake
 from duelsvm.table.pipeline import intake_of, unwrap
 from duelsvm.table.values import as_text, blanked, is_quoted, match_names, parse_number
+
+logger = logging.getLogger(__name__)
 
 _NOTICES = {
     "blank": "{:,} record(s) had only empty cells. Each still has a prediction.",
@@ -151,7 +153,11 @@ class ModelReader:
                 weights[has_label] = row_weights(frame[self.weight][has_label], table.decimal)
             yield Chunk(X, labels, {name: written(frame[name]) for name in keep}, weights, groups)
 
-    def chunks(self, spec: str, options: ReadOptions, notify: Notify) -> Iterator[Chunk]:
+    def chunks(
+        self,
+        spec: str,
+        options: ReadOptions,
+    ) -> Iterator[Chunk]:
         """Read a file, and at its end tell of what was filled or ignored."""
         n_rows, watch = 0, self.intake.watch()
         with open_source(spec, options, self._expected()) as source:
@@ -166,8 +172,8 @@ class ModelReader:
             if not n_rows:
                 raise ValueError("it has no rows.")
         for notice in source.skipped.notices() if isinstance(source, Table) else ():
-            notify(notice)
+            logger.info(notice)
         for kind, count in (+self._tally).items():
-            notify(_NOTICES[kind].format(count))
+            logger.info(_NOTICES[kind].format(count))
         for warning in watch.warnings() if watch else ():
-            notify(f"Warning: {warning}")
+            logger.warning(f"{warning}")

@@ -90,7 +90,7 @@ class CellClassifier(Wrapper):
     def _has_probabilities(self) -> bool:
         return hasattr(self.estimator, "predict_proba")
 
-    def _predictor(self) -> CellPredictor:
+    def _make_predictor(self) -> CellPredictor:
         svm = self.estimator
         return CellPredictor(self._fitted, self.classes_, svm.strategy, svm.n_jobs)
 

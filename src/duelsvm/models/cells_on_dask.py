@@ -26,7 +26,6 @@ from sklearn.utils.validation import validate_data
 
 from duelsvm.core.arrays import Array
 from duelsvm.models.cell_models import Cell, Cells, Recipe, check_splitter, fit_cells
-from duelsvm.models.classifier import settings_of
 from duelsvm.models.validation import check_weights, encode_labels
 from duelsvm.training.partition import Catchment, Partition, partition
 from duelsvm.training.sample import Sample, gamma_of_moments, gamma_of_spread
@@ -237,7 +236,7 @@ def fit_collection(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any) 
     """Fit on the active Dask scheduler."""
     if groups is not None:
         raise ValueError("groups cannot be given with a Dask collection.")
-    settings, model = settings_of(model), copy.copy(model)
+    settings, model = model._settings(), copy.copy(model)
     check_splitter(settings, np.arange(10_000) % 2, None)  # Does it need groups?
     blocks = _blocks(X, y, sample_weight)
     _note_columns(model, X, reset=True)

@@ -63,15 +63,35 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
         if fitted.feature_names is not None:
             self.feature_names_in_ = fitted.feature_names
 
+    @property
     def _record(self) -> Any:
-        """Give that record back."""
+        """All that the fit learned: `Parts` for an SVM. Each record lists its `svms`."""
+        if not hasattr(self, "_fitted"):  # scikit-learn's check alone takes long beside one row.
+            check_is_fitted(self)
         return self._fitted
+
+    @property
+    def _svm(self) -> Any:
+        """The SVM whose parameters describe this classifier: itself, or the one inside it."""
+        return self
+
+    @property
+    def _costs(self) -> Array | None:
+        """What missing each class costs, if the classifier answers by costs."""
+        costs: Array | None = getattr(self, "estimator_", self)._record.costs
+        return costs
+
+    @property
+    def _predictor(self) -> Predictor:
+        """What answers for the fitted model, under its costs."""
+        record = self._record
+        return under_costs(self._make_predictor(), record)
 
     def _check_rows(self, X: Any) -> Any:
         """Validate rows to predict."""
         raise NotImplementedError
 
-    def _predictor(self) -> Predictor:
+    def _make_predictor(self) -> Predictor:
         """Give what answers for the fitted record, under the parameters as they are now."""
         raise NotImplementedError
 
@@ -94,7 +114,7 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
         -------
         ndarray of shape (n_samples,)
         """
-        predictor = predictor_of(self)
+        predictor = self._predictor
         return predictor.answers[predictor.winners(self._check_rows(X))]
 
     def decision_function(self, X: Any) -> Any:
@@ -111,7 +131,7 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
             With ``decision_function_shape="ovo"``, one column for each pair i < j, positive
             for i. With two classes, of shape (n_samples,) and positive for ``classes_[1]``.
         """
-        return predictor_of(self).decisions(self._check_rows(X))
+        return self._predictor.decisions(self._check_rows(X))
 
     @available_if(has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
@@ -126,7 +146,7 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return predictor_of(self).probabilities(self._check_rows(X))
+        return self._predictor.probabilities(self._check_rows(X))
 
     @available_if(has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Any:
@@ -147,7 +167,7 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
         estimator
             A fitted model with the same duels and probabilities. This one is left as it is.
         """
-        fitted = fitted_of(self)
+        fitted = self._record
         if not hasattr(self, "predict_proba"):
             raise ValueError(
                 "Costs need probabilities. Fit with probability=True or --probability."
@@ -173,24 +193,13 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
         Explanation
             It has `prediction` and `duels`, and prints a line for each duel.
         """
-        predictor, row = predictor_of(self), self._check_rows(as_one_row(row))
+        predictor, row = self._predictor, self._check_rows(as_one_row(row))
         if count_rows(row) != 1:
             raise ValueError(f"explain takes one row, not {count_rows(row)}.")
         return predictor.explain(row)
 
 
 Model = TypeVar("Model", bound=Classifier)
-
-
-def _if_fitted(model: Classifier) -> Classifier:
-    if not hasattr(model, "_fitted"):  # scikit-learn's check alone takes long beside one row.
-        check_is_fitted(model)
-    return model
-
-
-def settings_of(model: Classifier) -> Any:
-    """Raise what `fit` would about the parameters, and give those of the duels, frozen."""
-    return model._settings()
 
 
 def require(model: Any, use: Use) -> None:
@@ -208,18 +217,8 @@ def require(model: Any, use: Use) -> None:
             + " Use pickle or skops."
             * (use is Use.SAVE)
         )
-    for limit in limits_of(model):
+    for limit in model._limits():
         limit.check(use)
-
-
-def limits_of(model: Classifier) -> Iterable[Limit]:
-    """List what rules out uses of a model."""
-    return model._limits()
-
-
-def fitted_of(model: Classifier) -> Any:
-    """Give a model's record: `Parts` for an SVM. Each lists its `svms`, and has a `shape_fit`."""
-    return _if_fitted(model)._record()
 
 
 def assemble(template: Model, fitted: Any) -> Model:
@@ -227,16 +226,6 @@ def assemble(template: Model, fitted: Any) -> Model:
     model = type(template)(**template.get_params(deep=False))
     model._adopt(fitted)
     return model
-
-
-def checked_rows(model: Classifier, X: Any) -> Any:
-    """Validate rows for a model's predictor."""
-    return _if_fitted(model)._check_rows(X)
-
-
-def predictor_of(model: Classifier) -> Predictor:
-    """Give what answers for a fitted model."""
-    return under_costs(_if_fitted(model)._predictor(), model._fitted)
 
 
 # Parameters that take no part in training a duel.
@@ -283,16 +272,17 @@ class DuelClassifier(Classifier):
         others = (f"strategy={name!r}" for name, it in STRATEGIES.items() if it.needs_sigmoids)
         raise AttributeError(f"predict_proba needs probability=True or {' or '.join(others)}.")
 
+    @property
     def _record(self) -> Any:
         # As in scikit-learn, these two may be changed after fitting.
-        fitted = self._fitted
+        fitted = super()._record
         if fitted.referee.break_ties != self.break_ties or fitted.classes is not self.classes_:
             referee = replace(fitted.referee, break_ties=bool(self.break_ties))
             return replace(fitted, referee=referee, classes=self.classes_)
         return fitted
 
-    def _predictor(self) -> DuelPredictor:
-        fitted = self._record()
+    def _make_predictor(self) -> DuelPredictor:
+        fitted = self._record
         return DuelPredictor(fitted, self.classes_, self.n_jobs, self.decision_function_shape)
 
     @property
@@ -325,7 +315,7 @@ class DuelClassifier(Classifier):
         """
         check_is_fitted(self)
         other = copy.copy(self).set_params(strategy=name, **params)
-        settings, fitted = settings_of(other), self._fitted
+        settings, fitted = other._settings(), self._fitted
         if lacking := _lacks(settings, fitted, params.keys() - DECISION_PARAMETERS):
             raise ValueError(
                 f"Going from strategy {self.strategy!r} to {name!r} needs a refit: {lacking}."

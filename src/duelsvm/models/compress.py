@@ -17,7 +17,7 @@ from duelsvm.core.kernels.functions import LINEAR, RBF, Kernel, function_of
 from duelsvm.core.kernels.layout import densified, squared_norms
 from duelsvm.core.machine.model import Machine
 from duelsvm.models import MAX_VECTORS
-from duelsvm.models.classifier import assemble, checked_rows, fitted_of, require, settings_of
+from duelsvm.models.classifier import assemble, require
 from duelsvm.models.limits import Use
 from duelsvm.models.validation import as_sample
 from duelsvm.strategies.strategy import Duels
@@ -288,13 +288,13 @@ def compress(
     """
     whole = unwrap(model)
     require(svm := whole.classifier, Use.COMPRESS)
-    parts = fitted_of(svm)
+    parts = svm._record
     check_vector_count(n_vectors, len(parts.classes))
-    sample = as_sample(checked_rows(svm, whole.transform(X)), y, sample_weight, groups)
+    sample = as_sample(svm._check_rows(whole.transform(X)), y, sample_weight, groups)
     if sample.classes.tolist() != parts.classes.tolist():
         raise ValueError("y must have the model's classes: give the rows that it was fitted on.")
     if len(parts.machine.support) <= n_vectors:
         return whole.around(assemble(svm, parts))
     if n_vectors > MAX_VECTORS:
         raise ValueError(f"A model can be compressed to at most {MAX_VECTORS:,} vectors.")
-    return whole.around(assemble(svm, _retrained(settings_of(svm), parts, sample, n_vectors)))
+    return whole.around(assemble(svm, _retrained(svm._settings(), parts, sample, n_vectors)))

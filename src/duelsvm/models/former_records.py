@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 from duelsvm.core.arrays import Array
 from duelsvm.core.machine.model import Machine
 from duelsvm.models import cell_models as training
-from duelsvm.models.classifier import fitted_of
 from duelsvm.models.open_set import KnownClasses
 from duelsvm.pickling import FormerRecord
 from duelsvm.training.parts import FittedDuels, Parts
@@ -51,7 +50,7 @@ class Cell:
 
     def __new__(cls, classes: Array, n_rows: int, model: Any) -> Any:
         """Give one that holds only its parts."""
-        return training.Cell(classes, n_rows, model and fitted_of(model))
+        return training.Cell(classes, n_rows, model and model._record)
 
 
 class Cells(FormerRecord):

@@ -13,14 +13,7 @@ from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.functions import KERNELS, PRECOMPUTED, function_of
 from duelsvm.core.sparse import canonical
 from duelsvm.learners.planes import Learner
-from duelsvm.models.classifier import (
-    Classifier,
-    DuelClassifier,
-    fitted_of,
-    limits_of,
-    require,
-    settings_of,
-)
+from duelsvm.models.classifier import Classifier, DuelClassifier, require
 from duelsvm.models.limits import Limit, Use, svm_limits
 from duelsvm.models.prediction import DuelPredictor
 from duelsvm.models.update import Growth, remove_classes, with_parts
@@ -113,8 +106,8 @@ class KernelClassifier(DuelClassifier):
         # Other types are converted a chunk at a time, not in one copy of all the rows.
         return canonical(validated(self, X, accept_sparse="csr", dtype="numeric", reset=False))
 
-    def _predictor(self) -> DuelPredictor:
-        predictor, parts = super()._predictor(), self._fitted
+    def _make_predictor(self) -> DuelPredictor:
+        predictor, parts = super()._make_predictor(), self._fitted
         if callable(self.kernel):
             predictor.convert = partial(kernel_rows, self.kernel, parts.training_rows)
             predictor.width = parts.shape_fit[0]
@@ -255,12 +248,16 @@ class Wrapper(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
     def _settings(self) -> Settings:
         check_parameters(type(self).__name__, self.__dict__)
         require(self.estimator, self._use)
-        settings: Settings = settings_of(self.estimator)
+        settings: Settings = self.estimator._settings()
         return settings
+
+    @property
+    def _svm(self) -> KernelClassifier:
+        return self.estimator
 
     def _limits(self) -> Iterable[Limit]:
         inner: Any = getattr(self, "estimator_", self.estimator)
-        return [self._own_limit, *limits_of(inner)]
+        return [self._own_limit, *inner._limits()]
 
     def _adopt(self, fitted: Any) -> None:
         super()._adopt(fitted)
@@ -272,27 +269,16 @@ class Wrapper(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         return tags
 
 
-def svm_of(model: Any) -> Any:
-    """Give the SVM whose parameters describe a classifier: itself, or the one inside it."""
-    return model.estimator if isinstance(model, Wrapper) else model
-
-
 def use_threads(model: Any, n_jobs: int | None) -> Any:
     """Have a fitted classifier predict on so many threads, by default on all, and give it back."""
     check_parameters("the model", {"n_jobs": n_jobs or -1})
-    for svm in (svm_of(model), getattr(model, "estimator_", svm_of(model))):
+    for svm in (model._svm, getattr(model, "estimator_", model._svm)):
         svm.n_jobs = n_jobs or -1
     return model
 
 
-def costs_of(model: Any) -> Array | None:
-    """Give what missing each class costs, if a fitted classifier answers by costs."""
-    costs: Array | None = fitted_of(getattr(model, "estimator_", model)).costs
-    return costs
-
-
 def named_costs(classifier: Any) -> dict[str, float]:
     """Give the costs that are not 1, by label."""
-    costs = costs_of(classifier)
+    costs = classifier._costs
     pairs = () if costs is None else zip(classifier.classes_, costs.tolist(), strict=True)
     return {str(label): cost for label, cost in pairs if cost != 1}

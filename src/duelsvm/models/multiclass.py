@@ -227,10 +227,10 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
     def _check_rows(self, X: Any) -> Matrix:
         return self._validate(X, reset=False)
 
-    def _predictor(self) -> DuelPredictor:
+    def _make_predictor(self) -> DuelPredictor:
         width = max(self.n_features_in_, len(self.estimators_))
         return replace(
-            super()._predictor(), convert=partial(score_duels, self.estimators_), width=width
+            super()._make_predictor(), convert=partial(score_duels, self.estimators_), width=width
         )
 
     def __sklearn_tags__(self) -> Any:

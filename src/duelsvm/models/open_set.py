@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from duelsvm.core.arrays import Array, Matrix, starts_of
 from duelsvm.core.machine.model import Machine
 from duelsvm.lazy import computed_once
-from duelsvm.models.classifier import assemble, checked_rows, fitted_of, predictor_of, settings_of
+from duelsvm.models.classifier import assemble
 from duelsvm.models.kernel_classifier import KernelClassifier, Wrapper
 from duelsvm.models.limits import Limit, Use, all_but
 from duelsvm.models.prediction import DuelPredictor
@@ -198,7 +198,7 @@ class KnownClasses:
     @property
     def svms(self) -> list[Parts]:
         """List the SVMs that make up the model."""
-        return [fitted_of(self.svm)]
+        return [self.svm._record]
 
     @property
     def classes(self) -> Array:
@@ -255,7 +255,7 @@ class _OpenSetPredictor:
 
     def __init__(self, known: KnownClasses, threshold: float, unknown_label: Any) -> None:
         self._known, self._threshold, self._unknown_label = known, threshold, unknown_label
-        closed = predictor_of(known.svm)
+        closed = known.svm._predictor
         self.grades, self.decisions = closed.grades, closed.decisions
         self.probabilities, self.explain = closed.probabilities, closed.explain
 
@@ -342,7 +342,7 @@ class OpenSetClassifier(Wrapper):
         self._settings()
         template = clone(self.estimator).set_params(probability=True, warm_start=False)
         template.cv = template.cv if self.cv is None else self.cv
-        settings = settings_of(template)
+        settings = template._settings()
         budget, sample = settings.budget(), read_sample(template, X, y, sample_weight, groups)
         _checked_unknown(self.unknown_label, sample.classes)
         (trained,) = train([settings], sample, budget)
@@ -369,16 +369,16 @@ class OpenSetClassifier(Wrapper):
         super()._adopt(fitted)
 
     def _costed(self, fitted: KnownClasses, costs: Array) -> KnownClasses:
-        svm = assemble(fitted.svm, replace(fitted_of(fitted.svm), costs=costs))
+        svm = assemble(fitted.svm, replace(fitted.svm._record, costs=costs))
         return replace(fitted, svm=svm)
 
     def _has_probabilities(self) -> bool:
         return True
 
     def _check_rows(self, X: Any) -> Matrix:
-        return checked_rows(self.estimator_, X)
+        return self.estimator_._check_rows(X)
 
-    def _predictor(self) -> Any:
+    def _make_predictor(self) -> Any:
         return _OpenSetPredictor(self._fitted, self.threshold_, self.unknown_label_)
 
     @property
@@ -393,12 +393,13 @@ class OpenSetClassifier(Wrapper):
 
     def score_samples(self, X: Any) -> Array:
         """Say how familiar each row is. A typical known row has 0, and strangers are lower."""
-        X = checked_rows(self, X)
+        check_is_fitted(self)
+        X = self._check_rows(X)
         return self._fitted.judge(X)[1]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the accuracy. A row whose label is no known class is right if it is refused."""
-        winners = predictor_of(self).winners(self._check_rows(X))
+        winners = self._predictor.winners(self._check_rows(X))
         y = column_or_1d(np.asarray(y, object))
         check_consistent_length(winners, y, sample_weight)
         place = {label: number for number, label in enumerate(self.classes_.tolist())}

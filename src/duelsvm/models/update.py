@@ -11,15 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.machine.model import Machine
-from duelsvm.models.classifier import (
-    Classifier,
-    Model,
-    assemble,
-    checked_rows,
-    fitted_of,
-    require,
-    settings_of,
-)
+from duelsvm.models.classifier import Classifier, Model, assemble, require
 from duelsvm.models.limits import Use
 from duelsvm.models.validation import MAX_CLASSES, as_sample
 from duelsvm.strategies.referee import Referee
@@ -60,14 +52,14 @@ def for_classes(model: Any, classes: Array) -> Any:
 
 def updatable_parts(model: Classifier) -> Parts:
     """Give a model's parts, if its classes can be changed."""
-    parts: Parts = fitted_of(model)
+    parts: Parts = model._record
     require(model, Use.UPDATE)
     return parts
 
 
 def refereed(model: Classifier, parts: Parts, entrants: Array) -> Parts:
     """Give changed parts a referee for their classes."""
-    settings = settings_of(for_classes(model, parts.classes))
+    settings = for_classes(model, parts.classes)._settings()
     settings = replace(settings, strategy=parts.referee.strategy)
     draft = Referee(settings.strategy, len(parts.classes), entrants)
     return replace(parts, referee=settings.referee(parts.classes, draft, parts.pair_errors))
@@ -105,7 +97,7 @@ class Pool(NamedTuple):
 
 
 def _read(model: Classifier, X: Any, y: Any, like: Matrix) -> Sample:
-    X = checked_rows(model, X)
+    X = model._check_rows(X)
     if sp.issparse(like):
         return as_sample(sp.csr_array(X, dtype=np.float64), y, None)
     return as_sample(np.asarray(X.toarray() if sp.issparse(X) else X, np.float64), y, None)
@@ -205,7 +197,7 @@ class Growth:
         self.pool = pool = gather(model, parts, X, y, old)
         self._is_kept, self._class_weights = pairs_among(pool.is_old), self._weigh_classes()
         classes = pool.sample.classes
-        settings = settings_of(for_classes(model, classes))
+        settings = for_classes(model, classes)._settings()
         settings = replace(
             settings,
             gamma=parts.machine.kernel.gamma,

@@ -14,8 +14,7 @@ from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
 
 from duelsvm.core.arrays import Array
-from duelsvm.models.classifier import settings_of
-from duelsvm.models.kernel_classifier import KernelClassifier, svm_of
+from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.svc import SVC
 from duelsvm.models.validation import check_parameters
 from duelsvm.pickling import public
@@ -106,11 +105,11 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self.cv is not None:
             check_parameters("AutoClassifier", {"cv": self.cv})
         estimator = SVC(probability=True) if self.estimator is None else self.estimator
-        if not isinstance(svm_of(estimator), KernelClassifier):
+        if not isinstance(getattr(estimator, "_svm", None), KernelClassifier):
             raise TypeError(f"estimator must be duelsvm's SVC or NPSVC, not {estimator!r}.")
-        settings_of(estimator := clone(estimator))
-        if isinstance(self.cv, TimeSeriesSplit) and isinstance(svm_of(estimator).cv, int):
-            svm_of(estimator).cv = self.cv  # so that it calibrates on later rows too
+        (estimator := clone(estimator))._settings()
+        if isinstance(self.cv, TimeSeriesSplit) and isinstance(estimator._svm.cv, int):
+            estimator._svm.cv = self.cv  # so that it calibrates on later rows too
         return estimator
 
     def _checked(self, X: Any, reset: bool) -> Any:
@@ -146,7 +145,7 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         with expecting_unfamiliar_rows():
             rows = replace(rows, X=encoder.transform(X))
         search = AutoSearch(estimator, self.scoring, self.max_time, rows, encoder)
-        choice = search.run(self.cv, bool(svm_of(estimator).verbose))
+        choice = search.run(self.cv, bool(estimator._svm.verbose))
         if choice.went_on_cells:
             warnings.warn(ON_CELLS.format(len(rows.labels)), stacklevel=2)
         fitted = replace(rows, X=choice.warp.transform(rows.X)).fit(choice.estimator)

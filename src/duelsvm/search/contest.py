@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.functions import KERNELS
 from duelsvm.core.machine.gradients import squared_gradients
-from duelsvm.models.classifier import assemble, predictor_of, settings_of
+from duelsvm.models.classifier import assemble
 from duelsvm.native.threads import count_threads, map_in_threads
 from duelsvm.search.metrics import Scoring, count_labels
 from duelsvm.strategies.strategy import Duels
@@ -254,7 +254,7 @@ class Contest:
         }
         quick |= {"tol": max(TOLERANCE, self.svm.tol), "cv": 3}
         quick |= {"max_iter": MAX_ITERATIONS * max(100, len(own.labels))}
-        all_settings = [settings_of(configured(self.svm, design, it, **quick)) for it in line]
+        all_settings = [configured(self.svm, design, it, **quick)._settings() for it in line]
         budget = replace(self.budget, n_jobs=n_jobs, verbose=False, distances=SharedDistances())
         all_parts = [it.parts for it in train(all_settings, sample, budget)]
         if budget.time_left <= 0:
@@ -277,7 +277,7 @@ class Contest:
             model = assemble(template, replace(parts, machine=replace(parts.machine)))
             if not self.scoring.are_counted:
                 return float(self.scoring.rate(model, rows.X, rows.y, rows.weights))
-            winners = predictor_of(model).winners(rows.X)
+            winners = model._predictor.winners(rows.X)
         return float(self.scoring.of_counts(count_labels(rows.labels, winners, weights_of(rows))))
 
     def _rated(

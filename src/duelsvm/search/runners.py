@@ -20,7 +20,7 @@ from duelsvm.core.arrays import Array
 from duelsvm.core.kernels.functions import SQUARED_DISTANCE, KernelFunction
 from duelsvm.models.cell_models import Cell, Cells, Recipe, fit_cell
 from duelsvm.models.cells import CellClassifier
-from duelsvm.models.classifier import assemble, settings_of
+from duelsvm.models.classifier import assemble
 from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.validation import read_sample
 from duelsvm.native.side_by_side import Job
@@ -128,7 +128,7 @@ class KernelRunner:
 
     def origin(self) -> Params:
         """Give the C and gamma that the data's scale suggests."""
-        return suggested(settings_of(self.estimator).function, self.sample)
+        return suggested(self.estimator._settings().function, self.sample)
 
     def _sides_of(self, split: int) -> tuple[Sample, Array]:
         """Give a split's training set, and how often it holds each row out."""
@@ -150,7 +150,7 @@ class KernelRunner:
             model.__dict__.update(setting)
         else:
             model.set_params(**setting)
-        settings, kernels = settings_of(model), (model.kernel, self.estimator.kernel)
+        settings, kernels = model._settings(), (model.kernel, self.estimator.kernel)
         if kernels[0] != kernels[1] and any(callable(it) or it == "precomputed" for it in kernels):
             raise ValueError(
                 "Set a precomputed or callable kernel on the estimator, not in a grid."
@@ -439,7 +439,7 @@ class CellRunner:
         self, estimator: CellClassifier, study: Study, sample: Sample | None = None
     ) -> None:
         self.estimator, self.study, rows = estimator, study, study.rows
-        self._function = settings_of(estimator).function
+        self._function = estimator._settings().function
         self.sample = sample or read_sample(
             estimator.estimator, rows.X, rows.y, rows.weights, rows.groups
         )
@@ -498,7 +498,7 @@ class CellRunner:
         in_training, in_test = (np.bincount(it, minlength=n_rows) for it in study.splits[split])
         training = self.sample.reweighted(in_training, split)
         recipes = [
-            Recipe.for_sample(settings_of(it), it.cell_size, training) for it in models.values()
+            Recipe.for_sample(it._settings(), it.cell_size, training) for it in models.values()
         ]
         tree, catchments = self._partition(recipes[0].cell_size)
         is_trained = recipes[0].weighted_rows(training)
@@ -548,7 +548,7 @@ class CellRunner:
         for trial in group:
             with self.study.attempting(trial):
                 model = with_setting(self.estimator, trial.setting)
-                alike[model.cell_size, repr(settings_of(model).class_weight)][trial] = model
+                alike[model.cell_size, repr(model._settings().class_weight)][trial] = model
         for models, split in product(alike.values(), splits):
             with self.study.attempting(*models):
                 self._try_on_split(models, split)
@@ -562,7 +562,7 @@ def svm_in(estimator: Any) -> KernelClassifier | None:
     """Find the classifier whose C and gamma a search would tune."""
     _, classifier = last_step(estimator)
     if isinstance(classifier, CellClassifier):
-        settings_of(classifier)
+        classifier._settings()
         return classifier.estimator
     return classifier if isinstance(classifier, KernelClassifier) else None
 

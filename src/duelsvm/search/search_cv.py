@@ -18,7 +18,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from duelsvm.core.arrays import Array
 from duelsvm.models.cells import CellClassifier
-from duelsvm.models.classifier import settings_of
 from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.validation import check_parameters
 from duelsvm.native.memory import keeping_memory
@@ -150,7 +149,7 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
                 "SVMSearchCV searches duelsvm's SVC or NPSVC, or a Pipeline that ends in one, "
                 f"not {type(last_step(self.estimator)[1])}. Use GridSearchCV."
             )
-        settings_of(svm)
+        svm._settings()
         known = FOUND | {name for name in self.estimator.get_params() if own_name(name) in FOUND}
         if isinstance(self.param_grid, Set) and not known >= self.param_grid:
             raise ValueError(
@@ -247,7 +246,7 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
                 own_name(name) in ("strategy", "probability") for it in settings for name in it
             )
         ):
-            check_can_calibrate(settings_of(svm), len(rows.classes))
+            check_can_calibrate(svm._settings(), len(rows.classes))
         study = self._study(rows, groups, svm)
         runner, progress = make_runner(clone(self.estimator), study), None
         try:

@@ -19,8 +19,6 @@ from duelsvm.core.kernels.functions import KERNELS
 from duelsvm.core.sparse import leading_columns
 from duelsvm.models import CELL_SIZE
 from duelsvm.models.cells import CellClassifier
-from duelsvm.models.classifier import settings_of
-from duelsvm.models.kernel_classifier import svm_of
 from duelsvm.search.contest import (
     Balance,
     Candidate,
@@ -283,7 +281,7 @@ class AutoSearch:
     def __init__(
         self, estimator: Any, scoring: Any, max_time: float | None, rows: Rows, encoder: Any
     ) -> None:
-        self._estimator, self._svm = estimator, clone(svm_of(estimator))
+        self._estimator, self._svm = estimator, clone(estimator._svm)
         self._svm.probability = hasattr(estimator, "predict_proba")
         self._rows, self._n_curved, self._max_time = rows, _count_curved(rows.X, encoder), max_time
         self._columns = kind_of(encoder).intake(encoder).output_columns()
@@ -334,7 +332,7 @@ class AutoSearch:
 
     def _around(self, svm: Any, wants_cells: bool) -> tuple[Any, bool]:
         """Put an SVM in the user's wrapper, or else on cells if it needs them. Say if it did."""
-        if svm_of(self._estimator) is not self._estimator:
+        if self._estimator._svm is not self._estimator:
             return clone(self._estimator).set_params(estimator=svm), False
         goes_on_cells = wants_cells and len(self._rows.labels) > 2 * CELL_SIZE
         return CellClassifier(svm) if goes_on_cells else svm, goes_on_cells
@@ -349,7 +347,7 @@ class AutoSearch:
             first_curves(X, self._n_curved, by_rank), X, KERNELS[kernel].relation, 0.5
         )
         design = Design(kernel=kernel, start="ranks", curves=[])
-        svm = configured(svm_of(self._estimator), design, FIRST[kernel])
+        svm = configured(self._estimator._svm, design, FIRST[kernel])
         estimator, goes_on_cells = self._around(svm, may_use_cells)
         return Choice(
             warp=Warp.of(curves, X.shape[1]),
@@ -364,7 +362,7 @@ class AutoSearch:
         curves = normalised(
             averaged(design.curves, X), X, KERNELS[design.kernel].relation, design.sparse_share
         )
-        svm = configured(svm_of(self._estimator), design, best.setting)
+        svm = configured(self._estimator._svm, design, best.setting)
         estimator, goes_on_cells = self._around(svm, may_use_cells and self._is_long(best))
         return Choice(
             warp=Warp.of(curves, X.shape[1]),
@@ -382,7 +380,7 @@ class AutoSearch:
         """Search. With many rows, that is on a sample first, and then on one larger split."""
         rows = self._rows
         if not isinstance(self._estimator, CellClassifier):
-            check_can_calibrate(settings_of(self._svm), len(rows.classes))
+            check_can_calibrate(self._svm._settings(), len(rows.classes))
         if cv is None:
             cv = N_FOLDS + (len(rows.labels) > WHOLE_ROWS)
         splits = _splits_of(cv, rows, self._svm.random_state)

@@ -1,8 +1,9 @@
 """What kind each column is, and which columns can say nothing of a new row."""
 
+import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ from duelsvm.table.values import (
     parse_number,
     slabs,
 )
+
+logger = logging.getLogger(__name__)
 
 # Telling sentences from categories.
 
@@ -163,7 +166,6 @@ def with_types(
 # Which columns can say nothing of a new row.
 
 
-Notify = Callable[[str], None]
 MIN_ROWS_TO_JUDGE = 20  # below it, any column may be all distinct by chance
 _NAMED_ID = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
 
@@ -195,7 +197,7 @@ def _all_but_distinct(features: pd.DataFrame) -> dict[str, pd.Series]:
 
 
 def useless_columns(
-    features: pd.DataFrame, text: Collection[str], notify: Notify, words: Collection[str] = ()
+    features: pd.DataFrame, text: Collection[str], words: Collection[str] = ()
 ) -> dict[str, str]:
     """Find the columns that can say nothing of a new row, and give the reason for each."""
     empty = [name for name, column in features.items() if not is_filled(column).any()]
@@ -208,15 +210,17 @@ def useless_columns(
     if len(empty) + len(prose) + len(names) + len(ids) == features.shape[1]:
         names, ids = [], []
     if empty:
-        notify(f"Leaving out the empty column(s) {listed(empty)}.")
+        logger.info(f"Leaving out the empty column(s) {listed(empty)}.")
     for name in prose:
-        notify(f"Leaving out column {name!r}: it is prose. Use its words with --auto or --words.")
+        logger.info(
+            f"Leaving out column {name!r}: it is prose. Use its words with --auto or --words."
+        )
     for name, fields in candidates.items():
         about = f"column {name!r} looks like an identifier"
         if name in names:
-            notify(f"Leaving out text that hardly repeats: {about}. Keep it with --text.")
+            logger.info(f"Leaving out text that hardly repeats: {about}. Keep it with --text.")
         elif name in ids:
-            notify(f"Leaving out numbers that hardly repeat: {about}. To keep it, rename it.")
+            logger.info(f"Leaving out numbers that hardly repeat: {about}. To keep it, rename it.")
         elif (
             is_text(fields)
             or _NAMED_COUNTER.search(name_key(name))
@@ -224,7 +228,7 @@ def useless_columns(
             or np.ptp(fields) < 2 * len(fields)
             or fields.is_monotonic_increasing
         ):
-            notify(f"Warning: {about}. Leave it out with --drop.")
+            logger.warning(f"{about}. Leave it out with --drop.")
     return (
         dict.fromkeys(empty, "empty")
         | dict.fromkeys(prose, "prose")

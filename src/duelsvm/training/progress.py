@@ -1,12 +1,15 @@
 """Progress on standard error: a bar, or a line now and then where a bar would clutter a log."""
 
+import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
+
+logger = logging.getLogger(__name__)
 
 LINE_SECONDS = 30.0
 
@@ -54,14 +57,14 @@ def progress_bar(shown: bool, total: int | None, description: str, unit: str) ->
 
 
 @contextmanager
-def progress_lines(notify: Callable[[str], None]) -> Iterator[None]:
+def progress_lines() -> Iterator[None]:
     """Say every half minute how far this thread's outermost work has come."""
     bars, start, has_ended = list[_HiddenBar](), time.monotonic(), threading.Event()
 
     def report() -> None:
         while not has_ended.wait(LINE_SECONDS):
             state = next(iter(bars[:1]), "Still working")
-            notify(f"After {time.monotonic() - start:.0f} s. {state}.")
+            logger.info(f"After {time.monotonic() - start:.0f} s. {state}.")
 
     token = _under_way.set(bars)
     (reporter := threading.Thread(None, report, "duelsvm progress", daemon=True)).start()

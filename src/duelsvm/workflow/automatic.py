@@ -1,10 +1,10 @@
 """The automatic search on a table's rows, beside a baseline."""
 
+import logging
 from typing import Any
 
 import numpy as np
 
-from duelsvm.models.kernel_classifier import svm_of
 from duelsvm.search.auto import ON_CELLS
 from duelsvm.search.metrics import Metric
 from duelsvm.search.stages import AutoSearch, Choice
@@ -14,24 +14,24 @@ from duelsvm.workflow.listener import Listener
 from duelsvm.workflow.rows import TrainingRows
 from duelsvm.workflow.tuning import Score, Tuning, baseline_of
 
+logger = logging.getLogger(__name__)
+
 
 def choose_model(
     model: Any, rows: TrainingRows, cv: Any, metric: Metric, listener: Listener, may_use_cells: bool
 ) -> tuple[Choice, Tuning | None]:
     """Learn the warp, and choose the SVM's kernel, C and gamma."""
-    here, svm = rows.here, svm_of(model)
+    here, svm = rows.here, model._svm
     if splits := index_splits(svm.cv, svm.random_state, here.y, here.groups):
         baseline_of(metric, here, splits)  # refuses now what the scorer cannot rate
     if not listener.shows_progress:
-        listener.notify("Learning which columns matter, and tuning...")
+        logger.info("Learning which columns matter, and tuning...")
     search = AutoSearch(model, metric.scorer, svm.max_time, Rows.checked(*here), rows.encoder)
     choice = search.run(cv, listener.shows_progress, may_use_cells)
     if choice.went_on_cells:
-        listener.notify(ON_CELLS.format(len(here.y)))
+        logger.info(ON_CELLS.format(len(here.y)))
     if not choice.splits:
-        listener.notify(
-            "There were too few rows, or no time, to cross-validate; using the defaults."
-        )
+        logger.info("There were too few rows, or no time, to cross-validate; using the defaults.")
         return choice, None
     n_rows = len(np.unique(np.concatenate([side for split in choice.splits for side in split])))
     baseline, n_scored = (

@@ -1,5 +1,6 @@
 """Telling the user, before it starts, that an exact fit will be long."""
 
+import logging
 import time
 import warnings
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from duelsvm.table.columns import Notify
 from duelsvm.workflow.rows import EncodedRows
+
+logger = logging.getLogger(__name__)
 
 LONG_SECONDS = 180
 FIRST_ROWS = 4000
@@ -36,7 +38,10 @@ def _in_words(seconds: float) -> str:
 
 
 def warn_if_long(
-    classifier: Any, rows: EncodedRows, n_settings: int, n_folds: int, notify: Notify
+    classifier: Any,
+    rows: EncodedRows,
+    n_settings: int,
+    n_folds: int,
 ) -> None:
     """Time fits of ever larger samples, and extend their curve to all rows and settings."""
     n_rows, size = len(rows.y), FIRST_ROWS
@@ -53,7 +58,7 @@ def warn_if_long(
     one_fit = times[-1] * (n_rows / size) ** power
     if n_fits * one_fit > LONG_SECONDS:
         in_all = f", and {_in_words(n_fits * one_fit)} with the cross-validation" * (n_fits > 1)
-        notify(
+        logger.info(
             f"An exact fit of {n_rows:,} rows will take roughly {_in_words(one_fit)}{in_all}. "
             "With --cell-size auto it is far quicker, for a little accuracy."
         )

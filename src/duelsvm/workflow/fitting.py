@@ -1,5 +1,6 @@
 """Tuning and fitting one model on encoded rows."""
 
+import logging
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -7,12 +8,9 @@ from typing import Any
 from sklearn.base import clone
 
 from duelsvm.models.cells import CellClassifier
-from duelsvm.models.classifier import settings_of
-from duelsvm.models.kernel_classifier import svm_of
 from duelsvm.models.open_set import OpenSetClassifier
 from duelsvm.search.stages import Choice
 from duelsvm.search.trials import in_words
-from duelsvm.table.columns import Notify
 from duelsvm.table.pipeline import kind_of
 from duelsvm.training.fitting import EarlyStopWarning
 from duelsvm.training.plan import check_can_calibrate
@@ -23,8 +21,13 @@ from duelsvm.workflow.listener import Listener
 from duelsvm.workflow.request import Result
 from duelsvm.workflow.rows import EncodedRows, TrainingRows
 
+logger = logging.getLogger(__name__)
 
-def _fit_naming_columns(classifier: Any, rows: TrainingRows, notify: Notify) -> None:
+
+def _fit_naming_columns(
+    classifier: Any,
+    rows: TrainingRows,
+) -> None:
     """Fit on encoded rows, but have a warning speak of the file's columns and of --scale."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         rows.whole.fit(classifier)
@@ -34,7 +37,7 @@ def _fit_naming_columns(classifier: Any, rows: TrainingRows, notify: Notify) -> 
             columns = kind_of(rows.encoder).intake(rows.encoder).output_columns().items()
             name = next(name for name, features in columns if warning.column in features)
             message = warning.describe(f"Column {name!r}", "--scale minmax")
-        notify(f"Warning: {message}")
+        logger.warning(f"{message}")
 
 
 def _tuned(rows: EncodedRows, result: Result, listener: Listener) -> Any:
@@ -44,13 +47,18 @@ def _tuned(rows: EncodedRows, result: Result, listener: Listener) -> Any:
     model = CellClassifier(svm, request.cell_size) if request.cell_size else svm
     if not request.cell_size:
         final = replace(
-            settings_of(svm), probability=svm.probability or request.reject_rate is not None
+            svm._settings(), probability=svm.probability or request.reject_rate is not None
         )
         check_can_calibrate(final, len(set(rows.y)))
     is_scored = bool(request.to_tune or request.always_scores or rows.groups is not None)
     if not (request.cell_size or request.is_on_cluster):
         n_settings = estimate.SETTINGS_TRIED if request.to_tune else int(is_scored)
-        estimate.warn_if_long(svm, rows, n_settings, svm.cv, listener.notify)
+        estimate.warn_if_long(
+            svm,
+            rows,
+            n_settings,
+            svm.cv,
+        )
     if request.roles.time:
         svm.cv = ForwardFolds(svm.cv)
     if is_scored and (
@@ -80,7 +88,7 @@ def _chosen(rows: TrainingRows, result: Result, listener: Listener) -> Choice:
     )
     result.importances = dict(sorted(choice.importances.items(), key=lambda item: -item[1]))
     # A model that was cut short is of no use, so the last fit runs to its end.
-    svm_of(choice.estimator).set_params(verbose=listener.shows_progress, max_time=None)
+    choice.estimator._svm.set_params(verbose=listener.shows_progress, max_time=None)
     return choice
 
 
@@ -92,7 +100,10 @@ def fit_model(rows: TrainingRows, result: Result, listener: Listener) -> Any:
     else:
         model = _tuned(rows.here, result, listener)
     try:
-        _fit_naming_columns(model, rows, listener.notify)
+        _fit_naming_columns(
+            model,
+            rows,
+        )
     except KeyboardInterrupt as interruption:
         if result.tuning:
             interruption.add_note(f"The best setting was {in_words(result.tuning.params)}.")
@@ -102,8 +113,12 @@ def fit_model(rows: TrainingRows, result: Result, listener: Listener) -> Any:
         model = model.with_costs(costs)
     full = model
     if request.max_vectors:
-        model = shrinking.shrink(full, rows.here, request.max_vectors, listener.notify)
-    for svm in (svm_of(full), svm_of(model), getattr(model, "estimator_", svm_of(model))):
+        model = shrinking.shrink(
+            full,
+            rows.here,
+            request.max_vectors,
+        )
+    for svm in (full._svm, model._svm, getattr(model, "estimator_", model._svm)):
         svm.verbose, svm.cv = False, request.svm.cv
     result.model, result.rows = rows.model_of(model), rows
     return full

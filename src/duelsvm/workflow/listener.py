@@ -3,13 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from duelsvm.table.columns import Notify
-
 
 class Listener(NamedTuple):
     """Takes a job's notices, and says whether it wants progress bars too."""
 
-    notify: Notify = lambda _: None
     shows_progress: bool = False
 
     def counted(self, chunks: Iterable[Any]) -> Iterator[Any]:

@@ -1,5 +1,7 @@
 """A score that tuning cannot flatter: all of training is repeated inside outer folds."""
 
+import logging
+
 from duelsvm.evaluation.answers import Answers
 from duelsvm.evaluation.reports import HeldOutRows
 from duelsvm.formats.dataset import Dataset
@@ -9,6 +11,8 @@ from duelsvm.workflow.listener import Listener
 from duelsvm.workflow.request import Result
 from duelsvm.workflow.rows import EncodedRows, encoded_rows
 from duelsvm.workflow.tuning import Score, baseline_of
+
+logger = logging.getLogger(__name__)
 
 
 def nested_score(
@@ -20,7 +24,7 @@ def nested_score(
     if len(splits := index_splits(cv, request.svm.random_state, rows.y, rows.groups)) < 2:
         raise ValueError("There are too few rows or groups for outer folds. The model was saved.")
     for number, (train, test) in enumerate(splits, 1):
-        listener.notify(f"Training again without fold {number} of {len(splits)}...")
+        logger.info(f"Training again without fold {number} of {len(splits)}...")
         own = encoded_rows(table.take(train), table.take(test), request.scale)
         inner = Result(request=request, metric=metric, column_uses={}, n_test_rows=0)
         fit_model(own, inner, Listener())

@@ -1,5 +1,6 @@
 """The rows that a model is tuned, fitted and tested on."""
 
+import logging
 from typing import Any, NamedTuple
 
 from duelsvm.core.arrays import Array
@@ -7,10 +8,11 @@ from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.dataset import Roles, read_dataset
 from duelsvm.formats.sources import naming
 from duelsvm.formats.spread import SpreadTable
-from duelsvm.table.columns import Notify
 from duelsvm.table.intake import expecting_unfamiliar_rows
 from duelsvm.table.pipeline import with_encoder
 from duelsvm.training.splits import held_out_rows
+
+logger = logging.getLogger(__name__)
 
 
 class EncodedRows(NamedTuple):
@@ -78,12 +80,11 @@ def read_here(
     scale: str,
     test_size: float | None,
     seed: Any,
-    notify: Notify,
     is_for_auto: bool = False,
     keeps_table: bool = False,
 ) -> TrainingRows:
     """Read all the rows. The raw table is freed on return, unless it is to be kept."""
-    dataset, test = read_dataset(data, options, roles, notify, is_for_auto), None
+    dataset, test = read_dataset(data, options, roles, is_for_auto), None
     with naming(data):
         if test_size:
             by = dataset.labels, dataset.groups, dataset.is_timed
@@ -99,7 +100,6 @@ def read_on_workers(
     scale: str,
     test_size: float | None,
     seed: Any,
-    notify: Notify,
 ) -> TrainingRows:
     """Leave a folder's rows to Dask's workers, and fetch only samples."""
     if roles.groups or roles.time or roles.words:
@@ -108,8 +108,11 @@ def read_on_workers(
         )
     with naming(folder):
         table = SpreadTable(folder, test_size, seed)
-        dataset, encoding = table.learn(roles, scale, notify)
-        notify(f"The columns and the tuning go by a sample of {len(dataset.labels):,} rows.")
+        dataset, encoding = table.learn(
+            roles,
+            scale,
+        )
+        logger.info(f"The columns and the tuning go by a sample of {len(dataset.labels):,} rows.")
         test = None
         if test_size:
             X, y, weights = encoding.apply(table.sample(is_test=True))

@@ -1,6 +1,7 @@
 """Compressing a model of a table, and measuring what that did."""
 
 import io
+import logging
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from duelsvm.formats.model_file import write_model
 from duelsvm.models.compress import compress
 from duelsvm.search.metrics import Metric
-from duelsvm.table.columns import Notify
 from duelsvm.workflow.rows import EncodedRows
+
+logger = logging.getLogger(__name__)
 
 SCORED_ROWS = 20_000
 
@@ -41,10 +43,14 @@ def some_of(rows: EncodedRows) -> EncodedRows:
     )
 
 
-def shrink(model: Any, rows: EncodedRows, n_vectors: int, notify: Notify) -> Any:
+def shrink(
+    model: Any,
+    rows: EncodedRows,
+    n_vectors: int,
+) -> Any:
     """Compress a model that was fitted on these rows."""
     if len(model.support_) > n_vectors:
-        notify(f"Compressing {len(model.support_):,} vectors to {n_vectors:,}...")
+        logger.info(f"Compressing {len(model.support_):,} vectors to {n_vectors:,}...")
     return compress(
         model, rows.X, rows.y, n_vectors, sample_weight=rows.weights, groups=rows.groups
     )

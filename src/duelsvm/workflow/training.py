@@ -15,7 +15,6 @@ from duelsvm.evaluation.reports import HeldOutRows
 from duelsvm.models.compress import check_vector_count
 from duelsvm.models.prediction import costs_by_class
 from duelsvm.search.metrics import Metric
-from duelsvm.table.columns import Notify
 from duelsvm.table.labels import matched_costs
 from duelsvm.workflow import shrinking, tuning
 from duelsvm.workflow.fitting import fit_model
@@ -26,14 +25,19 @@ from duelsvm.workflow.rows import TrainingRows, read_here, read_on_workers
 from duelsvm.workflow.tuning import Score
 
 
-def _read(request: Request, notify: Notify) -> TrainingRows:
+def _read(
+    request: Request,
+) -> TrainingRows:
     is_spread = request.is_on_cluster and request.cell_size and Path(request.data).is_dir()
     read: Any = read_on_workers if is_spread else read_here
     if request.is_auto or request.is_nested:
         read = partial(read_here, is_for_auto=request.is_auto, keeps_table=request.is_nested)
     source = request.data, request.read_options, request.roles
     rows: TrainingRows = read(
-        *source, request.scale, request.test_size, request.svm.random_state, notify
+        *source,
+        request.scale,
+        request.test_size,
+        request.svm.random_state,
     )
     if request.reject_rate is not None and (label := request.unknown_label) in rows.here.y:
         raise ValueError(f"{label!r} is a class of {request.data}. Choose another --unknown-label.")
@@ -87,7 +91,9 @@ def train_table(
     request: Request, listener: Listener, keep: Callable[[Any], None] | None = None
 ) -> Result:
     """Read, tune, fit and score. `keep` gets the model at once, so that no later fault loses it."""
-    rows = _read(request, listener.notify)
+    rows = _read(
+        request,
+    )
     if request.costs:
         classes = np.unique(rows.here.y)
         request = replace(request, costs=matched_costs(request.costs, classes))
@@ -96,7 +102,11 @@ def train_table(
     n_test_rows, test_baseline = 0, np.nan
     if rows.test:
         n_test_rows = len(rows.test.y)
-        test_baseline = tuning.held_out_baseline(rows.here, rows.test, metric, listener.notify)
+        test_baseline = tuning.held_out_baseline(
+            rows.here,
+            rows.test,
+            metric,
+        )
     result = Result(
         request=request, metric=metric, column_uses=rows.column_uses, n_test_rows=n_test_rows
     )

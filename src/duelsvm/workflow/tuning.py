@@ -1,5 +1,6 @@
 """Tuning a model on a table, and scoring it beside a baseline."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
@@ -11,15 +12,15 @@ from sklearn.base import clone
 
 from duelsvm.core.arrays import Array
 from duelsvm.evaluation.answers import Interval, lead_of_chance
-from duelsvm.models.kernel_classifier import svm_of
 from duelsvm.search.climb import standard_error
 from duelsvm.search.metrics import Metric
 from duelsvm.search.search_cv import SVMSearchCV
-from duelsvm.table.columns import Notify
 from duelsvm.table.values import listed
 from duelsvm.training.splits import index_splits
 from duelsvm.workflow.listener import Listener
 from duelsvm.workflow.rows import EncodedRows
+
+logger = logging.getLogger(__name__)
 
 FEW_FOLDS = 3  # whose spread says little
 OWN_ROWS = (5, 500)  # of each class, to see whether it is ever predicted: a few settle most
@@ -97,14 +98,15 @@ def baseline_of(metric: Metric, rows: EncodedRows, splits: Iterable[tuple[Array,
 
 
 def held_out_baseline(
-    train: EncodedRows, test: EncodedRows, metric: Metric, notify: Notify
+    train: EncodedRows,
+    test: EncodedRows,
+    metric: Metric,
 ) -> float:
     """Give the test rows' baseline, and name the classes that only they have."""
     y, n_rows = np.concatenate([train.y, test.y]), len(train.y)
     if unseen := sorted(set(test.y) - set(train.y)):
-        notify(
-            f"Warning: only the test rows have the label(s) {listed(unseen)}, "
-            "which count against the score."
+        logger.warning(
+            f"only the test rows have the label(s) {listed(unseen)}, which count against the score."
         )
     weights = None if test.weights is None else np.append(np.asarray(train.weights), test.weights)
     return _baseline(metric, y, weights, np.arange(n_rows), np.arange(n_rows, len(y)), "the test")
@@ -114,17 +116,17 @@ def tune(
     model: Any, names: set[str], rows: EncodedRows, metric: Metric, listener: Listener
 ) -> tuple[Any, Tuning] | None:
     """Cross-validate, tuning the named parameters if there are any. Also give the search."""
-    classifier, searched = svm_of(model), clone(model)
-    svm_of(searched).set_params(probability=metric.needs_probabilities)
+    classifier, searched = model._svm, clone(model)
+    searched._svm.set_params(probability=metric.needs_probabilities)
     splits = index_splits(classifier.cv, classifier.random_state, rows.y, rows.groups)
     if len(splits) < 2 - (rows.groups is not None):
-        listener.notify(
+        logger.info(
             "There are too few rows to cross-validate" + "; using the defaults" * bool(names) + "."
         )
         return None
     baselines = np.array([baseline_of(metric, rows, [split]) for split in splits])
     if names and not listener.shows_progress:
-        listener.notify(f"Tuning {' and '.join(sorted(names))}...")
+        logger.info(f"Tuning {' and '.join(sorted(names))}...")
     search = SVMSearchCV(
         searched,
         names or {},
