@@ -9,7 +9,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-# Modules that are still there. Each sets its ``__getattr__`` from `finder`.
+# Modules that are still there.
 _MOVED_OUT = {
     "core.kernels": {"Kernel": "core.kernels.functions"},
     "core.machine": {"Machine": "core.machine.model"},
@@ -53,3 +53,5 @@ def stand_in_for_gone_modules() -> None:
     for name in (f"duelsvm.{name}" for name in _GONE):
         module = sys.modules[name] = ModuleType(name)
         vars(module).update(__getattr__=finder(name), __path__=[])
+    for name in (f"duelsvm.{name}" for name in _MOVED_OUT):
+        vars(import_module(name)).update(__getattr__=finder(name))

@@ -51,7 +51,9 @@ def test_costs_move_the_answers_and_not_the_probabilities(duelsvm, options):
 @pytest.mark.parametrize("options", ["", "--auto"])
 def test_costs_guide_the_tuning(duelsvm, options):
     write()
-    summary = json.loads(duelsvm(f"train t.csv --cost bad=5 --test-size .3 --json {options}").out)
+    summary = json.loads(
+        duelsvm(f"train t.csv --no-auto --cost bad=5 --test-size .3 --json {options}").out
+    )
     assert summary["scoring"] == "neg_mean_cost"
     assert summary["cv_baseline"] < summary["cv_score"] < 0
     assert summary["test_interval"][0] < summary["test_score"] < summary["test_interval"][1]
@@ -108,10 +110,10 @@ def test_groups_widen_the_interval(duelsvm):
 def test_noise_gets_the_advice_and_a_sober_nested_score(duelsvm):
     X = np.random.default_rng(0).normal(size=(40, 100))
     pd.DataFrame(X).add_prefix("x").assign(label=np.arange(40) % 2).to_csv("t.csv", index=False)
-    out = duelsvm("train t.csv").out
+    out = duelsvm("train t.csv --no-auto").out
     assert "no better than" in out
     assert "--nested" in out
-    summary = json.loads(duelsvm("train t.csv --nested --json").out)
+    summary = json.loads(duelsvm("train t.csv --no-auto --nested --json").out)
     assert summary["nested_interval"][0] < 0.5
     assert "no better than" in summary["advice"]
 

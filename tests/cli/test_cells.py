@@ -21,9 +21,9 @@ def table(duelsvm):
 
 def test_cells_are_tuned_saved_and_read_by_every_command(duelsvm, table):
     trained = duelsvm(
-        "train a.csv --cell-size 200 --probability --test-size .2 --json --plot a.png"
+        "train a.csv --no-auto --cell-size 200 --probability --test-size .2 --json --plot a.png"
     )
-    exact = duelsvm("train a.csv --test-size .2 --json -o exact.npz")
+    exact = duelsvm("train a.csv --no-auto --test-size .2 --json -o exact.npz")
     assert json.loads(trained.out)["test_score"] > json.loads(exact.out)["test_score"] - 0.04
     labels = load("model.npz").predict(table)
     assert [

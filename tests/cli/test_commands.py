@@ -17,7 +17,7 @@ QUICK = "-C 1 --gamma 1"
 
 
 def test_the_main_job(duelsvm):
-    summary = duelsvm("train sklearn:digits -o digits.npz --plot tuning.png").out
+    summary = duelsvm("train sklearn:digits --no-auto -o digits.npz --plot tuning.png").out
     assert float(re.search(r"([\d.]+)% cross-validated", summary)[1]) > 98.5
     digits = sklearn.datasets.load_digits(as_frame=True)
     predicted = load("digits.npz").predict(digits.frame)

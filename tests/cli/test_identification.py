@@ -27,7 +27,7 @@ def table(duelsvm):
 
 
 def test_evaluate_counts_both_kinds_of_mistake(duelsvm, table):
-    trained = duelsvm("train old.csv --reject-rate 0.1 --test-size 0.3 --json")
+    trained = duelsvm("train old.csv --no-auto --reject-rate 0.1 --test-size 0.3 --json")
     assert 0 < json.loads(trained.out)["test_refused"] < 0.3
     labels, is_known = load("model.npz").predict(table), ~table.who.isin(["di", "ed"])
     results = json.loads(duelsvm("evaluate model.npz all.csv --json").out)

@@ -26,8 +26,10 @@ def test_groups_keep_copies_of_a_row_from_leaking(duelsvm):
     X, y, _ = blobs(100, 2, 4, spread=50)
     patient = np.repeat(np.arange(100), 4)
     write("a.csv", X[patient], y[patient], patient=[f"p{k}" for k in patient])
-    leaky = results(duelsvm, "train a.csv --drop patient --test-size 0.25")
-    honest = results(duelsvm, "train a.csv --groups patient --test-size 0.25 --probability")
+    leaky = results(duelsvm, "train a.csv --no-auto --drop patient --test-size 0.25")
+    honest = results(
+        duelsvm, "train a.csv --no-auto --groups patient --test-size 0.25 --probability"
+    )
     assert min(leaky["cv_score"], leaky["test_score"]) > 0.9
     assert max(honest["cv_score"], honest["test_score"]) < 0.72
     assert (honest["test_rows"], honest["fitted_rows"]) == (100, 300)
@@ -50,7 +52,7 @@ def test_a_weight_of_zero_takes_a_row_out_of_training_and_scores(duelsvm):
     X, y, _ = blobs(200, 2, 3, spread=0.02)
     is_wrong = np.arange(200) % 5 < 3
     write("a.csv", X, y ^ is_wrong, w=1 - is_wrong)
-    found = results(duelsvm, "train a.csv --weight w --test-size 0.3")
+    found = results(duelsvm, "train a.csv --no-auto --weight w --test-size 0.3")
     assert (found["cv_score"], found["test_score"]) == (1, 1)
     assert (load("model.npz").predict(pd.read_csv("a.csv")).astype(int) == y).all()
 
@@ -67,7 +69,7 @@ def test_a_weight_of_zero_takes_a_row_out_of_training_and_scores(duelsvm):
 def test_the_test_score_is_that_of_the_saved_model(duelsvm, flags, name, metric):
     X, y, _ = blobs(400, 4, 3)
     frame = write("a.csv", X, np.where(y, "ok", "fraud"))
-    found = results(duelsvm, f"train a.csv --test-size 0.25 {flags}")
+    found = results(duelsvm, f"train a.csv --no-auto --test-size 0.25 {flags}")
     test = frame[held_out_rows(0.25, None, frame.label.to_numpy())]
     assert (found["scoring"], found["params"].keys()) == (name, {"C", "gamma"})
     assert found["test_score"] == pytest.approx(metric(test.label, load("model.npz").predict(test)))
@@ -102,9 +104,9 @@ def test_advice_comes_only_with_a_poor_model(duelsvm):
     write("noise.csv", X, np.arange(300) % 10 == 0)
     write("rare.csv", X, np.where(np.arange(300) < 4, "rare", y))
     for name, advice in {"noise": "no better", "rare": "never predicts 'rare'"}.items():
-        assert advice in duelsvm(f"train {name}.csv").out
+        assert advice in duelsvm(f"train {name}.csv --no-auto").out
         assert advice in duelsvm(f"evaluate model.npz {name}.csv").out
-    said = duelsvm("train good.csv").out
+    said = duelsvm("train good.csv --no-auto").out
     assert "Advice" not in said + duelsvm("evaluate model.npz good.csv").out
     assert "commonest class gets 50.00%" in said
     assert "all 300 rows" in said

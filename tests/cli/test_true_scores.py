@@ -22,7 +22,7 @@ def test_a_class_that_training_never_saw_counts_against_the_test(duelsvm):
     names[180:][y[180:] == 2] = "d"
     table(X, names, day=range(240)).to_csv("t.csv", index=False)
     options = "--time day --test-size .25 --scoring roc_auc_ovr -C 1 --gamma 1 --json"
-    outcome = duelsvm(f"train t.csv -o m.npz {options}")
+    outcome = duelsvm(f"train t.csv --no-auto -o m.npz {options}")
     assert json.loads(outcome.out)["test_score"] == pytest.approx((1 + 1 + 0.5) / 3)
     assert "'d'" in outcome.err
 
@@ -31,7 +31,9 @@ def test_log_loss_rates_folds_that_lack_a_class(duelsvm):
     X, y = blobs(90, 3)[:2]
     y[:2] = 3
     table(X, y).to_csv("t.csv", index=False)
-    summary = json.loads(duelsvm("train t.csv -o m.npz --scoring neg_log_loss --json").out)
+    summary = json.loads(
+        duelsvm("train t.csv --no-auto -o m.npz --scoring neg_log_loss --json").out
+    )
     assert -1.4 < summary["cv_score"] < 0
 
 
@@ -46,7 +48,7 @@ def test_a_scorer_without_weights_goes_without(duelsvm):
     X, y = blobs(90, 3)[:2]
     table(X, y, w=1 + y).to_csv("t.csv", index=False)
     options = "--weight w --scoring adjusted_rand_score --test-size .3 -C 1 --json"
-    summary = json.loads(duelsvm(f"train t.csv -o m.npz {options}").out)
+    summary = json.loads(duelsvm(f"train t.csv --no-auto -o m.npz {options}").out)
     assert not summary["weighted"]
     assert summary["test_score"] > 0.3
 

@@ -18,7 +18,7 @@ KIND = "@attribute kind {hop,rye}\n@data\n"
 def read(tmp_path):
     def reading(content, **roles):
         (tmp_path / "data").write_text("@relation crops\n" + content, encoding="utf-8")
-        return read_dataset(str(tmp_path / "data"), ReadOptions(), Roles(**roles), lambda _: None)
+        return read_dataset(str(tmp_path / "data"), ReadOptions(), Roles(**roles))
 
     return reading
 

@@ -21,14 +21,14 @@ VISITS = pd.DataFrame(
 
 
 @pytest.fixture
-def read(tmp_path):
+def read(tmp_path, caplog):
+    caplog.set_level("INFO", "duelsvm")
+
     def reading(frame, **roles):
         frame.to_csv(tmp_path / "data", index=False)
-        notices = []
-        dataset = read_dataset(
-            str(tmp_path / "data"), ReadOptions(), Roles(**roles), notices.append
-        )
-        return dataset, "\n".join(notices)
+        caplog.clear()
+        dataset = read_dataset(str(tmp_path / "data"), ReadOptions(), Roles(**roles))
+        return dataset, "\n".join(caplog.messages)
 
     return reading
 

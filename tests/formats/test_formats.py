@@ -32,7 +32,7 @@ ARFF = """% Grown in 2020, by hand, in rows
 def read(tmp_path):
     def reading(content, **roles):
         (tmp_path / "data").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_dataset(str(tmp_path / "data"), ReadOptions(), Roles(**roles), lambda _: None)
+        return read_dataset(str(tmp_path / "data"), ReadOptions(), Roles(**roles))
 
     return reading
 

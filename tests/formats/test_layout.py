@@ -20,12 +20,15 @@ def written(rows, separator=","):
 
 
 @pytest.fixture
-def read(tmp_path):
+def read(tmp_path, caplog):
+    caplog.set_level("INFO", "duelsvm")
+
     def reading(text, target=None, **options):
         (tmp_path / "data").write_text(text, encoding="utf-8")
-        notices, path = [], str(tmp_path / "data")
-        dataset = read_dataset(path, ReadOptions(**options), Roles(target), notices.append)
-        return dataset, "\n".join(notices)
+        caplog.clear()
+        path = str(tmp_path / "data")
+        dataset = read_dataset(path, ReadOptions(**options), Roles(target))
+        return dataset, "\n".join(caplog.messages)
 
     return reading
 

@@ -43,7 +43,7 @@ def types_within(graph):
 def test_a_commands_model_takes_gaps_named_gaps_and_unseen_categories(duelsvm):
     (frame, y), fresh = loans(), loans(seed=1)[0]
     frame.assign(status=y).to_csv("loans.csv", index=False)
-    duelsvm("train loans.csv --probability --missing -99 --missing unknown")
+    duelsvm("train loans.csv --no-auto --probability --missing -99 --missing unknown")
     said = duelsvm("export model.npz --format onnx --inputs columns")
     assert ("4 columns" in said.out, said.err) == (True, "")
     fresh.loc[:39, "job"] = ["astronaut", "PART", "Fixed", "unknown"] * 10

@@ -56,7 +56,7 @@ def write(content, name="data"):
 
 
 def assert_reads_as_clean(path):
-    dataset = read_dataset(str(path), ReadOptions(), Roles(), lambda _: None)
+    dataset = read_dataset(str(path), ReadOptions(), Roles())
     np.testing.assert_array_equal(dataset.features, FRAME.iloc[:, :4])
     assert dataset.labels.tolist() == FRAME["kind"].tolist()
 
@@ -191,7 +191,7 @@ def test_mangled_files_are_read_or_refused_but_never_crash(text, tmp_path):
             characters[place] = rng.choice([*',;\t"\n :.-e#', "", "nan", "9" * 20])
         write("".join(characters), tmp_path / "data")
         try:
-            dataset = read_dataset(str(tmp_path / "data"), ReadOptions(), Roles(), lambda _: None)
+            dataset = read_dataset(str(tmp_path / "data"), ReadOptions(), Roles())
             encoded = dataset.fit_encoder("minmax").transform(dataset.features)
         except ValueError:
             continue

@@ -46,9 +46,10 @@ def _several(
 @option_group(
     "Start here",
     click.option(
-        "--auto",
-        is_flag=True,
-        help="Learn which columns matter, and choose the kernel. It is usually more accurate.",
+        "--auto/--no-auto",
+        default=None,
+        help="Learn which columns matter, and choose the kernel; or follow LIBSVM's recipe.  "
+        "[default: auto, unless -C, --gamma, --kernel or --scale is given]",
     ),
     shared.target,
     shared.drop,
@@ -142,7 +143,7 @@ def train(**options: Any) -> None:
 
     The labels are the last column, unless --target names another. For example:
 
-        duelsvm train loans.csv --auto --target status --drop id
+        duelsvm train loans.csv --target status --drop id
     """
     from duelsvm.cli.train import run
 

@@ -28,7 +28,7 @@ AUTO_CHOOSES = ("-C", "--gamma", "--kernel", "--degree", "--coef0", "--scale")
 def run(
     data: str,
     output: str,
-    auto: bool,
+    auto: bool | None,
     learner: str,
     scale: str,
     test_size: float | None,
@@ -49,7 +49,10 @@ def run(
     check_output(plot, [data, output], figure=True)
     check_output(report, [data, output, *filter(None, [plot])])
     shared.check_learners([learner], options)
-    if auto and (chosen := [flag for flag in AUTO_CHOOSES if shared.was_given(flag.lstrip("-"))]):
+    chosen = [flag for flag in AUTO_CHOOSES if shared.was_given(flag.lstrip("-"))]
+    if auto is None:
+        auto = not chosen
+    if auto and chosen:
         raise click.UsageError(f"--auto chooses {chosen[0]} by itself, so leave one of them out.")
     if not (to_tune := shared.names_to_tune(options)) and plot:
         raise click.UsageError("--plot shows the tuning, so leave out -C or --gamma.")
@@ -104,8 +107,6 @@ def run(
 
         report_training(result, summary.record(result, shared.command_line()), report)
         logger.info(f"Wrote {report}.")
-    if not auto:
-        logger.info("For a model that is usually more accurate, add --auto.")
     if plot and result.importances:
         from duelsvm.evaluation.plots import draw_warps
 

@@ -28,10 +28,10 @@ from duelsvm.models.classifier import DuelClassifier
 from duelsvm.models.validation import check_parameters
 from duelsvm.search.auto import AutoClassifier
 from duelsvm.search.metrics import Metric, Scoring, needs_probabilities
+from duelsvm.search.rows import Rows, take_rows
 from duelsvm.table.columns import marked_words, with_types
 from duelsvm.table.intake import expecting_unfamiliar_rows
 from duelsvm.table.pipeline import last_step, unwrap
-from duelsvm.table.rows import Rows, take_rows
 from duelsvm.table.scalers import SCALES
 from duelsvm.table.values import as_frame
 from duelsvm.training.progress import progress_bar

@@ -22,12 +22,12 @@ from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.validation import encode_labels, read_sample
 from duelsvm.search.auto import AutoClassifier
 from duelsvm.search.metrics import Metric, needs_probabilities
+from duelsvm.search.rows import Rows
 from duelsvm.search.runners import svm_in
 from duelsvm.search.search_cv import SVMSearchCV
 from duelsvm.search.trials import own_name
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.table.pipeline import last_step
-from duelsvm.table.rows import Rows
 from duelsvm.training.fitting import train
 from duelsvm.training.splits import ForwardFolds, index_splits
 

@@ -235,7 +235,7 @@ def outlier_warnings(columns: Iterable[tuple[str, Array]]) -> Iterator[str]:
         (name, (farthest, low, high)), *others = found.items()
         also = f" The same holds for {listed([name for name, _ in others])}." if others else ""
         yield (
-            f"Warning: column {name!r} holds {farthest:.10g}, far from its usual values "
+            f"column {name!r} holds {farthest:.10g}, far from its usual values "
             f"({low:g} to {high:g}), which the model will hardly tell apart. Correct it or, if it "
             f"stands for a gap in a table, name it with --missing.{also}"
         )
@@ -522,7 +522,7 @@ def from_table(table: Table, roles: Roles, is_for_auto: bool = False) -> Dataset
         logger.warning(f"no column holds dates written as {roles.date_format!r}.")
     numbers = ((name, it.to_numpy()) for name, it in frame.items() if it.dtype.kind == "f")
     for warning in outlier_warnings(numbers):
-        logger.info(warning)
+        logger.warning(warning)
     # An index that pandas numbered by itself is nothing that the user put in the file.
     shown = [n for n in columns if n != "index" or n in table.columns or n in named.values()]
     return Dataset(
@@ -566,7 +566,7 @@ def _from_libsvm(
     if X.nnz > SPARSE_UP_TO * X.shape[0] * X.shape[1]:
         columns = ((f"feature {k}", it) for k, it in enumerate(X.toarray().T, first_index))
         for warning in outlier_warnings(columns):
-            logger.info(warning)
+            logger.warning(warning)
     return Dataset(X, labels, first_index=first_index)
 
 

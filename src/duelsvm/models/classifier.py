@@ -78,7 +78,8 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
     @property
     def _costs(self) -> Array | None:
         """What missing each class costs, if the classifier answers by costs."""
-        costs: Array | None = getattr(self, "estimator_", self)._record.costs
+        closed: Any = getattr(self, "estimator_", self)
+        costs: Array | None = closed._record.costs
         return costs
 
     @property

@@ -18,11 +18,11 @@ from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.svc import SVC
 from duelsvm.models.validation import check_parameters
 from duelsvm.pickling import public
+from duelsvm.search.rows import Rows
 from duelsvm.search.stages import AutoSearch, Choice
 from duelsvm.table.encoder import AutoEncoder
 from duelsvm.table.intake import expecting_unfamiliar_rows
 from duelsvm.table.pipeline import TablePipeline, with_encoder
-from duelsvm.table.rows import Rows
 from duelsvm.table.sparse import SparseEncoder
 from duelsvm.training.sample import entrants_among
 

@@ -9,8 +9,8 @@ from itertools import product
 import numpy as np
 
 from duelsvm.core.arrays import Array
+from duelsvm.search.rows import Rows
 from duelsvm.search.trials import Params, Progress, Runner, Study, Trial, own_name, run_trials
-from duelsvm.table.rows import Rows
 
 # Scoring settings on no more splits than it takes to tell them apart.
 

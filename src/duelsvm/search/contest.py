@@ -15,8 +15,8 @@ from duelsvm.core.machine.gradients import squared_gradients
 from duelsvm.models.classifier import assemble
 from duelsvm.native.threads import count_threads, map_in_threads
 from duelsvm.search.metrics import Scoring, count_labels
+from duelsvm.search.rows import Rows
 from duelsvm.strategies.strategy import Duels
-from duelsvm.table.rows import Rows
 from duelsvm.table.warp import Curves, normalised, reshaped
 from duelsvm.training.fitting import train
 from duelsvm.training.parts import Parts

@@ -17,7 +17,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.metrics import check_scoring, get_scorer
 
 from duelsvm.core.arrays import Array
-from duelsvm.table.rows import Rows
+from duelsvm.search.rows import Rows
 
 # Scorers that read a column for each class, on rows whose labels are not the model's classes.
 #

@@ -24,6 +24,7 @@ from duelsvm.native.memory import keeping_memory
 from duelsvm.pickling import PickledPlainly, public
 from duelsvm.search.climb import find
 from duelsvm.search.metrics import Scoring
+from duelsvm.search.rows import Rows
 from duelsvm.search.runners import make_runner, svm_in, with_setting
 from duelsvm.search.splits import choose_splits
 from duelsvm.search.trials import (
@@ -38,7 +39,6 @@ from duelsvm.search.trials import (
 )
 from duelsvm.table.intake import expecting_unfamiliar_rows
 from duelsvm.table.pipeline import last_step
-from duelsvm.table.rows import Rows
 from duelsvm.training.plan import check_can_calibrate
 from duelsvm.training.progress import progress_bar
 from duelsvm.training.settings import Budget

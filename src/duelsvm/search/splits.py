@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.model_selection import StratifiedKFold, check_cv
 
 from duelsvm.core.arrays import Array
-from duelsvm.table.rows import Rows
+from duelsvm.search.rows import Rows
 from duelsvm.training.splits import index_splits
 
 

@@ -30,10 +30,10 @@ from duelsvm.search.contest import (
 )
 from duelsvm.search.importance import importances
 from duelsvm.search.metrics import Scoring
+from duelsvm.search.rows import Rows
 from duelsvm.search.splits import choose_splits
 from duelsvm.search.trials import in_words
 from duelsvm.table.pipeline import kind_of
-from duelsvm.table.rows import Rows
 from duelsvm.table.warp import Warp, averaged, by_range, by_rank, by_value, first_curves, normalised
 from duelsvm.training.plan import check_can_calibrate
 from duelsvm.training.progress import progress_bar

@@ -16,8 +16,8 @@ from duelsvm.core.arrays import Array
 from duelsvm.native.side_by_side import Job, Script, run_side_by_side
 from duelsvm.native.threads import count_threads
 from duelsvm.search.metrics import Scoring
+from duelsvm.search.rows import Rows
 from duelsvm.search.splits import Splits
-from duelsvm.table.rows import Rows
 from duelsvm.training.settings import Budget
 from duelsvm.training.workers import cluster_is_active
 

@@ -396,9 +396,7 @@ class TableEncoder(TransformerMixin, BaseEstimator, Encoding):  # type: ignore[m
         written = blanked(given.set_axis(names, axis=1), self.missing)
         frame = with_types(written, date_format=self.date_format)
         words = [*marked_words(X), *prose_columns(frame)] if self.is_thorough else []
-        useless = useless_columns(
-            frame, list(written.select_dtypes("category")), lambda _: None, words
-        )
+        useless = useless_columns(frame, list(written.select_dtypes("category")), words)
         if len(useless) == len(names):
             is_prose = " or prose, which AutoClassifier reads" * ("prose" in useless.values())
             raise ValueError(f"Every column of X is empty{is_prose}.")

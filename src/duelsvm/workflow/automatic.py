@@ -7,8 +7,8 @@ import numpy as np
 
 from duelsvm.search.auto import ON_CELLS
 from duelsvm.search.metrics import Metric
+from duelsvm.search.rows import Rows
 from duelsvm.search.stages import AutoSearch, Choice
-from duelsvm.table.rows import Rows
 from duelsvm.training.splits import index_splits
 from duelsvm.workflow.listener import Listener
 from duelsvm.workflow.rows import TrainingRows

@@ -1,7 +1,5 @@
 """Kernel functions, and their values between points."""
 
-from duelsvm.former_names import finder
-
 # Each kernel's name, and the module that defines its `KernelFunction` under that name in capitals.
 # The command line reads this for its help, so nothing is imported here.
 KERNEL_MODULES = {
@@ -11,5 +9,3 @@ KERNEL_MODULES = {
     "poly": "duelsvm.core.kernels.functions",
     "sigmoid": "duelsvm.core.kernels.functions",
 }
-
-__getattr__ = finder(__name__)
