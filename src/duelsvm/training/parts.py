@@ -35,6 +35,11 @@ class FittedDuels:
     costs: Array | None = None
     """What missing each class costs. With them, the probabilities choose the answer."""
 
+    @property
+    def svms(self) -> list["Parts"]:
+        """List the package's own SVMs in the model: none, since other classifiers fight."""
+        return []
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Parts(FittedDuels):
