@@ -53,6 +53,41 @@ def affordable_rows(n_columns: int, X: Matrix) -> int:
     return max(MIN_ROWS, min(ROWS, MAX_VALUES // (n_columns * n_features)))
 
 
+def shuffling_losses(
+    measure: Callable[[Matrix], Array],
+    X: Matrix,
+    columns: Mapping[str, Array],
+    n_repeats: int = 1,
+    verbose: bool = False,
+) -> dict[str, Array]:
+    """Give what a measure of some rows loses when each column is shuffled among them.
+
+    Parameters
+    ----------
+    measure : callable
+        Takes rows like `X`, and gives a number or an array of them. More is better.
+    X : matrix of shape (n_rows, n_features)
+        Encoded rows, in a random order: each row takes the column from one of the rows before it.
+    columns : dict
+        The features that each column became, such as its categories. They move together.
+    n_repeats : int, default=1
+        How many shuffles to average, each from one row further back.
+    verbose : bool, default=False
+        Show a progress bar.
+    """
+    places = np.arange(X.shape[0])
+    shifts = range(1, max(2, min(n_repeats + 1, len(places))))
+    shuffles = [X[np.roll(places, shift)] for shift in shifts]
+    whole = measure(X)
+    losses = {}
+    with progress_bar(verbose, len(columns), "Shuffling", " columns") as bar:
+        for name, features in columns.items():
+            measured = [measure(with_columns_from(X, donors, features)) for donors in shuffles]
+            losses[name] = whole - np.mean(measured, axis=0)
+            bar.update(1)
+    return losses
+
+
 def permutation_importance(
     measure: Callable[[Matrix], Array], X: Matrix, columns: Mapping[str, Any], verbose: bool
 ) -> dict[str, Array]:

@@ -1,27 +1,38 @@
-"""Labelled rows as the user gave them: an array, a frame, raw texts or anything else."""
+"""Labelled rows as the user gave them: an array, a frame, raw texts or anything else.
 
-from dataclasses import dataclass
-from typing import Any
+Everything above the solver passes its data around as `Rows`. The solver's own `Sample` is made
+from them by an estimator's `fit`, once the features are numbers.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn import config_context
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_consistent_length, indexable
 from sklearn.utils.validation import has_fit_parameter
 
 from duelsvm.core.arrays import Array
 from duelsvm.models.validation import check_groups, check_weights, encode_labels
 from duelsvm.table.pipeline import unwrap
+from duelsvm.training.splits import Dealing, Seed, Splits, is_one_group, make_splits
+
+Estimator = TypeVar("Estimator", bound=BaseEstimator)
 
 
 def take_rows(X: Any, rows: Array) -> Any:
-    """Select rows, in a container of the same kind."""
+    """Select rows by their numbers, in a container of the same kind. None stays None."""
     if X is None:
         return None
     if hasattr(X, "iloc"):
         return X.iloc[rows]
     if hasattr(X, "num_rows"):  # an Arrow table
         return X.take(rows)
-    return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
+    if hasattr(X, "shape"):
+        return X[rows]
+    return [X[row] for row in rows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +42,23 @@ class Rows:
     X: Any
     y: Any
     classes: Array
+    """The sorted classes of the whole data. A part of it keeps them all."""
     labels: Array
+    """Each row's place among the classes."""
     weights: Array | None = None
     groups: Array | None = None
+    is_timed: bool = False
+    """Whether the groups are times, so that rows are to be validated on later ones."""
 
     @classmethod
-    def checked(cls, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Rows":
+    def checked(
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        is_timed: bool = False,
+    ) -> "Rows":
         """Check all but the features, which only the estimator can judge."""
         if hasattr(X, "__dask_graph__") and hasattr(X, "iloc"):
             raise TypeError("A search cannot split a Dask frame. Tune on a sample, in pandas.")
@@ -47,21 +69,63 @@ class Rows:
         if holds_objects or len(getattr(y, "shape", ())) != 1:
             y = np.array(classes.tolist())[labels]
         weights = None if sample_weight is None else check_weights(sample_weight, len(labels))
-        return cls(indexable(X)[0], y, classes, labels, weights, check_groups(groups, len(labels)))
+        checked_groups = check_groups(groups, len(labels))
+        return cls(indexable(X)[0], y, classes, labels, weights, checked_groups, is_timed)
 
-    def take(self, rows: Array, X: Any = None) -> "Rows":
-        """Select some rows, with their own features or with `X` in their place."""
-        X = take_rows(self.X, rows) if X is None else X
-        y, weights, groups = (take_rows(it, rows) for it in (self.y, self.weights, self.groups))
-        return Rows(X, y, self.classes, self.labels[rows], weights, groups)
+    def __len__(self) -> int:
+        return len(self.labels)
 
-    def fit(self, estimator: Any) -> Any:
+    @property
+    def weights_or_ones(self) -> Array:
+        """Each row's weight, which is 1 unless the user gave any."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def with_features(self, X: Any) -> "Rows":
+        """Give the same rows with other features, such as their encoded ones."""
+        return replace(self, X=X)
+
+    def take(self, rows: Array) -> "Rows":
+        """Select some rows, by their numbers."""
+        return replace(
+            self,
+            X=take_rows(self.X, rows),
+            y=take_rows(self.y, rows),
+            labels=self.labels[rows],
+            weights=take_rows(self.weights, rows),
+            groups=take_rows(self.groups, rows),
+        )
+
+    def take_for_training(self, rows: Array) -> "Rows":
+        """Select a split's training rows. If they are all of one group, they go without groups."""
+        part = self.take(rows)
+        if part.groups is not None and is_one_group(part.groups):
+            return replace(part, groups=None, is_timed=False)
+        return part
+
+    def split(self, cv: Any, random_state: Seed = None, dealing: Dealing = Dealing.EVEN) -> Splits:
+        """Split by a count, a share to hold out, a splitter or a list, as `make_splits` does."""
+        return make_splits(
+            cv,
+            self.labels,
+            self.groups,
+            is_timed=self.is_timed,
+            random_state=random_state,
+            dealing=dealing,
+            X=self.X,
+            y=self.y,
+        )
+
+    def fit(self, estimator: Estimator) -> Estimator:
         """Fit an estimator. Its last step gets the weights, and the groups if it takes any."""
         whole = unwrap(estimator, fitted=False)
-        prefix, classifier = whole.prefix, whole.classifier
-        resamples = any(hasattr(step, "fit_resample") for _, step in whole.steps)  # into other rows
-        extra = {} if self.weights is None else {f"{prefix}sample_weight": self.weights}
-        if self.groups is not None and has_fit_parameter(classifier, "groups") and not resamples:
-            extra[f"{prefix}groups"] = self.groups
+        extra = {}
+        if self.weights is not None:
+            extra[f"{whole.prefix}sample_weight"] = self.weights
+        # A step that resamples hands on other rows than those that the groups are of.
+        resamples = any(hasattr(step, "fit_resample") for _, step in whole.steps)
+        takes_groups = has_fit_parameter(whole.classifier, "groups") and not resamples
+        if self.groups is not None and takes_groups:
+            extra[f"{whole.prefix}groups"] = self.groups
         with config_context(enable_metadata_routing=False):
-            return estimator.fit(self.X, self.y, **extra)
+            fitted: Estimator = estimator.fit(self.X, self.y, **extra)
+        return fitted

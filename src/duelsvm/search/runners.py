@@ -26,7 +26,6 @@ from duelsvm.models.validation import read_sample
 from duelsvm.native.side_by_side import Job
 from duelsvm.native.threads import count_threads, map_in_threads
 from duelsvm.search.metrics import count_labels
-from duelsvm.search.splits import Splits
 from duelsvm.search.trials import Params, Runner, Study, Trial, by_kernel
 from duelsvm.table.pipeline import last_step, transform_by
 from duelsvm.training.fitting import SolverPlan, Trained
@@ -34,6 +33,7 @@ from duelsvm.training.jobs import Solution
 from duelsvm.training.partition import Catchment, Partition, partition
 from duelsvm.training.sample import ParameterKeys, Sample
 from duelsvm.training.settings import Settings, SharedDistances
+from duelsvm.training.splits import Splits
 from duelsvm.training.trainer import Trainer
 
 # Cross-validating one fit at a time, for a model that can share no work.
@@ -135,10 +135,8 @@ class KernelRunner:
         if split in self._sides:
             return self._sides[split]
         train, test = self.study.splits[split]
-        n_rows, groups = len(self.sample.labels), self.sample.groups
+        n_rows = len(self.sample.labels)
         training = self.sample.reweighted(np.bincount(train, minlength=n_rows), split)
-        if groups is not None and (groups[train] == groups[train[:1]]).all():
-            training.groups = None  # as in the first period of a split by time
         sides = training, np.bincount(test, minlength=n_rows).astype(np.float64)
         if len(self._sides) < SPLITS_AT_ONCE:
             self._sides[split] = sides
@@ -160,8 +158,6 @@ class KernelRunner:
         ) if self._only_counts else settings
 
     def _plan(self, settings: Settings, training: Sample, held_out: Array) -> SolverPlan:
-        if training.groups is None and self.sample.groups is not None:
-            settings = replace(settings, cv=5)  # One group can only be split at random.
         return SolverPlan(settings, training, watched=held_out)
 
     def _batches(self, settings: dict[Trial, Settings], splits: Sequence[int]) -> Iterator[_Batch]:
@@ -299,7 +295,10 @@ class _Fold:
         with suppress(Exception):
             X = _stack(X, transform_by(self._steps, study.rows.take(test).X))
             self.rows = np.concatenate([train, test])
-        self._rows, self._n_training = study.rows.take(self.rows, X), len(train)
+        self._rows, self._n_training = (
+            study.rows.with_features(None).take(self.rows).with_features(X),
+            len(train),
+        )
         self.n_bytes = 12 * X.nnz if sp.issparse(X) else 8 * int(np.prod(np.shape(X[:1]))) * len(X)
         self.runners: dict[Hashable, Runner] = {}
         self.seconds = time.perf_counter() - start

@@ -26,7 +26,6 @@ from duelsvm.search.climb import find
 from duelsvm.search.metrics import Scoring
 from duelsvm.search.rows import Rows
 from duelsvm.search.runners import make_runner, svm_in, with_setting
-from duelsvm.search.splits import choose_splits
 from duelsvm.search.trials import (
     Params,
     Progress,
@@ -42,6 +41,7 @@ from duelsvm.table.pipeline import last_step
 from duelsvm.training.plan import check_can_calibrate
 from duelsvm.training.progress import progress_bar
 from duelsvm.training.settings import Budget
+from duelsvm.training.splits import Dealing
 
 FOUND = frozenset({"C", "gamma"})  # what needs no grid
 
@@ -163,7 +163,10 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
         self._check_refit(scoring.names)
         if np.count_nonzero(np.bincount(rows.labels, rows.weights)) < 2:
             raise ValueError("Training needs rows of at least two classes; got 1 class.")
-        splits, score = choose_splits(self.cv, rows, groups), partial(scoring.of_model, rows)
+        splits = rows.split(self.cv, dealing=Dealing.IN_ORDER)
+        if isinstance(self.cv, Integral | None):
+            splits = splits.usable(rows.labels)
+        score = partial(scoring.of_model, rows)
         is_of_cells = isinstance(last_step(self.estimator)[1], CellClassifier)
         return Study(
             rows, splits, scoring, budget, score, bool(self.return_train_score), is_of_cells

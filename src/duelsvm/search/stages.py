@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
-from numbers import Integral
 from operator import attrgetter
 from typing import Any
 
@@ -31,14 +30,12 @@ from duelsvm.search.contest import (
 from duelsvm.search.importance import importances
 from duelsvm.search.metrics import Scoring
 from duelsvm.search.rows import Rows
-from duelsvm.search.splits import choose_splits
 from duelsvm.search.trials import in_words
 from duelsvm.table.pipeline import kind_of
 from duelsvm.table.warp import Warp, averaged, by_range, by_rank, by_value, first_curves, normalised
 from duelsvm.training.plan import check_can_calibrate
 from duelsvm.training.progress import progress_bar
 from duelsvm.training.settings import Budget
-from duelsvm.training.splits import index_splits
 
 # The order in which designs are tried, and the climb over C and gamma within each.
 
@@ -225,10 +222,7 @@ def _some_of(rows: Array, labels: Array, count: int) -> Array:
 
 def _splits_of(cv: Any, rows: Rows, random_state: Any) -> list[Split]:
     """Split the rows that have weight. A count shuffles, since files are often sorted."""
-    if isinstance(cv, Integral):
-        given = index_splits(cv, random_state, rows.labels, rows.groups)
-    else:
-        given = list(choose_splits(cv, rows, rows.groups))
+    given = list(rows.split(cv, random_state))
     counts = np.ones(len(rows.labels), np.bool_) if rows.weights is None else rows.weights > 0
     return _within(given, counts, rows.labels)
 
@@ -310,7 +304,7 @@ class AutoSearch:
             self._splits, self._contest, self._n_tried = splits, contest, self._n_tried + 1
             bar.update(1)
 
-        folds = [(self._rows.take(own), self._rows.take(test)) for own, test in splits]
+        folds = [(self._rows.take_for_training(own), self._rows.take(test)) for own, test in splits]
         contest = Contest(folds, self._svm, self._scoring, self._budget, note)
         with suppress(OutOfTimeError):
             self._best = play(contest)

@@ -17,8 +17,8 @@ from duelsvm.native.side_by_side import Job, Script, run_side_by_side
 from duelsvm.native.threads import count_threads
 from duelsvm.search.metrics import Scoring
 from duelsvm.search.rows import Rows
-from duelsvm.search.splits import Splits
 from duelsvm.training.settings import Budget
+from duelsvm.training.splits import Splits
 from duelsvm.training.workers import cluster_is_active
 
 Params = dict[str, Any]

@@ -1,57 +1,181 @@
-"""Splitting and sampling rows: stratified, by group, or forward in time."""
+"""Splitting and sampling rows: stratified, by group, or forward in time.
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+`make_splits` turns every `cv` in the package into pairs of training and held-out rows, and
+`stratified_sample` picks the rows that stand in for a set that is too large. Both take `labels` as
+class numbers, and give row numbers.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.model_selection import BaseCrossValidator, PredefinedSplit, check_cv
+from sklearn.model_selection import BaseCrossValidator, PredefinedSplit, StratifiedKFold, check_cv
 from sklearn.utils import check_random_state
 
-from duelsvm.core.arrays import Array, Matrix, starts_of
+from duelsvm.core.arrays import Array, starts_of
 
-# Folds: stratified, by group, or forward in time.
+DEFAULT_FOLDS = 5
+
+Split = tuple[Array, Array]
+"""The numbers of the training rows, and of the held-out rows."""
+Seed = int | np.random.RandomState | None
+"""A `random_state`. None stands for 0, so that results repeat."""
 
 
 class Fold(NamedTuple):
-    """A weight for every row: as a factor on C in training, and as a held-out row."""
+    """A split as a weight for every row: as a factor on C in training, and as a held-out row."""
 
     weights: Array
     held_out: Array
 
 
-class Split(NamedTuple):
-    """How often each row is trained on, and how often it is held out."""
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """A sequence of splits of `n_rows` rows.
 
-    train: Array
-    test: Array
-
-
-def _deal(labels: Array, n_folds: int, random_state: Any) -> Array:
-    """Shuffle each class and deal it out. A class's folds depend on no other class."""
-    sizes = np.bincount(labels)
-    keys = check_random_state(0 if random_state is None else random_state).rand(sizes.max())
-    by_class, starts = np.argsort(labels.astype(np.uint16), kind="stable"), starts_of(sizes)
-    fold_of = np.empty(len(labels), np.int64)
-    for start, size in zip(starts.tolist(), sizes.tolist(), strict=False):
-        fold_of[by_class[start + np.argsort(keys[:size])]] = np.arange(size) % n_folds
-    return fold_of
-
-
-def _deal_groups(labels: Array, groups: Array, n_folds: int, random_state: Any) -> Array:
-    """Deal whole groups out, sorted by their commonest class, and then by size.
-
-    `StratifiedGroupKFold` balances a little better, but takes minutes on many groups.
+    Training rows that are simply all the others are stored as None, so that leaving one out takes
+    memory linear in the rows.
     """
-    group_of, _ = number_groups(groups)
-    counts = sp.csr_array((np.ones(len(labels)), (group_of, labels)))
-    keys = check_random_state(0 if random_state is None else random_state).rand(counts.shape[0])
-    order = np.lexsort((keys, -counts.sum(axis=1), counts.argmax(axis=1)))
-    fold_of_group = np.empty(len(order), np.int64)
-    fold_of_group[order] = np.arange(len(order)) % n_folds
-    return fold_of_group[group_of]
+
+    pairs: list[tuple[Array | None, Array]]
+    n_rows: int
+    is_kept: Array | None = None
+    """If given, the rows that it does not mark are left out of both sides."""
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[Any, Any]], n_rows: int) -> "Splits":
+        """Store pairs of row numbers or masks. A pair that holds nothing out is dropped."""
+        every = np.arange(n_rows)
+        stored: list[tuple[Array | None, Array]] = []
+        for pair in pairs:
+            try:
+                train, test = (every[side] if len(side) else every[:0] for side in pair)
+            except IndexError as error:
+                raise ValueError(f"The splits in cv do not fit the data: {error}.") from error
+            if len(test):
+                is_rest = np.array_equal(train, np.delete(every, test))
+                stored.append((None if is_rest else train, test))
+        if not stored:
+            raise ValueError("cv holds out no rows. If it is a generator, pass it as a list.")
+        return cls(stored, n_rows)
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, number: int) -> Split:
+        train, test = self.pairs[number]
+        if train is None:
+            train = np.delete(np.arange(self.n_rows), test)
+        if self.is_kept is None:
+            return train, test
+        return train[self.is_kept[train]], test[self.is_kept[test]]
+
+    def __iter__(self) -> Iterator[Split]:
+        return (self[number] for number in range(len(self)))
+
+    def restricted(self, is_kept: Array) -> "Splits":
+        """Give the same splits of only the rows that a mask marks."""
+        if self.is_kept is not None:
+            is_kept = is_kept & self.is_kept
+        return replace(self, is_kept=is_kept)
+
+    def usable(self, labels: Array) -> "Splits":
+        """Keep the splits that have two classes to train on, and a row to score. None may."""
+        pairs = [
+            pair
+            for pair, (train, test) in zip(self.pairs, self, strict=True)
+            if len(test) and len(train) and np.ptp(labels[train]) > 0
+        ]
+        return replace(self, pairs=pairs)
+
+
+class Dealing(Enum):
+    """How a count of folds is filled, if there are no groups. All three are stratified."""
+
+    EVEN = auto()
+    """Shuffled, into folds of equal sizes."""
+    BY_CLASS = auto()
+    """Shuffled, so that a class's folds depend on no other class. A model's own folds are so,
+    which lets it gain and lose classes."""
+    IN_ORDER = auto()
+    """Not shuffled, as in `GridSearchCV`. Classes that are too small for that are dealt evenly."""
+
+
+def make_splits(
+    cv: Any,
+    labels: Array,
+    groups: Array | None = None,
+    *,
+    is_timed: bool = False,
+    random_state: Seed = None,
+    dealing: Dealing = Dealing.EVEN,
+    X: Any = None,
+    y: Any = None,
+    among: Array | None = None,
+) -> Splits:
+    """Turn a `cv` into splits.
+
+    Parameters
+    ----------
+    cv : int, float, splitter, list of splits or None
+        A count of folds, which is 5 for None; or the share of the rows that a single split holds
+        out. Both keep the classes' shares, or else keep each group whole.
+    labels : ndarray of shape (n_rows,)
+        Class numbers.
+    groups : ndarray of shape (n_rows,), default=None
+        There must be two at least.
+    is_timed : bool, default=False
+        Whether the groups are times. A count or a share then holds out later rows.
+    random_state, dealing
+        For a count or a share.
+    X, y : default=None
+        What a splitter is shown. By default it is shown the labels.
+    among : ndarray of row numbers, default=None
+        Split only these rows, and at random if they are a single one of the groups. A list of
+        splits still speaks of all rows, and is left as it is.
+    """
+    n_rows = len(labels)
+    if cv is None:
+        cv = DEFAULT_FOLDS
+    if is_timed and isinstance(cv, Integral):
+        cv = ForwardFolds(int(cv))
+    is_rule = isinstance(cv, Integral | float) or hasattr(cv, "split")
+    if isinstance(cv, PredefinedSplit) or not is_rule:
+        return Splits.of(check_cv(cv).split(), n_rows)
+
+    rows = np.arange(n_rows)
+    if among is not None and len(among) < n_rows:
+        rows = among
+        if groups is not None and is_one_group(groups[rows]) and not is_one_group(groups):
+            cv, groups = DEFAULT_FOLDS, None
+        labels, groups, X, y = (None if it is None else it[rows] for it in (labels, groups, X, y))
+
+    if hasattr(cv, "split"):
+        pairs = cv.split(labels if X is None else X, labels if y is None else y, groups)
+        return Splits.of(((rows[train], rows[test]) for train, test in pairs), n_rows)
+    if isinstance(cv, float):
+        is_held_out = _hold_out(cv, labels, groups, is_timed, random_state)
+        return Splits([(rows[~is_held_out], rows[is_held_out])], n_rows)
+
+    if groups is None:
+        fold_of = _deal_rows(int(cv), labels, random_state, dealing)
+    else:
+        fold_of = _deal_groups(int(cv), labels, groups, random_state)
+    folds = [rows[fold_of == fold] for fold in np.flatnonzero(np.bincount(fold_of))]
+    is_kept = None if len(rows) == n_rows else np.bincount(rows, minlength=n_rows) > 0
+    return Splits([(None, test) for test in folds], n_rows, is_kept)
+
+
+def is_one_group(groups: Array) -> bool:
+    """Tell whether some rows are all of one group, as the first period of a split by time may be.
+
+    Such a part of the data cannot be split by its groups, so a fit to it splits it at random.
+    """
+    return bool((groups == groups[:1]).all())
 
 
 def number_groups(groups: Array) -> tuple[Array, int]:
@@ -65,32 +189,71 @@ def number_groups(groups: Array) -> tuple[Array, int]:
     return group_of, len(distinct)
 
 
-def split_rows(
-    cv: Any, random_state: Any, X: Matrix, labels: Array, rows: Array, groups: Array | None = None
-) -> list[Split]:
-    """Split the given rows by a count or a splitter. Fixed splits speak of all rows."""
-    cv, own_groups = 5 if cv is None else cv, () if groups is None else (groups[rows],)
-    if isinstance(cv, Integral):
-        deal: Any = _deal_groups if own_groups else _deal
-        fold_of = deal(labels[rows], *own_groups, int(cv), random_state)
-        pairs = [(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(int(cv))]
-    elif hasattr(cv, "split") and not isinstance(cv, PredefinedSplit):
-        places = cv.split(X[rows], labels[rows], *own_groups)
-        pairs = [(rows[train], rows[test]) for train, test in places]
-    else:
-        every = np.arange(len(labels))
-        try:
-            pairs = [(every[train], every[test]) for train, test in check_cv(cv).split()]
-        except IndexError as error:
-            raise ValueError(f"The splits in cv do not fit the data: {error}.") from error
-    splits = [
-        Split(*(np.bincount(side, minlength=len(labels)) for side in pair))
-        for pair in pairs
-        if len(pair[1])
-    ]
-    if not splits:
-        raise ValueError("cv holds out no rows. If it is a generator, pass it as a list.")
-    return splits
+def _random_keys(count: int, random_state: Seed) -> Array:
+    return np.asarray(check_random_state(random_state or 0).rand(count))
+
+
+def _deal_rows(n_folds: int, labels: Array, random_state: Seed, dealing: Dealing) -> Array:
+    """Give each row's fold, by dealing each class out like cards."""
+    sizes = np.bincount(labels)
+    fold_of = np.empty(len(labels), np.int64)
+    if dealing is Dealing.IN_ORDER and sizes.max() >= n_folds and np.count_nonzero(sizes > 1) > 1:
+        for fold, (_, test) in enumerate(StratifiedKFold(n_folds).split(labels, labels)):
+            fold_of[test] = fold
+        return fold_of
+
+    keys = _random_keys(sizes.max(), random_state)
+    by_class = np.argsort(labels.astype(np.uint16), kind="stable")  # which takes linear time
+    for start, size in zip(starts_of(sizes)[:-1].tolist(), sizes.tolist(), strict=True):
+        shuffled = by_class[start + np.argsort(keys[:size])]
+        # Folds come out even if each class starts at the fold where the last one stopped.
+        first_fold = 0 if dealing is Dealing.BY_CLASS else start
+        fold_of[shuffled] = np.arange(first_fold, first_fold + size) % n_folds
+    return fold_of
+
+
+def _deal_groups(n_folds: int, labels: Array, groups: Array, random_state: Seed) -> Array:
+    """Give each row's fold, by dealing out whole groups, sorted by commonest class and by size.
+
+    `StratifiedGroupKFold` balances a little better, but takes minutes on many groups.
+    """
+    group_of, n_groups = number_groups(groups)
+    counts = sp.csr_array((np.ones(len(labels)), (group_of, labels)))
+    keys = _random_keys(n_groups, random_state)
+    order = np.lexsort((keys, -counts.sum(axis=1), counts.argmax(axis=1)))
+    fold_of_group = np.empty(n_groups, np.int64)
+    fold_of_group[order] = np.arange(n_groups) % n_folds
+    return fold_of_group[group_of]
+
+
+def _hold_out(
+    share: float, labels: Array, groups: Array | None, is_timed: bool, random_state: Seed
+) -> Array:
+    """Mark a share of the rows: the latest, or whole groups, or else that share of each class."""
+    n_rows = len(labels)
+    random = np.random.default_rng(random_state or 0)
+    if groups is not None:
+        place_of, n_groups = number_groups(groups)
+        if not is_timed:
+            place_of = random.permutation(n_groups)[place_of]
+        # Take the last groups, as near to the share as whole groups come, but never all.
+        rows_in_last = np.cumsum(np.bincount(place_of)[::-1])[:-1]
+        n_taken = 1 + np.abs(rows_in_last - share * n_rows).argmin()
+        return np.asarray(place_of >= n_groups - n_taken)
+
+    # Go through the classes, and take a row whenever the rounded count that is due rises.
+    order = np.lexsort((random.random(n_rows), labels))
+    n_due = np.floor(np.arange(n_rows + 1) * share + 0.5)
+    is_held_out = np.empty(n_rows, np.bool_)
+    is_held_out[order] = np.diff(n_due) > 0
+
+    # A class keeps at least one row to train on.
+    present, first_rows = np.unique(labels, return_index=True)
+    n_trained = np.bincount(labels, ~is_held_out)[present]
+    is_held_out[first_rows[n_trained == 0]] = False
+    if not is_held_out.any():
+        raise ValueError(f"A test size of {share} holds out none of the {n_rows} rows.")
+    return is_held_out
 
 
 @dataclass(eq=False, repr=False)
@@ -99,73 +262,66 @@ class ForwardFolds(BaseCrossValidator):  # type: ignore[misc]
 
     __metadata_request__split: ClassVar = {"groups": True}
 
-    n_splits: int = 5
+    n_splits: int = DEFAULT_FOLDS
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         """Cut the rows into ``n_splits + 1`` periods; each but the first is held out in turn."""
         if groups is None:
             raise ValueError("ForwardFolds needs each row's time, as groups.")
         time_of, n_times = number_groups(np.asarray(groups))
-        earlier = starts_of(np.bincount(time_of))[:-1]
-        period = earlier * (self.n_splits + 1) // len(time_of)
-        period[-1] = max(period[-1], 1)  # even if nearly all rows are of the last time
-        period = np.arange(n_times) if n_times <= self.n_splits + 1 else period
-        period = period[time_of]
-        for held_out in np.unique(period)[1:]:
-            yield np.flatnonzero(period < held_out), np.flatnonzero(period == held_out)
+        n_periods = self.n_splits + 1
+        if n_times <= n_periods:
+            period_of = time_of
+        else:
+            n_earlier = starts_of(np.bincount(time_of))[:-1]
+            periods = n_earlier * n_periods // len(time_of)
+            periods[-1] = max(periods[-1], 1)  # even if nearly all rows are of the last time
+            period_of = periods[time_of]
+        for period in np.unique(period_of)[1:]:
+            yield np.flatnonzero(period_of < period), np.flatnonzero(period_of == period)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Count the splits, of which few distinct times give fewer."""
-        return self.n_splits if groups is None else sum(1 for _ in self.split(X, y, groups))
-
-
-def index_splits(
-    cv: Any, random_state: Any, y: Array, groups: Array | None = None
-) -> list[tuple[Array, Array]]:
-    """Give (train, test) rows that have two classes to train on.
-
-    A count gives shuffled, stratified folds, even for smaller classes, and keeps groups whole.
-    """
-    labels = np.unique(y, return_inverse=True)[1]
-    if hasattr(cv, "split"):
-        splits = list(cv.split(labels, labels, groups))
-    else:
         if groups is None:
-            # Each class is dealt from a later fold than the last, so that the folds come out even.
-            fold_of = (
-                _deal(labels, cv, random_state) + starts_of(np.bincount(labels))[labels]
-            ) % cv
-        else:
-            fold_of = _deal_groups(labels, groups, cv, random_state)
-        splits = [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(cv)]
-    return [(train, test) for train, test in splits if len(test) and np.ptp(labels[train]) > 0]
+            return self.n_splits
+        return sum(1 for _ in self.split(X, y, groups))
 
 
-# Setting rows aside for a final test.
+def stratified_sample(
+    labels: Array, count: float, *, least: float = 0, among: Array | None = None
+) -> Array:
+    """Pick about `count` rows, the same ones every time, and give their numbers in order.
+
+    Each class keeps its share, rounded up, and no fewer than `least` rows if it has them. Given
+    `among`, only those rows are drawn from.
+    """
+    shuffled = np.random.default_rng(0).permutation(len(labels) if among is None else among)
+    sizes = np.bincount(labels[shuffled])
+    quotas = np.maximum(sizes * count / len(shuffled), least)
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    class_of = labels[by_class]
+    place_in_class = np.arange(len(by_class)) - starts_of(sizes)[class_of]
+    return np.sort(by_class[place_in_class < quotas[class_of]])
 
 
-def _last_units(unit_of: Array, share: float) -> Array:
-    """Mark the rows of the last units, as near the share as whole units come, but never all."""
-    in_last = np.cumsum(np.bincount(unit_of)[::-1])[:-1]
-    n_units = 1 + np.abs(in_last - share * len(unit_of)).argmin()
-    return np.asarray(unit_of > unit_of.max() - n_units)
+def split_rows(
+    cv: Any, random_state: Any, X: Any, labels: Array, rows: Array, groups: Array | None = None
+) -> list[Any]:
+    """Give how often each row is trained on, and held out."""
+    splits = make_splits(
+        cv, labels, groups, random_state=random_state, dealing=Dealing.BY_CLASS, X=X, among=rows
+    )
+    return [[np.bincount(side, minlength=len(labels)) for side in pair] for pair in splits]
+
+
+def index_splits(cv: Any, random_state: Any, y: Array, groups: Array | None = None) -> list[Split]:
+    """Give (train, test) rows that have two classes to train on."""
+    labels = np.unique(y, return_inverse=True)[1]
+    return list(make_splits(cv, labels, groups, random_state=random_state).usable(labels))
 
 
 def held_out_rows(
     share: float, seed: int | None, y: Array, groups: Array | None = None, is_timed: bool = False
 ) -> Array:
-    """Mark a share of the rows: the latest, or whole groups, or else that share of each class."""
-    random = np.random.default_rng(seed or 0)
-    if groups is not None:
-        unit_of, n_units = number_groups(groups)
-        return _last_units(unit_of if is_timed else random.permutation(n_units)[unit_of], share)
-    labels = np.unique(y, return_inverse=True)[1]
-    order = np.lexsort((random.random(len(y)), labels))
-    is_held_out = np.empty(len(y), np.bool_)
-    is_held_out[order] = np.diff(np.floor(np.arange(len(y) + 1) * share + 0.5)) > 0
-    # A class keeps at least one row to train on.
-    firsts = np.unique(labels, return_index=True)[1]
-    is_held_out[firsts[np.bincount(labels, ~is_held_out) == 0]] = False
-    if not is_held_out.any():
-        raise ValueError(f"A test size of {share} holds out none of the {len(y)} rows.")
-    return is_held_out
+    """Mark a share of the rows."""
+    return _hold_out(share, np.unique(y, return_inverse=True)[1], groups, is_timed, seed)
