@@ -77,7 +77,7 @@ class Tally:
         answers = replace(answers, labels=pd.Series(answers.labels).map(known).to_numpy(object))
         results: dict[str, Any] = dict(class_scores.overall(totals))
         intervals: dict[str, Any] = {
-            name: answers.interval(Metric(name, name, name), results[name], n_rows)
+            name: answers.interval(Metric(name), results[name], n_rows)
             for name in COUNTED_SCORES
         }
 

@@ -1,102 +1,41 @@
-"""Metrics: what a score is called, how it is worked out, and the baseline that gives it meaning."""
+"""The metric: how a score is worked out, what it is called, and the baseline beside it.
+
+A `Metric` gives the scores of scikit-learn's scorers, by one of three routes:
+
+- A score that only counts labels can come from `Counts`. That is for speed: scikit-learn spends
+  longer on checking its input than a small fit takes.
+- A score that reads a column for each class is matched to the labels by name. scikit-learn matches
+  by position, so it fails if a class is absent, and is wrong if another has taken its place.
+- Any other goes to the scorer itself.
+"""
 
 import inspect
 import re
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import permutations
 from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn import config_context, metrics
+from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
-from sklearn.metrics import check_scoring, get_scorer
 
 from duelsvm.core.arrays import Array
 from duelsvm.search.rows import Rows
 
-# Scorers that read a column for each class, on rows whose labels are not the model's classes.
-#
-# scikit-learn matches columns to labels by position, so it fails if a class is absent, and is wrong
-# if another has taken its place. Here a class that the model lacks is given no chance at all.
+Scorer = Callable[..., Any]
+"""Takes a model, rows and their labels, as scikit-learn's scorers do."""
+
+COST = "neg_mean_cost"  # negated, since scores rise as models get better
+OF_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
+POSITIVE_LABELS = ("1", "+1", "1.0", "true", "yes")
 
 
-Rater = Callable[[Array, Array, Array | None], float]
-"""Takes class numbers, a column for each class, and weights."""
-
-
-def _with_labels(function: str, sign: int = 1) -> Rater:
-    def rate(true: Array, columns: Array, weights: Array | None) -> float:
-        labels, values = (
-            np.arange(columns.shape[1]),
-            columns[:, 1] if columns.shape[1] == 2 else columns,
-        )
-        return sign * float(
-            getattr(metrics, function)(true, values, sample_weight=weights, labels=labels)
-        )
-
-    return rate
-
-
-def _area(
-    by_pairs: bool, by_share: bool, true: Array, columns: Array, weights: Array | None
-) -> float:
-    """Average the areas under the ROC curves of the classes that are present."""
-    weights = np.ones(len(true)) if weights is None else weights
-    if len(present := np.flatnonzero(totals := np.bincount(true, weights))) < 2:
-        raise ValueError("they are all of one class, so there is no ROC curve")
-    areas, shares = [], []
-    for own, others in permutations(present, 2) if by_pairs else [(it, present) for it in present]:
-        rows = (true == own) | np.isin(true, others)
-        areas.append(
-            metrics.roc_auc_score(
-                true[rows] == own, columns[rows, own], sample_weight=weights[rows]
-            )
-        )
-        shares.append(weights[rows].sum() if by_pairs else totals[own])
-    return float(np.average(areas, weights=shares if by_share else None))
-
-
-RATERS: dict[str, Rater] = {
-    "neg_log_loss": _with_labels("log_loss", -1),
-    "neg_brier_score": _with_labels("brier_score_loss", -1),
-    "d2_log_loss_score": _with_labels("d2_log_loss_score"),
-    "d2_brier_score": _with_labels("d2_brier_score"),
-    "top_k_accuracy": _with_labels("top_k_accuracy_score"),
-    "roc_auc": partial(_area, False, False),
-    "roc_auc_ovr": partial(_area, False, False),
-    "roc_auc_ovr_weighted": partial(_area, False, True),
-    "roc_auc_ovo": partial(_area, True, False),
-    "roc_auc_ovo_weighted": partial(_area, True, True),
-}
-BY_SCORES = ("roc_auc", "top_k_accuracy")  # which prefer `decision_function`
-
-
-def needs_matching(scorer: Any, model: Any, y: Any) -> bool:
-    """Tell whether scikit-learn's scorer of this name would misread the model's columns."""
-    is_known = isinstance(scorer, str) and scorer in RATERS
-    return is_known and set(np.asarray(y).tolist()) != set(model.classes_.tolist())
-
-
-def rate_matched(name: str, model: Any, X: Any, y: Any, weights: Array | None) -> float:
-    """Score a model, with its columns matched to the labels by name."""
-    labels = np.asarray(y).tolist()
-    place = {label: k for k, label in enumerate(dict.fromkeys([*model.classes_.tolist(), *labels]))}
-    if name in BY_SCORES and hasattr(model, "decision_function"):
-        known = model.decision_function(X)
-        known = np.column_stack([-known, known]) if known.ndim == 1 else known
-        lowest = known.min() - 1
-    else:
-        known, lowest = model.predict_proba(X), 0.0
-    columns = np.pad(known, [(0, 0), (0, len(place) - known.shape[1])], constant_values=lowest)
-    return RATERS[name](np.array([place[label] for label in labels]), columns, weights)
-
-
-# Scoring models as `GridSearchCV` does, with a short cut for the scores that only count labels.
+# Scores that only count labels.
 
 
 class Counts(NamedTuple):
@@ -107,47 +46,354 @@ class Counts(NamedTuple):
     hits: Array
 
 
+def count_labels(true: Array, predicted: Array, weights: Array) -> Counts:
+    """Count true and predicted class numbers. All three arrays have shape (n_rows,)."""
+    occurs = np.bincount(np.concatenate([true, predicted])) > 0
+    return Counts(
+        true=np.bincount(true, weights, len(occurs))[occurs],
+        predicted=np.bincount(predicted, weights, len(occurs))[occurs],
+        hits=np.bincount(true, weights * (true == predicted), len(occurs))[occurs],
+    )
+
+
 def _ratio(part: Array, whole: Array) -> Array:
     return np.asarray(np.divide(part, whole, out=np.zeros(len(part)), where=whole > 0))
 
 
-def _averaged(of_class: Callable[[Counts], Array], is_weighted: bool, counts: Counts) -> Any:
-    return np.average(of_class(counts), weights=counts.true if is_weighted else None)
+def _precision(counts: Counts) -> Array:
+    return _ratio(counts.hits, counts.predicted)
 
 
-_OF_CLASS: dict[str, Callable[[Counts], Array]] = {
-    "precision": lambda c: _ratio(c.hits, c.predicted),
-    "recall": lambda c: _ratio(c.hits, c.true),
-    "f1": lambda c: _ratio(2 * c.hits, c.true + c.predicted),
+def _recall(counts: Counts) -> Array:
+    return _ratio(counts.hits, counts.true)
+
+
+def _f1(counts: Counts) -> Array:
+    return _ratio(2 * counts.hits, counts.true + counts.predicted)
+
+
+COUNTED: dict[str, Callable[[Counts], float]] = {
+    "accuracy": lambda counts: counts.hits.sum() / counts.true.sum(),
+    "balanced_accuracy": lambda counts: _recall(counts)[counts.true > 0].mean(),
+    "precision_macro": lambda counts: _precision(counts).mean(),
+    "recall_macro": lambda counts: _recall(counts).mean(),
+    "f1_macro": lambda counts: _f1(counts).mean(),
+    "precision_weighted": lambda counts: np.average(_precision(counts), weights=counts.true),
+    "recall_weighted": lambda counts: np.average(_recall(counts), weights=counts.true),
+    "f1_weighted": lambda counts: np.average(_f1(counts), weights=counts.true),
 }
-# scikit-learn's scorers spend longer on checking their input than a small fit takes.
-COUNTED: dict[str, Callable[[Counts], Any]] = {
-    "accuracy": lambda c: c.hits.sum() / c.true.sum(),
-    "balanced_accuracy": lambda c: _ratio(c.hits, c.true)[c.true > 0].mean(),
-    **{
-        f"{name}_{average}": partial(_averaged, of_class, average == "weighted")
-        for name, of_class in _OF_CLASS.items()
-        for average in ("macro", "weighted")
-    },
+
+
+# Scores that read a column for each class. Each takes the true class numbers, of shape (n_rows,),
+# the columns, of shape (n_rows, n_classes), and the rows' weights.
+
+
+def _with_all_classes(
+    function: Scorer, true: Array, columns: Array, weights: Array, sign: int = 1
+) -> float:
+    """Call a function of scikit-learn, and tell it of the classes that no row has."""
+    classes = np.arange(columns.shape[1])
+    if len(classes) == 2:
+        columns = columns[:, 1]
+    return sign * float(function(true, columns, sample_weight=weights, labels=classes))
+
+
+def _roc_area(
+    true: Array, columns: Array, weights: Array, by_pairs: bool = False, by_size: bool = False
+) -> float:
+    """Average the areas under the ROC curves of the classes that are present."""
+    totals = np.bincount(true, weights)
+    present = np.flatnonzero(totals)
+    if len(present) < 2:
+        raise ValueError("they are all of one class, so there is no ROC curve")
+    curves = permutations(present, 2) if by_pairs else [(own, present) for own in present]
+    areas = []
+    sizes = []
+    for own, others in curves:
+        is_own = true == own
+        rows = is_own | np.isin(true, others)
+        area = metrics.roc_auc_score(is_own[rows], columns[rows, own], sample_weight=weights[rows])
+        areas.append(area)
+        sizes.append(weights[rows].sum() if by_pairs else totals[own])
+    return float(np.average(areas, weights=sizes if by_size else None))
+
+
+OF_COLUMNS: dict[str, Callable[[Array, Array, Array], float]] = {
+    "neg_log_loss": partial(_with_all_classes, metrics.log_loss, sign=-1),
+    "neg_brier_score": partial(_with_all_classes, metrics.brier_score_loss, sign=-1),
+    "d2_log_loss_score": partial(_with_all_classes, metrics.d2_log_loss_score),
+    # Older versions of scikit-learn lack this function, so it is looked up only when it is used.
+    "d2_brier_score": lambda *rows: _with_all_classes(metrics.d2_brier_score, *rows),
+    "top_k_accuracy": partial(_with_all_classes, metrics.top_k_accuracy_score),
+    "roc_auc": _roc_area,
+    "roc_auc_ovr": _roc_area,
+    "roc_auc_ovr_weighted": partial(_roc_area, by_size=True),
+    "roc_auc_ovo": partial(_roc_area, by_pairs=True),
+    "roc_auc_ovo_weighted": partial(_roc_area, by_pairs=True, by_size=True),
 }
 
 
-def count_labels(true: Array, predicted: Array, weights: Array) -> Counts:
-    """Count class numbers."""
-    occurs = np.bincount(np.concatenate([true, predicted])) > 0
-    pairs = (true, weights), (predicted, weights), (true, weights * (true == predicted))
-    return Counts(*(np.bincount(labels, each, len(occurs))[occurs] for labels, each in pairs))
+class Metric:
+    """One way of scoring a model. It is itself a scorer, so it can be a search's `scoring`.
+
+    Parameters
+    ----------
+    scoring : str or callable
+        The name of one of scikit-learn's scorers, `COST`, or a scorer.
+    positive : label, default=None
+        The class that a score of one class, such as f1, rates.
+    costs : dict, default=None
+        What it costs to miss a row of each class, where that is not 1. A model is scored by the
+        answers that it would give under these costs, whether or not it has been given them.
+    """
+
+    def __init__(
+        self,
+        scoring: str | Scorer,
+        positive: object = None,
+        costs: Mapping[Any, float] | None = None,
+    ) -> None:
+        self.is_named = isinstance(scoring, str)
+        self.name = scoring if isinstance(scoring, str) else "score"
+        self.positive = positive
+        self.costs = dict(costs or {})
+        self._goes_without_weights = False
+        if positive is not None:
+            is_ranking = self.name == "average_precision"
+            method = ("decision_function", "predict_proba") if is_ranking else "predict"
+            function = getattr(metrics, f"{self.name}_score")
+            self._scorer = metrics.make_scorer(function, response_method=method, pos_label=positive)
+        elif self.name != COST:
+            self._scorer = metrics.check_scoring(scoring=scoring)
+
+    @classmethod
+    def of(cls, scoring: str | Scorer | None) -> "Metric":
+        """Take the `scoring` of a search. None is accuracy."""
+        if isinstance(scoring, Metric):
+            return scoring
+        if isinstance(scoring, list | tuple | set | dict):
+            raise ValueError("scoring must be one scorer, or its name.")
+        return cls("accuracy" if scoring is None else scoring)
+
+    @classmethod
+    def named(
+        cls, name: str | None, y: ArrayLike, costs: Mapping[Any, float] | None = None
+    ) -> "Metric":
+        """Find a metric for some labels. None is the mean cost of a row.
+
+        A score of one class rates the label 1, true or yes, or else the rarer one.
+        """
+        if name not in OF_ONE_CLASS:
+            return cls(name or COST, costs=costs)
+        classes, sizes = np.unique(y, return_counts=True)
+        if len(classes) > 2:
+            instead = "f1" if name == "average_precision" else name
+            raise ValueError(f'`scoring="{name}"` is for two classes. Try {instead}_macro.')
+        usual = [label for label in classes if str(label).lower() in POSITIVE_LABELS]
+        return cls(name, usual[0] if usual else classes[sizes.argmin()], costs)
+
+    def __repr__(self) -> str:
+        return self.words if self.is_named else repr(self._scorer)
+
+    # What kind of score it is.
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether `of_counts` can score the classes that win a model's duels."""
+        return self.name in COUNTED and not self.costs
+
+    @property
+    def is_accuracy(self) -> bool:
+        """Whether it is the plain share of rows that are right."""
+        return self.name == "accuracy" and not self.costs
+
+    @property
+    def is_percentage(self) -> bool:
+        """Whether the score is a share of some rows."""
+        return bool(re.search("accuracy|^(f1|precision|recall|jaccard)", self.name))
+
+    @property
+    def is_share(self) -> bool:
+        """Whether the score lies between 0 and 1."""
+        return self.is_percentage or self.name.startswith(("roc_auc", "average_precision"))
+
+    @property
+    def needs_probabilities(self) -> bool:
+        """Whether only a model with `predict_proba` can be scored."""
+        if self.costs or self.name == COST:
+            return True
+        return "response_method='predict_proba'" in repr(self._scorer)
+
+    @property
+    def prefers_decisions(self) -> bool:
+        """Whether its columns are those of `decision_function`, if the model has that."""
+        return self.name in ("roc_auc", "top_k_accuracy")
+
+    def takes_weights(self) -> bool:
+        """Tell whether the rows' weights count in a named score. Only clusterings' take none."""
+        function = getattr(metrics, self.name, None)
+        return function is None or "sample_weight" in inspect.signature(function).parameters
+
+    # Working a score out.
+
+    def of_counts(self, counts: Counts) -> float:
+        """Give one of the `COUNTED` scores."""
+        return float(COUNTED[self.name](counts))
+
+    def of_columns(self, true: Array, columns: Array, weights: Array, lowest: float) -> float:
+        """Give one of the scores `OF_COLUMNS`.
+
+        A class number in `true` that has no column is a class that the model lacks. It is given
+        the value `lowest` in every row.
+        """
+        n_lacking = true.max() + 1 - columns.shape[1]
+        if n_lacking > 0:
+            columns = np.pad(columns, [(0, 0), (0, n_lacking)], constant_values=lowest)
+        return OF_COLUMNS[self.name](true, columns, weights)
+
+    def of_mistakes(self, y: ArrayLike, is_missed: Array, weights: Array | None) -> float:
+        """Give the score `COST`, from the true labels and which of the rows were missed."""
+        return -float(np.average(is_missed * self.costs_of(y), weights=weights))
+
+    def costs_of(self, labels: ArrayLike) -> Array:
+        """Give what it costs to miss each of some labels."""
+        return np.array([self.costs.get(label, 1.0) for label in np.asarray(labels).tolist()])
+
+    def __call__(
+        self, model: BaseEstimator, X: object, y: ArrayLike, sample_weight: Array | None = None
+    ) -> Any:
+        """Score a fitted model on some rows. A user's scorer may give a dict of scores."""
+        if self.name == COST:
+            expected = model.predict_proba(X) * self.costs_of(model.classes_)
+            is_missed = model.classes_[expected.argmax(axis=1)] != np.asarray(y)
+            return self.of_mistakes(y, is_missed, sample_weight)
+        if self.costs and hasattr(model, "with_costs"):
+            known = {label: self.costs[label] for label in model.classes_ if label in self.costs}
+            model = model.with_costs(known)
+        if self.name in OF_COLUMNS:
+            labels = np.asarray(y).tolist()
+            if set(labels) != set(model.classes_.tolist()):
+                return self._match_columns(model, X, labels, sample_weight)
+        return self._call_scorer(model, X, y, sample_weight)
+
+    def _match_columns(
+        self, model: BaseEstimator, X: object, labels: list[object], weights: Array | None
+    ) -> float:
+        """Score a model whose classes are not those of the rows."""
+        classes = dict.fromkeys([*model.classes_.tolist(), *labels])
+        numbers = {label: number for number, label in enumerate(classes)}
+        true = np.array([numbers[label] for label in labels])
+        if weights is None:
+            weights = np.ones(len(true))
+        if not (self.prefers_decisions and hasattr(model, "decision_function")):
+            return self.of_columns(true, model.predict_proba(X), weights, lowest=0.0)
+        scores = model.decision_function(X)
+        if scores.ndim == 1:
+            scores = np.column_stack([-scores, scores])
+        return self.of_columns(true, scores, weights, lowest=scores.min() - 1)
+
+    def _call_scorer(
+        self, model: BaseEstimator, X: object, y: ArrayLike, weights: Array | None
+    ) -> Any:
+        """Call the scorer: with the weights if it takes any, and otherwise with one warning."""
+        scorer = self._scorer
+        if weights is None or self._goes_without_weights:
+            return scorer(model, X, y)
+        # `make_scorer` hides its function's signature, so only a call can tell.
+        is_scikit_learns = hasattr(scorer, "get_metadata_routing")
+        if is_scikit_learns or "sample_weight" in inspect.signature(scorer).parameters:
+            try:
+                with config_context(enable_metadata_routing=False):
+                    return scorer(model, X, y, sample_weight=weights)
+            except TypeError as error:
+                if "sample_weight" not in str(error):
+                    raise
+        self._goes_without_weights = True
+        message = f"The scoring {scorer} does not support sample_weight, so it goes without."
+        warnings.warn(message, stacklevel=3)
+        return scorer(model, X, y)
+
+    def rate(self, model: BaseEstimator, X: object, y: ArrayLike, weights: Array | None) -> float:
+        """Score a model, without scikit-learn's warnings of classes that the rows lack."""
+        with warnings.catch_warnings(action="ignore"):
+            return float(self(model, X, y, weights))
+
+    def baseline(self, y: Array, weights: Array | None, train: Array, test: Array) -> float:
+        """Score the rows numbered `test` by a model that knows only the class sizes of `train`."""
+        train_weights = None if weights is None else weights[train]
+        test_weights = None if weights is None else weights[test]
+        constant = DummyClassifier().fit(train[:, None], y[train], train_weights)
+        return self.rate(constant, test[:, None], y[test], test_weights)
+
+    # Speaking of a score.
+
+    @property
+    def words(self) -> str:
+        """What the score is called in a sentence."""
+        if self.name == COST:
+            return "mean cost"
+        if self.positive is not None:
+            return f"{self.name} of {str(self.positive)!r}"
+        return self.name.replace("_accuracy", " accuracy")
+
+    @property
+    def constant_answer(self) -> str:
+        """What the baseline is called in a sentence."""
+        if self.name == COST:
+            return "the best constant answer"
+        return "always answering the commonest class"
+
+    def show(self, score: float) -> str:
+        """Write a score. A cost is written without its minus sign."""
+        if self.is_percentage:
+            return f"{score:.2%}"
+        return f"{abs(score) if self.name == COST else score:.4f}"
+
+    def show_interval(self, interval: tuple[float, float]) -> str:
+        """Write a 95% interval."""
+        if not np.isfinite(interval).all():
+            return "too few rows for an interval"
+        low, high = interval
+        if self.name == COST:
+            low, high = min(0, high), low
+        return f"95% interval {self.show(low)} to {self.show(high)}"
+
+    # SHIM-START
+    @property
+    def scorer(self) -> Any:
+        """As the `scoring` of a search."""
+        return self.name if not self.costs and self.positive is None and self.is_named else self
+
+    @classmethod
+    def of_costs(cls, costs: dict[str, float]) -> "Metric":
+        """Give the mean cost."""
+        return cls(COST, costs=costs)
+
+    def under(self, costs: dict[str, float]) -> "Metric":
+        """Give the same score under costs."""
+        return Metric(self.name, self.positive, costs)
+
+    # SHIM-END
+
+
+def metrics_of(scoring: Any) -> dict[str, Metric]:
+    """Take a `scoring` as `GridSearchCV` does: several by name, or one, which is called "score"."""
+    if not isinstance(scoring, list | tuple | set | dict):
+        return {"score": Metric.of(scoring)}
+    metrics.check_scoring(scoring=scoring)  # It refuses repeated names, and the like.
+    if isinstance(scoring, dict):
+        return {name: Metric.of(each) for name, each in scoring.items()}
+    return {name: Metric(name) for name in scoring}
+
+
+# SHIM-START
+BY_SCORES = ("roc_auc", "top_k_accuracy")
+RATERS = OF_COLUMNS
 
 
 def needs_probabilities(scoring: Any) -> bool:
-    """Tell whether a scorer of scikit-learn, or its name, calls only `predict_proba`."""
-    is_marked = getattr(scoring, "reads_probabilities", False)
-    return is_marked or "response_method='predict_proba'" in repr(get_scorer(scoring))
-
-
-def _may_take_weights(scorer: Any) -> bool:
-    is_scikit_learns = hasattr(scorer, "get_metadata_routing")
-    return is_scikit_learns or "sample_weight" in inspect.signature(scorer).parameters
+    """Tell whether a scorer calls only `predict_proba`."""
+    return Metric.of(scoring).needs_probabilities
 
 
 def _as_number(score: Any) -> Any:
@@ -163,44 +409,28 @@ class Scoring:
     def __init__(self, estimator: Any, scoring: Any, error_score: float | str) -> None:
         self.error_score = error_score
         self.is_several = isinstance(scoring, (list, tuple, set, dict))
-        whole = check_scoring(estimator, scoring)
-        if not self.is_several:
-            self._given = {"score": "accuracy" if scoring is None else scoring}
-        else:
-            self._given = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
-        self._scorers = {name: check_scoring(estimator, it) for name, it in self._given.items()}
-        self._unweighted: set[str] = set()
+        self.metrics = metrics_of(scoring)
         self._failures: set[str] = set()
-        self.scorer = self._scorers if self.is_several else whole
-        self.names = list(self._given) if self.is_several else None
-        self.are_named = all(isinstance(it, str) for it in self._given.values())
-        self.is_accuracy = all(it == "accuracy" for it in self._given.values())
-        self.are_counted = self.are_named and all(it in COUNTED for it in self._given.values())
+        self.names = list(self.metrics) if self.is_several else None
+        if self.is_several:
+            given = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
+            self.scorer = {k: metrics.check_scoring(estimator, it) for k, it in given.items()}
+        else:
+            self.scorer = metrics.check_scoring(estimator, scoring)
+        self.are_named = all(it.is_named for it in self.metrics.values())
+        self.is_accuracy = all(it.is_accuracy for it in self.metrics.values())
+        self.are_counted = all(it.is_counted for it in self.metrics.values())
 
     def _joined(self, scores: dict[str, Any]) -> Any:
         return scores if self.is_several else scores["score"]
 
     def of_counts(self, counts: Counts) -> Any:
         """Score predictions, if the scorers `are_counted`."""
-        return self._joined({name: float(COUNTED[it](counts)) for name, it in self._given.items()})
+        return self._joined({name: it.of_counts(counts) for name, it in self.metrics.items()})
 
     def rate(self, model: Any, X: Any, y: Any, weights: Array | None, name: str = "score") -> Any:
-        """Call one scorer: with the weights if it takes any, and otherwise with a warning."""
-        scorer = self._scorers[name]
-        if needs_matching(self._given[name], model, y):
-            return rate_matched(self._given[name], model, X, y, weights)
-        if weights is not None and name not in self._unweighted:
-            try:
-                if _may_take_weights(scorer):
-                    with config_context(enable_metadata_routing=False):
-                        return scorer(model, X, y, sample_weight=weights)
-            except TypeError as error:  # `make_scorer` hides its function's signature.
-                if "sample_weight" not in str(error):
-                    raise
-            self._unweighted.add(name)
-            message = f"The scoring {scorer} does not support sample_weight, so it goes without."
-            warnings.warn(message, stacklevel=2)
-        return scorer(model, X, y)
+        """Call one scorer."""
+        return self.metrics[name](model, X, y, weights)
 
     def _score(self, name: str, model: Any, rows: Rows) -> Any:
         try:
@@ -222,122 +452,7 @@ class Scoring:
     def of_model(self, rows: Rows, model: Any, chosen: Array) -> Any:
         """Score a model on some rows. A scorer that fails gives `error_score`."""
         taken = rows.take(chosen)
-        return self._joined({name: self._score(name, model, taken) for name in self._scorers})
+        return self._joined({name: self._score(name, model, taken) for name in self.metrics})
 
 
-# Scoring a model by the answers that it would give under some costs.
-
-
-def costs_of_labels(costs: dict[str, float], labels: Any) -> Array:
-    """Give what it costs to miss each of some labels."""
-    return np.asarray(pd.Series(labels, dtype=object).map(costs).fillna(1), np.float64)
-
-
-@dataclass(frozen=True, eq=False)
-class CostScorer:
-    """Gives the negative of a row's mean cost, or else another scorer's score."""
-
-    costs: dict[str, float]
-    other: Any = None
-    reads_probabilities = True
-
-    def __call__(self, model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Score a model that has probabilities, whether or not it has been given the costs."""
-        if self.other is not None:
-            own = {label: self.costs[label] for label in model.classes_ if label in self.costs}
-            model = model.with_costs(own) if hasattr(model, "with_costs") else model
-            return float(Scoring(model, self.other, "raise").rate(model, X, y, sample_weight))
-        expected = model.predict_proba(X) * costs_of_labels(self.costs, model.classes_)
-        is_missed = model.classes_[expected.argmax(axis=1)] != np.asarray(y)
-        return -float(np.average(is_missed * costs_of_labels(self.costs, y), weights=sample_weight))
-
-
-# Scorers by name, for labels that are text, and the baseline that gives a score its meaning.
-
-
-COST = "neg_mean_cost"
-PERCENTAGES = "accuracy|^(f1|precision|recall|jaccard)"
-OF_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
-POSITIVE_LABELS = ("1", "+1", "1.0", "true", "yes")
-
-
-class Metric(NamedTuple):
-    """A scorer, and how to speak of it."""
-
-    name: str
-    scorer: Any
-    """As the `scoring` of a search."""
-    words: str
-
-    @classmethod
-    def named(cls, name: str, y: Array) -> "Metric":
-        """Find a scorer. One that rates a single class takes 1, true or yes, or else the rarer."""
-        if name not in OF_ONE_CLASS:
-            return cls(name, name, name.replace("_accuracy", " accuracy"))
-        classes, sizes = np.unique(y, return_counts=True)
-        if len(classes) > 2:
-            instead = "f1" if name == "average_precision" else name
-            raise ValueError(f"--scoring {name} is for two classes. Try {instead}_macro.")
-        known = [label for label in classes if str(label).lower() in POSITIVE_LABELS]
-        positive = known[0] if known else classes[sizes.argmin()]
-        response = (
-            ("decision_function", "predict_proba") if name == "average_precision" else "predict"
-        )
-        function = getattr(metrics, f"{name}_score")
-        scorer = metrics.make_scorer(function, response_method=response, pos_label=positive)
-        return cls(name, scorer, f"{name} of {str(positive)!r}")
-
-    @classmethod
-    def of_costs(cls, costs: dict[str, float]) -> "Metric":
-        """Give the mean cost of a row. It is negated, since scores rise as models get better."""
-        return cls(COST, CostScorer(costs), "mean cost")
-
-    def under(self, costs: dict[str, float]) -> "Metric":
-        """Give the same score of the answers that some costs lead to."""
-        return self._replace(scorer=CostScorer(costs, self.scorer))
-
-    @property
-    def is_share(self) -> bool:
-        """Tell whether the score lies between 0 and 1."""
-        return bool(re.search(f"{PERCENTAGES}|^(roc_auc|average_precision)", self.name))
-
-    @property
-    def constant_answer(self) -> str:
-        """Say what the baseline is."""
-        if self.name == COST:
-            return "the best constant answer"
-        return "always answering the commonest class"
-
-    @property
-    def needs_probabilities(self) -> bool:
-        """Tell whether the scorer reads `predict_proba`."""
-        return needs_probabilities(self.scorer)
-
-    def rate(self, model: Any, X: Any, y: Array, weights: Array | None) -> float:
-        """Score a model on some rows."""
-        with warnings.catch_warnings(action="ignore"):  # of classes that the rows lack
-            return float(Scoring(model, self.scorer, "raise").rate(model, X, y, weights))
-
-    def takes_weights(self) -> bool:
-        """Tell whether the rows' weights count in the score."""
-        function = getattr(metrics, self.name, None)  # Only those of clusterings take none.
-        return function is None or "sample_weight" in inspect.signature(function).parameters
-
-    def baseline(self, y: Array, weights: Array | None, train: Array, test: Array) -> float:
-        """Score always answering the training rows' commonest class."""
-        own, held_out = (None if weights is None else weights[rows] for rows in (train, test))
-        commonest = DummyClassifier().fit(train[:, None], y[train], own)
-        return self.rate(commonest, test[:, None], y[test], held_out)
-
-    def show(self, score: float) -> str:
-        """Write a score: as a percentage, if it is a share."""
-        if re.search(PERCENTAGES, self.name):
-            return f"{score:.2%}"
-        return f"{abs(score) if self.name == COST else score:.4f}"
-
-    def show_interval(self, interval: tuple[float, float]) -> str:
-        """Write a 95% interval."""
-        if not np.isfinite(interval).all():
-            return "too few rows for an interval"
-        ends = (min(0, interval[1]), interval[0]) if self.name == COST else interval
-        return f"95% interval {self.show(ends[0])} to {self.show(ends[1])}"
+# SHIM-END
