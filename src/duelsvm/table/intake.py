@@ -130,7 +130,15 @@ class Intake:
 
     @classmethod
     def of(cls, step: Any) -> "Intake":
-        """Give that of a step which takes dense numbers."""
+        """Give that of a step which takes dense numbers, or of a bare classifier."""
+        if not hasattr(step, "transform"):
+            return cls(
+                list(getattr(step, "feature_names_in_", [])),
+                step.n_features_in_,
+                lambda X: X,
+                getattr(step, "first_index", 1),
+                takes_any_width=hasattr(step, "first_index"),
+            )
 
         def transform(X: Matrix) -> Any:
             return step.transform(named_for(step, X.toarray() if sp.issparse(X) else X))
@@ -140,6 +148,10 @@ class Intake:
             getattr(step, "inverse_transform", np.asarray),
         )
         return cls(names, step.n_features_in_, transform, untransform=back)
+
+    def encode_matrix(self, X: Matrix) -> Any:
+        """Encode the rows of a LIBSVM file."""
+        return self.transform(X)
 
     def locate(
         self, present: list[str], by_name: bool, target: str | None, row_names: str | None
