@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from duelsvm import former_names as _former_names
+from duelsvm import old_models as _old_models
 from duelsvm.lazy import offer
 from duelsvm.native import library as _library
 
@@ -41,7 +41,7 @@ __all__ = [
 ]
 
 _library.load()
-_former_names.stand_in_for_gone_modules()
+_old_models.stand_in_for_old_modules()
 
 # Imported on first use, so that `duelsvm --help` does not wait for scikit-learn.
 __getattr__ = offer(

@@ -1,39 +1,18 @@
 """Pickles that hold only public classes, arrays and plain values, so that code is free to move."""
 
 from dataclasses import fields, is_dataclass
-from functools import cache
-from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from scipy.sparse import csr_array
 
+from duelsvm.old_models import upgrade_state
+from duelsvm.records import RECORDS, record_class
+
 Class = TypeVar("Class", bound=type)
 
-TAG, SPARSE = "duelsvm record", "sparse rows"
-# A record is pickled as a dict of its fields, under one of these names. So a field that is added
-# needs a default, and only the place on the right may change.
-RECORDS = {
-    "Calibration": "training.probabilities.Calibration",
-    "Cell": "models.cell_models.Cell",
-    "Cells": "models.cell_models.Cells",
-    "Curves": "table.warp.Curves",
-    "Duels": "strategies.strategy.Duels",
-    "Evidence": "models.open_set.Evidence",
-    "FittedDuels": "training.parts.FittedDuels",
-    "ForwardFolds": "training.splits.ForwardFolds",
-    "Kernel": "core.kernels.functions.Kernel",
-    "KnownClasses": "models.open_set.KnownClasses",
-    "Learner": "learners.planes.Learner",
-    "Machine": "core.machine.model.Machine",
-    "Memory": "training.warm_start.Memory",
-    "Partition": "training.partition.Partition",
-    "Parts": "training.parts.Parts",
-    "Planes": "training.jobs.Planes",
-    "Referee": "strategies.referee.Referee",
-    "Solution": "training.jobs.Solution",
-    "Walkover": "learners.foreign.Walkover",
-}
-_NAMES = {f"duelsvm.{place}": name for name, place in RECORDS.items()}
+TAG = "duelsvm record"  # the key that marks a dict as a record, and gives the record's name
+SPARSE = "sparse rows"
+_RECORD_NAMES = {f"duelsvm.{place}": name for name, place in RECORDS.items()}
 
 
 def public(kind: Class) -> Class:
@@ -42,62 +21,53 @@ def public(kind: Class) -> Class:
     return kind
 
 
-def _flattened(value: Any) -> Any:
+def _to_plain(value: Any) -> Any:
+    """Replace each record within a value by a tagged dict of its fields."""
     kind = type(value)
     if kind in (list, tuple):
-        return kind(map(_flattened, value))
+        return kind(map(_to_plain, value))
     if kind is dict:
-        return {key: _flattened(item) for key, item in value.items()}
+        return {key: _to_plain(item) for key, item in value.items()}
     if kind is csr_array:  # which skops would ask users to trust
-        arrays = value.data, value.indices, value.indptr
+        arrays = (value.data, value.indices, value.indptr)
         return {TAG: SPARSE, "arrays": arrays, "shape": value.shape}
-    if not (name := _NAMES.get(f"{kind.__module__}.{kind.__name__}")):
+    name = _RECORD_NAMES.get(f"{kind.__module__}.{kind.__name__}")
+    if name is None:
         return value
-    own = [field.name for field in fields(value)] if is_dataclass(value) else value._fields
-    return {TAG: name} | {field: _flattened(getattr(value, field)) for field in own}
+    field_names = [field.name for field in fields(value)] if is_dataclass(value) else value._fields
+    return {TAG: name} | {field: _to_plain(getattr(value, field)) for field in field_names}
 
 
-@cache
-def _record_named(name: str) -> Any:
-    module, _, own_name = RECORDS[name].rpartition(".")
-    return getattr(import_module(f"duelsvm.{module}"), own_name)
-
-
-def _rebuilt(value: Any) -> Any:
+def _from_plain(value: Any) -> Any:
+    """Undo `_to_plain`."""
     kind = type(value)
     if kind in (list, tuple):
-        return kind(map(_rebuilt, value))
+        return kind(map(_from_plain, value))
     if kind is not dict:
         return value
-    items = {key: _rebuilt(item) for key, item in value.items()}
-    if items.get(TAG) == SPARSE:
+    items = {key: _from_plain(item) for key, item in value.items()}
+    name = items.pop(TAG, None)
+    if name is None:
+        return items
+    if name == SPARSE:
         return csr_array(items["arrays"], items["shape"])
-    return _record_named(items.pop(TAG))(**items) if TAG in items else items
-
-
-class FormerRecord:
-    """Stands in for a class that a pickle of version 0.1 or 0.2 names."""
-
-    def upgrade(self, state: dict[str, Any]) -> None:
-        """Bring the attributes of the estimator that holds it up to date."""
-        raise NotImplementedError
+    return record_class(name)(**items)
 
 
 class PickledPlainly:
-    """An estimator whose records are pickled as plain values."""
+    """An estimator whose records are pickled as plain values, and whose old pickles open."""
 
     def __getstate__(self) -> dict[str, Any]:
-        state: dict[str, Any] = _flattened(vars(self))
+        state: dict[str, Any] = _to_plain(vars(self))
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = _rebuilt(state)
-        for former in [value for value in state.values() if isinstance(value, FormerRecord)]:
-            former.upgrade(state)
+        state = _from_plain(state)
+        upgrade_state(type(self), state)
         vars(self).update(state)
 
-    def __copy__(self) -> Any:
-        """Share the records, and with them their layouts."""
+    def __copy__(self) -> Self:
+        """Share the records, and what they have cached. Going by the state would rebuild them."""
         other = object.__new__(type(self))
         vars(other).update(vars(self))
         return other

@@ -16,16 +16,22 @@ from duelsvm.core.arrays import Array, Matrix
 
 MAX_BYTES = 16 * 2**30
 # `save` does not compress. A file that someone else did may grow this much, and no more.
-MAX_EXPANSION, FREE_EXPANSION_BYTES = 100, 2**26
+MAX_EXPANSION = 100
+FREE_EXPANSION_BYTES = 2**26
+
+Document = dict[str, Any]
+"""A JSON object."""
+Stored = tuple[Document, dict[str, Array]]
+"""A part of a model as the file holds it: its document, and its arrays by name."""
 
 
-def ensure(condition: Any, complaint: str) -> None:
+def ensure(condition: object, complaint: str) -> None:
     """Refuse the file unless something holds."""
     if not condition:
         raise ValueError(complaint)
 
 
-def write_archive(file: IO[bytes], document: dict[str, Any], arrays: dict[str, Array]) -> None:
+def write_archive(file: IO[bytes], document: Document, arrays: dict[str, Array]) -> None:
     """Write the document and the arrays."""
     size = sum(array.nbytes for array in arrays.values())
     ensure(size <= MAX_BYTES, f"The model takes {size >> 30} GiB; the limit is {MAX_BYTES >> 30}.")
@@ -55,12 +61,13 @@ class Archive:
         size = sum(member.file_size for member in self._zip.infolist())
         limit = min(MAX_BYTES, max(FREE_EXPANSION_BYTES, MAX_EXPANSION * file_size))
         ensure(size <= limit, f"it would unpack to {size:,} bytes, past the limit of {limit:,}")
-        self._names, self._prefix = set(self._zip.namelist()), ""
-        self._unread = self._names.copy()
+        self.members = {member.filename: member for member in self._zip.infolist()}
+        self._unread = set(self.members)
+        self._prefix = ""
         self.document = json.loads(self.array("model", "u", (None,)).tobytes())
 
     def __contains__(self, name: str) -> bool:
-        return f"{self._prefix}{name}.npy" in self._names
+        return f"{self._prefix}{name}.npy" in self.members
 
     def within(self, prefix: str) -> "Archive":
         """Give the entries whose names start so, by the rest of their names."""
@@ -70,12 +77,13 @@ class Archive:
 
     def check_all_read(self) -> None:
         """Refuse arrays that the document does not account for: it has lost a part."""
-        unread = sorted(name.removesuffix(".npy") for name in self._unread)
-        ensure(not unread, f"its document says nothing of the array {''.join(unread[:1])!r}")
+        if self._unread:
+            name = min(self._unread).removesuffix(".npy")
+            raise ValueError(f"its document says nothing of the array {name!r}")
 
     def _read(self, name: str) -> Array:
         ensure(name in self, f"it has no {self._prefix + name!r} entry")
-        member = self._zip.getinfo(f"{self._prefix}{name}.npy")
+        member = self.members[f"{self._prefix}{name}.npy"]
         self._unread.discard(member.filename)
         with self._zip.open(member) as stream:
             ensure(npy.read_magic(stream) == (1, 0), f"{name!r} is not a plain array")
@@ -114,11 +122,9 @@ class Archive:
 
     def matrix(self, name: str, n_rows: int, n_columns: int) -> Matrix:
         """Take a dense or a CSR matrix."""
-        return (
-            self.floats(name, n_rows, n_columns)
-            if name in self
-            else self.csr(name, n_rows, n_columns)
-        )
+        if name in self:
+            return self.floats(name, n_rows, n_columns)
+        return self.csr(name, n_rows, n_columns)
 
     def csr(self, name: str, n_rows: int, n_columns: int) -> Matrix:
         """Take a CSR matrix, whose indices must ascend within each row."""
@@ -132,10 +138,21 @@ class Archive:
         return matrix
 
 
+def read_feature_names(document: Document, width: int) -> Array | None:
+    """Take the names of a part's `width` features, or None if it has none."""
+    names = document["feature_names"]
+    if not names:
+        return None
+    are_sound = len(names) == width and all(isinstance(name, str) for name in names)
+    ensure(are_sound, "its feature names do not fit")
+    return np.array(names, object)
+
+
 # Parameters and labels as JSON, and back with the same types. Nothing here can run code.
 
 
 def _splitter_named(name: str) -> Any:
+    """Give one of scikit-learn's public splitter classes, or None for any other name."""
     kind = getattr(model_selection, name, None) if name in model_selection.__all__ else None
     return kind if hasattr(kind, "get_n_splits") else None
 
@@ -175,12 +192,13 @@ def from_json(value: Any) -> Any:
     content = from_json(content)
     if kind == "random_state":
         _, key, position, *_ = content
-        if len(key) != 624 or not 0 <= position <= 624:
-            raise ValueError("its random state is impossible")
+        # The Mersenne Twister has 624 words, and NumPy does not check the position among them.
+        ensure(len(key) == 624 and 0 <= position <= 624, "its random state is impossible")
         state = np.random.RandomState()
         state.set_state(tuple(content))
         return state
     if kind == "splitter":
-        return _splitter_named(content[0])(**content[1])
+        name, arguments = content
+        return _splitter_named(name)(**arguments)
     readers: dict[str, Any] = {"float": float, "tuple": tuple, "dict": dict, "array": np.array}
     return readers[kind](content)

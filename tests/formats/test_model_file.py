@@ -105,8 +105,8 @@ def rewritten(name, path, change):
 
 
 def test_a_newer_version_says_to_upgrade(tmp_path):
-    with pytest.raises(ValueError, match=r"version 4.*upgrade"):
-        load(rewritten("svc", tmp_path / "m.npz", lambda document, _: document.update(version=4)))
+    with pytest.raises(ValueError, match=r"version 5.*upgrade"):
+        load(rewritten("svc", tmp_path / "m.npz", lambda document, _: document.update(version=5)))
 
 
 def test_a_file_that_would_unpack_too_far_is_refused(tmp_path):

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import numpy as np
@@ -54,8 +53,9 @@ def test_every_array_is_checked(tmp_path):
     scalers = StandardScaler(), MinMaxScaler(), MaxAbsScaler(), RobustScaler()
     save(make_pipeline(*scalers, SVC()).fit(X, y), tmp_path / "m.npz")
     whole = dict(np.load(tmp_path / "m.npz"))
-    assert json.loads(whole["model"].tobytes())["version"] == 2
-    for name in (name for name in whole if name.startswith("scaler")):
+    of_steps = [name for name in whole if name.startswith("step")]
+    assert len(of_steps) == 15
+    for name in of_steps:
         rest = {key: value for key, value in whole.items() if key != name}
         for damage in ({}, {name: np.ones(3)}, {name: whole[name] * np.nan}):
             np.savez(tmp_path / "bad.npz", **rest, **damage)

@@ -8,8 +8,7 @@ from pathlib import Path
 STEP = """
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from duelsvm.steps.operations import Operation
-from duelsvm.steps.step import StepKind
+from duelsvm.table.steps import Operation, StepKind
 
 
 class Cap(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -44,19 +43,18 @@ CAP = StepKind(
 """
 
 USE = """
-from duelsvm.steps import STEP_MODULES
-STEP_MODULES["cap"] = "cap"
-
 import pathlib
 import pandas as pd, pytest
-from cap import Cap
+from cap import CAP, Cap
 from exports import run_c, run_onnx
 from helpers import blobs
 from sklearn.pipeline import make_pipeline
 from duelsvm import SVC, SVMSearchCV, TableEncoder, load, save
 from duelsvm.cli.main import main
 from duelsvm.export import to_c, to_libsvm, to_onnx
+from duelsvm.table.pipeline import STEP_KINDS
 
+STEP_KINDS["cap"] = CAP
 X, y, fresh = blobs()
 uncapped = make_pipeline(TableEncoder(), SVC()).fit(X, y).predict(fresh)
 for steps in ([Cap()], [TableEncoder(), Cap()]):
@@ -79,7 +77,8 @@ main("inspect model.npz".split())
 
 def test_a_registered_step_works_everywhere(tmp_path):
     (tmp_path / "cap.py").write_text(STEP)
-    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}}
+    paths = [str(Path(__file__).parents[1]), *sys.path]
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": os.pathsep.join(paths)}}
     assert b"[-1, 1], capped" in subprocess.check_output([sys.executable, "-c", USE], **options)
     without = [sys.executable, "-m", "duelsvm", "inspect", "model.npz"]
     assert b"unknown type 'cap'" in subprocess.run(without, capture_output=True, **options).stderr

@@ -1,115 +1,50 @@
-"""Saving and loading models."""
+"""Saving and loading models: a list of steps, and then a classifier.
+
+`docs/model-format.md` describes the file. Each kind of step says how it is stored, and
+`stored_classifiers.py` does so for the classifiers.
+"""
 
 import io
 from pathlib import Path
 from typing import IO, Any
 
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from duelsvm.core.arrays import Array
 from duelsvm.formats.libsvm import read_libsvm_model
 from duelsvm.formats.output import PathLike, replacing
-from duelsvm.formats.stored_classifiers import (
-    CLASSIFIERS,
-    restore_cells,
-    restore_classifier,
-    restore_open_set,
-    store_cells,
-    store_classifier,
-    store_open_set,
-)
-from duelsvm.models.cells import CellClassifier
-from duelsvm.models.classifier import require
+from duelsvm.formats.stored_classifiers import restore_classifier, store_classifier
+from duelsvm.models.classifier import Classifier
 from duelsvm.models.limits import Use
-from duelsvm.models.open_set import OpenSetClassifier
-from duelsvm.storage import Archive, ensure, prefixed, write_archive
-from duelsvm.table.pipeline import (
-    STEPS,
-    TablePipeline,
-    Unwrapped,
-    form_of,
-    kind_of,
-    type_of,
-    unwrap,
-)
-from duelsvm.table.steps import Stored
+from duelsvm.old_models import upgrade_document
+from duelsvm.storage import Archive, Stored, ensure, prefixed, write_archive
+from duelsvm.table.pipeline import STEP_KINDS, TablePipeline, form_of, type_of, unwrap
 
-# A pipeline's steps in the model file, in the oldest place that can hold them.
+FORMAT = "duelsvm"
+VERSION = 4
 
 
-ENCODERS = ("table", "sparse")  # one of which is all that version 1 has a place for
-# The key and the arrays' prefix, for the scalers of version 2 and for any steps in version 3.
-LISTS = {"scalers": "scaler", "steps": "step"}
-
-
-def store_steps(whole: Unwrapped) -> Stored:
-    """Give the document's keys for the steps, and their arrays."""
+def _store(model: BaseEstimator) -> Stored:
+    whole = unwrap(model)
     whole.check_plain(Use.SAVE.value)
-    entries, all_arrays = [], []
-    for name, step in whole.steps:
+    steps = []
+    step_arrays = {}
+    for number, (name, step) in enumerate(whole.steps):
         entry, arrays = form_of(step, "store", Use.SAVE.value, "Use pickle or skops.")
-        entries.append({"name": name, "type": type_of(step)} | entry)
-        all_arrays.append(arrays)
-    types = [entry["type"] for entry in entries]
-    if not entries:
-        return {"encoder": None}, {}
-    if len(types) == 1 and types[0] in ENCODERS:
-        return {"encoder": entries[0] | {"last_name": whole.name}}, prefixed(
-            "encoder_", all_arrays[0]
-        )
-    key, version = ("scalers", 2) if set(types) == {"scaler"} else ("steps", 3)
-    joined: dict[str, Array] = {}
-    for number, arrays in enumerate(all_arrays):
-        joined |= prefixed(f"{LISTS[key]}{number}_", arrays)
-    return {
-        "encoder": None,
-        key: {"version": version, "steps": entries, "last_name": whole.name},
-    }, joined
+        steps.append({"name": name, "type": type_of(step)} | entry)
+        step_arrays |= prefixed(f"step{number}_", arrays)
+    classifier, classifier_arrays = store_classifier(whole.classifier)
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "steps": steps,
+        "classifier_name": whole.name,
+        "classifier": classifier,
+    }
+    return document, classifier_arrays | step_arrays
 
 
-def _entries(document: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    """Give each step's entry by its arrays' prefix, and the name of the classifier's step."""
-    keys = [key for key in ("encoder", *LISTS) if document.get(key) is not None]
-    ensure(len(keys) <= 1, "it has two lists of steps")
-    if keys in ([], ["encoder"]):
-        entry = document["encoder"]
-        entries = {} if entry is None else {"encoder_": {"name": "encoder"} | entry}
-        return entries, (entry or {}).get("last_name", "classifier")
-    listing, prefix = document[keys[0]], LISTS[keys[0]]
-    entries = {f"{prefix}{k}_": {"type": "scaler"} | it for k, it in enumerate(listing["steps"])}
-    return entries, listing["last_name"]
-
-
-def restore_steps(document: dict[str, Any], archive: Archive, classifier: Any) -> Any:
-    """Give the classifier behind its stored steps, if it has any."""
-    entries, last_name = _entries(document)
-    steps, width = [(last_name, classifier)], classifier.n_features_in_
-    for prefix, entry in reversed(entries.items()):
-        restore = getattr(STEPS.get(entry["type"]), "restore", None)
-        if restore is None:
-            raise ValueError(f"it has a step of the unknown type {entry['type']!r}")
-        step = restore(entry, archive.within(prefix), width)
-        if hasattr(steps[0][1], "feature_names_in_"):
-            step.set_output(transform="pandas")
-        steps.insert(0, (entry["name"], step))
-        width = kind_of(step).intake(step).width
-    if not entries:
-        return classifier
-    names = {name for name, _ in steps if isinstance(name, str)}
-    ensure(len(names) == len(steps), "its steps lack distinct names")
-    return (TablePipeline if type_of(steps[0][1]) in ENCODERS else Pipeline)(steps)
-
-
-FORMAT, NEWEST_VERSION = "duelsvm", 3
-# How each type of classifier is stored, and restored.
-CODECS: dict[type, tuple[Any, Any]] = {
-    **dict.fromkeys(CLASSIFIERS.values(), (store_classifier, restore_classifier)),
-    CellClassifier: (store_cells, restore_cells),
-    OpenSetClassifier: (store_open_set, restore_open_set),
-}
-
-
-def save(model: Any, path: PathLike) -> None:
+def save(model: BaseEstimator, path: PathLike) -> None:
     """Write a fitted model as plain arrays and JSON. If that fails, the old file stays whole.
 
     Parameters
@@ -122,50 +57,60 @@ def save(model: Any, path: PathLike) -> None:
     """
     if isinstance(model, str | Path):
         raise TypeError("save takes the model first, and then the path.")
-    document, arrays = _stored(model)
+    document, arrays = _store(model)
     with replacing(path) as file:
         write_archive(file, document, arrays)
 
 
-def write_model(model: Any, file: IO[bytes]) -> None:
+def write_model(model: BaseEstimator, file: IO[bytes]) -> None:
     """Do as `save` does, into an open file."""
-    write_archive(file, *_stored(model))
+    write_archive(file, *_store(model))
 
 
-def _stored(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    whole = unwrap(model)
-    (steps, step_arrays), classifier = store_steps(whole), whole.classifier
-    require(classifier, Use.SAVE)
-    if type(classifier) not in CODECS:
-        raise TypeError(
-            f"A model file has no place for a {type(classifier).__name__}. Use pickle or skops."
-        )
-    stored, arrays = CODECS[type(classifier)][0](classifier)
-    document: dict[str, Any] = {"format": FORMAT, "version": 1, "classifier": stored, **steps}
-    arrays |= step_arrays
-    # The oldest version that holds all the parts, so that older programs read what they can.
-    parts = [part for part in document.values() if isinstance(part, dict)]
-    document["version"] = max(part.get("version", 1) for part in parts)
-    return document, arrays
+def _restore_pipeline(archive: Archive, classifier: Classifier) -> Pipeline:
+    """Put the stored steps before a classifier."""
+    entries = archive.document["steps"]
+    steps = [(archive.document["classifier_name"], classifier)]
+    # Go backwards, since each step is checked against the width that the next one takes.
+    width = classifier.n_features_in_
+    for number, entry in reversed(list(enumerate(entries))):
+        kind = STEP_KINDS.get(entry["type"])
+        if kind is None or kind.restore is None:
+            raise ValueError(f"it has a step of the unknown type {entry['type']!r}")
+        step = kind.restore(entry, archive.within(f"step{number}_"), width)
+        _, next_step = steps[0]
+        if hasattr(next_step, "feature_names_in_"):
+            step.set_output(transform="pandas")
+        steps.insert(0, (entry["name"], step))
+        width = kind.intake(step).width
+    names = {name for name, _ in steps if isinstance(name, str)}
+    ensure(len(names) == len(steps), "its steps lack distinct names")
+    starts_with_encoder = entries[0]["type"] in ("table", "sparse")
+    return TablePipeline(steps) if starts_with_encoder else Pipeline(steps)
 
 
-def _read(file: IO[bytes]) -> Any:
+def _read(file: IO[bytes]) -> BaseEstimator:
     start = file.read(8)
     file.seek(0)
     if start == b"svm_type":
         return read_libsvm_model(io.TextIOWrapper(file, "ascii"))
     ensure(start.startswith(b"PK"), "it is neither a duelsvm model nor a LIBSVM one")
+
     archive = Archive(file)
     document = archive.document
     ensure(document["format"] == FORMAT, "it is not a duelsvm model")
-    if (version := document["version"]) not in range(1, NEWEST_VERSION + 1):
-        advice = "; a newer duelsvm wrote it, so upgrade" if version > NEWEST_VERSION else ""
+    version = document["version"]
+    if version not in range(1, VERSION + 1):
+        advice = "; a newer duelsvm wrote it, so upgrade" if version > VERSION else ""
         raise ValueError(
-            f"it has format version {version}, and this one reads 1 to {NEWEST_VERSION}{advice}"
+            f"it has format version {version}, and this one reads 1 to {VERSION}{advice}"
         )
-    restorers = {kind.__name__: restore for kind, (_, restore) in CODECS.items()}
-    classifier = restorers[document["classifier"]["type"]](document["classifier"], archive)
-    model = restore_steps(document, archive, classifier)
+    if version < VERSION:
+        upgrade_document(document, archive.members)
+
+    model = restore_classifier(document["classifier"], archive)
+    if document["steps"]:
+        model = _restore_pipeline(archive, model)
     archive.check_all_read()
     return model
 

@@ -1,29 +1,60 @@
 """A whole model: its steps and its classifier, inside any pipelines and searches."""
 
 from collections.abc import Iterator, Mapping
-from importlib import import_module
 from typing import Any, NamedTuple
 
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from duelsvm.core.arrays import Matrix
 from duelsvm.pickling import public
-from duelsvm.table import STEP_MODULES
+from duelsvm.table.encoder_step import TABLE
 from duelsvm.table.intake import Intake, named_for
 from duelsvm.table.labels import as_classes, as_new_classes, matched_costs
+from duelsvm.table.scalers import SCALER
+from duelsvm.table.sparse import SPARSE
 from duelsvm.table.steps import StepKind
+from duelsvm.table.warp import WARP
 
-# Looking into pipelines and searches, for the steps and the classifier.
+# The kinds of step that the package knows, each under its type in a model file.
+STEP_KINDS = {"table": TABLE, "sparse": SPARSE, "warp": WARP, "scaler": SCALER}
+
+Steps = list[tuple[str, BaseEstimator]]
 
 
-Steps = list[tuple[str, Any]]
+def type_of(step: BaseEstimator) -> str:
+    """Give the key of a step's kind, or "" if it has none. A subclass is not of its base's kind."""
+    return next((name for name, kind in STEP_KINDS.items() if type(step) in kind.types), "")
 
 
-def transform_by(steps: Steps, X: Any) -> Any:
+def is_registered(step: BaseEstimator) -> bool:
+    """Tell whether a step is of a kind that the package knows."""
+    return type_of(step) in STEP_KINDS
+
+
+def kind_of(step: BaseEstimator) -> StepKind:
+    """Give what a registered step says about itself."""
+    return STEP_KINDS[type_of(step)]
+
+
+def form_of(step: BaseEstimator, form: str, use: str, advice: str) -> Any:
+    """Give a step in the form that a field of `StepKind` names, or refuse it with some advice."""
+    convert = getattr(kind_of(step), form) if is_registered(step) else None
+    if convert is None:
+        raise TypeError(
+            f"The pipeline cannot be {use}: that format has no {type(step).__name__}. {advice}"
+        )
+    return convert(step)
+
+
+def transform_by(steps: Steps, X: ArrayLike) -> Matrix:
     """Pass rows through a pipeline's fitted steps, even those that keep no sign of being fitted."""
     for _, step in steps:
-        is_idle = step is None or step == "passthrough" or hasattr(step, "fit_resample")
-        X = X if is_idle else step.transform(X)
+        is_resampler = hasattr(step, "fit_resample")  # which acts only in training
+        if step not in (None, "passthrough") and not is_resampler:
+            X = step.transform(X)
     return X
 
 
@@ -32,23 +63,24 @@ class Unwrapped(NamedTuple):
 
     steps: Steps
     name: str
+    """The name of the classifier's step."""
     classifier: Any
     prefix: str
     """What the names of the classifier's parameters start with, in the whole model."""
-    pipelines: list[Any]
+    pipelines: list[Pipeline]
     """Those that were opened, the outermost first."""
 
-    def transform(self, X: Any) -> Any:
-        """Give the rows as the classifier takes them."""
+    def transform(self, X: ArrayLike) -> Matrix:
+        """Give raw rows as the classifier takes them."""
         return transform_by(self.steps, X)
 
-    def finish(self, X: Any) -> Any:
+    def finish(self, X: Matrix) -> Matrix:
         """Pass the first step's output through the others."""
         for _, step in self.steps[1:]:
             X = step.transform(named_for(step, X))
         return named_for(self.classifier, X)
 
-    def around(self, classifier: Any) -> Any:
+    def around(self, classifier: BaseEstimator) -> BaseEstimator:
         """Give a model with the same steps, and another classifier."""
         if not self.pipelines:
             return classifier
@@ -61,128 +93,107 @@ class Unwrapped(NamedTuple):
                 raise TypeError(f"A {kind.__name__} of {kind.__module__} cannot be {use}.")
 
 
-def _opened(
-    model: Any, name: str, prefix: str, fitted: bool, pipelines: list[Any]
-) -> Iterator[Any]:
-    if fitted and hasattr(model, "refit") and hasattr(model, "estimator"):
-        if not model.refit:
-            raise ValueError("A search keeps a model only with refit=True.")
-        check_is_fitted(model, "best_estimator_")
-        yield from _opened(model.best_estimator_, name, prefix, fitted, pipelines)
-    elif fitted and hasattr(type(model), "pipeline_"):
-        yield from _opened(model.pipeline_, name, prefix, fitted, pipelines)
-    elif isinstance(model, Pipeline):
-        pipelines.append(model)
-        for own_name, step in model.steps:
-            yield from _opened(step, own_name, f"{prefix}{own_name}__", fitted, pipelines)
-    else:
-        yield name, model, prefix
-
-
-def unwrap(model: Any, fitted: bool = True) -> Unwrapped:
+def unwrap(model: BaseEstimator, fitted: bool = True) -> Unwrapped:
     """Open nested pipelines and, if the model is fitted, take what each search found."""
-    pipelines: list[Any] = []
-    *early, last = _opened(model, "classifier", "", fitted, pipelines)
-    steps: dict[str, Any] = {}
-    for name, step, _ in [it for it in early if it[1] not in (None, "passthrough")] + [last]:
-        while name in steps:  # Nested pipelines may use one name twice.
-            name += "-2"
-        steps[name] = step
-    *before, (name, classifier) = steps.items()
-    return Unwrapped(before, name, classifier, last[2], pipelines)
+    pipelines = []
+
+    def leaves(part: Any, name: str, prefix: str) -> Iterator[tuple[str, Any, str]]:
+        """Give each innermost step's name, the step, and the prefix of its parameters."""
+        if fitted and hasattr(part, "refit") and hasattr(part, "estimator"):  # a search
+            if not part.refit:
+                raise ValueError("A search keeps a model only with refit=True.")
+            check_is_fitted(part, "best_estimator_")
+            yield from leaves(part.best_estimator_, name, prefix)
+        elif fitted and hasattr(type(part), "pipeline_"):  # an automatic model
+            yield from leaves(part.pipeline_, name, prefix)
+        elif isinstance(part, Pipeline):
+            pipelines.append(part)
+            for step_name, step in part.steps:
+                yield from leaves(step, step_name, f"{prefix}{step_name}__")
+        else:
+            yield name, part, prefix
+
+    *earlier, (name, classifier, prefix) = leaves(model, "classifier", "")
+    steps: dict[str, BaseEstimator] = {}
+    for step_name, step, _ in earlier:
+        if step not in (None, "passthrough"):
+            steps[_unused_name(step_name, steps)] = step
+    return Unwrapped(list(steps.items()), _unused_name(name, steps), classifier, prefix, pipelines)
 
 
-def last_step(model: Any) -> tuple[str, Any]:
+def _unused_name(name: str, steps: dict[str, BaseEstimator]) -> str:
+    while name in steps:  # Nested pipelines may use one name twice.
+        name += "-2"
+    return name
+
+
+def last_step(model: BaseEstimator) -> tuple[str, Any]:
     """Give the prefix of an unfitted model's classifier, and that classifier."""
     whole = unwrap(model, fitted=False)
     return whole.prefix, whole.classifier
 
 
-# The pipeline that a model of a table is.
+def intake_of(whole: Unwrapped) -> Intake:
+    """Give how a fitted model takes the columns of a file."""
+    if whole.steps:
+        _, first = whole.steps[0]
+        return kind_of(first).intake(first)
+    model = whole.classifier
+    return Intake(
+        names=list(getattr(model, "feature_names_in_", [])),
+        width=model.n_features_in_,
+        transform=lambda X: X,
+        # Only a model from LIBSVM has a first index.
+        first_index=getattr(model, "first_index", 1),
+        takes_any_width=hasattr(model, "first_index"),
+    )
 
 
 @public
 class TablePipeline(Pipeline):  # type: ignore[misc]
     """Steps and a classifier. It matches labels to its classes as the commands do."""
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
+    ) -> float:
         """Give the accuracy, matching labels such as 1 to the class "1"."""
         if sample_weight is not None:
             params["sample_weight"] = sample_weight
         return float(super().score(X, as_new_classes(y, self.classes_), **params))
 
-    def with_classes(self, X_new: Any, y_new: Any, old: Any = None) -> Any:
+    def with_classes(
+        self, X_new: ArrayLike, y_new: ArrayLike, old: tuple[ArrayLike, ArrayLike] | None = None
+    ) -> Pipeline:
         """Do as `SVC.with_classes` does, on raw rows. The encoding stays as it is."""
         whole = unwrap(self)
+        X_new = whole.transform(X_new)
+        y_new = as_new_classes(y_new, self.classes_)
+        if old is not None:
+            X_old, y_old = old
+            old = (whole.transform(X_old), as_new_classes(y_old, self.classes_))
+        return whole.around(whole.classifier.with_classes(X_new, y_new, old))
 
-        def encoded(X: Any, y: Any) -> tuple[Any, Any]:
-            return whole.transform(X), as_new_classes(y, self.classes_)
-
-        return whole.around(
-            whole.classifier.with_classes(*encoded(X_new, y_new), old and encoded(*old))
-        )
-
-    def with_costs(self, costs: Any) -> Any:
+    def with_costs(self, costs: Mapping[Any, float]) -> Pipeline:
         """Do as `SVC.with_costs` does."""
-        if isinstance(costs, Mapping):
+        if isinstance(costs, Mapping):  # The classifier refuses anything else.
             costs = matched_costs(costs, self.classes_)
         whole = unwrap(self)
         return whole.around(whole.classifier.with_costs(costs))
 
-    def without_classes(self, labels: Any) -> Any:
+    def without_classes(self, labels: ArrayLike | set[Any]) -> Pipeline:
         """Do as `SVC.without_classes` does."""
-        whole, labels = unwrap(self), list(labels) if isinstance(labels, set) else labels
-        return whole.around(whole.classifier.without_classes(as_classes(labels, self.classes_)))
+        labels = as_classes(list(labels) if isinstance(labels, set) else labels, self.classes_)
+        whole = unwrap(self)
+        return whole.around(whole.classifier.without_classes(labels))
 
 
-def with_encoder(encoder: Any, classifier: Any, warp: Any = None) -> TablePipeline:
+def with_encoder(
+    encoder: BaseEstimator, classifier: BaseEstimator, warp: BaseEstimator | None = None
+) -> TablePipeline:
     """Join the parts of a model of a table."""
     between = [] if warp is None else [("warp", warp)]
     return TablePipeline([("encoder", encoder), *between, ("classifier", classifier)])
-
-
-# The registered kinds of step.
-
-
-STEPS: dict[str, StepKind] = {
-    name: getattr(import_module(module), name.upper()) for name, module in STEP_MODULES.items()
-}
-_NAMES = {each: name for name, kind in STEPS.items() for each in kind.types}
-
-
-def type_of(step: Any) -> str:
-    """Give the name under which a step is registered."""
-    return _NAMES[type(step)]
-
-
-def form_of(step: Any, form: str, use: str, advice: str) -> Any:
-    """Give what one of its kind's forms makes of a step, or refuse the step by name."""
-    if not (make := getattr(STEPS.get(_NAMES.get(type(step), "")), form, None)):
-        raise TypeError(
-            f"The pipeline cannot be {use}: that format has no {type(step).__name__}. {advice}"
-        )
-    return make(step)
-
-
-def kind_of(step: Any) -> StepKind:
-    """Give what a registered step says about itself."""
-    return STEPS[type_of(step)]
-
-
-def intake_of(whole: Unwrapped) -> Intake:
-    """Give how a fitted model takes the columns of a file."""
-    if whole.steps:
-        return kind_of(first := whole.steps[0][1]).intake(first)
-    model = whole.classifier
-    return Intake(
-        list(getattr(model, "feature_names_in_", [])),
-        model.n_features_in_,
-        lambda X: X,
-        getattr(model, "first_index", 1),
-        takes_any_width=hasattr(model, "first_index"),
-    )
-
-
-def is_registered(step: Any) -> bool:
-    """Tell whether a step is of a kind that the package knows."""
-    return type(step) in _NAMES
