@@ -47,6 +47,7 @@ def _step_defaults(step: dict[str, Any]) -> dict[str, Any]:
         "words": {},
         "gaps": [],
         "capped": [],
+        "parameters": {"text": [], "words": list(step.get("words", [])), "use": []},
     }
     return defaults | step | {"version": 3}
 
@@ -76,21 +77,47 @@ def upgrade_document(document: dict[str, Any], members: dict[str, Any]) -> None:
         members[name] = members.pop(old_name)
 
 
-# The attributes of pickled estimators.
-
-# By class, those that some release lacked, with the values under which its models behave as ever.
-_ADDED_ATTRIBUTES: dict[str, dict[str, Any]] = {
-    "SVMSearchCV": {"return_train_score": False},
-}
+# The attributes of pickled estimators. One that a release lacked gets the value under which that
+# release's models behave as they did.
 
 
-def upgrade_state(estimator_class: type, state: dict[str, Any]) -> None:
-    """Bring the attributes of an unpickled estimator up to date, in place."""
+def _encoder_defaults(state: dict[str, Any]) -> dict[str, Any]:
+    parameters = {
+        "missing": (),
+        "date_format": None,
+        "text": (),
+        "words": tuple(state.get("words_", ())),
+        "use": (),
+    }
+    if "columns_" not in state:  # It is not fitted.
+        return parameters
+    return parameters | {
+        "composes_": False,
+        "percentages_": (),
+        "weight_": None,
+        "groups_": None,
+        "subheaders_": (),
+        "dates_": (),
+        "lists_": {},
+        "ranges_": None,
+        "words_": {},
+        "idf_": {},
+        "gaps_": (),
+        "capped_": (),
+    }
+
+
+def upgrade_state(estimator_class: type, state: dict[str, Any]) -> dict[str, Any]:
+    """Bring the attributes of an unpickled estimator up to date."""
     for stand_in in [value for value in state.values() if isinstance(value, _StandIn)]:
         state["_fitted"] = stand_in.to_record(state)
-    for base in estimator_class.__mro__:
-        for name, value in _ADDED_ATTRIBUTES.get(base.__name__, {}).items():
-            state.setdefault(name, value)
+    class_names = {base.__name__ for base in estimator_class.__mro__}
+    if "SVMSearchCV" in class_names:
+        return {"return_train_score": False} | state
+    if "TableEncoder" in class_names:
+        state.pop("merged_accents_", None)
+        return _encoder_defaults(state) | state
+    return state
 
 
 # Stand-ins for the classes of releases 0.1 and 0.2 that are gone. There, an estimator held part

@@ -62,9 +62,7 @@ class PickledPlainly:
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = _from_plain(state)
-        upgrade_state(type(self), state)
-        vars(self).update(state)
+        vars(self).update(upgrade_state(type(self), _from_plain(state)))
 
     def __copy__(self) -> Self:
         """Share the records, and what they have cached. Going by the state would rebuild them."""

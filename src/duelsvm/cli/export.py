@@ -94,10 +94,12 @@ def run(
     output: str | None,
     number_labels: bool,
     name: str | None,
-    double: bool,
     inputs: str | None,
+    dtype: str = "float32",
+    double: bool = False,
 ) -> None:
     """Run the command."""
+    double = double or dtype == "float64"
     misplaced = {
         "--number-labels": number_labels and kind != "libsvm",
         "--name": name is not None and kind != "c",

@@ -138,15 +138,7 @@ def intake_of(whole: Unwrapped) -> Intake:
     if whole.steps:
         _, first = whole.steps[0]
         return kind_of(first).intake(first)
-    model = whole.classifier
-    return Intake(
-        names=list(getattr(model, "feature_names_in_", [])),
-        width=model.n_features_in_,
-        transform=lambda X: X,
-        # Only a model from LIBSVM has a first index.
-        first_index=getattr(model, "first_index", 1),
-        takes_any_width=hasattr(model, "first_index"),
-    )
+    return Intake.of(whole.classifier)
 
 
 @public
