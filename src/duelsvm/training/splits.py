@@ -46,23 +46,6 @@ class Splits:
     is_kept: Array | None = None
     """If given, the rows that it does not mark are left out of both sides."""
 
-    @classmethod
-    def of(cls, pairs: Iterable[tuple[Any, Any]], n_rows: int) -> "Splits":
-        """Store pairs of row numbers or masks. A pair that holds nothing out is dropped."""
-        every = np.arange(n_rows)
-        stored: list[tuple[Array | None, Array]] = []
-        for pair in pairs:
-            try:
-                train, test = (every[side] if len(side) else every[:0] for side in pair)
-            except IndexError as error:
-                raise ValueError(f"The splits in cv do not fit the data: {error}.") from error
-            if len(test):
-                is_rest = np.array_equal(train, np.delete(every, test))
-                stored.append((None if is_rest else train, test))
-        if not stored:
-            raise ValueError("cv holds out no rows. If it is a generator, pass it as a list.")
-        return cls(stored, n_rows)
-
     def __len__(self) -> int:
         return len(self.pairs)
 
@@ -102,7 +85,7 @@ class Dealing(Enum):
     """Shuffled, so that a class's folds depend on no other class. A model's own folds are so,
     which lets it gain and lose classes."""
     IN_ORDER = auto()
-    """Not shuffled, as in `GridSearchCV`. Classes that are too small for that are dealt evenly."""
+    """As in `GridSearchCV`, and so not shuffled. Classes too small for that are dealt evenly."""
 
 
 def make_splits(
@@ -145,7 +128,7 @@ def make_splits(
         cv = ForwardFolds(int(cv))
     is_rule = isinstance(cv, Integral | float) or hasattr(cv, "split")
     if isinstance(cv, PredefinedSplit) or not is_rule:
-        return Splits.of(check_cv(cv).split(), n_rows)
+        return _stored(check_cv(cv).split(), n_rows, dealing)
 
     rows = np.arange(n_rows)
     if among is not None and len(among) < n_rows:
@@ -156,7 +139,7 @@ def make_splits(
 
     if hasattr(cv, "split"):
         pairs = cv.split(labels if X is None else X, labels if y is None else y, groups)
-        return Splits.of(((rows[train], rows[test]) for train, test in pairs), n_rows)
+        return _stored(((rows[train], rows[test]) for train, test in pairs), n_rows, dealing)
     if isinstance(cv, float):
         is_held_out = _hold_out(cv, labels, groups, is_timed, random_state)
         return Splits([(rows[~is_held_out], rows[is_held_out])], n_rows)
@@ -168,6 +151,24 @@ def make_splits(
     folds = [rows[fold_of == fold] for fold in np.flatnonzero(np.bincount(fold_of))]
     is_kept = None if len(rows) == n_rows else np.bincount(rows, minlength=n_rows) > 0
     return Splits([(None, test) for test in folds], n_rows, is_kept)
+
+
+def _stored(pairs: Iterable[tuple[Any, Any]], n_rows: int, dealing: Dealing) -> Splits:
+    """Store pairs of row numbers or of masks, which a splitter or the user gave."""
+    every = np.arange(n_rows)
+    stored: list[tuple[Array | None, Array]] = []
+    for pair in pairs:
+        try:
+            train, test = (every[side] if len(side) else every[:0] for side in pair)
+        except IndexError as error:
+            raise ValueError(f"The splits in cv do not fit the data: {error}.") from error
+        # `GridSearchCV` keeps a split that holds nothing out, and gives it the error score.
+        if len(test) or dealing is Dealing.IN_ORDER:
+            is_rest = np.array_equal(train, np.delete(every, test))
+            stored.append((None if is_rest else train, test))
+    if not stored:
+        raise ValueError("cv holds out no rows. If it is a generator, pass it as a list.")
+    return Splits(stored, n_rows)
 
 
 def is_one_group(groups: Array) -> bool:
