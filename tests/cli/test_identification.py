@@ -66,11 +66,9 @@ def test_top_ranks_the_classes_of_any_model(duelsvm, table, flags):
 def test_update_adds_and_removes_through_the_stored_encoding(duelsvm, table, flags):
     duelsvm(f"train old.csv -C 10 --gamma 0.1 {flags}")
     before = Path("model.npz").read_bytes()
-    assert "Use --old" in duelsvm("update model.npz new.csv -o a.npz").err
-    assert (
-        "Use --old"
-        not in duelsvm("update model.npz new.csv --old old.csv --remove bob -o b.npz").err
-    )
+    advice = "Give the old rows too, with --old."
+    assert advice in duelsvm("update model.npz new.csv -o a.npz").err
+    assert advice not in duelsvm("update model.npz new.csv --old old.csv --remove bob -o b.npz").err
     stays = table[table.who != "bob"]
     assert load("b.npz").classes_.tolist() == ["=cy", "ann", "di", "ed"]
     assert load("b.npz").score(stays, stays.who) > 0.93

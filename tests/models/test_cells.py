@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from duelsvm import NPSVC, SVC, CellClassifier, SVMSearchCV, load, save
-from duelsvm.search import runners as cell_runner
+from duelsvm.search import runners
 from duelsvm.training.partition import Catchment, partition
 
 
@@ -157,9 +157,9 @@ def test_a_search_of_one_cell_scores_as_grid_search_does(scoring):
 
 
 def test_a_search_fits_no_more_cells_on_more_rows(monkeypatch):
-    monkeypatch.setattr(cell_runner, "ROWS_A_SPLIT", 400)
-    sizes, fit_cell = [], cell_runner.fit_cell
-    monkeypatch.setattr(cell_runner, "fit_cell", lambda *a: sizes.append(len(a[2])) or fit_cell(*a))
+    monkeypatch.setattr(runners, "ROWS_A_SPLIT", 400)
+    sizes, fit_cell = [], runners.fit_cell
+    monkeypatch.setattr(runners, "fit_cell", lambda *a: sizes.append(len(a[2])) or fit_cell(*a))
     for n_rows in (3000, 12_000):
         sizes.clear()
         X = np.random.default_rng(0).random((n_rows, 2)) * n_rows**0.5 / 10
@@ -181,7 +181,7 @@ def test_a_pipeline_of_cells_is_tuned_with_no_grid():
 
 @pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc_ovr"])
 def test_a_search_on_a_sample_of_cells_scores_every_class(scoring, monkeypatch):
-    monkeypatch.setattr(cell_runner, "ROWS_A_SPLIT", 300)
+    monkeypatch.setattr(runners, "ROWS_A_SPLIT", 300)
     X, y, _ = blobs(3000, 8, 3, 0.1)
     model = CellClassifier(SVC(probability=True), 300)
     search = SVMSearchCV(model, {"estimator__C": [1]}, scoring=scoring, cv=3, error_score="raise")

@@ -15,12 +15,12 @@ from helpers import blobs
 from duelsvm import SVC, CellClassifier, SVMSearchCV, load
 from duelsvm.formats import spread
 from duelsvm.formats.dataset import Roles
-from duelsvm.models import cells_on_dask as on_dask
+from duelsvm.models import cells_on_dask
 
 
 @pytest.fixture(autouse=True)
 def small_regions(monkeypatch):
-    monkeypatch.setattr(on_dask, "MAX_REGION_CELLS", 4)
+    monkeypatch.setattr(cells_on_dask, "MAX_REGION_CELLS", 4)
 
 
 def test_dask_arrays_give_the_whole_datas_gamma_and_the_local_accuracy():

@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 
 from duelsvm import SVC, MulticlassClassifier
 from duelsvm.strategies.radag import Radag
-from duelsvm.training import workers as local
+from duelsvm.training import workers
 
 
 def test_probabilities_for_millions_of_pairs_are_refused_with_their_size():
@@ -24,8 +24,8 @@ def test_probabilities_for_millions_of_pairs_are_refused_with_their_size():
 
 def test_many_threads_share_a_few_copies_of_the_rows(monkeypatch):
     X, y, _ = blobs(3000, 40, 100)
-    spaces, lay_out = [], local._workspace
-    monkeypatch.setattr(local, "_workspace", lambda *a: spaces.append(lay_out(*a)) or spaces[-1])
+    spaces, lay_out = [], workers._workspace
+    monkeypatch.setattr(workers, "_workspace", lambda *a: spaces.append(lay_out(*a)) or spaces[-1])
     shared = SVC(strategy="ovr", cache_size=1, n_jobs=32).fit(X, y)
     assert len(spaces[0].memory) == 2
     assert (shared.intercept_ == SVC(strategy="ovr", n_jobs=1).fit(X, y).intercept_).all()

@@ -1,10 +1,18 @@
-"""The scikit-learn surface: parameters, validation and fitted attributes."""
+"""The scikit-learn classifiers: their parameters, their checks and their fitted attributes.
+
+The command line reads these constants for its help, so this file must not import NumPy.
+"""
 
 from importlib import import_module
 from typing import Any, NamedTuple
 
 CELL_SIZE = 8000
 MAX_VECTORS = 10_000  # The work of compression grows with their cube.
+
+# The public class that each of the command line's learners trains.
+LEARNERS = {"svm": "SVC", "npsvm": "NPSVC"}
+# The parameters that only one learner takes, each with that learner.
+OWN_PARAMETERS = {"epsilon": "npsvm", "C_band": "npsvm", "plane_distance": "npsvm"}
 
 
 class KernelEstimator(NamedTuple):

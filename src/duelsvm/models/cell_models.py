@@ -1,15 +1,20 @@
-"""The cells' models: fitting them, and answering for each row by the cell that it lies in."""
+"""The cells' models: fitting them, and answering for each row by the cell that it lies in.
+
+A parameter must mean in a cell what it means on the whole data. So `CellSettings` works out gamma,
+the class weights and the class order once, on all the rows, and hands each cell its part of them.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import joblib
 import numpy as np
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.functions import Spread
-from duelsvm.models.prediction import DuelPredictor, Explanation
+from duelsvm.models.prediction import DuelPredictor, Explanation, batches
+from duelsvm.models.validation import CV
 from duelsvm.native.threads import count_threads, map_in_threads
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.training.fitting import train
@@ -18,10 +23,11 @@ from duelsvm.training.parts import Parts
 from duelsvm.training.progress import progress_bar
 from duelsvm.training.sample import Sample, entrants_among, weigh_classes
 from duelsvm.training.settings import Budget, Settings
-from duelsvm.training.splits import split_rows
+from duelsvm.training.splits import DEFAULT_FOLDS, Dealing, make_splits
 from duelsvm.training.workers import cluster_is_active, soonest_return
 
-# Fitting the cells' models, with parameters that mean what they do on the whole data.
+CHUNK_ROWS = 2048
+ABSENT = 1000  # how far below a cell's classes the others are graded, as classes of no weight are
 
 
 class Cell(NamedTuple):
@@ -47,12 +53,12 @@ class Cells:
 
     @property
     def svms(self) -> list[Parts]:
-        """List the SVMs that make up the model."""
+        """The SVMs that make up the model."""
         return [cell.parts for cell in self.cells if cell.parts]
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class CellSettings:
     """An SVM's settings, with all that they take from the whole data."""
 
     settings: Settings
@@ -61,6 +67,7 @@ class Recipe:
     class_weights: Array
     class_order: Array
     n_rows: int
+    """The rows that have any weight."""
 
     @classmethod
     def of(
@@ -69,21 +76,19 @@ class Recipe:
         cell_size: int,
         classes: Array,
         sizes: Array,
-        rows: Spread,
+        spread: Spread,
         n_features: int,
-    ) -> "Recipe":
-        """Work it out from the classes, and how many rows of any weight each has."""
+    ) -> Self:
+        """Work them out from the classes, and how many rows of any weight each has."""
         weights = weigh_classes(settings.class_weight, classes, sizes)
         entrants = entrants_among(weights * sizes)
-        gamma, order = (
-            settings.kernel(rows, n_features).gamma,
-            settings.in_class_order(classes, entrants),
-        )
+        gamma = settings.kernel(spread, n_features).gamma
+        order = settings.in_class_order(classes, entrants)
         return cls(settings, cell_size, gamma, weights, order, int(sizes[entrants].sum()))
 
     @classmethod
-    def for_sample(cls, settings: Settings, cell_size: int, sample: Sample) -> "Recipe":
-        """Work it out from rows that are all here."""
+    def for_sample(cls, settings: Settings, cell_size: int, sample: Sample) -> Self:
+        """Work them out from rows that are all in memory."""
         sizes = sample.by_class(sample.weights > 0)
         return cls.of(settings, cell_size, sample.classes, sizes, sample, sample.X.shape[1])
 
@@ -91,29 +96,33 @@ class Recipe:
         """Mark the rows that count for anything."""
         return np.asarray((sample.weights > 0) & (self.class_weights > 0)[sample.labels])
 
-    def settings_for(self, present: Array) -> Settings:
+    def for_cell(self, classes: Array) -> Settings:
         """Give the settings of a cell, whose classes are the numbers of those that it has."""
         return replace(
             self.settings,
             gamma=self.gamma,
-            class_weight=dict(
-                zip(present.tolist(), self.class_weights[present].tolist(), strict=True)
-            ),
-            class_order=self.class_order[np.isin(self.class_order, present)].tolist(),
+            class_weight={label: float(self.class_weights[label]) for label in classes.tolist()},
+            class_order=self.class_order[np.isin(self.class_order, classes)].tolist(),
             n_jobs=1,
             warm_start=False,
         )
 
 
+Recipe = CellSettings
+
+
 def _sample_of(whole: Sample, rows: Array, cell_size: int) -> Sample:
-    """Copy a cell's rows. Too many are all one point, so each class becomes one heavy row."""
+    """Copy a cell's rows, and number its classes among themselves."""
     weights = whole.weights[rows]
     classes, firsts, labels = np.unique(whole.labels[rows], return_index=True, return_inverse=True)
     if len(rows) > cell_size:
+        # Only copies of one point cannot be cut apart, so each class becomes one heavy row.
         totals = np.bincount(labels, weights)
-        kept = np.sort(np.argsort(-totals, kind="stable")[:cell_size])
-        rows, weights, classes = rows[firsts[kept]], totals[kept], classes[kept]
-        labels = np.arange(len(kept))
+        heaviest = np.sort(np.argsort(-totals, kind="stable")[:cell_size])
+        rows = rows[firsts[heaviest]]
+        weights = totals[heaviest]
+        classes = classes[heaviest]
+        labels = np.arange(len(heaviest))
     groups = None if whole.groups is None else whole.groups[rows]
     return Sample(whole.X[rows], labels, classes, weights, groups=groups)
 
@@ -124,78 +133,85 @@ def check_splitter(settings: Settings, labels: Array, groups: Array | None) -> N
         next(iter(settings.cv.split(labels[:, None], labels, groups)), None)
 
 
-def _can_split(cv: Any, cell: Sample) -> bool:
+def _can_split(cv: CV, cell: Sample) -> bool:
     """Tell whether a cell has the rows and groups that the folds ask for."""
+    if cell.groups is None and not hasattr(cv, "split"):
+        return True
     try:
-        split_rows(cv, 0, cell.X, cell.labels, np.arange(len(cell.labels)), cell.groups)
+        make_splits(cv, cell.labels, cell.groups, dealing=Dealing.BY_CLASS, X=cell.X)
     except ValueError:
         return False
     return True
 
 
-def fit_cell(recipes: Sequence[Recipe], whole: Sample, rows: Array, budget: Budget) -> list[Cell]:
-    """Fit one cell by each of some recipes, which share what work they can."""
-    cell = _sample_of(whole, rows, recipes[0].cell_size)
+def fit_cell(
+    candidates: Sequence[CellSettings], whole: Sample, rows: Array, budget: Budget
+) -> list[Cell]:
+    """Fit one cell with each of some settings, which share what work they can."""
+    cell = _sample_of(whole, rows, candidates[0].cell_size)
+    n_rows = len(cell.labels)
     if cell.n_classes < 2:
-        return [Cell(cell.classes, len(cell.labels))] * len(recipes)
-    settings = [recipe.settings_for(cell.classes) for recipe in recipes]
-    cv = settings[0].cv
-    if (cell.groups is not None or hasattr(cv, "split")) and not _can_split(cv, cell):
-        cell.groups, settings = None, [replace(it, cv=5) for it in settings]
-    return [Cell(cell.classes, len(cell.labels), it.parts) for it in train(settings, cell, budget)]
+        return [Cell(cell.classes, n_rows)] * len(candidates)
+    all_settings = [candidate.for_cell(cell.classes) for candidate in candidates]
+    if not _can_split(all_settings[0].cv, cell):
+        cell.groups = None
+        all_settings = [replace(settings, cv=DEFAULT_FOLDS) for settings in all_settings]
+    return [Cell(cell.classes, n_rows, it.parts) for it in train(all_settings, cell, budget)]
 
 
-def _fit_in_its_time(recipe: Recipe, whole: Sample, rows: Array, share: float, n_jobs: int) -> Cell:
+def _fit_in_its_time(
+    shared: CellSettings, whole: Sample, rows: Array, time_share: float, n_jobs: int
+) -> Cell:
     """Fit a cell in its own share of `max_time`, so that the last cells get theirs too."""
-    settings = recipe.settings
-    seconds = None if settings.max_time is None else settings.max_time * min(1, share)
+    settings = shared.settings
+    seconds = None if settings.max_time is None else settings.max_time * min(1, time_share)
     memory = settings.cache_size * n_jobs / max(n_jobs, count_threads(settings.n_jobs))
-    return fit_cell([recipe], whole, rows, Budget.starting_now(n_jobs, memory, seconds))[0]
+    return fit_cell([shared], whole, rows, Budget.starting_now(n_jobs, memory, seconds))[0]
 
 
 def fit_cells(
-    recipe: Recipe, sample: Sample, whole: Catchment, n_threads: int
+    shared: CellSettings, sample: Sample, region: Catchment, n_threads: int
 ) -> tuple[Partition, list[Cell]]:
-    """Cut some rows into cells and fit them: on threads, or on joblib's cluster if there is one."""
-    tree, catchments = partition(sample.X, whole, recipe.cell_size, n_threads)
-    at_once = min(n_threads, len(catchments))
-    with progress_bar(bool(recipe.settings.verbose), len(catchments), "Training", "cell") as bar:
+    """Cut a region into cells and fit them: on threads, or on joblib's cluster if there is one."""
+    tree, leaves = partition(sample.X, region, shared.cell_size, n_threads)
+    at_once = min(n_threads, len(leaves))
 
-        def share(catchment: Catchment) -> float:
-            return at_once * catchment.n_own / recipe.n_rows
+    def time_share(leaf: Catchment) -> float:
+        return at_once * leaf.n_own / shared.n_rows
 
-        def fit_here(catchment: Catchment) -> Cell:
-            n_jobs = n_threads // at_once
-            cell = _fit_in_its_time(recipe, sample, catchment.rows, share(catchment), n_jobs)
-            bar.update(1)
-            return cell
+    def fit_here(leaf: Catchment) -> Cell:
+        cell = _fit_in_its_time(shared, sample, leaf.rows, time_share(leaf), n_threads // at_once)
+        bar.update(1)
+        return cell
 
-        def task(catchment: Catchment) -> object:
-            rows, groups = catchment.rows, sample.groups
-            own = sample.X[rows], sample.labels[rows], sample.classes, sample.weights[rows]
-            small = Sample(*own, groups=None if groups is None else groups[rows])
-            every = np.arange(len(rows))
-            return joblib.delayed(_fit_in_its_time)(recipe, small, every, share(catchment), 1)
+    def remote_task(leaf: Catchment) -> object:
+        """Send a worker only the cell's own rows."""
+        rows = leaf.rows
+        groups = None if sample.groups is None else sample.groups[rows]
+        own = Sample(
+            sample.X[rows], sample.labels[rows], sample.classes, sample.weights[rows], groups=groups
+        )
+        every = np.arange(len(rows))
+        return joblib.delayed(_fit_in_its_time)(shared, own, every, time_share(leaf), 1)
 
+    with progress_bar(bool(shared.settings.verbose), len(leaves), "Training", "cell") as bar:
         if not cluster_is_active():
-            return tree, map_in_threads(fit_here, catchments, at_once)
+            return tree, map_in_threads(fit_here, leaves, at_once)
         cells = []
         run = joblib.Parallel(n_jobs=-1, batch_size=1, return_as=soonest_return())
-        for cell in run(map(task, catchments)):
+        for cell in run(map(remote_task, leaves)):
             cells.append(cell)
             bar.update(1)
         return tree, cells
 
 
-# Answering for each row by the cell that it lies in.
-
-
-CHUNK_ROWS = 2048
-ABSENT = 1000  # how far below a cell's classes the others are graded, as classes of no weight are
-
-
-def _predictor(cell: Cell) -> DuelPredictor | None:
-    return DuelPredictor(cell.parts, cell.classes, n_jobs=1) if cell.parts else None
+def fit_sample(settings: Settings, cell_size: int, sample: Sample) -> Cells:
+    """Fit a model on cells to rows that are all in memory."""
+    check_splitter(settings, sample.labels, sample.groups)
+    shared = CellSettings.for_sample(settings, cell_size, sample)
+    everything = Catchment.of(np.flatnonzero(shared.weighted_rows(sample)))
+    tree, cells = fit_cells(shared, sample, everything, count_threads(settings.n_jobs))
+    return Cells(tree, cells, sample.classes, shared.gamma, sample.X.shape, sample.feature_names)
 
 
 @dataclass(frozen=True)
@@ -207,19 +223,25 @@ class CellPredictor:
     strategy: str
     n_jobs: int | None
 
-    def _by_cell(self, X: Matrix, compute: Callable[[Cell, Matrix], Array], out: Array) -> Array:
-        """Fill in what each row's own cell says of it."""
+    def _by_cell(
+        self, X: Matrix, out: Array, compute: Callable[[Array, DuelPredictor | None, Matrix], Array]
+    ) -> Array:
+        """Fill `out` with ``compute(classes, predictor, rows)`` for each cell and its rows of X.
+
+        A cell of one class has no predictor.
+        """
         n_threads = count_threads(self.n_jobs)
         routes = self.fitted.partition.route(X, n_threads)
         chunks = [
-            (cell, rows[at : at + CHUNK_ROWS])
+            (cell, rows[batch])
             for cell, rows in zip(self.fitted.cells, routes, strict=True)
-            for at in range(0, len(rows), CHUNK_ROWS)
+            for batch in batches(len(rows), CHUNK_ROWS)
         ]
 
         def fill(chunk: tuple[Cell, Array]) -> None:
             cell, rows = chunk
-            out[rows] = compute(cell, X[rows])
+            predictor = DuelPredictor(cell.parts, cell.classes, n_jobs=1) if cell.parts else None
+            out[rows] = compute(cell.classes, predictor, X[rows])
 
         map_in_threads(fill, chunks, n_threads)
         return out
@@ -227,41 +249,41 @@ class CellPredictor:
     def winners(self, X: Matrix) -> Array:
         """Give each row's class as a number."""
 
-        def choose(cell: Cell, rows: Matrix) -> Array:
-            return cell.classes[own.winners(rows)] if (own := _predictor(cell)) else cell.classes
+        def choose(classes: Array, predictor: DuelPredictor | None, rows: Matrix) -> Array:
+            return classes[predictor.winners(rows)] if predictor else classes
 
-        return self._by_cell(X, choose, np.empty(X.shape[0], np.intp))
+        return self._by_cell(X, np.empty(X.shape[0], np.intp), choose)
 
     def grades(self, X: Matrix) -> Array:
         """Give every class a score. One that a row's cell lacks is far below the others."""
 
-        def grade(cell: Cell, rows: Matrix) -> Array:
-            present = own.grades(rows) if (own := _predictor(cell)) else np.ones((rows.shape[0], 1))
-            graded = np.repeat(present.min(axis=1, keepdims=True) - ABSENT, len(self.answers), 1)
-            graded[:, cell.classes] = present
-            return graded
+        def grade(classes: Array, predictor: DuelPredictor | None, rows: Matrix) -> Array:
+            present = predictor.grades(rows) if predictor else np.ones((rows.shape[0], 1))
+            grades = np.repeat(present.min(axis=1, keepdims=True) - ABSENT, len(self.answers), 1)
+            grades[:, classes] = present
+            return grades
 
-        return self._by_cell(X, grade, np.empty((X.shape[0], len(self.answers))))
+        return self._by_cell(X, np.empty((X.shape[0], len(self.answers))), grade)
 
     def decisions(self, X: Matrix) -> Array:
         """Give the grades, or for two classes one score: 1 or -1 in a cell of one class."""
-
-        def score(cell: Cell, rows: Matrix) -> Array:
-            return own.decisions(rows) if (own := _predictor(cell)) else 2.0 * cell.classes - 1
-
         if len(self.answers) > 2:
             return self.grades(X)
-        return self._by_cell(X, score, np.empty(X.shape[0]))
+
+        def score(classes: Array, predictor: DuelPredictor | None, rows: Matrix) -> Array:
+            return predictor.decisions(rows) if predictor else np.where(classes == 1, 1.0, -1.0)
+
+        return self._by_cell(X, np.empty(X.shape[0]), score)
 
     def probabilities(self, X: Matrix) -> Array:
         """Give each cell's probabilities, with 0 for the classes that it lacks."""
 
-        def spread(cell: Cell, rows: Matrix) -> Array:
+        def widen(classes: Array, predictor: DuelPredictor | None, rows: Matrix) -> Array:
             shares = np.zeros((rows.shape[0], len(self.answers)))
-            shares[:, cell.classes] = own.probabilities(rows) if (own := _predictor(cell)) else 1
+            shares[:, classes] = predictor.probabilities(rows) if predictor else 1
             return shares
 
-        return self._by_cell(X, spread, np.empty((X.shape[0], len(self.answers))))
+        return self._by_cell(X, np.empty((X.shape[0], len(self.answers))), widen)
 
     def explain(self, row: Matrix) -> Explanation:
         """List the duels that one row's cell plays for it."""

@@ -1,35 +1,45 @@
-"""The classifier that fits one exact model to each cell of the space."""
+"""The classifier that fits one exact model to each cell of the space.
+
+`cell_models.py` fits the cells and predicts by them, and `cells_on_dask.py` does so for a Dask
+collection. Dask is slow to import, so that waits until such a collection is given.
+"""
 
 import warnings
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import MetaEstimatorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import PredefinedSplit
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.sparse import canonical
 from duelsvm.models import CELL_SIZE
-from duelsvm.models.cell_models import CellPredictor, Cells, Recipe, check_splitter, fit_cells
-from duelsvm.models.classifier import has_probabilities
-from duelsvm.models.kernel_classifier import Wrapper
+from duelsvm.models.cell_models import CellPredictor, Cells, fit_sample
+from duelsvm.models.classifier import Classifier, has_probabilities, require
+from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.limits import Limit, Use, all_but
-from duelsvm.models.validation import read_sample, validated
-from duelsvm.native.threads import count_threads
+from duelsvm.models.prediction import Predictor, under_costs
+from duelsvm.models.validation import check_parameters, check_rows, read_sample
 from duelsvm.pickling import public
-from duelsvm.training.partition import Catchment
 from duelsvm.training.settings import Settings
 
+_LIMIT = Limit(
+    "A CellClassifier", all_but(Use.SAVE), "It is many models. Train one, without cells."
+)
 
-def _is_dask(X: Any) -> bool:
+
+def _is_dask(X: object) -> bool:
     return hasattr(X, "__dask_graph__")
 
 
 @public
-class CellClassifier(Wrapper):
+class CellClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
     """Cuts the space into cells, and fits an exact model to each, in time linear in the rows.
 
     A cell trains on its own rows and on those just beyond its border. A new row is classified by
@@ -61,43 +71,57 @@ class CellClassifier(Wrapper):
     array([0, 3])
     """
 
-    _use = Use.CELLS
-    _own_limit = Limit(
-        "A CellClassifier", all_but(Use.SAVE), "It is many models. Train one, without cells."
-    )
-    _fitted: Cells
+    _record: Cells
 
-    def __init__(self, estimator: Any, cell_size: int = CELL_SIZE) -> None:
+    def __init__(self, estimator: KernelClassifier, cell_size: int = CELL_SIZE) -> None:
         self.estimator = estimator
         self.cell_size = cell_size
 
     def _settings(self) -> Settings:
-        settings = super()._settings()
-        if self.estimator.decision_function_shape == "ovo":
+        check_parameters(type(self).__name__, vars(self))
+        require(self.estimator, Use.CELLS)
+        settings = self.estimator._settings()
+        if settings.decision_function_shape == "ovo":
             raise ValueError(
                 "Cells play different pairs, so they have no decision_function_shape='ovo'."
             )
-        cv = self.estimator.cv
-        is_rule = hasattr(cv, "split") and not isinstance(cv, PredefinedSplit)
-        if not (is_rule or cv is None or isinstance(cv, Integral)):
+        cv = settings.cv
+        is_splitter = hasattr(cv, "split") and not isinstance(cv, PredefinedSplit)
+        if not (is_splitter or cv is None or isinstance(cv, Integral)):
             raise ValueError("Each cell splits its own rows, so cv must be a count or a splitter.")
         return settings
 
-    def _adopt(self, fitted: Cells) -> None:
-        super()._adopt(fitted)
-        self.gamma_, self.n_samples_fit_ = fitted.gamma, fitted.shape_fit[0]
+    def _limits(self) -> Iterable[Limit]:
+        return [_LIMIT, *self.estimator._limits()]
 
     def _has_probabilities(self) -> bool:
         return hasattr(self.estimator, "predict_proba")
 
-    def _make_predictor(self) -> CellPredictor:
-        svm = self.estimator
-        return CellPredictor(self._fitted, self.classes_, svm.strategy, svm.n_jobs)
+    def _check_rows(self, X: ArrayLike) -> Matrix:
+        return check_rows(self, X)
 
-    def _check_rows(self, X: Any) -> Matrix:
-        return canonical(validated(self, X, accept_sparse="csr", dtype="numeric", reset=False))
+    @property
+    def _predictor(self) -> Predictor:
+        predictor = CellPredictor(self._record, self.classes_, self._svm.strategy, self._svm.n_jobs)
+        return under_costs(predictor, self._costs)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    @property
+    def _svm(self) -> KernelClassifier:
+        return self.estimator
+
+    def _adopt(self, fitted: Cells) -> None:
+        super()._adopt(fitted)
+        self.gamma_ = fitted.gamma
+        self.n_samples_fit_, self.n_features_in_ = fitted.shape_fit
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Cut the rows into cells and train them: on all cores, or on Dask's workers.
 
         Parameters
@@ -115,21 +139,15 @@ class CellClassifier(Wrapper):
         if _is_dask(X):
             from duelsvm.models.cells_on_dask import fit_collection
 
-            self._adopt(fit_collection(self, X, y, sample_weight, groups))
+            fitted = fit_collection(self, X, y, sample_weight, groups)
         else:
             sample = read_sample(self.estimator, X, y, sample_weight, groups)
-            check_splitter(settings, sample.labels, sample.groups)
-            recipe = Recipe.for_sample(settings, self.cell_size, sample)
-            whole = Catchment.of(np.flatnonzero(recipe.weighted_rows(sample)))
-            tree, cells = fit_cells(recipe, sample, whole, count_threads(settings.n_jobs))
-            self._adopt(
-                Cells(
-                    tree, cells, sample.classes, recipe.gamma, sample.X.shape, sample.feature_names
-                )
-            )
-        if n_stopped := sum(parts.fit_status for parts in self._fitted.svms):
+            fitted = fit_sample(settings, self.cell_size, sample)
+        self._adopt(fitted)
+        n_stopped = sum(parts.fit_status for parts in fitted.svms)
+        if n_stopped:
             message = (
-                f"The solver stopped short of tol in {n_stopped:,} of {len(self.cell_sizes_):,} "
+                f"The solver stopped short of tol in {n_stopped:,} of {len(fitted.cells):,} "
                 "cells. Scale the features, lower C, or raise max_iter or max_time."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -138,20 +156,19 @@ class CellClassifier(Wrapper):
     @property
     def cell_sizes_(self) -> Array:
         """The rows that each cell trained on."""
-        check_is_fitted(self)
-        return np.array([cell.n_rows for cell in self._fitted.cells])
+        return np.array([cell.n_rows for cell in self._record.cells])
 
-    def _lazily(self, method: str, X: Any) -> Any:
+    def _lazily(self, method: str, X: ArrayLike) -> Any:
         from duelsvm.models.cells_on_dask import map_blocks
 
         check_is_fitted(self)
         return map_blocks(self, method, X)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: ArrayLike) -> Any:
         """Classify each row by its cell. A Dask collection gives one, and nothing is computed."""
         return self._lazily("predict", X) if _is_dask(X) else super().predict(X)
 
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: ArrayLike) -> Any:
         """Give scores as `SVC` does. A class that a row's cell lacks is far below the others.
 
         With two classes, a cell that has only one of them gives 1 or -1.
@@ -159,12 +176,17 @@ class CellClassifier(Wrapper):
         return self._lazily("decision_function", X) if _is_dask(X) else super().decision_function(X)
 
     @available_if(has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: ArrayLike) -> Any:
         """Give each cell's calibrated probabilities, with 0 for the classes that it lacks."""
         return self._lazily("predict_proba", X) if _is_dask(X) else super().predict_proba(X)
 
-    def with_classes(self, *_: Any, **__: Any) -> None:
+    def with_classes(self, *_: object, **__: object) -> None:
         """Refuse, and say why."""
-        self._own_limit.check(Use.UPDATE)
+        _LIMIT.check(Use.UPDATE)
 
     without_classes = with_classes
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

@@ -1,37 +1,65 @@
-"""What the classifiers that have one set of duels share: a strategy, which can be changed."""
+"""The base classes of the package's classifiers.
+
+A classifier is its parameters and one immutable record of all that the fit learned. `Classifier`
+builds scikit-learn's methods on a few hooks, which are also how other modules reach a model:
+
+- `_settings()` checks the parameters, and `_limits()` says what the model cannot be used for.
+- `_record` is the fitted record, and `assemble` builds a model from one without training.
+- `_check_rows(X)` validates rows once, and `_predictor` answers any questions about them.
+
+`DuelClassifier` adds a strategy, for the classifiers that have one set of duels.
+"""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from duelsvm.core.arrays import Array, count_rows
+from duelsvm.core.arrays import Array, Matrix, count_rows
 from duelsvm.models.limits import Limit, Use
 from duelsvm.models.prediction import (
     DuelPredictor,
     Explanation,
     Predictor,
-    as_one_row,
     costs_by_class,
     under_costs,
 )
-from duelsvm.models.validation import asks_for_probabilities
+from duelsvm.models.validation import as_one_row, asks_for_probabilities
 from duelsvm.pickling import PickledPlainly
 from duelsvm.strategies.pairwise import as_square
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.strategies.strategy import Strategy
-from duelsvm.training.parts import FittedDuels
+from duelsvm.training.parts import FittedDuels, Parts
 from duelsvm.training.settings import DuelSettings, check_score_shape
 
-# The one protocol by which wrappers, and the layers above, reach a classifier.
-#
-# A classifier is a shell around its parameters and one fitted record. It defines the hooks of
-# `Classifier`. Other code calls the functions at the end of this file, and no private name.
+# Parameters that take no part in training a duel.
+DECISION_PARAMETERS = frozenset(
+    {"pair_error", "vcf_threshold", "class_order", "break_ties", "decision_function_shape"}
+    | {"probability", "n_jobs", "verbose"}
+)
+_SHARED_PARAMETERS = [it.name for it in fields(DuelSettings) if it.name != "class_weight"]
+
+
+class FittedRecord(Protocol):
+    """All that a fit learned, as a frozen dataclass: `Parts`, `Cells` or `KnownClasses`."""
+
+    @property
+    def classes(self) -> Array:
+        """The sorted labels."""
+
+    @property
+    def costs(self) -> Array | None:
+        """What missing each class costs, if the model answers by costs."""
+
+    @property
+    def svms(self) -> list[Parts]:
+        """The SVMs that make up the model."""
 
 
 def has_probabilities(model: "Classifier") -> bool:
@@ -46,64 +74,79 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
     __metadata_request__fit: ClassVar = {"groups": False}
 
     classes_: Array
-    _fitted: Any
+    _fitted: FittedRecord
 
-    def _settings(self) -> Any:
+    def _settings(self) -> DuelSettings:
         """Check the parameters, and freeze those of the duels."""
         raise NotImplementedError
 
     def _limits(self) -> Iterable[Limit]:
-        """Declare what cannot be done with it."""
+        """List what the model cannot be used for."""
         raise NotImplementedError
 
-    def _adopt(self, fitted: Any) -> None:
-        """Become the model that a record describes."""
-        self.__dict__.pop("feature_names_in_", None)
-        self._fitted, self.classes_ = fitted, fitted.classes
-        if fitted.feature_names is not None:
-            self.feature_names_in_ = fitted.feature_names
+    def _has_probabilities(self) -> bool:
+        """Tell whether a fit gives probabilities. The parameters have not been checked yet."""
+        raise NotImplementedError
+
+    def _check_rows(self, X: ArrayLike) -> Matrix:
+        """Validate rows to predict."""
+        raise NotImplementedError
 
     @property
-    def _record(self) -> Any:
-        """All that the fit learned: `Parts` for an SVM. Each record lists its `svms`."""
+    def _predictor(self) -> Predictor:
+        """What answers for checked rows, under the parameters as they are now."""
+        raise NotImplementedError
+
+    @property
+    def _svm(self) -> "DuelClassifier":
+        """The classifier that holds the duels' parameters: this one, or a wrapper's `estimator`."""
+        raise NotImplementedError
+
+    @property
+    def _closed_set(self) -> "Classifier":
+        """The fitted model that refuses no row: this one, or an open-set model's `estimator_`."""
+        return self
+
+    @property
+    def _record(self) -> FittedRecord:
+        """All that the fit learned."""
         if not hasattr(self, "_fitted"):  # scikit-learn's check alone takes long beside one row.
             check_is_fitted(self)
         return self._fitted
 
     @property
-    def _svm(self) -> Any:
-        """The SVM whose parameters describe this classifier: itself, or the one inside it."""
-        return self
-
-    @property
     def _costs(self) -> Array | None:
-        """What missing each class costs, if the classifier answers by costs."""
-        closed: Any = getattr(self, "estimator_", self)
-        costs: Array | None = closed._record.costs
-        return costs
+        """What missing each class costs, if the model answers by costs."""
+        return self._record.costs
 
     @property
-    def _predictor(self) -> Predictor:
-        """What answers for the fitted model, under its costs."""
-        record = self._record
-        return under_costs(self._make_predictor(), record)
+    def _named_costs(self) -> dict[str, float]:
+        """The costs that are not 1, by label."""
+        if self._costs is None:
+            return {}
+        pairs = zip(self.classes_, self._costs.tolist(), strict=True)
+        return {str(label): cost for label, cost in pairs if cost != 1}
 
-    def _check_rows(self, X: Any) -> Any:
-        """Validate rows to predict."""
-        raise NotImplementedError
+    def _adopt(self, fitted: Any) -> None:
+        """Become the model that a record describes. Each subclass takes its own type of record."""
+        self._fitted = fitted
+        self.classes_ = fitted.classes
+        vars(self).pop("feature_names_in_", None)
+        if fitted.feature_names is not None:
+            self.feature_names_in_ = fitted.feature_names
 
-    def _make_predictor(self) -> Predictor:
-        """Give what answers for the fitted record, under the parameters as they are now."""
-        raise NotImplementedError
+    def _record_with_costs(self, costs: Array) -> FittedRecord:
+        """Give the record with other costs."""
+        return replace(self._record, costs=costs)  # type: ignore[type-var]
 
-    def _has_probabilities(self) -> bool:
-        """Tell whether there will be any. The parameters have not been checked yet."""
-        raise NotImplementedError
+    def _set_n_jobs(self, n_jobs: int | None) -> None:
+        """Have the fitted model work on so many threads; with None, on all."""
+        self._svm.n_jobs = self._closed_set._svm.n_jobs = n_jobs or -1
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: ArrayLike) -> Array:
         """Classify rows, playing only the duels that the strategy needs.
 
         Parameters
@@ -118,7 +161,7 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
         predictor = self._predictor
         return predictor.answers[predictor.winners(self._check_rows(X))]
 
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: ArrayLike) -> Array:
         """Give graded scores of the classes, whose argmax is the strategy's winner.
 
         Parameters
@@ -135,7 +178,7 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
         return self._predictor.decisions(self._check_rows(X))
 
     @available_if(has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: ArrayLike) -> Array:
         """Give calibrated probabilities of the classes.
 
         Parameters
@@ -150,12 +193,12 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
         return self._predictor.probabilities(self._check_rows(X))
 
     @available_if(has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_log_proba(self, X: Any) -> Any:
+    def predict_log_proba(self, X: ArrayLike) -> Array:
         """Give the logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            return np.asarray(np.log(self.predict_proba(X)))
 
-    def with_costs(self, costs: Any) -> Self:
+    def with_costs(self, costs: Mapping[Any, float]) -> Self:
         """Give a model that predicts the class with the largest cost times probability.
 
         Parameters
@@ -168,20 +211,14 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
         estimator
             A fitted model with the same duels and probabilities. This one is left as it is.
         """
-        fitted = self._record
+        check_is_fitted(self)
         if not hasattr(self, "predict_proba"):
-            raise ValueError(
-                "Costs need probabilities. Fit with probability=True or --probability."
-            )
-        other: Self = copy.copy(self)
-        other._adopt(self._costed(fitted, costs_by_class(costs, self.classes_)))
+            raise ValueError("Costs need probabilities. Fit with `probability=True`.")
+        other = copy.copy(self)
+        other._adopt(self._record_with_costs(costs_by_class(costs, self.classes_)))
         return other
 
-    def _costed(self, fitted: Any, costs: Array) -> Any:
-        """Give the record with other costs."""
-        return replace(fitted, costs=costs)
-
-    def explain(self, row: Any) -> Explanation:
+    def explain(self, row: ArrayLike) -> Explanation:
         """List the duels that the strategy plays for one row, with their scores and winners.
 
         Parameters
@@ -194,49 +231,11 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
         Explanation
             It has `prediction` and `duels`, and prints a line for each duel.
         """
-        predictor, row = self._predictor, self._check_rows(as_one_row(row))
-        if count_rows(row) != 1:
-            raise ValueError(f"explain takes one row, not {count_rows(row)}.")
-        return predictor.explain(row)
-
-
-Model = TypeVar("Model", bound=Classifier)
-
-
-def require(model: Any, use: Use) -> None:
-    """Refuse a model that cannot be put to a use. All such refusals are made here."""
-    if hasattr(type(model), "pipeline_"):
-        raise TypeError(
-            f"An AutoClassifier cannot itself be {use.value}. Give it the wrapper as its "
-            "estimator, as in AutoClassifier(OpenSetClassifier(SVC()))."
-        )
-    if not isinstance(model, Classifier):
-        kind = type(model)
-        raise TypeError(
-            f"Only duelsvm's SVC and its kin can be {use.value}, and this is "
-            f"{kind.__module__.partition('.')[0]}'s {kind.__name__}."
-            + " Use pickle or skops."
-            * (use is Use.SAVE)
-        )
-    for limit in model._limits():
-        limit.check(use)
-
-
-def assemble(template: Model, fitted: Any) -> Model:
-    """Build a fitted model with the type and parameters of a template, which is left as it is."""
-    model = type(template)(**template.get_params(deep=False))
-    model._adopt(fitted)
-    return model
-
-
-# Parameters that take no part in training a duel.
-DECISION_PARAMETERS = frozenset(
-    {"pair_error", "vcf_threshold", "class_order", "break_ties", "decision_function_shape"}
-    | {"probability", "n_jobs", "verbose"}
-)
-
-
-_SHARED_PARAMETERS = [it.name for it in fields(DuelSettings) if it.name != "class_weight"]
+        predictor = self._predictor
+        X = self._check_rows(as_one_row(row))
+        if count_rows(X) != 1:
+            raise ValueError(f"explain takes one row, not {count_rows(X)}.")
+        return predictor.explain(X)
 
 
 class DuelClassifier(Classifier):
@@ -249,10 +248,11 @@ class DuelClassifier(Classifier):
     decision_function_shape: str
     membership: str | None
     n_jobs: int | None
+    _fitted: FittedDuels
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments as they are, as scikit-learn asks."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
 
     def _shared_settings(self) -> dict[str, Any]:
         """Give the parameters that are fields of `DuelSettings`."""
@@ -260,43 +260,55 @@ class DuelClassifier(Classifier):
         shared = {name: given[name] for name in _SHARED_PARAMETERS}
         return shared | {"probability": asks_for_probabilities(self.probability)}
 
-    def _is_strategy_that(self, holds: Callable[[Strategy], bool]) -> bool:
-        """Ask about a parameter that may be wrong: tags and `hasattr` come before its check."""
-        strategy = STRATEGIES.get(self.strategy) if isinstance(self.strategy, str) else None
-        return strategy is not None and holds(strategy)
+    @property
+    def _strategy(self) -> Strategy | None:
+        """The strategy, if there is one of that name. Tags and `hasattr` come before its check."""
+        return STRATEGIES.get(self.strategy) if isinstance(self.strategy, str) else None
 
     def _has_probabilities(self) -> bool:
-        if asks_for_probabilities(self.probability) or self._is_strategy_that(
-            lambda it: it.needs_sigmoids
-        ):
+        if asks_for_probabilities(self.probability):
+            return True
+        if self._strategy and self._strategy.needs_sigmoids:
             return True
         others = (f"strategy={name!r}" for name, it in STRATEGIES.items() if it.needs_sigmoids)
         raise AttributeError(f"predict_proba needs probability=True or {' or '.join(others)}.")
 
     @property
-    def _record(self) -> Any:
+    def _svm(self) -> Self:
+        return self
+
+    @property
+    def _record(self) -> FittedDuels:
+        if not hasattr(self, "_fitted"):
+            check_is_fitted(self)
+        fitted = self._fitted
         # As in scikit-learn, these two may be changed after fitting.
-        fitted = super()._record
         if fitted.referee.break_ties != self.break_ties or fitted.classes is not self.classes_:
             referee = replace(fitted.referee, break_ties=bool(self.break_ties))
             return replace(fitted, referee=referee, classes=self.classes_)
         return fitted
 
-    def _make_predictor(self) -> DuelPredictor:
+    @property
+    def _predictor(self) -> Predictor:
         fitted = self._record
-        return DuelPredictor(fitted, self.classes_, self.n_jobs, self.decision_function_shape)
+        predictor = DuelPredictor(fitted, self.classes_, self.n_jobs, self.decision_function_shape)
+        self._set_conversion(predictor)
+        return under_costs(predictor, fitted.costs)
+
+    def _set_conversion(self, predictor: DuelPredictor) -> None:
+        """Tell a predictor how to convert rows, if the machine does not read their features."""
 
     @property
     def pair_errors_(self) -> Array:
         """The estimated error of each pair, as a symmetric (n_classes, n_classes) matrix."""
-        check_is_fitted(self)
-        if self.pair_error not in self._fitted.pair_errors:
+        pair_errors = self._record.pair_errors
+        if self.pair_error not in pair_errors:
             *others, last = (name for name, it in STRATEGIES.items() if it.needs_pair_errors)
             raise AttributeError(
                 f"This model has no {self.pair_error!r} pair errors. They are computed for the "
                 f"strategies that need them: {', '.join(others)} and {last}."
             )
-        return as_square(self._fitted.pair_errors[self.pair_error], len(self.classes_))
+        return as_square(pair_errors[self.pair_error], len(self.classes_))
 
     def with_strategy(self, name: str, **params: Any) -> Self:
         """Give a model that shares these duels but decides by another strategy, with no training.
@@ -314,23 +326,24 @@ class DuelClassifier(Classifier):
         estimator
             A fitted model of the same type. This one is left as it is.
         """
-        check_is_fitted(self)
-        other = copy.copy(self).set_params(strategy=name, **params)
-        settings, fitted = other._settings(), self._fitted
-        if lacking := _lacks(settings, fitted, params.keys() - DECISION_PARAMETERS):
+        fitted = self._record
+        other: Self = copy.copy(self).set_params(strategy=name, **params)
+        settings = other._settings()
+        reason = _why_refit(settings, fitted, params.keys() - DECISION_PARAMETERS)
+        if reason:
             raise ValueError(
-                f"Going from strategy {self.strategy!r} to {name!r} needs a refit: {lacking}."
+                f"Going from strategy {self.strategy!r} to {name!r} needs a refit: {reason}."
             )
         check_score_shape(settings.decision_function_shape, name, len(self.classes_))
         referee = settings.referee(self.classes_, fitted.referee, fitted.pair_errors)
         other._fitted = replace(fitted, referee=referee)
-        return other  # type: ignore[no-any-return]
+        return other
 
 
-def _lacks(
+def _why_refit(
     settings: DuelSettings, fitted: FittedDuels, training_parameters: set[str]
 ) -> str | None:
-    """Say why some settings cannot be served by something already fitted."""
+    """Say why fitted duels cannot serve some settings, or give None if they can."""
     if training_parameters:
         return f"{', '.join(sorted(training_parameters))} can only be set before training"
     strategy = STRATEGIES[settings.strategy].among(fitted.referee.n_classes)
@@ -345,3 +358,32 @@ def _lacks(
     if settings.probability and not fitted.calibration:
         return "it was fitted with probability=False"
     return None
+
+
+Model = TypeVar("Model", bound=Classifier)
+
+
+def assemble(template: Model, fitted: FittedRecord) -> Model:
+    """Build a fitted model with the type and parameters of a template, which is left as it is."""
+    model = type(template)(**template.get_params(deep=False))
+    model._adopt(fitted)
+    return model
+
+
+def require(model: object, use: Use) -> None:
+    """Refuse a model that cannot be put to a use. All such refusals are made here."""
+    kind = type(model)
+    if hasattr(kind, "pipeline_"):
+        raise TypeError(
+            f"An AutoClassifier cannot itself be {use.value}. Give it the wrapper as its "
+            "estimator, as in AutoClassifier(OpenSetClassifier(SVC()))."
+        )
+    if not isinstance(model, Classifier):
+        package = kind.__module__.partition(".")[0]
+        advice = " Use pickle or skops." if use is Use.SAVE else ""
+        raise TypeError(
+            f"Only duelsvm's SVC and its kin can be {use.value}, and this is "
+            f"{package}'s {kind.__name__}.{advice}"
+        )
+    for limit in model._limits():
+        limit.check(use)

@@ -1,15 +1,21 @@
-"""A model on far fewer vectors."""
+"""Compressing a model to far fewer vectors, in three steps.
 
-from collections.abc import Callable
+1. Choose a basis in whose span the planes nearly lie: k-means centres of each class's support
+   vectors, which an RBF model then moves by gradient steps.
+2. Train the duels again, as linear models of the rows' coordinates in that span.
+3. Prune each plane. With many classes and few features, planes that each used the whole basis
+   would outweigh the full model. What is left of a plane is fitted to the whole one's values.
+"""
+
 from dataclasses import replace
 from itertools import pairwise
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from scipy.linalg import solve
 from scipy.optimize import minimize
+from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
@@ -19,6 +25,7 @@ from duelsvm.core.machine.model import Machine
 from duelsvm.models import MAX_VECTORS
 from duelsvm.models.classifier import assemble, require
 from duelsvm.models.limits import Use
+from duelsvm.models.prediction import batches
 from duelsvm.models.validation import as_sample
 from duelsvm.strategies.strategy import Duels
 from duelsvm.table.pipeline import unwrap
@@ -27,24 +34,31 @@ from duelsvm.training.partition import k_means
 from duelsvm.training.parts import Parts
 from duelsvm.training.sample import Sample
 from duelsvm.training.settings import Settings
+from duelsvm.training.splits import stratified_sample
 
-# Choosing the few vectors in whose span a model's planes nearly lie.
-
-
-STEPS = 10  # of moving the vectors; the first few bring most of the gain
-RIDGE = 1e-5
+CHUNK_ROWS = 2048  # of training rows or support vectors, compared with the basis at once
+MOVING_STEPS = 10  # The first few bring most of the gain.
+MOVING_RIDGE = 1e-5
 MAX_PLANES = 512  # More are mixed at random into so many.
-CHUNK_VECTORS = 2048
+MAX_FEATURE_VALUES = 2**27  # rows times vectors; beyond it, the rows are sampled
+SMALLEST_EIGENVALUE = 1e-8  # relative to the largest
+TIMES_OWN = 2.5  # the vectors that a pruned plane keeps, for each of those of its own classes
+RUN = 8  # Vectors are pruned in runs, as scoring reads them.
+PRUNING_RIDGE = 1e-3
+
+# Choosing the basis.
 
 
 def _share_out(n_support: Array, n_vectors: int) -> Array:
     """Give each class one vector, and the others in proportion to those that it has."""
-    firsts = np.minimum(n_support, 1)
-    ends = starts_of(n_support - firsts) * (n_vectors - firsts.sum()) // (n_support - firsts).sum()
-    return np.asarray(firsts + np.diff(ends))
+    first = np.minimum(n_support, 1)
+    others = n_support - first
+    ends = starts_of(others) * (n_vectors - first.sum()) // others.sum()
+    return np.asarray(first + np.diff(ends))
 
 
 def _rbf(A: Array, B: Array) -> Array:
+    """Give exp(-‖a - b‖²) for all pairs of rows, in their own precision."""
     values = 2 * (A @ B.T)
     values -= squared_norms(A).astype(A.dtype)[:, None]
     values -= squared_norms(B).astype(A.dtype)
@@ -56,97 +70,99 @@ def _moved(basis: Array, machine: Machine) -> Array:
 
     The part that does has the squared length bᵀ K(Z, Z)⁻¹ b, where b = K(Z, S) α.
     """
-    vectors, planes = densified(machine.vectors), machine.coefficients
-    centre, unit = vectors.mean(axis=0), np.sqrt(machine.kernel.gamma)
-    support = ((vectors - centre) * unit).astype(np.float32)
-    if (n_planes := planes.shape[0]) > MAX_PLANES:
-        alpha = planes.T @ np.random.default_rng(0).normal(size=(n_planes, MAX_PLANES))
+    # Work in centred units in which gamma is 1, and in float32 for the large products.
+    vectors = densified(machine.vectors)
+    centre = vectors.mean(axis=0)
+    unit = np.sqrt(machine.kernel.gamma)
+    S = ((vectors - centre) * unit).astype(np.float32)
+    planes = machine.coefficients
+    if planes.shape[0] > MAX_PLANES:
+        alpha = planes.T @ np.random.default_rng(0).normal(size=(planes.shape[0], MAX_PLANES))
     else:
         alpha = planes.T.toarray()
     alpha = (alpha / np.abs(alpha).max()).astype(np.float32)
-    chunks = [slice(at, at + CHUNK_VECTORS) for at in range(0, len(support), CHUNK_VECTORS)]
 
-    def loss(flat: Array) -> tuple[float, Array]:
+    def loss_and_gradient(flat: Array) -> tuple[float, Array]:
         Z = flat.reshape(basis.shape)
-        single, own = Z.astype(np.float32), _rbf(Z, Z)
-        across = [_rbf(single, support[chunk]) for chunk in chunks]
-        b = np.sum(
-            [values @ alpha[it] for values, it in zip(across, chunks, strict=True)], 0, float
-        )
-        beta = solve(own + RIDGE * np.eye(len(Z)), b, assume_a="pos")
-        own *= beta @ beta.T
-        slope = own @ Z - own.sum(axis=1)[:, None] * Z
-        for values, chunk in zip(across, chunks, strict=True):
-            values *= beta.astype(np.float32) @ alpha[chunk].T
-            slope += values.sum(axis=1)[:, None] * Z - values @ support[chunk]
-        return -float((beta * b).sum()), 4 * slope.ravel()
+        K_ZZ = _rbf(Z, Z)
+        Z32 = Z.astype(np.float32)
+        chunks = [(chunk, _rbf(Z32, S[chunk])) for chunk in batches(len(S), CHUNK_ROWS)]
+        b = np.sum([K_ZS @ alpha[chunk] for chunk, K_ZS in chunks], 0, float)
+        beta = solve(K_ZZ + MOVING_RIDGE * np.eye(len(Z)), b, assume_a="pos")
+        # The gradient of K(z, s) by z is 2 K(z, s) (s - z).
+        K_ZZ *= beta @ beta.T
+        gradient = K_ZZ @ Z - K_ZZ.sum(axis=1)[:, None] * Z
+        for chunk, K_ZS in chunks:
+            K_ZS *= beta.astype(np.float32) @ alpha[chunk].T
+            gradient += K_ZS.sum(axis=1)[:, None] * Z - K_ZS @ S[chunk]
+        return -float((beta * b).sum()), 4 * gradient.ravel()
 
-    start, options = ((basis - centre) * unit).ravel(), {"maxiter": STEPS, "maxfun": 2 * STEPS}
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", options=options | {"maxcor": 5})
+    start = ((basis - centre) * unit).ravel()
+    options = {"maxiter": MOVING_STEPS, "maxfun": 2 * MOVING_STEPS, "maxcor": 5}
+    found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
     return np.asarray(found.x.reshape(basis.shape) / unit + centre)
 
 
-def choose_basis(machine: Machine, n_support: Array, n_vectors: int) -> tuple[Matrix, Array]:
+def _choose_basis(machine: Machine, n_support: Array, n_vectors: int) -> tuple[Matrix, Array]:
     """Give the basis, class by class, and how many of its vectors come from each class."""
-    vectors, pulls = densified(machine.vectors), abs(machine.coefficients).sum(axis=0)
-    pulls = np.maximum(pulls, 1e-6 * pulls.max())
-    spans, quotas = pairwise(starts_of(n_support)), _share_out(n_support, n_vectors)
+    vectors = densified(machine.vectors)
+    weights = abs(machine.coefficients).sum(axis=0)
+    weights = np.maximum(weights, 1e-6 * weights.max())
+    quotas = _share_out(n_support, n_vectors).tolist()
     centres = [
-        k_means(vectors[a:b], quota, pulls[a:b]) if quota else vectors[:0]
-        for (a, b), quota in zip(spans, quotas.tolist(), strict=True)
+        k_means(vectors[start:stop], quota, weights[start:stop]) if quota else vectors[:0]
+        for (start, stop), quota in zip(pairwise(starts_of(n_support)), quotas, strict=True)
     ]
     sizes = np.array([own.shape[0] for own in centres])
     if sp.issparse(vectors):  # Moving them would fill them in.
         return sp.vstack(centres, format="csr"), sizes
-    basis, is_rbf = (
-        np.vstack(centres),
-        function_of(machine.kernel) is RBF and machine.kernel.gamma > 0,
-    )
-    return _moved(basis, machine) if is_rbf else basis, sizes
+    basis = np.vstack(centres)
+    if function_of(machine.kernel) is RBF and machine.kernel.gamma > 0:
+        basis = _moved(basis, machine)
+    return basis, sizes
 
 
-# Dropping, from each plane, the vectors that matter least to its own rows.
-#
-# With many classes and few features, planes that each used the whole basis would outweigh the full
-# model. What is left of a plane is fitted to the values that the whole one gave.
+# Pruning the planes.
 
 
-TIMES_OWN = 2.5  # the vectors that a plane keeps, for each of those of its own classes
-RUN = 8  # Vectors go in runs, as scoring reads them.
-RIDGE_PRUNING = 1e-3
-
-
-def vectors_to_keep(machine: Machine, duels: Duels, n_support: Array) -> Array:
+def _vectors_to_keep(machine: Machine, duels: Duels, n_support: Array) -> Array:
     """Count them for each duel. Coefficients that take less room than the vectors all stay."""
-    vectors = machine.vectors
-    free = (vectors.nnz if sp.issparse(vectors) else vectors.size) / len(machine.biases)
-    return np.asarray(np.maximum(TIMES_OWN * duels.add_up(n_support), max(free, 4 * RUN)), int)
+    values_a_plane = machine.vectors.size / len(machine.biases)  # Sparse zeros do not count.
+    fewest = max(values_a_plane, 4 * RUN)
+    return np.asarray(np.maximum(TIMES_OWN * duels.add_up(n_support), fewest), int)
 
 
-def pruned(
+def _pruned(
     machine: Machine, duels: Duels, n_support: Array, values: Array, labels: Array
 ) -> Machine:
-    """Give the machine with sparser planes. `values` are the training rows' kernel values."""
-    quotas, n_vectors = vectors_to_keep(machine, duels, n_support), values.shape[1]
-    owners, runs = np.repeat(np.arange(len(n_support)), n_support), np.arange(0, n_vectors, RUN)
-    rows_of = np.split(
-        np.argsort(labels), starts_of(np.bincount(labels, minlength=len(n_support)))[1:-1]
-    )
-    columns, weights, biases = [], [], machine.biases.copy()
-    for plane, whole in enumerate(machine.coefficients.toarray()):
+    """Drop from each plane the vectors that matter least to its own classes' rows.
+
+    `values` is the kernel between the training rows and the basis, of shape (n_rows, n_vectors).
+    """
+    n_classes, n_vectors = len(n_support), values.shape[1]
+    quotas = _vectors_to_keep(machine, duels, n_support)
+    class_of_vector = np.repeat(np.arange(n_classes), n_support)
+    class_starts = starts_of(np.bincount(labels, minlength=n_classes))
+    rows_of_class = np.split(np.argsort(labels), class_starts[1:-1])
+    biases = machine.biases.copy()
+    columns, coefficients = [], []
+    for plane, weights in enumerate(machine.coefficients.toarray()):
         duel = plane * duels.size // len(biases)
-        classes = np.concatenate(duels.sides(duel))
-        own, kept = values[np.concatenate([rows_of[it] for it in classes])], np.arange(n_vectors)
-        if quotas[duel] < n_vectors and whole.any():
-            effects = np.add.reduceat(own * whole, runs, axis=1)
-            worth = np.repeat(effects.var(axis=0), RUN)[:n_vectors]
-            worth[np.isin(owners, classes)] = np.inf
-            kept = np.sort(np.argsort(-worth, kind="stable")[: quotas[duel]])
-            whole, lost = _refitted(own[:, kept], whole[kept], effects.sum(axis=1))
-            biases[plane] += lost
-        columns.append(kept[whole != 0])
-        weights.append(whole[whole != 0])
-    entries = np.concatenate(weights), np.concatenate(columns), starts_of(list(map(len, columns)))
+        kept = np.arange(n_vectors)
+        if quotas[duel] < n_vectors and weights.any():
+            # A run matters as much as its sum varies. The duel's own classes' vectors all stay.
+            classes = np.concatenate(duels.sides(duel))
+            own_values = values[np.concatenate([rows_of_class[it] for it in classes])]
+            run_sums = np.add.reduceat(own_values * weights, np.arange(0, n_vectors, RUN), axis=1)
+            importance = np.repeat(run_sums.var(axis=0), RUN)[:n_vectors]
+            importance[np.isin(class_of_vector, classes)] = np.inf
+            kept = np.sort(np.argsort(-importance, kind="stable")[: quotas[duel]])
+            weights, constant = _refitted(own_values[:, kept], weights[kept], run_sums.sum(axis=1))
+            biases[plane] += constant
+        columns.append(kept[weights != 0])
+        coefficients.append(weights[weights != 0])
+    starts = starts_of([len(own) for own in columns])
+    entries = np.concatenate(coefficients), np.concatenate(columns), starts
     planes = sp.csr_array(entries, machine.coefficients.shape)
     planes.indices, planes.indptr = sp.safely_cast_index_arrays(planes, np.int32)
     return replace(machine, coefficients=planes, biases=biases)
@@ -154,24 +170,20 @@ def pruned(
 
 def _refitted(values: Array, weights: Array, wanted: Array) -> tuple[Array, float]:
     """Correct some weights, and find a constant, so that they give nearly the wanted sums."""
-    lacking, centred = wanted - values @ weights, values - values.mean(axis=0)
+    residuals = wanted - values @ weights
+    centred = values - values.mean(axis=0)
     scatter = centred.T @ centred
-    scatter += np.eye(len(weights)) * (RIDGE_PRUNING * scatter.diagonal().mean() or 1)
-    weights = weights + solve(scatter, centred.T @ lacking, assume_a="pos")
+    scatter += np.eye(len(weights)) * (PRUNING_RIDGE * scatter.diagonal().mean() or 1)
+    weights = weights + solve(scatter, centred.T @ residuals, assume_a="pos")
     return weights, float((wanted - values @ weights).mean())
 
 
-# Training a model's duels again, on a small basis.
+# Training the duels again.
 
 
-MAX_FEATURE_VALUES = 2**27  # rows times vectors; beyond it, the rows are sampled
-SMALLEST_EIGENVALUE = 1e-8  # relative to the largest
-CHUNK_ROWS = 2048
-
-
-def check_vector_count(n_vectors: Any, n_classes: int) -> None:
+def check_vector_count(n_vectors: int, n_classes: int) -> None:
     """Refuse a size that no model of so many classes can be compressed to."""
-    if not isinstance(n_vectors, Integral) or int(n_vectors) < n_classes:
+    if not isinstance(n_vectors, int | np.integer) or n_vectors < n_classes:
         raise ValueError(
             f"A compressed model needs at least {n_classes:,} vectors, one for each class; "
             f"got {n_vectors!r}."
@@ -180,69 +192,70 @@ def check_vector_count(n_vectors: Any, n_classes: int) -> None:
 
 def _affordable_rows(sample: Sample, n_vectors: int) -> tuple[Array, Array]:
     """Give all the rows, or else a sample of each class with the weight of the whole."""
-    share = MAX_FEATURE_VALUES / n_vectors / len(sample.labels)
-    if share >= 1:
-        return np.arange(len(sample.labels)), sample.weights
-    order = np.lexsort((np.random.default_rng(0).random(len(sample.labels)), sample.labels))
-    sizes = np.bincount(sample.labels, minlength=sample.n_classes)
-    quotas, firsts = np.ceil(share * sizes), np.cumsum(sizes) - sizes
-    rows = np.sort(order[np.arange(len(order)) < (firsts + quotas)[sample.labels[order]]])
-    return rows, sample.weights[rows] * (sizes / np.maximum(quotas, 1))[sample.labels[rows]]
-
-
-def _kernel_values(kernel: Kernel, basis: Matrix) -> Callable[[Matrix], Array]:
-    return Machine.of_kernel(kernel, basis).exact.scores
+    labels = sample.labels
+    if len(labels) * n_vectors <= MAX_FEATURE_VALUES:
+        return np.arange(len(labels)), sample.weights
+    rows = stratified_sample(labels, MAX_FEATURE_VALUES / n_vectors)
+    stands_for = np.bincount(labels) / np.bincount(labels[rows])
+    return rows, sample.weights[rows] * stands_for[labels[rows]]
 
 
 def _whitened(kernel: Kernel, basis: Matrix, X: Matrix, rows: Array) -> tuple[Array, Array]:
-    """Give features whose dot products are the kernel within the basis's span, and their map."""
-    values = _kernel_values(kernel, basis)
-    eigenvalues, directions = np.linalg.eigh(values(basis))
+    """Give Nyström features of some rows, whose dot products are the kernel in the basis's span.
+
+    Also give the matrix that maps kernel values against the basis to those features.
+    """
+    kernel_values = Machine.of_kernel(kernel, basis).exact.scores
+    eigenvalues, directions = np.linalg.eigh(kernel_values(basis))
     is_kept = eigenvalues > SMALLEST_EIGENVALUE * np.abs(eigenvalues).max()
     if not is_kept.any():
         raise ValueError("The kernel is not positive on these vectors, so they span nothing.")
     whitening = directions[:, is_kept] / np.sqrt(eigenvalues[is_kept])
     features = np.empty((len(rows), whitening.shape[1]))
-    for at in range(0, len(rows), CHUNK_ROWS):
-        features[at : at + CHUNK_ROWS] = values(X[rows[at : at + CHUNK_ROWS]]) @ whitening
+    for batch in batches(len(rows), CHUNK_ROWS):
+        features[batch] = kernel_values(X[rows[batch]]) @ whitening
     return features, whitening
 
 
-def _retrained(settings: Settings, parts: Parts, sample: Sample, n_vectors: int) -> Parts:
+def _compressed(settings: Settings, parts: Parts, sample: Sample, n_vectors: int) -> Parts:
+    """Give the parts of a model on `n_vectors` vectors, in place of a full model's."""
     kernel = parts.machine.kernel
-    basis, n_support = choose_basis(parts.machine, parts.n_support, n_vectors)
+    basis, n_support = _choose_basis(parts.machine, parts.n_support, n_vectors)
     rows, weights = _affordable_rows(sample, n_vectors)
     features, whitening = _whitened(kernel, basis, sample.X, rows)
+
     # As a linear model of those features, it gets its own pair errors and calibration too.
     settings = replace(settings, kernel_name=LINEAR.name, warm_start=False)
-    if settings.class_weight == "balanced":
-        weighted = dict(zip(parts.classes.tolist(), parts.class_weight, strict=True))
-        settings = replace(settings, class_weight=weighted)
-    groups, budget = None if sample.groups is None else sample.groups[rows], settings.budget()
-    linear = Sample(features, sample.labels[rows], sample.classes, weights, groups=groups)
-    (trained,) = train([settings], linear, budget)
+    if settings.class_weight == "balanced":  # on all the rows, and not on a sample of them
+        by_label = dict(zip(parts.classes.tolist(), parts.class_weight, strict=True))
+        settings = replace(settings, class_weight=by_label)
+    groups = None if sample.groups is None else sample.groups[rows]
+    in_span = Sample(features, sample.labels[rows], sample.classes, weights, groups=groups)
+    budget = settings.budget()
+    (trained,) = train([settings], in_span, budget)
     trained.warn_if_stopped(budget, stacklevel=3)
-    fitted = trained.parts
-    normals = fitted.machine.coefficients @ fitted.machine.vectors
+    linear = trained.parts
+
+    # Each plane's normal among the features becomes coefficients on the basis.
+    normals = linear.machine.coefficients @ linear.machine.vectors
     machine = replace(
-        fitted.machine,
+        linear.machine,
         kernel=kernel,
         vectors=basis,
         support=np.arange(basis.shape[0]),
         coefficients=sp.csr_array(normals @ whitening.T),
     )
-    duels = fitted.referee.duels
-    if vectors_to_keep(machine, duels, n_support).min() < basis.shape[0]:
-        del features, linear, trained
-        values = _kernel_values(kernel, basis)(sample.X[rows])
+    duels = linear.referee.duels
+    if _vectors_to_keep(machine, duels, n_support).min() < basis.shape[0]:
+        del features, in_span, trained  # The kernel values take as much memory again.
+        values = Machine.of_kernel(kernel, basis).exact.scores(sample.X[rows])
         with threadpool_limits(1):  # Its products are too small for threads to pay.
-            machine = pruned(machine, duels, n_support, values, sample.labels[rows])
-    shape = len(sample.labels), parts.shape_fit[1]
+            machine = _pruned(machine, duels, n_support, values, sample.labels[rows])
     return replace(
-        fitted,
+        linear,
         machine=machine,
         n_support=n_support,
-        shape_fit=shape,
+        shape_fit=(len(sample.labels), parts.shape_fit[1]),
         class_sizes=np.bincount(sample.labels),
         feature_names=parts.feature_names,
         is_compressed=True,
@@ -251,14 +264,14 @@ def _retrained(settings: Settings, parts: Parts, sample: Sample, n_vectors: int)
 
 
 def compress(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: BaseEstimator,
+    X: ArrayLike,
+    y: ArrayLike,
     n_vectors: int,
     *,
-    sample_weight: Any = None,
-    groups: Any = None,
-) -> Any:
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+) -> BaseEstimator:
     """Give a model on at most `n_vectors` vectors, which is smaller and predicts faster.
 
     Parameters
@@ -287,7 +300,8 @@ def compress(
     (6, 4)
     """
     whole = unwrap(model)
-    require(svm := whole.classifier, Use.COMPRESS)
+    svm = whole.classifier
+    require(svm, Use.COMPRESS)
     parts = svm._record
     check_vector_count(n_vectors, len(parts.classes))
     sample = as_sample(svm._check_rows(whole.transform(X)), y, sample_weight, groups)
@@ -297,4 +311,4 @@ def compress(
         return whole.around(assemble(svm, parts))
     if n_vectors > MAX_VECTORS:
         raise ValueError(f"A model can be compressed to at most {MAX_VECTORS:,} vectors.")
-    return whole.around(assemble(svm, _retrained(svm._settings(), parts, sample, n_vectors)))
+    return whole.around(assemble(svm, _compressed(svm._settings(), parts, sample, n_vectors)))

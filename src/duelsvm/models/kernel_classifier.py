@@ -1,4 +1,8 @@
-"""The shell that `SVC` and `NPSVC` share: parameters in, and scikit-learn's attributes out."""
+"""The base class of `SVC` and `NPSVC`: parameters in, and scikit-learn's attributes out.
+
+`fit` freezes the parameters as `Settings`, checks the data as a `Sample`, and calls `train`, which
+gives the fitted `Parts`. A subclass adds only a constructor and its learner.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -6,24 +10,26 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.functions import KERNELS, PRECOMPUTED, function_of
-from duelsvm.core.sparse import canonical
 from duelsvm.learners.planes import Learner
-from duelsvm.models.classifier import Classifier, DuelClassifier, require
+from duelsvm.models.classifier import DuelClassifier, assemble, require
 from duelsvm.models.limits import Limit, Use, svm_limits
 from duelsvm.models.prediction import DuelPredictor
-from duelsvm.models.update import Growth, remove_classes, with_parts
+from duelsvm.models.update import NewDuels, parameters_for_classes, remove_classes
 from duelsvm.models.validation import (
+    CallableKernel,
     Rule,
+    as_sample,
     check_parameters,
-    is_small_and_sound,
+    check_rows,
     kernel_rows,
     read_sample,
-    validated,
 )
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.training.fitting import train
@@ -31,6 +37,10 @@ from duelsvm.training.parts import Parts
 from duelsvm.training.sample import Sample
 from duelsvm.training.settings import Settings
 from duelsvm.training.warm_start import Memory, row_digests
+
+Penalty = float | tuple[float, float]
+"""One value of C, or one for each of a duel's two planes."""
+LabelledRows = tuple[ArrayLike, ArrayLike]
 
 _SOLVER_PARAMETERS = (
     *("class_weight", "gamma", "coef0", "degree", "tol", "shrinking"),
@@ -41,45 +51,50 @@ _SOLVER_PARAMETERS = (
 class KernelClassifier(DuelClassifier):
     """A classifier whose duels are solved by the package's own solver."""
 
-    C: Any
-    kernel: Any
-    gamma: Any
-    class_weight: Any
-    class_order: Any
-    cv: Any
-    verbose: bool | int
+    C: Penalty | str
+    kernel: str | CallableKernel
+    gamma: float | str
     warm_start: bool
+    _fitted: Parts
+    _record: Parts
 
     _own_rules: ClassVar[dict[str, list[Rule]]] = {}
     _reads_any_width: ClassVar = False
-    _fitted: Parts
+    # What a warm start goes on from.
     _memory: Memory | None = None
     _gamma_was_scaled = False
 
-    def _learner(self, C: Any) -> Learner:
+    def _learner(self, C: Penalty) -> Learner:
         """Describe what each duel solves."""
         raise NotImplementedError
 
     def _settings(self) -> Settings:
-        check_parameters(type(self).__name__, given := self.__dict__, **self._own_rules)
-        uses_svmlight_c = isinstance(self.C, str)
+        given = vars(self)
+        check_parameters(type(self).__name__, given, **self._own_rules)
         function = PRECOMPUTED if callable(self.kernel) else KERNELS[self.kernel]
-        needs_features = {
-            f"strategy={self.strategy!r}": STRATEGIES[self.strategy].needs_features,
-            "membership='density'": self.membership is not None,
-            "C='svmlight'": uses_svmlight_c,
-        }
-        for part, is_used in needs_features.items():
-            if is_used and function is PRECOMPUTED:
-                kernel = "a callable kernel" if callable(self.kernel) else "kernel='precomputed'"
-                raise ValueError(f"{part} measures the features, which {kernel} does not give.")
+        if function is PRECOMPUTED:
+            self._check_needs_no_features()
         return Settings(
-            learner=self._learner(1.0 if uses_svmlight_c else self.C),
-            uses_svmlight_c=uses_svmlight_c,
+            learner=self._learner(1.0 if isinstance(self.C, str) else self.C),
+            uses_svmlight_c=isinstance(self.C, str),
             kernel_name=function.name,
             **self._shared_settings(),
             **{name: given[name] for name in _SOLVER_PARAMETERS},
         )
+
+    def _check_needs_no_features(self) -> None:
+        """Refuse the parameters that cannot work from kernel values alone."""
+        needs_features = {
+            f"strategy={self.strategy!r}": STRATEGIES[self.strategy].needs_features,
+            "membership='density'": self.membership is not None,
+            "C='svmlight'": isinstance(self.C, str),
+        }
+        kernel = "a callable kernel" if callable(self.kernel) else "kernel='precomputed'"
+        for parameter, is_used in needs_features.items():
+            if is_used:
+                raise ValueError(
+                    f"{parameter} measures the features, which {kernel} does not give."
+                )
 
     def _limits(self) -> Iterable[Limit]:
         parts = getattr(self, "_fitted", None)
@@ -88,40 +103,38 @@ class KernelClassifier(DuelClassifier):
     def _adopt(self, fitted: Parts) -> None:
         fitted.check(self._learner(1.0).n_planes, self._reads_any_width)
         super()._adopt(fitted)
-        self.shape_fit_, self.class_weight_ = fitted.shape_fit, fitted.class_weight
-        self.n_iter_, self.fit_status_ = fitted.n_iter, fitted.fit_status
-        self.__dict__.pop("n_features_in_", None)
-        if fitted.training_rows is None:
+        self.shape_fit_ = fitted.shape_fit
+        self.class_weight_ = fitted.class_weight
+        self.n_iter_ = fitted.n_iter
+        self.fit_status_ = fitted.fit_status
+        vars(self).pop("n_features_in_", None)
+        if fitted.training_rows is None:  # A callable kernel's rows need not have features.
             self.n_features_in_ = fitted.shape_fit[1]
 
-    def _check_rows(self, X: Any) -> Any:
-        if callable(self.kernel):
-            return X
-        if (
-            is_small_and_sound(X)
-            and X.shape[1] == self.n_features_in_
-            and not hasattr(self, "feature_names_in_")
-        ):
-            return X
-        # Other types are converted a chunk at a time, not in one copy of all the rows.
-        return canonical(validated(self, X, accept_sparse="csr", dtype="numeric", reset=False))
+    def _check_rows(self, X: ArrayLike) -> Matrix:
+        return X if callable(self.kernel) else check_rows(self, X)
 
-    def _make_predictor(self) -> DuelPredictor:
-        predictor, parts = super()._make_predictor(), self._fitted
+    def _set_conversion(self, predictor: DuelPredictor) -> None:
         if callable(self.kernel):
-            predictor.convert = partial(kernel_rows, self.kernel, parts.training_rows)
-            predictor.width = parts.shape_fit[0]
-        return predictor
+            predictor.convert = partial(kernel_rows, self.kernel, self._fitted.training_rows)
+            predictor.width = self._fitted.shape_fit[0]
 
     def _keeps_gamma(self, sample: Sample) -> bool:
         """Tell whether a warm start keeps a "scale" gamma, as some duel can be kept with it."""
-        if not (
-            self.warm_start and self._memory and self._gamma_was_scaled and self.gamma == "scale"
-        ):
+        is_scaled_again = self._gamma_was_scaled and self.gamma == "scale"
+        if not (self.warm_start and self._memory and is_scaled_again):
             return False
-        return len(set(self._memory.rows) & set(row_digests(sample))) >= 2 and self.gamma_ > 0
+        unchanged_classes = set(self._memory.rows) & set(row_digests(sample))
+        return len(unchanged_classes) >= 2 and self.gamma_ > 0
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Train the duels, on all cores.
 
         Parameters
@@ -140,16 +153,20 @@ class KernelClassifier(DuelClassifier):
         self
         """
         settings = self._settings()
-        budget, sample = settings.budget(), read_sample(self, X, y, sample_weight, groups)
+        budget = settings.budget()
+        sample = read_sample(self, X, y, sample_weight, groups)
         if self._keeps_gamma(sample):
             settings = replace(settings, gamma=self.gamma_)
         (trained,) = train([settings], sample, budget, self._memory)
         self._adopt(trained.parts)
-        self._memory, self._gamma_was_scaled = trained.memory, self.gamma == "scale"
+        self._memory = trained.memory
+        self._gamma_was_scaled = self.gamma == "scale"
         trained.warn_if_stopped(budget, stacklevel=2)
         return self
 
-    def with_classes(self, X_new: Any, y_new: Any, old: tuple[Any, Any] | None = None) -> Self:
+    def with_classes(
+        self, X_new: ArrayLike, y_new: ArrayLike, old: LabelledRows | None = None
+    ) -> Self:
         """Give a model with more classes. Only their duels are trained, with the same gamma.
 
         Parameters
@@ -167,9 +184,9 @@ class KernelClassifier(DuelClassifier):
         estimator
             A fitted model of the same type. This one is left as it is.
         """
-        return with_parts(self, Growth(self, X_new, y_new, old).parts())
+        return self._with_parts(self._train_new_duels(X_new, y_new, old).parts())
 
-    def without_classes(self, labels: Any) -> Self:
+    def without_classes(self, labels: ArrayLike) -> Self:
         """Give a model without some classes' duels and vectors. Nothing is trained.
 
         Parameters
@@ -182,10 +199,43 @@ class KernelClassifier(DuelClassifier):
         estimator
             A fitted model of the same type, which holds no row of those classes.
         """
-        return with_parts(self, remove_classes(self, labels))
+        parts = self._record
+        require(self, Use.UPDATE)
+        return self._with_parts(remove_classes(parts, self._settings(), labels))
+
+    def _train_new_duels(
+        self, X: ArrayLike, y: ArrayLike, old: LabelledRows | None, keep_folds: bool = False
+    ) -> NewDuels:
+        """Check the arguments of `with_classes`, and train the duels of the new classes."""
+        parts = self._record
+        require(self, Use.UPDATE)
+        if old is not None and not (isinstance(old, tuple | list) and len(old) == 2):
+            raise ValueError("old must be a pair (X, y) of the rows that the model was fitted on.")
+        new_rows = self._sample_like_vectors(X, y)
+        old_rows = None if old is None else self._sample_like_vectors(*old)
+        return NewDuels(parts, self._settings(), new_rows, old_rows, keep_folds)
+
+    def _sample_like_vectors(self, X: ArrayLike, y: ArrayLike) -> Sample:
+        """Check labelled rows, and make them sparse or dense as the support vectors are."""
+        rows = self._check_rows(X)
+        if sp.issparse(self.support_vectors_):
+            rows = sp.csr_array(rows)
+        elif sp.issparse(rows):
+            rows = rows.toarray()
+        return as_sample(rows.astype(np.float64, copy=False), y, None)
+
+    def _for_classes(self, classes: Array) -> Self:
+        """Give an unfitted model whose parameters speak of these classes, and of no others."""
+        changes = parameters_for_classes(self._settings(), classes)
+        return type(self)(**self.get_params(deep=False) | changes)
+
+    def _with_parts(self, parts: Parts) -> Self:
+        """Give a model like this one, for parts that have other classes."""
+        return assemble(self._for_classes(parts.classes), parts)
 
     @property
     def _parts(self) -> Parts:
+        """The record as it was fitted, which keeps the arrays that it has computed once."""
         check_is_fitted(self)
         return self._fitted
 
@@ -226,59 +276,19 @@ class KernelClassifier(DuelClassifier):
         """The gamma in use, as a number; 0 for a kernel that has none."""
         return self._parts.machine.kernel.gamma
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
 
 
-# What the classifiers that are built around an `SVC` or `NPSVC` share.
-
-
-class Wrapper(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
-    """It has the uses that both it and its estimator have."""
-
-    estimator: KernelClassifier
-
-    _use: ClassVar[Use]
-    """What it asks of its estimator."""
-    _own_limit: ClassVar[Limit]
-
-    def _settings(self) -> Settings:
-        check_parameters(type(self).__name__, self.__dict__)
-        require(self.estimator, self._use)
-        settings: Settings = self.estimator._settings()
-        return settings
-
-    @property
-    def _svm(self) -> KernelClassifier:
-        return self.estimator
-
-    def _limits(self) -> Iterable[Limit]:
-        inner: Any = getattr(self, "estimator_", self.estimator)
-        return [self._own_limit, *inner._limits()]
-
-    def _adopt(self, fitted: Any) -> None:
-        super()._adopt(fitted)
-        self.n_features_in_ = fitted.shape_fit[1]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
-
 def use_threads(model: Any, n_jobs: int | None) -> Any:
-    """Have a fitted classifier predict on so many threads, by default on all, and give it back."""
-    check_parameters("the model", {"n_jobs": n_jobs or -1})
-    for svm in (model._svm, getattr(model, "estimator_", model._svm)):
-        svm.n_jobs = n_jobs or -1
+    """Call `_set_n_jobs`."""
+    model._set_n_jobs(n_jobs)
     return model
 
 
-def named_costs(classifier: Any) -> dict[str, float]:
-    """Give the costs that are not 1, by label."""
-    costs = classifier._costs
-    pairs = () if costs is None else zip(classifier.classes_, costs.tolist(), strict=True)
-    return {str(label): cost for label, cost in pairs if cost != 1}
+def named_costs(classifier: Any) -> Any:
+    """Give `_named_costs`."""
+    return classifier._named_costs

@@ -1,4 +1,8 @@
-"""What an `SVC` or `NPSVC` cannot be used for, by its kernel, its strategy and its origin."""
+"""What a model cannot be used for.
+
+A model lists its limits, and has every use that none of them rules out. Those of an `SVC` or
+`NPSVC` follow from its origin, its kernel, its learner and its strategy. A wrapper adds its own.
+"""
 
 from collections.abc import Collection, Iterator
 from enum import Enum
@@ -8,8 +12,6 @@ from duelsvm.core.kernels.functions import PRECOMPUTED, KernelFunction, function
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.training.parts import Parts
 from duelsvm.training.settings import Settings
-
-# What may be asked of a model, and the limits by which it declares what may not.
 
 
 class Use(Enum):
@@ -31,7 +33,7 @@ def all_but(*allowed: Use) -> frozenset[Use]:
 
 
 class Limit(NamedTuple):
-    """Something about a model that rules some uses out. A model has the uses that none does."""
+    """Something about a model that rules some uses out, with the words of the refusal."""
 
     subject: str
     refuses: Collection[Use]
@@ -67,8 +69,8 @@ def _of_kernel(function: KernelFunction, is_callable: bool) -> Iterator[Limit]:
             "A callable kernel", [Use.SAVE], "A model file holds no code. Use pickle.", TypeError
         )
     if function is PRECOMPUTED:
-        subject = f"A model with a {'callable' if is_callable else 'precomputed'} kernel"
-        yield Limit(subject, all_but(Use.SAVE), "That needs its features.")
+        kind = "callable" if is_callable else "precomputed"
+        yield Limit(f"A model with a {kind} kernel", all_but(Use.SAVE), "That needs its features.")
     forms = {Use.ONNX: function.onnx, Use.C: function.c, Use.LIBSVM: function.libsvm}
     yield Limit(
         f"A model with the {function.name} kernel",
@@ -77,8 +79,9 @@ def _of_kernel(function: KernelFunction, is_callable: bool) -> Iterator[Limit]:
     )
 
 
-def _of_strategy(name: str, n_entrants: int | None) -> Iterator[Limit]:
-    strategy, subject = STRATEGIES[name], f"A model with strategy {name!r}"
+def _of_strategy(name: str, n_entrants: int) -> Iterator[Limit]:
+    strategy = STRATEGIES[name]
+    subject = f"A model with strategy {name!r}"
     if not strategy.family.is_pairwise:
         yield Limit(
             subject,
@@ -88,20 +91,20 @@ def _of_strategy(name: str, n_entrants: int | None) -> Iterator[Limit]:
         )
     if not strategy.votes_as_libsvm:
         yield Limit(subject, [Use.LIBSVM], "LIBSVM only votes (max_wins).")
-    # Between two classes there is one duel, whatever the strategy.
-    if not (strategy.has_graph or (strategy.family.is_pairwise and n_entrants == 2)):
+    is_one_duel = strategy.family.is_pairwise and n_entrants == 2
+    if not (strategy.has_graph or is_one_duel):
         yield Limit(
             subject,
             [Use.ONNX],
             "A graph cannot reasonably express duels that follow from each row's earlier ones. "
-            "Export with_strategy('max_wins'), or export to C with to_c or --format c.",
+            "Export with_strategy('max_wins'), or export to C.",
         )
 
 
 def svm_limits(
     settings: Settings, parts: Parts | None, name: str, is_callable: bool
 ) -> Iterator[Limit]:
-    """List an SVM's limits. If it is fitted, its parts count and not its parameters."""
+    """List the limits of an SVM of class `name`. If it is fitted, its parts decide them."""
     if parts:
         yield from _of_origin(parts)
         yield from _of_kernel(function_of(parts.machine.kernel), is_callable)

@@ -1,14 +1,18 @@
-"""The strategies over any scikit-learn classifier."""
+"""The strategies over any scikit-learn classifier.
+
+A copy of that classifier is fitted for each duel. Their scores then take the place of a row's
+features, so that the strategies and the calibration work on them as they do on an SVM's.
+"""
 
 import copy
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin, clone, is_classifier
-from sklearn.utils import get_tags
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
@@ -16,30 +20,36 @@ from duelsvm.core.arrays import Array, Matrix, spans
 from duelsvm.core.machine.model import Machine
 from duelsvm.learners.foreign import fit_duel, score_duel, score_duels, settings_by_class
 from duelsvm.models.classifier import DuelClassifier
-from duelsvm.models.limits import Limit, all_but
+from duelsvm.models.limits import Limit, Use
 from duelsvm.models.prediction import DuelPredictor
-from duelsvm.models.validation import as_sample, check_parameters, validated
+from duelsvm.models.validation import CV, as_sample, check_parameters, validated
 from duelsvm.native.threads import count_threads
 from duelsvm.pickling import public
 from duelsvm.training.parts import FittedDuels
 from duelsvm.training.plan import Plan, held_out_errors
 from duelsvm.training.progress import progress_bar
 from duelsvm.training.settings import DuelSettings
-from duelsvm.training.splits import Fold
+from duelsvm.training.splits import Fold, Seed
 from duelsvm.training.workers import cluster_is_active, soonest_return
 
 
 def _fit_with_folds(
-    estimator: Any, X: Matrix, on_first: Array, weights: Array, folds: list[Fold], weighted: bool
-) -> tuple[list[Any], float]:
-    """Fit one duel and then its folds; also weigh the held-out rows that those get wrong."""
-    fitted, mistakes = [fit_duel(estimator, X, on_first, weights, weighted)], 0.0
+    estimator: BaseEstimator,
+    X: Matrix,
+    on_first: Array,
+    weights: Array,
+    folds: list[Fold],
+    weighted: bool,
+) -> tuple[list[BaseEstimator], float]:
+    """Fit one duel and then its folds. Also give the weight of the held-out rows that they miss."""
+    fitted = [fit_duel(estimator, X, on_first, weights, weighted)]
+    mistakes = 0.0
     for fold in folds:
         fitted.append(fit_duel(estimator, X, on_first, fold.weights, weighted))
-        if len(rows := np.flatnonzero(fold.held_out)):
-            mistakes += fold.held_out[rows] @ (
-                (score_duel(fitted[-1], X[rows]) > 0) != on_first[rows]
-            )
+        rows = np.flatnonzero(fold.held_out)
+        if len(rows):
+            is_wrong = (score_duel(fitted[-1], X[rows]) > 0) != on_first[rows]
+            mistakes += fold.held_out[rows] @ is_wrong
     return fitted, mistakes
 
 
@@ -75,27 +85,27 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         *,
         strategy: str = "max_wins",
         pair_error: str = "cv",
-        cv: Any = 5,
+        cv: CV = 5,
         vcf_threshold: float = 10,
-        class_order: Any = None,
+        class_order: Sequence[Any] | None = None,
         tree_metric: str = "euclidean",
         membership: str | None = None,
         membership_radius: float | None = None,
         probability: bool = False,
         decision_function_shape: str = "ovr",
         break_ties: bool = True,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = -1,
         verbose: bool | int = False,
     ) -> None:
         self._keep_parameters(locals())
 
     def _settings(self) -> DuelSettings:
-        check_parameters("MulticlassClassifier", self.__dict__)
+        check_parameters("MulticlassClassifier", vars(self))
         name = type(self.estimator).__name__
         if not hasattr(self.estimator, "__sklearn_tags__") or not is_classifier(self.estimator):
             raise TypeError(f"The estimator must be a scikit-learn classifier, not {name}.")
@@ -106,9 +116,10 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
                 f"pair_error={self.pair_error!r} reads an SVM's solution, which {name} does not "
                 "give. Use pair_error='cv'."
             )
-        if settings := settings_by_class(self._duellist):
+        by_class = settings_by_class(self._duel_estimator)
+        if by_class:
             raise ValueError(
-                f"{name}'s {settings[0]} is given class by class, but a duel sees only two "
+                f"{name}'s {by_class[0]} is given class by class, but a duel sees only two "
                 "sides. Leave it out, or pass sample_weight."
             )
         return DuelSettings(class_weight=self._class_weight, **self._shared_settings())
@@ -116,18 +127,19 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
     def _limits(self) -> Iterable[Limit]:
         subject = f"A MulticlassClassifier over {type(self.estimator).__name__}"
         advice = "Its duels are not arrays. Use pickle or skops."
-        return [Limit(subject, all_but(), advice, TypeError)]
+        return [Limit(subject, list(Use), advice, TypeError)]
 
-    def _check_weighings(self, sample_weight: Any) -> None:
+    def _check_takes_weights(self, sample_weight: ArrayLike | None) -> None:
+        """Refuse whatever weighs the rows, if the estimator takes no weights."""
         name = type(self.estimator).__name__
-        weighings = {
+        sources = {
             "membership='density'": self.membership,
             "sample_weight": sample_weight,
             "class_weight": self._class_weight,
         }
-        for weighing, value in weighings.items():
+        for source, value in sources.items():
             if value is not None and not has_fit_parameter(self.estimator, "sample_weight"):
-                raise ValueError(f"{weighing} weighs the rows, but {name} takes no sample_weight.")
+                raise ValueError(f"{source} weighs the rows, but {name} takes no sample_weight.")
 
     @property
     def _class_weight(self) -> dict[Any, float] | None:
@@ -135,37 +147,42 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
         return given if isinstance(given, dict) else None
 
     @property
-    def _duellist(self) -> Any:
+    def _duel_estimator(self) -> BaseEstimator:
         """The estimator less its class weights, which a duel would apply to its sides 0 and 1."""
         if self._class_weight is None:
             return self.estimator
         return clone(self.estimator).set_params(class_weight=None)
 
-    def _validate(self, X: Any, reset: bool) -> Matrix:
+    def _check_rows(self, X: ArrayLike, reset: bool = False) -> Matrix:
         tags = get_tags(self).input_tags
         return validated(
             self,
             X,
-            accept_sparse=tags.sparse and "csr",
+            accept_sparse="csr" if tags.sparse else False,
             ensure_all_finite="allow-nan" if tags.allow_nan else True,
             reset=reset,
         )
 
-    def _fit_duels(self, plan: Plan) -> tuple[list[list[Any]], Array]:
+    def _set_conversion(self, predictor: DuelPredictor) -> None:
+        predictor.convert = partial(score_duels, self.estimators_)
+        predictor.width = max(self.n_features_in_, len(self.estimators_))
+
+    def _fit_duels(self, plan: Plan) -> tuple[list[list[BaseEstimator]], Array]:
         """Give each duel's classifier followed by its folds', and each duel's mistakes."""
         sample, duels, weights, folds = plan.sample, plan.duels, plan.weights, plan.folds
-        every = [weights, *(fold.weights for fold in folds)]
-        weighted = any(((each != 0) & (each != 1)).any() for each in every)
+        # Weights of 0 and 1 only choose rows, which any estimator allows.
+        all_weights = [weights, *(fold.weights for fold in folds)]
+        weighted = any(((each != 0) & (each != 1)).any() for each in all_weights)
         members, starts = sample.members(weights)
-        duellist = self._duellist
+        estimator = self._duel_estimator
 
-        def task(duel: int) -> Any:
+        def task(duel: int) -> object:
             first, second = duels.sides(duel)
             rows = np.sort(members[spans(starts, np.concatenate([first, second]))])
             own_folds = [Fold(fold.weights[rows], fold.held_out[rows]) for fold in folds]
             on_first = np.isin(sample.labels[rows], first)
             return delayed(_fit_with_folds)(
-                duellist, sample.X[rows], on_first, weights[rows], own_folds, weighted
+                estimator, sample.X[rows], on_first, weights[rows], own_folds, weighted
             )
 
         n_jobs = -1 if cluster_is_active() else count_threads(self.n_jobs)
@@ -178,7 +195,14 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
                 bar.update(1)
         return fitted, np.array(mistakes)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit a copy of the estimator for each duel.
 
         Parameters
@@ -196,9 +220,10 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
         -------
         self
         """
-        settings, noted = self._settings(), copy.copy(self)
-        self._check_weighings(sample_weight)
-        sample = as_sample(noted._validate(X, reset=True), y, sample_weight, groups)
+        settings = self._settings()
+        self._check_takes_weights(sample_weight)
+        scratch = copy.copy(self)  # A fit that fails must leave the columns' names as they were.
+        sample = as_sample(scratch._check_rows(X, reset=True), y, sample_weight, groups)
         plan = Plan(settings, sample)
         fitted, mistakes = self._fit_duels(plan)
 
@@ -219,25 +244,16 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
                 referee=referee,
                 pair_errors=pair_errors,
                 calibration=calibration,
-                feature_names=getattr(noted, "feature_names_in_", None),
+                feature_names=getattr(scratch, "feature_names_in_", None),
             )
         )
         return self
 
-    def _check_rows(self, X: Any) -> Matrix:
-        return self._validate(X, reset=False)
-
-    def _make_predictor(self) -> DuelPredictor:
-        width = max(self.n_features_in_, len(self.estimators_))
-        return replace(
-            super()._make_predictor(), convert=partial(score_duels, self.estimators_), width=width
-        )
-
-    def __sklearn_tags__(self) -> Any:
-        tags, theirs = super().__sklearn_tags__(), get_tags(self.estimator)
-        measures_rows = self.membership is not None or self._is_strategy_that(
-            lambda it: it.needs_features
-        )
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        theirs = get_tags(self.estimator)
+        needs_features = self._strategy is not None and self._strategy.needs_features
+        measures_rows = needs_features or self.membership is not None
         tags.input_tags.sparse = theirs.input_tags.sparse
         tags.input_tags.allow_nan = theirs.input_tags.allow_nan and not measures_rows
         tags.input_tags.positive_only = theirs.input_tags.positive_only

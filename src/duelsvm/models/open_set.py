@@ -1,68 +1,76 @@
-"""The classifier that may answer "unknown"."""
+"""The classifier that may answer "unknown".
+
+An RBF duel accepts unbounded regions, so a stranger may well win all the duels of some class. A
+row's familiarity therefore blends two signs, each in units of its own spread: how sure the model
+is, and how near the row lies to a support vector of the class that it chose. Either alone fails on
+some kinds of data.
+
+The threshold and the blend both come from out-of-fold rows of the known classes. For the blend,
+those rows play strangers too: without its own class's duels, a held-out row is one.
+"""
 
 import copy
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.metrics import roc_auc_score
-from sklearn.utils import check_consistent_length, column_or_1d
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Tags, check_consistent_length, column_or_1d
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
 from duelsvm.core.machine.model import Machine
 from duelsvm.lazy import computed_once
-from duelsvm.models.classifier import assemble
-from duelsvm.models.kernel_classifier import KernelClassifier, Wrapper
+from duelsvm.models.classifier import Classifier, assemble, require
+from duelsvm.models.kernel_classifier import KernelClassifier, LabelledRows
 from duelsvm.models.limits import Limit, Use, all_but
-from duelsvm.models.prediction import DuelPredictor
-from duelsvm.models.update import Growth, for_classes, with_parts
-from duelsvm.models.validation import read_sample
+from duelsvm.models.prediction import DuelPredictor, batches
+from duelsvm.models.validation import CV, check_parameters, read_sample
 from duelsvm.native.threads import count_threads, map_in_threads
 from duelsvm.pickling import public
 from duelsvm.training.fitting import train
 from duelsvm.training.parts import Parts
 from duelsvm.training.sample import Sample
-from duelsvm.training.splits import Fold
-
-# How familiar a row is, and where to draw the line, from out-of-fold rows of known classes.
-#
-# An RBF duel accepts unbounded regions, so a stranger may well win all the duels of some class. Two
-# signs are blended, each in units of its own spread: how sure the model is, and how near the row
-# lies to a support vector of the class that it chose. Either alone fails on some kinds of data, so
-# the blend is chosen on the known classes: without its own class's duels, a held-out row is a
-# stranger.
-
+from duelsvm.training.settings import Settings
+from duelsvm.training.splits import Fold, stratified_sample
 
 MAX_ROWS = 4000  # of evidence from one fit: its 5% quantile is then good to a third of a point
+MIN_CLASS_ROWS = 3  # so that a fold which holds one out still has two
 VALUES_AT_ONCE = 2**22
 CHUNK_ROWS = 512
 EVEN = 0.5
 BLENDS = (EVEN, 0.35, 0.65, 0.2, 0.8, 0.05, 0.95)  # Of equals, the first is taken.
 LOST = 1e3  # a score that no sigmoid doubts
 
+Label = str | float
+
 
 class SignReader:
-    """Reads the signs of familiarity from a calibrated model."""
+    """Reads the two signs of familiarity from a calibrated model."""
 
     def __init__(self, parts: Parts) -> None:
-        self._parts, spans = parts, pairwise(starts_of(parts.n_support))
-        self._of_class = [Machine.of_distances(parts.machine.vectors[a:b]) for a, b in spans]
+        self._parts = parts
+        self._distances_to_class = [
+            Machine.of_distances(parts.machine.vectors[start:stop])
+            for start, stop in pairwise(starts_of(parts.n_support))
+        ]
 
     def _distances(self, X: Matrix, winners: Array, n_jobs: int | None) -> Array:
-        squares, order = np.zeros(len(winners)), np.argsort(winners, kind="stable")
-        cuts = np.union1d(
-            np.flatnonzero(np.diff(winners[order])) + 1,
-            np.arange(CHUNK_ROWS, len(order), CHUNK_ROWS),
-        )
+        """Give each row's distance from the nearest support vector of its winning class."""
+        # Each chunk has rows of one class, and not too many.
+        order = np.argsort(winners, kind="stable")
+        class_starts = np.flatnonzero(np.diff(winners[order])) + 1
+        cuts = np.union1d(class_starts, np.arange(CHUNK_ROWS, len(order), CHUNK_ROWS))
+        squares = np.zeros(len(winners))
 
         def measure(rows: Array) -> None:
-            if (machine := self._of_class[winners[rows[0]]]).n_duels:
+            machine = self._distances_to_class[winners[rows[0]]]
+            if machine.n_duels:
                 squares[rows] = machine.exact.scores(X[rows]).min(axis=1)
 
         map_in_threads(measure, np.split(order, cuts), count_threads(n_jobs))
@@ -70,38 +78,42 @@ class SignReader:
 
     def _without(self, scores: Array, left_out: Array) -> Array:
         """Let one class of each row lose all its duels, which is as if they were not there."""
-        first, second = np.triu_indices(len(self._of_class), 1)
-        sides = (second == left_out[:, None]).astype(int) - (first == left_out[:, None])
-        return np.where(sides, LOST * sides, scores)
+        first, second = np.triu_indices(len(self._parts.classes), 1)
+        scores = np.where(first == left_out[:, None], -LOST, scores)
+        return np.where(second == left_out[:, None], LOST, scores)
 
     def read(
         self, X: Matrix, n_jobs: int | None, left_out: Array | None = None
     ) -> tuple[Array, Array]:
-        """Give each checked row's class as a number, and its two signs."""
-        parts, n_rows = self._parts, X.shape[0]
-        predictor, calibration = DuelPredictor(parts, parts.classes, n_jobs), parts.calibration
-        step = VALUES_AT_ONCE // (
-            len(self._of_class) if left_out is None else parts.machine.n_duels
-        )
-        winners, signs = np.empty(n_rows, np.intp), np.empty((n_rows, 2))
-        for span in (slice(at, at + step) for at in range(0, n_rows, step)):
+        """Give each checked row's class as a number, and signs of shape (n_rows, 2).
+
+        The signs are the largest probability, and the distance with a minus. `left_out` gives each
+        row a class that the model is to ignore.
+        """
+        parts, calibration = self._parts, self._parts.calibration
+        predictor = DuelPredictor(parts, parts.classes, n_jobs)
+        values_a_row = len(parts.classes) if left_out is None else parts.machine.n_duels
+        winners = np.empty(X.shape[0], np.intp)
+        confidence = np.empty(X.shape[0])
+        for rows in batches(X.shape[0], VALUES_AT_ONCE // values_a_row):
             if left_out is None or calibration is None:
-                probabilities = predictor.probabilities(X[span])
+                probabilities = predictor.probabilities(X[rows])
             else:
-                scores = self._without(predictor.map_scores(X[span]), left_out[span])
+                scores = self._without(predictor.map_scores(X[rows]), left_out[rows])
                 probabilities = calibration.probabilities(parts.referee, scores)
-            signs[span, 0], winners[span] = probabilities.max(axis=1), probabilities.argmax(axis=1)
+            confidence[rows] = probabilities.max(axis=1)
             if parts.costs is not None:
-                winners[span] = (probabilities * parts.costs).argmax(axis=1)
+                winners[rows] = (probabilities * parts.costs).argmax(axis=1)
             elif left_out is None and calibration and not calibration.follows_winner:
-                winners[span] = predictor.winners(X[span])
-        signs[:, 1] = -self._distances(X, winners, n_jobs)
-        return winners, signs
+                winners[rows] = predictor.winners(X[rows])
+            else:
+                winners[rows] = probabilities.argmax(axis=1)
+        return winners, np.column_stack([confidence, -self._distances(X, winners, n_jobs)])
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """The signs of known classes' rows, as a model that had not seen them read them."""
+    """The signs of known classes' rows, as read by models that had not seen those rows."""
 
     signs: Array
     labels: Array
@@ -112,47 +124,59 @@ class Evidence:
     @classmethod
     def out_of_fold(
         cls,
-        parts_of: Callable[[int], Parts],
-        folds: Sequence[Fold],
         sample: Sample,
-        is_wanted: Array,
+        folds: Sequence[Fold],
         n_jobs: int | None,
+        model_of_fold: Callable[[int], Parts],
+        is_wanted: Array,
         as_strangers: bool = False,
     ) -> "Evidence":
-        """Read the held-out rows of the wanted classes, each by its fold's model."""
+        """Read the held-out rows of the classes that `is_wanted` marks, by their folds' models."""
         held_out = np.array([fold.held_out for fold in folds]) * is_wanted[sample.labels]
         # To a fold that holds out a whole class, its rows are strangers.
         is_known = np.array([sample.by_class(fold.weights) > 0 for fold in folds])[:, sample.labels]
         if (held_out * is_known).any():
             held_out = held_out * is_known
         fold_of, rows = held_out.nonzero()
-        spread = np.linspace(0, len(rows) - 1, min(len(rows), MAX_ROWS)).astype(int)
-        kept = np.argsort(sample.labels[rows], kind="stable")[spread]
-        weights = held_out[fold_of, rows][kept] * (len(rows) / max(1, len(kept)))
-        fold_of, rows, signs = fold_of[kept], rows[kept], np.empty((len(kept), 2))
+
+        # Keep a sample of them, class by class, with the weight of them all.
+        labels = sample.labels[rows]
+        kept = stratified_sample(labels, MAX_ROWS) if len(rows) > MAX_ROWS else np.arange(len(rows))
+        kept = kept[np.argsort(labels[kept], kind="stable")]
+        stands_for = np.bincount(labels)[labels[kept]] / np.bincount(labels[kept])[labels[kept]]
+        fold_of, rows, labels = fold_of[kept], rows[kept], labels[kept]
+
+        signs = np.empty((len(rows), 2))
         for fold in np.unique(fold_of).tolist():
-            here = fold_of == fold
-            left_out = sample.labels[rows[here]] if as_strangers else None
-            signs[here] = SignReader(parts_of(fold)).read(sample.X[rows[here]], n_jobs, left_out)[1]
-        return cls(signs, sample.labels[rows], weights)
+            in_fold = fold_of == fold
+            left_out = labels[in_fold] if as_strangers else None
+            reader = SignReader(model_of_fold(fold))
+            _, signs[in_fold] = reader.read(sample.X[rows[in_fold]], n_jobs, left_out)
+        return cls(signs, labels, held_out[fold_of, rows] * stands_for)
 
     def blended_against(self, strangers: "Evidence") -> "Evidence":
         """Take the blend that best tells these rows from strangers."""
-        signs = np.vstack([self.signs, strangers.signs])
-        is_known = np.arange(len(signs)) < len(self.signs)
-        weights = np.concatenate([self.weights, strangers.weights])
-        return max(
-            (replace(self, blend=blend) for blend in BLENDS),
-            key=lambda it: roc_auc_score(is_known, it.familiarity(signs), sample_weight=weights),
-        )
+        both = self.joined(strangers)
+        is_known = np.arange(len(both.signs)) < len(self.signs)
 
-    def aged(self, before: "Evidence", after: "Evidence") -> "Evidence":
-        """Lower the probabilities as new rivals have lowered those of the same classes' rows."""
-        kept, signs = np.minimum(1, after.signs[:, 0] / before.signs[:, 0]), self.signs.copy()
+        def auc(candidate: Evidence) -> float:
+            scores = candidate.familiarity(both.signs)
+            return float(roc_auc_score(is_known, scores, sample_weight=both.weights))
+
+        return max((replace(self, blend=blend) for blend in BLENDS), key=auc)
+
+    def discounted(self, before: "Evidence", after: "Evidence") -> "Evidence":
+        """Lower the probabilities, as new classes have lowered those of other rows.
+
+        The rows behind these signs are gone. So each takes the factor of a random row of its class,
+        which was read both `before` and `after` the classes were added.
+        """
+        factors = np.minimum(1, after.signs[:, 0] / before.signs[:, 0])
+        signs = self.signs.copy()
         for label in np.intersect1d(self.labels, before.labels):
-            own = self.labels == label
-            turns = np.random.default_rng(len(signs)).permutation(own.sum())
-            signs[own, 0] *= np.resize(kept[before.labels == label], own.sum())[turns]
+            is_own = self.labels == label
+            order = np.random.default_rng(len(signs)).permutation(is_own.sum())
+            signs[is_own, 0] *= np.resize(factors[before.labels == label], len(order))[order]
         return replace(self, signs=signs)
 
     def renumbered(self, old: Array, new: Array) -> "Evidence":
@@ -163,12 +187,12 @@ class Evidence:
 
     def joined(self, other: "Evidence") -> "Evidence":
         """Add more rows."""
-        pairs = zip(astuple(self)[:3], astuple(other)[:3], strict=True)
-        signs, labels, weights = map(np.concatenate, pairs)
-        return Evidence(signs, labels, weights, self.blend)
+        signs = np.concatenate([self.signs, other.signs])
+        labels = np.concatenate([self.labels, other.labels])
+        return Evidence(signs, labels, np.concatenate([self.weights, other.weights]), self.blend)
 
     @computed_once
-    def _standard(self) -> tuple[Array, Array]:
+    def _mean_and_spread(self) -> tuple[Array, Array]:
         if not len(self.weights):
             return np.zeros(2), np.ones(2)
         mean = np.average(self.signs, axis=0, weights=self.weights)
@@ -176,8 +200,8 @@ class Evidence:
         return mean, np.where(spread > 1e-9 * np.abs(mean), spread, 1)
 
     def familiarity(self, signs: Array) -> Array:
-        """Blend signs into one score, which is 0 for a typical known row."""
-        mean, spread = self._standard
+        """Blend each row's two signs into one score, which is 0 for a typical known row."""
+        mean, spread = self._mean_and_spread
         return np.asarray(((signs - mean) / spread * [self.blend, 1 - self.blend]).sum(axis=1) * 2)
 
     def threshold(self, reject_rate: float) -> float:
@@ -197,42 +221,44 @@ class KnownClasses:
 
     @property
     def svms(self) -> list[Parts]:
-        """List the SVMs that make up the model."""
+        """The SVMs that make up the model."""
         return [self.svm._record]
 
     @property
     def classes(self) -> Array:
-        """Give the known classes."""
+        """The known classes."""
         return self.svm.classes_
 
     @property
+    def costs(self) -> Array | None:
+        """What missing each class costs, if the model answers by costs."""
+        return self.svm._costs
+
+    @property
     def feature_names(self) -> Array | None:
-        """Give the columns' names, if they had any."""
-        return self.svms[0].feature_names
+        """The columns' names, if they had any."""
+        return self.svm._record.feature_names
 
     @property
     def shape_fit(self) -> tuple[int, ...]:
-        """Give the shape of the training data."""
-        return self.svms[0].shape_fit
+        """The shape of the training data."""
+        return self.svm._record.shape_fit
 
     @computed_once
     def _reader(self) -> SignReader:
-        return SignReader(self.svms[0])
+        return SignReader(self.svm._record)
 
-    def judge(self, X: Matrix) -> tuple[Array, Array]:
-        """Give each checked row's likeliest class as a number, and its familiarity."""
+    def classify(self, X: Matrix) -> tuple[Array, Array]:
+        """Give each checked row's known class as a number, and its familiarity."""
         winners, signs = self._reader.read(X, self.svm.n_jobs)
         return winners, self.evidence.familiarity(signs)
 
 
-MIN_CLASS_ROWS = 3  # so that a fold which holds one out still has two
-
-
-def _checked_unknown(label: Any, classes: Array) -> Any:
+def _unknown_label(label: Label | None, classes: Array) -> Label:
+    """Give the label for refused rows, by default if need be. It must not be a class."""
     known = classes.tolist()
     if label is None:
-        is_number = isinstance(known[0], int | float)
-        label = min(-1, known[0] - 1) if is_number else "unknown"
+        label = min(-1, known[0] - 1) if isinstance(known[0], int | float) else "unknown"
     if label in known:
         raise ValueError(
             f"The label for refused rows, {label!r}, is also a class. Choose another unknown label."
@@ -240,28 +266,35 @@ def _checked_unknown(label: Any, classes: Array) -> Any:
     return label
 
 
-def _warn_of_scarce(sample: Sample, is_wanted: Array) -> None:
+def _warn_of_small_classes(sample: Sample, is_wanted: Array) -> None:
     sizes = sample.by_class(sample.weights > 0)
-    if scarce := sample.classes[is_wanted & (sizes > 0) & (sizes < MIN_CLASS_ROWS)].tolist():
+    small = sample.classes[is_wanted & (sizes > 0) & (sizes < MIN_CLASS_ROWS)].tolist()
+    if small:
         message = (
-            f"{len(scarce):,} class(es), such as {scarce[0]!r}, have under {MIN_CLASS_ROWS} rows: "
+            f"{len(small):,} class(es), such as {small[0]!r}, have under {MIN_CLASS_ROWS} rows: "
             "too few to tell them from strangers. Their own rows may be refused. Give more."
         )
         warnings.warn(message, stacklevel=3)
 
 
-class _OpenSetPredictor:
-    """Refuses the unfamiliar rows. Its scores and probabilities are of the known classes."""
+class OpenSetPredictor:
+    """A `Predictor` that refuses unfamiliar rows. Only its winners differ from the SVM's own."""
 
-    def __init__(self, known: KnownClasses, threshold: float, unknown_label: Any) -> None:
-        self._known, self._threshold, self._unknown_label = known, threshold, unknown_label
-        closed = known.svm._predictor
-        self.grades, self.decisions = closed.grades, closed.decisions
-        self.probabilities, self.explain = closed.probabilities, closed.explain
+    def __init__(self, known: KnownClasses, threshold: float, unknown_label: Label) -> None:
+        self._known = known
+        self._threshold = threshold
+        self._unknown_label = unknown_label
+        closed_set = known.svm._predictor
+        self.grades = closed_set.grades
+        self.decisions = closed_set.decisions
+        self.probabilities = closed_set.probabilities
+        self.explain = closed_set.explain
 
     @property
     def answers(self) -> Array:
-        classes, unknown = self._known.classes, np.array([self._unknown_label])
+        """The classes and then the unknown label, in a type that changes none of them."""
+        classes = self._known.classes
+        unknown = np.array([self._unknown_label])
         kinds = {classes.dtype.kind, unknown.dtype.kind}
         if kinds == {"u", "i"} and classes.max() < 2**63:  # NumPy would make them floats.
             return np.concatenate([classes.astype(np.int64), unknown])
@@ -269,12 +302,13 @@ class _OpenSetPredictor:
         return np.concatenate([classes, unknown], dtype=dtype)
 
     def winners(self, X: Matrix) -> Array:
-        winners, familiarity = self._known.judge(X)
+        """Give each row's place among the answers."""
+        winners, familiarity = self._known.classify(X)
         return np.where(familiarity < self._threshold, len(self._known.classes), winners)
 
 
 @public
-class OpenSetClassifier(Wrapper):
+class OpenSetClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
     """Gives `unknown_label` to rows that are unlike every class. It needs no such rows to learn.
 
     Only `predict` and `score` refuse rows. The scores, the probabilities and `explain` suppose
@@ -311,23 +345,69 @@ class OpenSetClassifier(Wrapper):
     array([ 0, -1])
     """
 
-    _use = Use.OPEN_SET
-    _own_limit = Limit(
-        "An OpenSetClassifier",
-        all_but(Use.SAVE, Use.UPDATE),
-        "That would drop its threshold. Use its estimator_, or train without a reject rate.",
-    )
-    _fitted: KnownClasses
+    _record: KnownClasses
 
     def __init__(
-        self, estimator: Any, reject_rate: float = 0.05, unknown_label: Any = None, cv: Any = None
+        self,
+        estimator: KernelClassifier,
+        reject_rate: float = 0.05,
+        unknown_label: Label | None = None,
+        cv: CV = None,
     ) -> None:
         self.estimator = estimator
         self.reject_rate = reject_rate
         self.unknown_label = unknown_label
         self.cv = cv
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def _settings(self) -> Settings:
+        check_parameters(type(self).__name__, vars(self))
+        require(self.estimator, Use.OPEN_SET)
+        return self.estimator._settings()
+
+    def _limits(self) -> Iterable[Limit]:
+        advice = (
+            "That would drop its threshold. Use its estimator_, or train without a reject rate."
+        )
+        yield Limit("An OpenSetClassifier", all_but(Use.SAVE, Use.UPDATE), advice)
+        yield from getattr(self, "estimator_", self.estimator)._limits()
+
+    def _has_probabilities(self) -> bool:
+        return True
+
+    def _check_rows(self, X: ArrayLike) -> Matrix:
+        return self._closed_set._check_rows(X)
+
+    @property
+    def _predictor(self) -> OpenSetPredictor:
+        return OpenSetPredictor(self._record, self.threshold_, self.unknown_label_)
+
+    @property
+    def _svm(self) -> KernelClassifier:
+        return self.estimator
+
+    @property
+    def _closed_set(self) -> KernelClassifier:
+        return self._record.svm
+
+    def _adopt(self, fitted: KnownClasses) -> None:
+        self.unknown_label_ = _unknown_label(self.unknown_label, fitted.classes)
+        super()._adopt(fitted)
+        self.estimator_ = fitted.svm
+        self.threshold_ = fitted.evidence.threshold(self.reject_rate)
+        self.n_features_in_ = fitted.shape_fit[1]
+
+    def _record_with_costs(self, costs: Array) -> KnownClasses:
+        svm = self._closed_set
+        return replace(self._record, svm=assemble(svm, svm._record_with_costs(costs)))
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit the estimator, and set the threshold from the folds that calibrate it.
 
         Parameters
@@ -341,45 +421,26 @@ class OpenSetClassifier(Wrapper):
         """
         self._settings()
         template = clone(self.estimator).set_params(probability=True, warm_start=False)
-        template.cv = template.cv if self.cv is None else self.cv
+        if self.cv is not None:
+            template.cv = self.cv
         settings = template._settings()
-        budget, sample = settings.budget(), read_sample(template, X, y, sample_weight, groups)
-        _checked_unknown(self.unknown_label, sample.classes)
+        budget = settings.budget()
+        sample = read_sample(template, X, y, sample_weight, groups)
+        _unknown_label(self.unknown_label, sample.classes)  # fails now, and not after training
         (trained,) = train([settings], sample, budget)
         trained.warn_if_stopped(budget, stacklevel=2)
-        every = np.ones(sample.n_classes, np.bool_)
-        _warn_of_scarce(sample, every)
-        read = partial(
-            Evidence.out_of_fold,
-            trained.of_fold,
-            trained.plan.folds,
-            sample,
-            every,
-            settings.n_jobs,
-        )
-        evidence, referee = read(), trained.parts.referee
+
+        all_classes = np.ones(sample.n_classes, np.bool_)
+        _warn_of_small_classes(sample, all_classes)
+        read = partial(Evidence.out_of_fold, sample, trained.plan.folds, settings.n_jobs)
+        evidence = read(trained.of_fold, all_classes)
+        # A class can be left out only if no other duel has seen it, and two classes remain.
+        referee = trained.parts.referee
         if referee.family.is_pairwise and len(referee.entrants) > 2 and len(evidence.weights):
-            evidence = evidence.blended_against(read(as_strangers=True))
+            strangers = read(trained.of_fold, all_classes, as_strangers=True)
+            evidence = evidence.blended_against(strangers)
         self._adopt(KnownClasses(assemble(template, trained.parts), evidence))
         return self
-
-    def _adopt(self, fitted: KnownClasses) -> None:
-        self.unknown_label_ = _checked_unknown(self.unknown_label, fitted.classes)
-        self.estimator_, self.threshold_ = fitted.svm, fitted.evidence.threshold(self.reject_rate)
-        super()._adopt(fitted)
-
-    def _costed(self, fitted: KnownClasses, costs: Array) -> KnownClasses:
-        svm = assemble(fitted.svm, replace(fitted.svm._record, costs=costs))
-        return replace(fitted, svm=svm)
-
-    def _has_probabilities(self) -> bool:
-        return True
-
-    def _check_rows(self, X: Any) -> Matrix:
-        return self.estimator_._check_rows(X)
-
-    def _make_predictor(self) -> Any:
-        return _OpenSetPredictor(self._fitted, self.threshold_, self.unknown_label_)
 
     @property
     def gamma_(self) -> float:
@@ -389,52 +450,59 @@ class OpenSetClassifier(Wrapper):
     @property
     def n_samples_fit_(self) -> int:
         """The rows that it was fitted on."""
-        return self._fitted.svms[0].n_rows
+        return self._closed_set._record.n_rows
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: ArrayLike) -> Array:
         """Say how familiar each row is. A typical known row has 0, and strangers are lower."""
-        check_is_fitted(self)
-        X = self._check_rows(X)
-        return self._fitted.judge(X)[1]
+        _, familiarity = self._record.classify(self._check_rows(X))
+        return familiarity
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Give the accuracy. A row whose label is no known class is right if it is refused."""
         winners = self._predictor.winners(self._check_rows(X))
-        y = column_or_1d(np.asarray(y, object))
-        check_consistent_length(winners, y, sample_weight)
+        labels = column_or_1d(np.asarray(y, object))
+        check_consistent_length(winners, labels, sample_weight)
         place = {label: number for number, label in enumerate(self.classes_.tolist())}
-        truth = [place.get(label, len(place)) for label in y]
+        truth = [place.get(label, len(place)) for label in labels]
         return float(np.average(winners == truth, weights=sample_weight))
 
-    def _changed(self, svm: KernelClassifier, evidence: Evidence) -> Self:
-        other: Self = copy.copy(self).set_params(
-            estimator=for_classes(self.estimator, svm.classes_)
-        )
-        other.cv = self.cv if isinstance(self.cv, int) else None
-        usual, known = _checked_unknown(self.unknown_label, svm.classes_), svm.classes_.tolist()
-        if usual != self.unknown_label_ and self.unknown_label_ not in known:
-            other.unknown_label = self.unknown_label_  # The usual one may be a removed class's.
-        return assemble(other, KnownClasses(svm, evidence))
-
-    def with_classes(self, X_new: Any, y_new: Any, old: tuple[Any, Any] | None = None) -> Self:
+    def with_classes(
+        self, X_new: ArrayLike, y_new: ArrayLike, old: LabelledRows | None = None
+    ) -> Self:
         """Give a model with more classes, as `SVC.with_classes` does, and set its threshold."""
-        check_is_fitted(self)
-        growth = Growth(self.estimator_, X_new, y_new, old, keep_folds=True)
-        sample, is_new = growth.pool.sample, ~growth.pool.is_old
-        _checked_unknown(self.unknown_label, sample.classes)
-        _warn_of_scarce(sample, is_new)
-        read = partial(
-            Evidence.out_of_fold, folds=growth.folds, sample=sample, n_jobs=self.estimator_.n_jobs
-        )
-        grown = cache(growth.parts)
-        before = read(lambda _: self._fitted.svms[0], is_wanted=~is_new)
-        evidence = self._fitted.evidence.renumbered(self.classes_, sample.classes)
-        evidence = evidence.aged(before, read(grown, is_wanted=~is_new))
-        svm = with_parts(self.estimator_, growth.parts())
-        return self._changed(svm, evidence.joined(read(grown, is_wanted=is_new)))
+        svm = self._closed_set
+        new_duels = svm._train_new_duels(X_new, y_new, old, keep_folds=True)
+        sample, is_old = new_duels.rows.sample, new_duels.rows.is_old
+        _unknown_label(self.unknown_label, sample.classes)
+        _warn_of_small_classes(sample, ~is_old)
 
-    def without_classes(self, labels: Any) -> Self:
+        # The old evidence stays, less what the new classes take from it, and theirs is added.
+        read = partial(Evidence.out_of_fold, sample, new_duels.folds, svm.n_jobs)
+        grown_of_fold = cache(new_duels.parts)
+        before = read(lambda _: svm._record, is_old)
+        after = read(grown_of_fold, is_old)
+        evidence = self._record.evidence.renumbered(self.classes_, sample.classes)
+        evidence = evidence.discounted(before, after).joined(read(grown_of_fold, ~is_old))
+        return self._around(svm._with_parts(new_duels.parts()), evidence)
+
+    def without_classes(self, labels: ArrayLike) -> Self:
         """Give a model without some classes, as `SVC.without_classes` does."""
-        check_is_fitted(self)
-        svm = self.estimator_.without_classes(labels)
-        return self._changed(svm, self._fitted.evidence.renumbered(self.classes_, svm.classes_))
+        svm = self._closed_set.without_classes(labels)
+        return self._around(svm, self._record.evidence.renumbered(self.classes_, svm.classes_))
+
+    def _around(self, svm: KernelClassifier, evidence: Evidence) -> Self:
+        """Give a model like this one, around an SVM that has other classes."""
+        template = copy.copy(self)
+        template.estimator = self.estimator._for_classes(svm.classes_)
+        if not isinstance(self.cv, int):
+            template.cv = None
+        # The default label follows the classes, and might become that of a removed one.
+        would_change = _unknown_label(self.unknown_label, svm.classes_) != self.unknown_label_
+        if would_change and self.unknown_label_ not in svm.classes_.tolist():
+            template.unknown_label = self.unknown_label_
+        return assemble(template, KnownClasses(svm, evidence))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

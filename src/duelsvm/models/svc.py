@@ -1,10 +1,11 @@
 """The kernel classifiers: `SVC`, `NPSVC`, and the one that a LIBSVM model is read into."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from duelsvm.core.arrays import Matrix
@@ -12,12 +13,11 @@ from duelsvm.core.kernels.layout import squared_norms
 from duelsvm.core.sparse import canonical, resized
 from duelsvm.learners import c_svm, npsvm
 from duelsvm.learners.planes import Learner
-from duelsvm.models.kernel_classifier import KernelClassifier
-from duelsvm.models.validation import POSITIVE_PAIR, RULES
+from duelsvm.models.kernel_classifier import KernelClassifier, Penalty
+from duelsvm.models.validation import CV, POSITIVE_PAIR, RULES, CallableKernel
 from duelsvm.pickling import public
 from duelsvm.training.parts import Parts
-
-# The support vector classifier.
+from duelsvm.training.splits import Seed
 
 
 @public
@@ -114,7 +114,7 @@ class SVC(KernelClassifier):
         self,
         *,
         C: float | str = 1.0,
-        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        kernel: str | CallableKernel = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -127,12 +127,12 @@ class SVC(KernelClassifier):
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = True,
-        random_state: Any = None,
+        random_state: Seed = None,
         strategy: str = "max_wins",
         pair_error: str = "cv",
-        cv: Any = 5,
+        cv: CV = 5,
         vcf_threshold: float = 10,
-        class_order: Any = None,
+        class_order: Sequence[Any] | None = None,
         tree_metric: str = "euclidean",
         membership: str | None = None,
         membership_radius: float | None = None,
@@ -142,11 +142,8 @@ class SVC(KernelClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _learner(self, C: Any) -> Learner:
+    def _learner(self, C: Penalty) -> Learner:
         return Learner.of(c_svm, C)
-
-
-# The nonparallel support vector classifier.
 
 
 @public
@@ -189,11 +186,11 @@ class NPSVC(KernelClassifier):
     def __init__(
         self,
         *,
-        C: float | tuple[float, float] | str = 1.0,
-        C_band: float | tuple[float, float] | None = None,
+        C: Penalty | str = 1.0,
+        C_band: Penalty | None = None,
         epsilon: float = 0.1,
         plane_distance: str = "functional",
-        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        kernel: str | CallableKernel = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -206,12 +203,12 @@ class NPSVC(KernelClassifier):
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = True,
-        random_state: Any = None,
+        random_state: Seed = None,
         strategy: str = "max_wins",
         pair_error: str = "cv",
-        cv: Any = 5,
+        cv: CV = 5,
         vcf_threshold: float = 10,
-        class_order: Any = None,
+        class_order: Sequence[Any] | None = None,
         tree_metric: str = "euclidean",
         membership: str | None = None,
         membership_radius: float | None = None,
@@ -221,12 +218,9 @@ class NPSVC(KernelClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
-    def _learner(self, C: Any) -> Learner:
+    def _learner(self, C: Penalty) -> Learner:
         C_band = C if self.C_band is None else self.C_band
         return Learner.of(npsvm, C, C_band, self.epsilon, self.plane_distance == "geometric")
-
-
-# The classifier that a LIBSVM model file is read into.
 
 
 @public
@@ -244,13 +238,13 @@ class ImportedSVC(SVC):
         super()._adopt(fitted)
         self.first_index = fitted.first_index
 
-    def _check_rows(self, X: Any) -> Any:
+    def _check_rows(self, X: ArrayLike) -> Matrix:
         if not self._fitted.has_spare_column:  # It has been fitted again since.
             return super()._check_rows(X)
-        X = canonical(sp.csr_array(check_array(X, accept_sparse="csr", dtype=np.float64)))
+        rows = canonical(sp.csr_array(check_array(X, accept_sparse="csr", dtype=np.float64)))
         width = self.n_features_in_
-        beyond = np.sqrt(squared_norms(X[:, width:]))[:, None]
-        return sp.hstack([resized(X, width), sp.csr_array(beyond)], format="csr")
+        length_beyond = np.sqrt(squared_norms(rows[:, width:]))[:, None]
+        return sp.hstack([resized(rows, width), sp.csr_array(length_beyond)], format="csr")
 
     @property
     def support_vectors_(self) -> Matrix:
@@ -261,3 +255,7 @@ class ImportedSVC(SVC):
     def coef_(self) -> Matrix:
         """The normal of each plane, with a linear kernel."""
         return super().coef_[:, : self.n_features_in_]
+
+
+# The classes that a model file may name, and that skl2onnx can convert.
+KERNEL_CLASSIFIERS = (SVC, NPSVC, ImportedSVC)

@@ -1,13 +1,21 @@
-"""Checking parameters, rows, labels and weights before they reach code that checks nothing."""
+"""Checking parameters, rows, labels and weights before they reach code that checks nothing.
+
+scikit-learn's `validate_data` checks rows, except for a small array of finite floats: there it
+would take longer than the fit or the prediction itself.
+"""
 
 import copy
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any
+from types import UnionType
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import validate_data
 
@@ -18,39 +26,55 @@ from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.training.membership import memberships
 from duelsvm.training.sample import TREE_METRICS, Sample
 
-# What each parameter may be.
+CallableKernel: TypeAlias = Callable[[Any, Any], Any]
+CV: TypeAlias = int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None
 
+QUICK_CHECK_VALUES = 2**19  # up to here, checking an array here beats `validate_data`
+MAX_CLASSES = 5000
+MAX_LONE_CLASSES = 1000  # when there are fewer than two rows a class
 
-Rule = tuple[Callable[[Any], bool], str]
+# Parameters.
 
 
 class ParameterError(ValueError, TypeError):
     """A parameter of the wrong type or value. Like scikit-learn's, it is both kinds of error."""
 
 
+class Rule(NamedTuple):
+    """One kind of value that a parameter may have."""
+
+    accepts: Callable[[Any], bool]
+    description: str
+
+
 def _one_of(*options: str) -> Rule:
-    return (lambda value: isinstance(value, str) and value in options), (
-        f"one of {', '.join(map(repr, options))}" if len(options) > 1 else repr(options[0])
-    )
+    listed = ", ".join(map(repr, options))
+    description = f"one of {listed}" if len(options) > 1 else listed
+    return Rule(lambda value: isinstance(value, str) and value in options, description)
 
 
-def _number(holds: Callable[[Any], bool], description: str, kind: Any = Real) -> Rule:
-    return (lambda value: isinstance(value, kind) and bool(holds(value))), description
+def _number(holds: Callable[[Any], bool], description: str) -> Rule:
+    # The built-in types come first, because asking an abstract class is slow.
+    return Rule(lambda value: isinstance(value, (float, int, Real)) and holds(value), description)
 
 
-def _instance(kinds: Any, description: str) -> Rule:
-    return (lambda value: isinstance(value, kinds)), description
+def _integer(holds: Callable[[Any], bool], description: str) -> Rule:
+    return Rule(lambda value: isinstance(value, (int, Integral)) and holds(value), description)
 
 
-def _is_list(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str)
+def _instance(kind: type | UnionType, description: str) -> Rule:
+    return Rule(lambda value: isinstance(value, kind), description)
+
+
+def _list(description: str) -> Rule:
+    return Rule(lambda it: isinstance(it, Iterable) and not isinstance(it, str), description)
 
 
 NONE = _instance(type(None), "None")
-BOOLEAN = _instance((bool, np.bool_), "True or False")
+BOOLEAN = _instance(bool | np.bool_, "True or False")
 POSITIVE = _number(lambda x: x > 0, "a number above 0")
-POSITIVE_PAIR: Rule = (
-    lambda value: np.shape(value) == (2,) and all(map(POSITIVE[0], value)),
+POSITIVE_PAIR = Rule(
+    lambda value: np.shape(value) == (2,) and all(map(POSITIVE.accepts, value)),
     "a pair of such numbers",
 )
 
@@ -59,8 +83,8 @@ RULES: dict[str, list[Rule]] = {
     "C_band": [POSITIVE, POSITIVE_PAIR, NONE],
     "epsilon": [_number(lambda x: 0 <= x < 1, "a number from 0 up to, but not including, 1")],
     "plane_distance": [_one_of("functional", "geometric")],
-    "kernel": [_one_of(*KERNELS), (callable, "a callable")],
-    "degree": [_number(lambda x: 0 <= x < 2**31, "a whole number from 0", Integral)],
+    "kernel": [_one_of(*KERNELS), Rule(callable, "a callable")],
+    "degree": [_integer(lambda x: 0 <= x < 2**31, "a whole number from 0")],
     "gamma": [_number(lambda x: 0 <= x < math.inf, "a number from 0"), _one_of("scale", "auto")],
     "coef0": [_number(math.isfinite, "a finite number")],
     "shrinking": [BOOLEAN],
@@ -68,94 +92,72 @@ RULES: dict[str, list[Rule]] = {
     "tol": [_number(lambda x: 0 < x < math.inf, "a number above 0")],
     "cache_size": [POSITIVE],
     "class_weight": [_instance(dict, "a dict"), _one_of("balanced"), NONE],
-    "verbose": [BOOLEAN, _number(lambda x: x >= 0, "a whole number", Integral)],
-    "max_iter": [_number(lambda x: x >= -1, "a whole number from 0, or -1", Integral)],
+    "verbose": [BOOLEAN, _integer(lambda x: x >= 0, "a whole number")],
+    "max_iter": [_integer(lambda x: x >= -1, "a whole number from 0, or -1")],
     "decision_function_shape": [_one_of("ovr", "ovo")],
     "break_ties": [BOOLEAN],
     "random_state": [
-        _number(lambda x: 0 <= x < 2**32, "a seed", Integral),
+        _integer(lambda x: 0 <= x < 2**32, "a seed"),
         _instance(np.random.RandomState, "a RandomState"),
         NONE,
     ],
     "strategy": [_one_of(*STRATEGIES)],
     "pair_error": [_one_of("cv", "support", "margin")],
     "cv": [
-        _number(lambda x: x >= 2, "a number of folds from 2", Integral),
-        (lambda value: hasattr(value, "get_n_splits"), "a splitter"),
-        (_is_list, "a list of splits"),
+        _integer(lambda x: x >= 2, "a number of folds from 2"),
+        Rule(lambda value: hasattr(value, "get_n_splits"), "a splitter"),
+        _list("a list of splits"),
         NONE,
     ],
     "vcf_threshold": [_number(lambda x: 0 <= x <= 100, "a percentage from 0 to 100")],
-    "class_order": [(_is_list, "a list of the classes"), NONE],
+    "class_order": [_list("a list of the classes"), NONE],
     "tree_metric": [_one_of(*TREE_METRICS)],
     "membership": [_one_of("density"), NONE],
     "membership_radius": [_number(lambda x: 0 < x < math.inf, "a distance above 0"), NONE],
-    "n_jobs": [_number(lambda x: x != 0, "a whole number other than 0", Integral), NONE],
+    "n_jobs": [_integer(lambda x: x != 0, "a whole number other than 0"), NONE],
     "max_time": [_number(lambda x: x >= 0, "a number of seconds"), NONE],
     "warm_start": [BOOLEAN],
     "reject_rate": [_number(lambda x: 0 <= x < 1, "a share from 0 up to, but not including, 1")],
     "unknown_label": [_instance(str, "a text"), _number(math.isfinite, "a number"), NONE],
-    "cell_size": [_number(lambda x: x >= 2, "a number of rows from 2", Integral)],
+    "cell_size": [_integer(lambda x: x >= 2, "a number of rows from 2")],
 }
 
 
-# Checking takes a tenth of a small fit, and most values are the very ones checked last time.
-_LAST_SOUND: dict[str, Any] = {}
-_IMMUTABLE = (bool, int, float, str, type(None))
+def check_parameters(owner: str, values: Mapping[str, object], **own_rules: list[Rule]) -> None:
+    """Raise an error that names the first bad parameter, and says what it may be.
 
-
-def check_parameters(owner: str, values: dict[str, Any], **own_rules: list[Rule]) -> None:
-    """Raise an error that names the first bad parameter and says what it may be."""
+    `own_rules` take the place of those in `RULES`. A name that has no rules is passed over.
+    """
     for name, value in values.items():
         rules = own_rules.get(name) or RULES.get(name)
-        if not rules or (name not in own_rules and _LAST_SOUND.get(name, rules) is value):
+        if not rules:
             continue
-        if any(holds(value) for holds, _ in rules):
-            if name not in own_rules and type(value) in _IMMUTABLE:
-                _LAST_SOUND[name] = value
+        for rule in rules:
+            if rule.accepts(value):
+                break
         else:
-            allowed = ", or ".join(description for _, description in rules)
+            allowed = ", or ".join(rule.description for rule in rules)
             raise ParameterError(
                 f"The {name!r} parameter of {owner} must be {allowed}. Got {value!r} instead."
             )
 
 
-def asks_for_probabilities(probability: Any) -> bool:
+def asks_for_probabilities(probability: bool | str) -> bool:
     """Read the parameter, whose default in scikit-learn 1.9 is the word "deprecated"."""
     return probability != "deprecated" and bool(probability)
 
 
-# A kernel that the user computes.
+# Labels, weights and groups.
 
 
-CallableKernel = Callable[[Any, Any], Any]
-
-
-def kernel_rows(kernel: CallableKernel, training_rows: Any, rows: Any) -> Array:
-    """Compare rows with all the training rows, as scikit-learn does: a kernel may rely on that."""
-    given = kernel(rows, training_rows)
-    values: Array = check_array(given.toarray() if sp.issparse(given) else given, dtype=np.float64)
-    if values.shape != (expected := (count_rows(rows), count_rows(training_rows))):
-        raise ValueError(f"The kernel returned shape {values.shape}, not {expected}.")
-    return values
-
-
-# Checking rows, labels and weights before they reach code that has no bounds checks.
-
-
-QUICK_CHECK_VALUES = 2**19  # up to here, checking an array here beats `validate_data`
-MAX_CLASSES = 5000
-MAX_LONE_CLASSES = 1000  # when there are fewer than two rows a class
-
-
-def encode_labels(y: Any) -> tuple[Array, Array]:
+def encode_labels(y: ArrayLike | None) -> tuple[Array, Array]:
     """Give the sorted classes, and each row's place among them."""
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
-    y = y if isinstance(y, np.ndarray) and y.ndim == 1 else column_or_1d(y, warn=True)
-    if y.dtype == object:
+    column = y if isinstance(y, np.ndarray) and y.ndim == 1 else column_or_1d(y, warn=True)
+    if column.dtype == object:
         # Sorting only the distinct labels is many times faster than sorting them all.
-        values = y.tolist()
+        values = column.tolist()
         try:
             distinct = sorted(set(values))
         except TypeError as error:
@@ -164,9 +166,15 @@ def encode_labels(y: Any) -> tuple[Array, Array]:
         classes = np.fromiter(distinct, object, len(distinct))
         labels = np.fromiter(map(place.__getitem__, values), np.int64, len(values))
     else:
-        classes = np.unique(y)
-        labels = classes.searchsorted(y)
-    if y.dtype.kind in "fO":
+        classes = np.unique(column)
+        labels = classes.searchsorted(column)
+    _check_classes(classes, len(labels))
+    return classes, labels
+
+
+def _check_classes(classes: Array, n_rows: int) -> None:
+    """Refuse labels that are measurements or identifiers."""
+    if classes.dtype.kind in "fO":
         numbers = np.array([label for label in classes if isinstance(label, Real)], np.float64)
         if not np.isfinite(numbers).all():
             raise ValueError("Input y contains NaN or infinity.")
@@ -175,17 +183,15 @@ def encode_labels(y: Any) -> tuple[Array, Array]:
                 "Unknown label type: continuous. A classifier needs discrete classes; "
                 "is this a regression target?"
             )
-    n_classes = len(classes)
-    if n_classes > MAX_CLASSES or n_classes > max(MAX_LONE_CLASSES, len(y) / 2):
+    if len(classes) > min(MAX_CLASSES, max(MAX_LONE_CLASSES, n_rows / 2)):
         raise ValueError(
-            f"The target has {n_classes:,} classes in {len(y):,} rows; the limit is "
+            f"The target has {len(classes):,} classes in {n_rows:,} rows; the limit is "
             f"{MAX_CLASSES:,}, or {MAX_LONE_CLASSES:,} with under two rows a class. "
             "Is it a regression target or an identifier?"
         )
-    return classes, labels
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Array:
+def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
     """Give one finite, non-negative weight for each row."""
     if sample_weight is None:
         return np.ones(n_rows)
@@ -203,87 +209,137 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array:
     return weights
 
 
-def check_groups(groups: Any, n_rows: int) -> Array | None:
+def check_groups(groups: ArrayLike | None, n_rows: int) -> Array | None:
     """Give one group for each row, if there are groups."""
     if groups is None:
         return None
     checked = np.asarray(groups)
     if checked.shape != (n_rows,):
         raise ValueError(f"groups has shape {checked.shape}, but X has {n_rows} rows.")
-    if (checked != checked).any():
-        raise ValueError(f"groups is missing at row {np.argmax(checked != checked)}.")
+    is_missing = checked != checked  # NaN or NaT, in an array of any type
+    if is_missing.any():
+        raise ValueError(f"groups is missing at row {np.argmax(is_missing)}.")
     return checked
 
 
-def as_sample(X: Matrix, y: Any, sample_weight: Any, groups: Any = None, **origin: Any) -> Sample:
-    """Join checked rows with their labels, weights and groups."""
-    classes, labels = encode_labels(y)
-    if X.shape[0] != len(labels):
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: {X.shape[0]} and {len(labels)}."
-        )
-    weights, groups = check_weights(sample_weight, len(labels)), check_groups(groups, len(labels))
-    return Sample(canonical(X), labels, classes, weights, groups=groups, **origin)
+# Rows.
 
 
-def is_small_and_sound(X: Any) -> bool:
-    """Tell whether rows are a finite float array, which needs no more checking."""
+def _is_small_and_finite(X: Matrix) -> bool:
+    """Tell whether rows are a small array of finite floats, which needs no more checking."""
     is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.char in "fd"
     if not (is_plain and 0 < X.size <= QUICK_CHECK_VALUES):
         return False
     return bool(np.count_nonzero(np.isfinite(X)) == X.size)  # `all` takes a microsecond more.
 
 
-def _first_word(X: Any) -> tuple[Any, str] | None:
-    """Find a column with text that is no number, and that text."""
+def _find_text(X: ArrayLike) -> tuple[object, str] | None:
+    """Find the first text that is no number. Give its column's name or place, and the text."""
     values = np.asarray(X, object)
-    names = list(getattr(X, "columns", range(values.shape[-1])))
+    names = getattr(X, "columns", range(values.shape[-1]))
     for name, column in zip(names, values.T, strict=False):
         for text in (value for value in column if isinstance(value, str)):
             try:
                 float(text)
             except ValueError:
-                return name, text
+                return name, str(text)
     return None
 
 
-def validated(model: Any, X: Any, **options: Any) -> Any:
+def validated(model: BaseEstimator, X: ArrayLike, **options: Any) -> Matrix:
     """Call `validate_data`, and if it trips on text, name the column and the remedy."""
     try:
         return validate_data(model, X, **options)
     except ValueError as error:
-        if "string" not in str(error) or np.ndim(X) != 2 or not (found := _first_word(X)):
+        found = _find_text(X) if "string" in str(error) and np.ndim(X) == 2 else None
+        if found is None:
             raise
+        column, text = found
         raise ValueError(
-            f"Column {found[0]!r} holds text, and could not convert string to float: "
-            f"{str(found[1])[:40]!r}. Encode the table first: make_pipeline(TableEncoder(), ...)."
+            f"Column {column!r} holds text, and could not convert string to float: "
+            f"{text[:40]!r}. Encode the table first: make_pipeline(TableEncoder(), ...)."
         ) from error
 
 
-def read_sample(model: Any, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Sample:
+def check_rows(model: BaseEstimator, X: Matrix) -> Matrix:
+    """Check rows to predict against the columns that a model was fitted on."""
+    has_names = hasattr(model, "feature_names_in_")
+    if not has_names and _is_small_and_finite(X) and X.shape[1] == model.n_features_in_:
+        return X
+    # Other types are converted to float a chunk at a time, not in one copy of all the rows.
+    return canonical(validated(model, X, accept_sparse="csr", dtype="numeric", reset=False))
+
+
+def as_one_row(row: Any) -> Matrix:
+    """Make a table of a list, an array or a Series."""
+    if np.ndim(row) >= 2:
+        return row
+    if hasattr(row, "to_frame"):
+        return row.to_frame().T
+    return row.reshape(1, -1) if hasattr(row, "reshape") else [row]
+
+
+def kernel_rows(kernel: CallableKernel, training_rows: ArrayLike, rows: ArrayLike) -> Array:
+    """Compare rows with all the training rows, as scikit-learn does: a kernel may rely on that."""
+    given = kernel(rows, training_rows)
+    values: Array = check_array(given.toarray() if sp.issparse(given) else given, dtype=np.float64)
+    expected = count_rows(rows), count_rows(training_rows)
+    if values.shape != expected:
+        raise ValueError(f"The kernel returned shape {values.shape}, not {expected}.")
+    return values
+
+
+def as_sample(
+    X: Matrix,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    groups: ArrayLike | None = None,
+    **origin: Any,
+) -> Sample:
+    """Join checked rows with their labels, weights and groups. `origin` goes to the `Sample`."""
+    classes, labels = encode_labels(y)
+    n_rows = X.shape[0]
+    if n_rows != len(labels):
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_rows} and {len(labels)}."
+        )
+    weights = check_weights(sample_weight, n_rows)
+    groups = check_groups(groups, n_rows)
+    return Sample(canonical(X), labels, classes, weights, groups=groups, **origin)
+
+
+def read_sample(
+    model: BaseEstimator,
+    X: Matrix,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    groups: ArrayLike | None = None,
+) -> Sample:
     """Check an SVM's training data. The model only says what kernel it has, and is not changed."""
-    kernel, origin = model.kernel, {}
+    kernel = model.kernel
     if callable(kernel):
         encode_labels(y)  # before the kernel is computed in vain
-        origin, X = {"given_rows": X}, kernel_rows(kernel, X, X)
-    elif kernel == "precomputed" and sp.issparse(X):
+        return as_sample(kernel_rows(kernel, X, X), y, sample_weight, groups, given_rows=X)
+    if kernel == "precomputed" and sp.issparse(X):
         raise TypeError("Sparse precomputed kernels are not supported.")
-    elif is_small_and_sound(X):
+    names = None
+    if _is_small_and_finite(X):
         X = np.ascontiguousarray(X, np.float64)
     else:
-        noted = copy.copy(model)
-        X = validated(noted, X, accept_sparse="csr", dtype=np.float64, order="C")
-        origin = {"feature_names": getattr(noted, "feature_names_in_", None)}
+        scratch = copy.copy(model)  # `validate_data` writes the columns' names into it.
+        X = validated(scratch, X, accept_sparse="csr", dtype=np.float64, order="C")
+        names = getattr(scratch, "feature_names_in_", None)
     if kernel == "precomputed" and X.shape[0] != X.shape[1]:
         raise ValueError(f"A precomputed kernel must be a square matrix, not {X.shape}.")
-    return as_sample(X, y, sample_weight, groups, **origin)
-
-
-# Density memberships as a function of their own.
+    return as_sample(X, y, sample_weight, groups, feature_names=names)
 
 
 def density_membership(
-    X: Any, y: Any, radius: float | None = None, *, sample_weight: Any = None
+    X: ArrayLike,
+    y: ArrayLike,
+    radius: float | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
 ) -> Array:
     """Rate how much each row lies among its own class. The lowest are the likeliest mislabelled.
 
