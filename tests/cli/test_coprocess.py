@@ -10,7 +10,7 @@ import pytest
 from helpers import blobs, loans
 from sklearn.datasets import dump_svmlight_file
 
-from duelsvm.formats import sources as arrivals
+from duelsvm.formats import sources
 
 PATIENCE = 120
 
@@ -58,9 +58,9 @@ def piped(duelsvm, monkeypatch):
     """Run ``predict`` on a real pipe, which is read in blocks of so many bytes."""
 
     def run(text, n_bytes, **expected):
-        monkeypatch.setattr(arrivals, "PIECE_BYTES", n_bytes)
-        monkeypatch.setattr(arrivals, "PIECES_AT_ONCE", 1)
-        monkeypatch.setattr("duelsvm.formats.sources.HEAD_LINES", 5)
+        monkeypatch.setattr(sources, "PIECE_BYTES", n_bytes)
+        monkeypatch.setattr(sources, "PIECES_AT_ONCE", 1)
+        monkeypatch.setattr(sources, "HEAD_LINES", 5)
         reading, writing = os.pipe()
 
         def write():

@@ -1,7 +1,6 @@
 """What the commands make of files: the right rows and values, or a message that names the cause."""
 
 import io
-import json
 import os
 import subprocess
 import sys
@@ -18,8 +17,7 @@ import sklearn.datasets
 from sklearn.pipeline import Pipeline
 
 from duelsvm import load
-from duelsvm.formats import csv as delimited
-from duelsvm.formats import tables
+from duelsvm.formats import csv, tables
 
 TRAIN = "train data -C 10 --gamma 1"
 SIDE = np.arange(40) % 2
@@ -41,11 +39,6 @@ def predicted(outcome):
     return pd.read_csv(io.StringIO(outcome.out), dtype=str, keep_default_na=False)
 
 
-def version():
-    with np.load("model.npz") as arrays:
-        return json.loads(arrays["model"].tobytes())["version"]
-
-
 @pytest.mark.parametrize("form", ["csv", "tsv", "bare", "xlsx", "parquet"])
 def test_an_empty_record_has_a_prediction(form, duelsvm):
     write(FRAME)
@@ -65,8 +58,8 @@ def test_an_empty_record_has_a_prediction(form, duelsvm):
 
 @pytest.mark.parametrize("block", [1, 1000])
 def test_a_blank_line_is_a_record_only_within_a_single_column(block, duelsvm, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
-    monkeypatch.setattr(delimited, "HEAD_LINES", 2)
+    monkeypatch.setattr(csv, "BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(csv, "HEAD_LINES", 2)
     write(FRAME)
     duelsvm(TRAIN + " --drop lean")
     write("girth\n0.5\n\n4.5\n\n\n")
@@ -146,7 +139,7 @@ def test_a_list_column_is_features_and_a_folder_is_one_table(duelsvm):
     frame.to_parquet("data", partition_cols=["code"])
     duelsvm(TRAIN)
     model = load("model.npz")
-    assert (version(), model[0].output_columns()["vector"].tolist()) == (2, [0, 1])
+    assert model[0].output_columns()["vector"].tolist() == [0, 1]
     assert model.predict(frame).tolist() == frame["code"].tolist()
     assert duelsvm("predict model.npz data").lines[1:] == ["007"] * 20 + ["08"] * 20
     pd.DataFrame({"vector": [[1.0, 2.0], [1.0]]}).to_parquet("new")
@@ -160,11 +153,10 @@ def test_missing_words_hold_after_training_too(duelsvm):
     notices = duelsvm(TRAIN).err
     assert "--missing 'NA'" in notices
     assert "column 'lean' holds -77" in notices
-    assert (version(), len(load("model.npz").classes_)) == (1, 3)
+    assert len(load("model.npz").classes_) == 3
     notices = duelsvm(TRAIN + " --missing NA --missing -77").err
     assert "Skipped 3 row" in notices
     assert "Warning" not in notices
-    assert version() == 2
     assert "(37 of 37 rows)" in duelsvm("evaluate model.npz data").out
     write("girth,lean\n4.5,-77.0\n")
     outcome = duelsvm("predict model.npz data --keep lean")
@@ -185,7 +177,6 @@ def test_dates_are_numbers(spelling, flags, duelsvm):
         duelsvm(TRAIN, fails_with="--date-format")
     duelsvm(TRAIN + flags)
     model = load("model.npz")
-    assert version() == 2
     np.testing.assert_allclose(model[0].transform(frame[:-1]).ravel(), np.linspace(-1, 1, 119))
     assert model.score(pd.DataFrame({"day": days}), days.year) > 0.95
     write(frame[1::2])

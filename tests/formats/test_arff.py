@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from duelsvm.formats.csv_header import Expected
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.dataset import Roles, read_dataset
 from duelsvm.formats.sources import open_source
+from duelsvm.formats.tables import Expected
 
 KIND = "@attribute kind {hop,rye}\n@data\n"
 

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import lzma
 import pickle
 import tarfile
 import zipfile
@@ -54,11 +55,12 @@ def saved(save):
     [
         bz2.compress(CSV, 1),
         zipped({"folder/": b"", "folder/a.csv": CSV, "__MACOSX/._a.csv": b"\0"}),
-        zipped({"a.csv.gz": gzip.compress(CSV)}),
+        lzma.compress(CSV),
+        CSV.replace(b"p,", b"BMI,"),
     ],
-    ids=["bzip2", "zip", "gzip in zip"],
+    ids=["bzip2", "zip", "xz", "text that starts as a bitmap does"],
 )
-def test_compressed_text_is_read(content, read):
+def test_a_file_is_known_by_its_content(content, read):
     assert read(content).features.to_numpy().tolist() == [[1.5, 2], [3.5, 4], [5.5, 6]]
 
 
@@ -66,7 +68,8 @@ REFUSED = {
     "NumPy .npy": saved(np.save),
     "NumPy .npz": saved(np.savez),
     "pickle": pickle.dumps([1]),
-    "tar archive": gzip.compress(tarfile.TarInfo("a.csv").tobuf()),
+    ".gz file, which is not read. Unpack it": zipped({"a.csv.gz": gzip.compress(CSV)}),
+    ".tar file": gzip.compress(tarfile.TarInfo("a.csv").tobuf()),
     "zip archive of 2 files": zipped({"a.csv": CSV, "b.csv": CSV}),
     "cut short": zipped({"a.csv": CSV})[:-30],
     "damaged": bz2.compress(CSV)[:12] + bytes(60),

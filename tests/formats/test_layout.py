@@ -70,7 +70,7 @@ def test_rows_read_and_lines_skipped_add_up_to_the_file(seed, read):
         try:
             dataset, notices = read(text, "1")
         except ValueError as error:
-            if n_header == 1 or ("--header-rows" if n_header else "--no-header") not in str(error):
+            if n_header == 1 or ("header_rows" if n_header else "header=False") not in str(error):
                 raise
             told = {"header_rows": 2} if n_header else {"header": False}
             dataset, notices = read(text, "1", **told)

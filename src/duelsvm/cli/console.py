@@ -9,21 +9,26 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from duelsvm.formats.output import check_replaceable, replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 logger = logging.getLogger(__name__)
 
 FIGURE_FORMATS = (".png", ".svg", ".pdf")
 
 
-def printable(text: Any) -> str:
+def printable(text: object) -> str:
     """Keep control characters in users' text from acting on the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(text))
 
 
-def show(text: Any = "") -> None:
+def show(text: object = "") -> None:
     """Write a result to standard output."""
     click.echo(printable(text))
 
@@ -35,12 +40,26 @@ def show_facts(facts: Mapping[str, str]) -> None:
         show(f"{name:<{width}}  {value}")
 
 
+def show_json(results: Mapping[str, object]) -> None:
+    """Write one JSON object to standard output."""
+    click.echo(json.dumps(_plain(results), indent=2))
+
+
+def _plain(value: object) -> object:
+    """Convert NumPy's scalars for JSON. What is not a finite number becomes null."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if hasattr(value, "item"):
+        value = value.item()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def check_output(path: str | None, inputs: Iterable[str] = (), figure: bool = False) -> None:
     """Refuse now an output that could not be written, or that would destroy an input."""
     if path is None:
         return
-    from duelsvm.formats.output import check_replaceable
-
     output = Path(path)
     if output.is_dir():
         raise ValueError(f"Cannot write {path}: it is a folder.")
@@ -55,10 +74,8 @@ def check_output(path: str | None, inputs: Iterable[str] = (), figure: bool = Fa
     check_replaceable(path)
 
 
-def write_figure(figure: Any, path: str) -> None:
+def write_figure(figure: "Figure", path: str) -> None:
     """Save a plot in the format that its name asks for."""
-    from duelsvm.formats.output import replacing
-
     with replacing(path) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower())
     logger.info(f"Wrote {path}.")
@@ -76,20 +93,3 @@ def lines_of_progress() -> AbstractContextManager[None]:
     from duelsvm.training.progress import progress_lines
 
     return nullcontext() if sys.stderr.isatty() else progress_lines()
-
-
-# Results for scripts.
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    value = value.item() if hasattr(value, "item") else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def show_json(results: dict[str, Any]) -> None:
-    """Write one JSON object to standard output. What is not a finite number becomes null."""
-    click.echo(json.dumps(_plain(results), indent=2))

@@ -1,4 +1,8 @@
-"""The ``duelsvm`` command, and how it ends when something goes wrong."""
+"""The ``duelsvm`` command: how it shows the library's messages, and how it ends.
+
+The library logs its notices, warns, and raises `ValueError` for bad input. Each of those becomes a
+line on standard error here, with the options that it names spelled as flags.
+"""
 
 import errno
 import glob
@@ -19,62 +23,11 @@ from duelsvm import __version__
 from duelsvm.cli.commands import COMMANDS
 from duelsvm.cli.console import printable
 
-# What the shell and the system do for a command elsewhere, and Windows leaves to the program.
-
-
-def _matches(pattern: str) -> list[str]:
-    """List the files that ``*`` and ``?`` stand for. Brackets are plain letters on Windows."""
-    if not {"*", "?"} & set(pattern):
-        return [pattern]
-    return sorted(glob.glob(pattern.replace("[", "[[]"))) or [pattern]  # noqa: PTH207 (any drive)
-
-
-def _expand(context: click.Context, argument: click.Parameter, given: Any) -> Any:
-    if given is None:
-        return None
-    if isinstance(given, tuple):
-        return tuple(path for pattern in given for path in _matches(pattern))
-    first, *others = _matches(given)
-    if others:
-        raise click.BadParameter(f"{given} matches {1 + len(others)} files. Name one of them.")
-    return first
-
-
-def expand_wildcards(group: click.Group) -> None:
-    """Expand the commands' arguments, which all name files. Click would expand options too."""
-    for command in group.commands.values():
-        for parameter in command.params:
-            if isinstance(parameter, click.Argument):
-                parameter.callback = _expand
-
-
-class _Pipe(io.FileIO):
-    """A pipe that says when its reader has gone. Windows calls that an invalid argument."""
-
-    def write(self, data: Any, /) -> int:
-        try:
-            return super().write(data)
-        except OSError as error:
-            if error.errno == errno.EINVAL:
-                raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE)) from None
-            raise
-
-
-def _reopened_if_a_pipe(stream: TextIO) -> TextIO:
-    if not stat.S_ISFIFO(os.fstat(stream.fileno()).st_mode):
-        return stream
-    stream.flush()
-    buffer = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
-    by_line = bool(stream.line_buffering)
-    return io.TextIOWrapper(buffer, stream.encoding, stream.errors, line_buffering=by_line)
-
-
-def recognise_closed_pipes() -> None:
-    """Have the process's own standard streams raise `BrokenPipeError`, as they do elsewhere."""
-    if sys.stdout is sys.__stdout__ and sys.stdout is not None:
-        sys.stdout = _reopened_if_a_pipe(sys.stdout)
-    if sys.stderr is sys.__stderr__ and sys.stderr is not None:
-        sys.stderr = _reopened_if_a_pipe(sys.stderr)
+# Users' text in quotes, or else an option in backticks, with or without a value.
+_QUOTED_OR_OPTION = re.compile(
+    r"""(?<!\w)(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")(?!\w)"""
+    r"|(?<![\w/\\])`(?P<name>\w+)(?:=(?P<value>[^`]+))?`(?!\w)"
+)
 
 
 @click.group(
@@ -93,22 +46,29 @@ def duelsvm() -> None:
 
 
 def _as_flags(message: str) -> str:
-    """Spell the options that a message names, such as `scale="minmax"`, as the commands' flags."""
-    options = {it.name: it for command in COMMANDS for it in command.params}
+    """Spell the options that a message names, such as `scale="minmax"`, as the commands' flags.
+
+    What is in quotes is the user's own text, such as a column's name, and stays as it is.
+    """
+    # Where commands differ over a name, the first has its way.
+    options = {it.name: it for command in reversed(COMMANDS) for it in command.params}
 
     def spell(found: re.Match[str]) -> str:
         option = options.get(found["name"])
-        value = found["value"]
         if not isinstance(option, click.Option):
             return found[0]
-        if value == "False" and option.secondary_opts:
-            return option.secondary_opts[0]
-        flag = max(option.opts, key=lambda it: it.startswith("--"))
+        flag = next((it for it in option.opts if it.startswith("--")), option.opts[0])
+        value = found["value"]
         if value in (None, "True"):
             return flag
-        return flag + " " + value.strip("'\"")
+        if value == "False":
+            return option.secondary_opts[0] if option.secondary_opts else f"no {flag}"
+        # A list of one is that one. Quotes stay only where a shell might need them.
+        value = value.removeprefix("[").removesuffix("]")
+        word = re.fullmatch(r"""['"](\w[\w.-]*)['"]""", value)
+        return f"{flag} {word[1] if word else value}"
 
-    return re.sub(r"`(?P<name>\w+)(=(?P<value>[^`]+))?`", spell, message)
+    return _QUOTED_OR_OPTION.sub(spell, message)
 
 
 def _tell(message: str) -> None:
@@ -146,7 +106,7 @@ def _fail(message: str, status: int = 1) -> NoReturn:
     sys.exit(status)
 
 
-def _write_any_text() -> None:
+def _write_utf8() -> None:
     """Write UTF-8 and LF to a file or a pipe, as ``-o`` does. A terminal shows what it can."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
@@ -156,13 +116,13 @@ def _write_any_text() -> None:
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. Bad input ends it with one line on standard error."""
     if sys.platform == "win32":
-        expand_wildcards(duelsvm)
-        recognise_closed_pipes()
-    _write_any_text()
+        _expand_wildcards(duelsvm)
+        _recognise_closed_pipes()
+    _write_utf8()
+    given = sys.argv[1:] if arguments is None else arguments
     try:
         with _showing_notices():
             # Not `duelsvm.main`, which takes a closed pipe for a failure.
-            given = sys.argv[1:] if arguments is None else arguments
             with duelsvm.make_context("duelsvm", list(given)) as context:
                 duelsvm.invoke(context)
             sys.stdout.flush()
@@ -186,3 +146,63 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except ValueError as error:
         _fail(str(error))
     sys.exit(0)
+
+
+# What the shell and the system do for a command elsewhere, and Windows leaves to the program.
+
+
+def _matches(pattern: str) -> list[str]:
+    """List the files that ``*`` and ``?`` stand for. Brackets are plain letters on Windows."""
+    if not {"*", "?"} & set(pattern):
+        return [pattern]
+    return sorted(glob.glob(pattern.replace("[", "[[]"))) or [pattern]  # noqa: PTH207 (any drive)
+
+
+def _expand(
+    context: click.Context, argument: click.Parameter, given: str | tuple[str, ...] | None
+) -> str | tuple[str, ...] | None:
+    if given is None:
+        return None
+    if isinstance(given, tuple):
+        return tuple(path for pattern in given for path in _matches(pattern))
+    first, *others = _matches(given)
+    if others:
+        raise click.BadParameter(f"{given} matches {1 + len(others)} files. Name one of them.")
+    return first
+
+
+def _expand_wildcards(group: click.Group) -> None:
+    """Expand the commands' arguments, which all name files. Click would expand options too."""
+    for command in group.commands.values():
+        for parameter in command.params:
+            if isinstance(parameter, click.Argument):
+                parameter.callback = _expand
+
+
+class _Pipe(io.FileIO):
+    """A pipe that says when its reader has gone. Windows calls that an invalid argument."""
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            if error.errno == errno.EINVAL:
+                raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE)) from None
+            raise
+
+
+def _reopened_if_a_pipe(stream: TextIO) -> TextIO:
+    if not stat.S_ISFIFO(os.fstat(stream.fileno()).st_mode):
+        return stream
+    stream.flush()
+    buffer = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+    by_line = bool(stream.line_buffering)
+    return io.TextIOWrapper(buffer, stream.encoding, stream.errors, line_buffering=by_line)
+
+
+def _recognise_closed_pipes() -> None:
+    """Have the process's own standard streams raise `BrokenPipeError`, as they do elsewhere."""
+    if sys.stdout is sys.__stdout__ and sys.stdout is not None:
+        sys.stdout = _reopened_if_a_pipe(sys.stdout)
+    if sys.stderr is sys.__stderr__ and sys.stderr is not None:
+        sys.stderr = _reopened_if_a_pipe(sys.stderr)

@@ -1,107 +1,26 @@
-"""``duelsvm predict``."""
+"""``duelsvm predict``: a file of any length in, and CSV out, a chunk of rows at a time."""
 
 import csv
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, listener
+from duelsvm.cli.console import check_output
+from duelsvm.cli.options import take_read_options
 from duelsvm.evaluation.reasons import Probe, Reason, Reasoner, as_matrix
-from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.model_file import load
 from duelsvm.formats.output import inert, replacing
 from duelsvm.formats.streaming import Chunk, ModelReader
-from duelsvm.models.kernel_classifier import use_threads
+from duelsvm.models.classifier import Classifier
 from duelsvm.models.prediction import class_scores_of
-from duelsvm.workflow.listener import Listener
-
-# Predicting a file of any length, as records that a spreadsheet can open.
-
+from duelsvm.training.progress import progress_bar
 
 SCORES_AT_ONCE = 2**20
 REASON_HEADINGS = ("reason", "value", "typical", "share")
-
-
-class Columns(NamedTuple):
-    """What to write beside each prediction."""
-
-    keep: Collection[str] = ()
-    top: int = 0
-    probabilities: bool = False
-    reasons: int = 0
-
-
-def _records(classifier: Any, chunk: Chunk, top: int, with_probabilities: bool) -> Iterator[Any]:
-    predictor, n_rows = classifier._predictor, chunk.X.shape[0]
-    names = np.array([inert(str(label)) for label in predictor.answers], object)
-    grade = (
-        predictor.probabilities
-        if hasattr(classifier, "predict_proba")
-        else partial(class_scores_of, predictor, len(classifier.classes_))
-    )
-    step = max(1, SCORES_AT_ONCE // len(names)) if with_probabilities or top else n_rows
-    for start in range(0, n_rows, step):
-        rows, extra = slice(start, start + step), []
-        X = classifier._check_rows(chunk.X[rows])
-        winners = predictor.winners(X)
-        if with_probabilities or top:
-            scores = grade(X)
-        if top:
-            # LIBSVM's tie rule may choose a class that is not the best graded.
-            is_other = np.arange(scores.shape[1]) != winners[:, None]
-            for ranked in np.lexsort((-scores, is_other))[:, :top].T:
-                extra += [names[ranked], scores[np.arange(len(ranked)), ranked].tolist()]
-        kept = [map(inert, column[rows]) for column in chunk.kept.values()]
-        shares = scores.T.tolist() if with_probabilities else []
-        yield from zip(names[winners], *kept, *extra, *shares, strict=True)
-
-
-def _with_reasons(
-    records: Iterable[Any], found: Iterable[list[Reason]], count: int
-) -> Iterator[Any]:
-    for record, reasons in zip(records, found, strict=True):
-        fields = [inert(it) if isinstance(it, str) else it for reason in reasons for it in reason]
-        yield [*record, *fields, *[""] * (count * len(Reason._fields) - len(fields))]
-
-
-def predict_table(
-    model: Any,
-    data: str,
-    options: ReadOptions,
-    columns: Columns,
-    listener: Listener,
-    n_jobs: int | None = None,
-) -> Iterator[Iterable[Any]]:
-    """Give batches of records, of which the first is the header."""
-    reader = ModelReader(model, columns.keep)
-    classifier = use_threads(reader.classifier, n_jobs)
-    top = min(columns.top, len(classifier.classes_))
-    ranks = [f"{what}_{rank}" for rank in range(1, top + 1) for what in ("class", "score")]
-    shares = [f"p_{label}" for label in classifier.classes_ if columns.probabilities]
-    n_reasons = columns.reasons and min(columns.reasons, len(reader.intake.output_columns()))
-    whys = [f"{what}_{rank + 1}" for rank in range(n_reasons) for what in REASON_HEADINGS]
-    for number, chunk in enumerate(
-        listener.counted(
-            reader.chunks(
-                data,
-                options,
-            )
-        )
-    ):
-        if number == 0:
-            yield [["prediction", *map(inert, chunk.kept), *ranks, *shares, *whys]]
-            reasoner = Reasoner(Probe(model), as_matrix(chunk.encoded)) if n_reasons else None
-        records = _records(classifier, chunk, top, columns.probabilities)
-        if reasoner:
-            records = _with_reasons(
-                records, reasoner.leading(as_matrix(chunk.encoded), n_reasons), n_reasons
-            )
-        yield records
+Record = tuple[object, ...]
 
 
 def run(
@@ -118,16 +37,82 @@ def run(
     """Run the command."""
     output = None if output == "-" else output
     check_output(output, [model, data])
-
-    whole, columns = load(model), Columns(keep, top or 0, proba, reasons or 0)
+    whole = load(model)
     if proba and not hasattr(whole, "predict_proba"):
         raise ValueError(f"{model} has no probabilities. Train it with --probability.")
-    watcher = listener() if output else listener()._replace(shows_progress=False)
-    batches = predict_table(
-        whole, data, shared.take_read_options(options), columns, watcher, n_jobs
-    )
-    with replacing(output, text=True) if output else nullcontext(sys.stdout) as file:
+
+    reader = ModelReader(whole, keep)
+    classifier = reader.classifier
+    classifier._set_n_jobs(n_jobs)
+    n_top = min(top or 0, len(classifier.classes_))
+    n_reasons = min(reasons, len(reader.intake.output_columns())) if reasons else 0
+    chunks = reader.chunks(data, take_read_options(options))
+
+    shows_bar = bool(output) and sys.stderr.isatty()  # It would get in among printed records.
+    with (
+        replacing(output, text=True) if output else nullcontext(sys.stdout) as file,
+        progress_bar(shows_bar, None, "Predicting", " rows", delay=1) as bar,
+    ):
         writer = csv.writer(file, lineterminator="\n")
-        for records in batches:
+        for number, chunk in enumerate(chunks):
+            if number == 0:  # Only now are the kept columns' own names known.
+                writer.writerow(_header(classifier, list(chunk.kept), n_top, proba, n_reasons))
+                reasoner = Reasoner(Probe(whole), as_matrix(chunk.encoded)) if n_reasons else None
+            records = _records(classifier, chunk, n_top, proba)
+            if reasoner:
+                found = reasoner.leading(as_matrix(chunk.encoded), n_reasons)
+                records = (
+                    record + _reason_fields(leading, n_reasons)
+                    for record, leading in zip(records, found, strict=True)
+                )
             writer.writerows(records)
             file.flush()  # for a program that waits for the answer
+            bar.update(chunk.X.shape[0])
+
+
+def _header(
+    classifier: Classifier, kept: list[str], n_top: int, with_probabilities: bool, n_reasons: int
+) -> list[str]:
+    header = ["prediction", *map(inert, kept)]
+    for rank in range(1, n_top + 1):
+        header += [f"class_{rank}", f"score_{rank}"]
+    if with_probabilities:
+        header += [f"p_{label}" for label in classifier.classes_]
+    for rank in range(1, n_reasons + 1):
+        header += [f"{heading}_{rank}" for heading in REASON_HEADINGS]
+    return header
+
+
+def _records(
+    classifier: Classifier, chunk: Chunk, n_top: int, with_probabilities: bool
+) -> Iterator[Record]:
+    """Give each row's prediction, its kept fields, its leading classes and its probabilities."""
+    predictor = classifier._predictor
+    names = np.array([inert(str(label)) for label in predictor.answers], object)
+    needs_scores = with_probabilities or n_top > 0
+    n_rows = chunk.X.shape[0]
+    step = max(1, SCORES_AT_ONCE // len(names)) if needs_scores else n_rows
+    for start in range(0, n_rows, step):
+        rows = slice(start, start + step)
+        X = classifier._check_rows(chunk.X[rows])
+        winners = predictor.winners(X)
+        columns = [names[winners], *(map(inert, column[rows]) for column in chunk.kept.values())]
+        if needs_scores and hasattr(classifier, "predict_proba"):
+            scores = predictor.probabilities(X)
+        elif needs_scores:
+            scores = class_scores_of(predictor, len(classifier.classes_), X)
+        if n_top:
+            # The winner comes first, though LIBSVM's tie rule may choose one with a lower score.
+            is_other = np.arange(scores.shape[1]) != winners[:, None]
+            for ranked in np.lexsort((-scores, is_other))[:, :n_top].T:
+                columns += [names[ranked], scores[np.arange(len(ranked)), ranked].tolist()]
+        if with_probabilities:
+            columns += scores.T.tolist()
+        yield from zip(*columns, strict=True)
+
+
+def _reason_fields(reasons: list[Reason], n_reasons: int) -> Record:
+    """Give the fields of so many reasons. They are empty where a row has fewer."""
+    fields = [inert(it) if isinstance(it, str) else it for reason in reasons for it in reason]
+    padding = [""] * (len(REASON_HEADINGS) * (n_reasons - len(reasons)))
+    return (*fields, *padding)

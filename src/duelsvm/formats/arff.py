@@ -15,66 +15,18 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from duelsvm.formats.csv_header import Expected
-from duelsvm.formats.tables import Table, frame_table
+from duelsvm.formats.tables import Expected, Table, frame_table
 from duelsvm.table.values import as_moments, as_text, distinct, parse_dates, place_of, seconds_of
 
-# Dates in the patterns that an ARFF file declares, which are those of Java's SimpleDateFormat.
-
-
-_PARTS = re.compile(r"'((?:[^']|'')*+)'|(([A-Za-z])\3*+)|(.)", re.DOTALL)
-# A run of letters has the code of the longest key that it starts with.
-_CODES = {
-    "y": "%Y", "yy": "%y", "yyy": "%Y", "Y": "%Y", "YY": "%y", "YYY": "%Y",
-    "M": "%m", "MMM": "%b", "MMMM": "%B", "d": "%d", "D": "%j", "E": "%a", "EEEE": "%A",
-    "H": "%H", "h": "%I", "a": "%p", "m": "%M", "s": "%S", "S": "%f",
-    "z": "%Z", "Z": "%z", "X": "%z",
-}  # fmt: skip
-
-
-def _as_format(pattern: str) -> str:
-    codes = []
-    for quoted, letters, _, other in _PARTS.findall(pattern):
-        if not letters:
-            codes.append((other or quoted.replace("''", "'") or "'").replace("%", "%%"))
-        elif keys := [key for key in _CODES if letters.startswith(key)]:
-            codes.append(_CODES[keys[-1]])
-        else:
-            raise ValueError(f"the letter {letters[0]!r} is not read")
-    return "".join(codes)
-
-
-def declared_dates(column: pd.Series, pattern: str) -> pd.Series:
-    """Read a column of text by its pattern."""
-    fields, remedy = as_text(column), "Correct it, or train with --text or --drop for this column."
-    try:
-        date_format, year = _as_format(pattern), ""
-        if not re.search("%[Yy]", date_format):  # Java starts from 1970, and Python from 1900.
-            date_format, year = f"%Y {date_format}", "1970 "
-        moments = pd.to_datetime(year + fields, format=date_format, errors="coerce", utc=True)
-    except (ValueError, re.error) as error:
-        raise ValueError(
-            f"column {column.name!r} has the date pattern {pattern!r}: {error}. {remedy}"
-        ) from error
-    seconds = seconds_of(moments)
-    if date_format.startswith("%Y-%m-%d"):  # In this order, a date has no other reading.
-        seconds[np.isnan(seconds)] = parse_dates(fields[np.isnan(seconds)], None)
-    if (is_bad := np.isnan(seconds) & (fields != "")).any():
-        row = int(is_bad.argmax())
-        raise ValueError(
-            f"{place_of(column, row, column.name)}: {fields[row][:40]!r} is not a date written "
-            f"as {pattern!r}. {remedy}"
-        )
-    return as_moments(seconds, column.index)
-
-
 Parsed = TypeVar("Parsed")
+Value = float | str | None
 WEIGHT_COLUMN = "row weight"
+
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _CLOSED = re.compile(_QUOTED)
 _TOKEN = re.compile(rf"""{_QUOTED}|['"%].*|[{{}},]|[^\s{{}},%]+""")
@@ -84,12 +36,15 @@ _CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 
 
 class _Attribute(NamedTuple):
+    """A column, as the header declares it."""
+
     written_name: str
     is_number: bool = False
     levels: dict[str, None] | None = None
+    """The values of a nominal attribute, as an ordered set."""
     date_pattern: str | None = None
 
-    def value(self, token: str) -> Any:
+    def value(self, token: str) -> Value:
         """Read one of its fields."""
         if token == "?":
             return None
@@ -101,9 +56,9 @@ class _Attribute(NamedTuple):
         except ValueError:
             raise ValueError(f"{text[:40]!r} is not a number") from None
 
-    def zero(self) -> Any:
+    def zero(self) -> Value:
         """Give the value that a sparse row leaves out."""
-        return next(iter(self.levels or ["0"])) if not self.is_number else 0.0
+        return 0.0 if self.is_number else next(iter(self.levels or ["0"]))
 
 
 def looks_like_arff(lines: list[str]) -> bool:
@@ -121,6 +76,7 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def _text(token: str) -> str:
+    """Give a token without its quotes and escapes."""
     if token[0] not in "'\"":
         return token
     if not _CLOSED.fullmatch(token):
@@ -129,6 +85,7 @@ def _text(token: str) -> str:
 
 
 def _tokens(line: str, pattern: re.Pattern[str]) -> list[str]:
+    """Split a line, and drop the comment at its end."""
     tokens = pattern.findall(line)
     return tokens[:-1] if tokens and tokens[-1].startswith("%") else tokens
 
@@ -145,6 +102,7 @@ def _parsed(parse: Callable[[list[str]], Parsed], number: int, line: str) -> Par
 
 
 def _attribute(tokens: list[str]) -> _Attribute:
+    """Parse the declaration of a column."""
     words = [token for token in tokens if token != ","]
     if len(words) < 3 or words[0].lower() != "@attribute":
         raise ValueError("it should be @attribute with a name and a type, or @data")
@@ -162,7 +120,8 @@ def _attribute(tokens: list[str]) -> _Attribute:
     return _Attribute(name, is_number=kind != "string")
 
 
-def _sparse(attributes: list[_Attribute], zeros: list[Any], words: list[str]) -> list[Any]:
+def _sparse(attributes: list[_Attribute], zeros: list[Value], words: list[str]) -> list[Value]:
+    """Give the values of a sparse row, with `zeros` for those that it leaves out."""
     if words[-1] != "}" or len(words) % 2:
         raise ValueError("a sparse row needs pairs of an index and a value, in braces")
     values = zeros.copy()
@@ -173,16 +132,22 @@ def _sparse(attributes: list[_Attribute], zeros: list[Any], words: list[str]) ->
     return values
 
 
-def _row(attributes: list[_Attribute], zeros: list[Any], tokens: list[str]) -> list[Any]:
+def _row(attributes: list[_Attribute], zeros: list[Value], tokens: list[str]) -> list[Value]:
     """Give a row's values, and then its weight or None."""
-    words, weight = [token for token in tokens if token != ","], None
+    words = [token for token in tokens if token != ","]
+    weight = None
     if len(words) > 3 and words[-3] == "{" and words[-1] == "}":
-        words, weight = words[:-3], _Attribute("", is_number=True).value(words[-2])
+        weight = _Attribute(WEIGHT_COLUMN, is_number=True).value(words[-2])
+        words = words[:-3]
     if words[:1] == ["{"]:
         return [*_sparse(attributes, zeros, words), weight]
     if len(words) < len(attributes) and weight is None:  # Some writers leave a gap empty.
-        pairs = pairwise([",", *tokens, ","])
-        words = ["?" if b == "," else b for a, b in pairs if b != "," or a == ","]
+        words = []
+        for before, token in pairwise([",", *tokens, ","]):
+            if token != ",":
+                words.append(token)
+            elif before == ",":
+                words.append("?")
     if len(words) != len(attributes) or "{" in words or "}" in words:
         raise ValueError(f"it should have {len(attributes)} values")
     return [*map(_Attribute.value, attributes, words), weight]
@@ -192,15 +157,16 @@ def _name(attribute: _Attribute, expected: Expected) -> str:
     """Give Weka's name for it, unless a model of version 0.2 knows it with its backslashes."""
     written = attribute.written_name
     if "\\" in written:
-        former = (
-            re.sub(r"'\s*", "' ", written[1:-1], count=1) if written[0] == "'" else written[1:-1]
-        )
+        former = written[1:-1]
+        if written[0] == "'":
+            former = re.sub(r"'\s*", "' ", former, count=1)
         if former in expected.names or former == expected.target:
             return former
     return _text(written)
 
 
 def _statements(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Give the lines that are neither blank nor comments, with their numbers."""
     for number, line in enumerate(map(str.strip, lines), 1):
         if line and not line.startswith("%"):
             yield number, line
@@ -208,8 +174,9 @@ def _statements(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
 
 def arff_table(lines: Iterable[str], expected: Expected) -> Table:
     """Read a dense or a sparse file. A nominal attribute is text, even if it lists numbers."""
-    statements, attributes = _statements(lines), []
+    statements = _statements(lines)
     next(statements, None)  # the relation's name
+    attributes = []
     for number, line in statements:
         if line.lower().startswith("@data"):
             break
@@ -217,6 +184,7 @@ def arff_table(lines: Iterable[str], expected: Expected) -> Table:
     else:
         raise ValueError("it is not valid ARFF: it has no @data line.")
     names = distinct([_name(attribute, expected) for attribute in attributes])
+
     parse = partial(_row, attributes, [attribute.zero() for attribute in attributes])
     rows = [_parsed(parse, number, line) for number, line in statements]
     frame = pd.DataFrame(rows, columns=range(len(names) + 1))
@@ -227,8 +195,10 @@ def arff_table(lines: Iterable[str], expected: Expected) -> Table:
         if attribute.is_number or attribute.levels is not None
     }
     frame = frame.astype(kinds).set_axis(names, axis=1)
+
+    # Dates stay text for now, since the user may want them as categories.
     dates = {
-        name: partial(declared_dates, pattern=attribute.date_pattern)
+        name: partial(_declared_dates, pattern=attribute.date_pattern)
         for name, attribute in zip(names, attributes, strict=True)
         if attribute.date_pattern
     }
@@ -238,3 +208,58 @@ def arff_table(lines: Iterable[str], expected: Expected) -> Table:
     return replace(
         table, columns=names, index_columns=[WEIGHT_COLUMN], weight=WEIGHT_COLUMN, dates=dates
     )
+
+
+# Dates in the patterns that an ARFF file declares, which are those of Java's SimpleDateFormat.
+
+_PARTS = re.compile(r"'((?:[^']|'')*+)'|(([A-Za-z])\3*+)|(.)", re.DOTALL)
+# A run of letters has the code of the longest key that it starts with.
+_CODES = {
+    "y": "%Y", "yy": "%y", "yyy": "%Y", "Y": "%Y", "YY": "%y", "YYY": "%Y",
+    "M": "%m", "MMM": "%b", "MMMM": "%B", "d": "%d", "D": "%j", "E": "%a", "EEEE": "%A",
+    "H": "%H", "h": "%I", "a": "%p", "m": "%M", "s": "%S", "S": "%f",
+    "z": "%Z", "Z": "%z", "X": "%z",
+}  # fmt: skip
+
+
+def _as_format(pattern: str) -> str:
+    """Translate a pattern into the codes of `strptime`."""
+    codes = []
+    for quoted, letters, _, other in _PARTS.findall(pattern):
+        if letters:
+            keys = [key for key in _CODES if letters.startswith(key)]
+            if not keys:
+                raise ValueError(f"the letter {letters[0]!r} is not read")
+            codes.append(_CODES[keys[-1]])
+        else:
+            literal = other or quoted.replace("''", "'") or "'"
+            codes.append(literal.replace("%", "%%"))
+    return "".join(codes)
+
+
+def _declared_dates(column: pd.Series, pattern: str) -> pd.Series:
+    """Read a column of text by its pattern."""
+    fields = as_text(column)
+    remedy = "Correct it, or train with `text` or `drop` for this column."
+    try:
+        date_format = _as_format(pattern)
+        with_year = fields
+        if not re.search("%[Yy]", date_format):  # Java starts from 1970, and Python from 1900.
+            date_format = "%Y " + date_format
+            with_year = "1970 " + fields
+        moments = pd.to_datetime(with_year, format=date_format, errors="coerce", utc=True)
+    except (ValueError, re.error) as error:
+        raise ValueError(
+            f"column {column.name!r} has the date pattern {pattern!r}: {error}. {remedy}"
+        ) from error
+    seconds = seconds_of(moments)
+    if date_format.startswith("%Y-%m-%d"):  # In this order, a date has no other reading.
+        seconds[np.isnan(seconds)] = parse_dates(fields[np.isnan(seconds)], None)
+    is_bad = np.isnan(seconds) & (fields != "")
+    if is_bad.any():
+        row = int(is_bad.argmax())
+        raise ValueError(
+            f"{place_of(column, row, column.name)}: {fields[row][:40]!r} is not a date written "
+            f"as {pattern!r}. {remedy}"
+        )
+    return as_moments(seconds, column.index)

@@ -1,147 +1,30 @@
-"""Working out, from its first lines, how a delimited table is laid out."""
+"""Working out, from its first lines, how a delimited table is laid out.
 
+The quote is found first, then the separator, then the header (see `csv_header`), and last the
+decimal mark. Where two readings fit equally well, the user is asked, as a wrong guess is silent.
+"""
+
+import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
-from duelsvm.formats.csv_header import (
-    Expected,
-    Head,
-    Row,
-    count_subheaders,
-    ends,
-    find_quote,
-    find_separator,
-    is_number,
-    regular_rows,
-    split,
-)
-from duelsvm.formats.tables import BLANK, HEADER, TITLE
-from duelsvm.table.values import parse_number
+from duelsvm.formats.csv_header import Head, Row, count_subheaders, examined, is_number, value_of
+from duelsvm.formats.tables import BLANK, HEADER, TITLE, Expected
+from duelsvm.table.values import looks_like_date, parse_number
 
-# Recognising the formats that are not read, so that each is refused by its name.
+WHITESPACE = " "
+SEPARATORS = ("\t", ",", ";", "|", WHITESPACE)
+ROWS_EXAMINED = 20
 
-
-_SIGNATURES = {
-    rb"\xd0\xcf\x11\xe0": "an old or encrypted Excel file",
-    rb"\x93NUMPY": "a NumPy .npy array",
-    rb"\x80[\x02-\x05]": "a Python pickle",
-    rb"\x89HDF": "an HDF5 file",
-    rb"ARROW1\0|FEA1.{0,8}\0": "an Arrow or Feather file",
-    rb"SQLite format 3\0": "an SQLite database",
-    rb"MATLAB \d\.\d MAT": "a MATLAB file",
-    rb"RD[XA]\d\n|X\n\0\0\0": "an R data file",
-    rb"\$FL[23]@": "an SPSS file",
-    rb"<stata_dta>": "a Stata file",
-    rb"%PDF-": "a PDF document",
-    rb"\x89PNG|\xff\xd8\xff": "an image",
-    rb"%%MatrixMarket": "a Matrix Market file",
-    rb"svm_type \w+\r?\n": "a LIBSVM model",
-    rb"(\xef\xbb\xbf)?\s*(\{\s*\"[^\"]*\"\s*:|\[\s*[\[{])": "JSON",
-    rb"(\xef\xbb\xbf)?\s*(?i:<\?xml|<!doctype|<html|<table)": "XML or HTML",
-}
-_ARCHIVES = {
-    rb"\x28\xb5\x2f\xfd": "Zstandard",
-    rb"\x04\x22\x4d\x18": "LZ4",
-    rb"7z\xbc\xaf": "7-Zip",
-    rb"Rar!\x1a": "RAR",
-    rb".{257}ustar(\0|  \0)": "tar",
-}
+_SEPARATOR_NAMES = {"\t": "tab", WHITESPACE: "space"}
+_IN_SINGLE_QUOTES = re.compile(r"(?<![^\s,;|])'(?:[^'\n]|'')*+'(?![^\s,;|])")
+_FIELD_WITH_POINT = re.compile(r'(?<![^;\n"]) *([-+]?[\d.]*\.\d+) *(?![^;\n"])')
 _ORANGE_TYPE = re.compile(r"|[dcst]|discrete|continuous|string|text|time|basket")
 _ORANGE_ROLE = re.compile(r"(( |^)([cmiw]|class|meta|ignore|weight|\S+=\S+))*")
-
-
-def not_read(what: str) -> ValueError:
-    """Give the error for a format that is known but not read."""
-    return ValueError(f"it is {what}, which is not read. Save the table as CSV, xlsx or Parquet.")
-
-
-def check_signature(start: bytes) -> None:
-    """Refuse a file by its first bytes."""
-    for signature, what in _SIGNATURES.items():
-        if re.match(signature, start, re.DOTALL):
-            raise not_read(what)
-    for signature, what in _ARCHIVES.items():
-        if re.match(signature, start, re.DOTALL):
-            raise ValueError(f"it is a {what} archive. Unpack it first.")
-
-
-def check_not_orange(rows: list[list[str]]) -> None:
-    """Refuse a table whose second and third lines give its columns' types and roles."""
-    if len(rows) < 3 or not any(rows[1]) or not all(map(_ORANGE_ROLE.fullmatch, rows[2])):
-        return
-    types, roles = rows[1], rows[2]
-    is_typed = all(map(_ORANGE_TYPE.fullmatch, types))
-    # A type may also list a column's values. Single letters alone could be two rows of data.
-    is_listed = all(" " in field or _ORANGE_TYPE.fullmatch(field) for field in types)
-    is_marked = len(roles) < len(types) or any(len(field) != 1 for field in types + roles)
-    if (is_typed and is_marked) or (is_listed and "class" in roles):
-        raise ValueError(
-            "it is in Orange's format, whose lines 2 and 3 give types and roles. "
-            "Delete those two lines, and name the labels with --target."
-        )
-
-
-# Finding a table's decimal mark, and asking where a guess would be unsafe.
-
-
-_POINTED_FIELD = re.compile(r'(?<![^;\n"]) *([-+]?[\d.]*\.\d+) *(?![^;\n"])')
-
-
-def ambiguous(field: str) -> ValueError:
-    """Give the error for a number whose mark has two readings."""
-    return ValueError(
-        f"the {'comma' if ',' in field else 'point'} in {field!r} could mark decimals or "
-        "thousands. Pass --decimal ',' or --decimal '.'."
-    )
-
-
-def _readings(field: str) -> tuple[bool, bool]:
-    """Tell whether a field is a number with a decimal point, and with a decimal comma."""
-    return parse_number(field, ".") is not None, parse_number(field, ",") is not None
-
-
-def _is_marked(field: str) -> bool:
-    return ("," in field or "." in field) and field != "."
-
-
-def evident_decimal(fields: Iterable[str]) -> str | None:
-    """Give the mark that the fields with only one reading have, if there are any."""
-    counts = Counter(map(_readings, filter(_is_marked, fields)))
-    only_point, only_comma = counts[True, False], counts[False, True]
-    return "," if only_comma > only_point else "." if only_point else None
-
-
-def doubtful_points(columns: Iterable[Iterable[str]], separator: str) -> dict[int, list[str]]:
-    """Give the fields such as 2.500, by column, of a table with no evident mark.
-
-    They are read as decimals, unless something hints at thousands: semicolons, which go with
-    decimal commas; or 2.500 beside 800, as what writes zeros after a point would write 800.000.
-    """
-    doubtful = {}
-    for place, column in enumerate(map(list, columns)):
-        if fields := [field for field in column if _is_marked(field) and all(_readings(field))]:
-            has_bare = any(re.fullmatch(r"-?\d{2,3}", field) for field in column)
-            for field in fields:
-                if "," in field or separator == ";" or (has_bare and field.endswith("0")):
-                    raise ambiguous(field)
-            doubtful[place] = fields
-    return doubtful
-
-
-def checking_points(blocks: Iterator[str]) -> Iterator[str]:
-    """Pass on a table with semicolons, whose first lines had only whole numbers."""
-    for block in blocks:
-        fields = _POINTED_FIELD.findall(block)
-        if evident_decimal(fields[:1000]) == ".":
-            yield block
-            break
-        doubtful_points([fields], ";")
-        yield block
-    yield from blocks
 
 
 @dataclass(frozen=True)
@@ -161,7 +44,8 @@ class Layout(NamedTuple):
 
     separator: str
     quote: str
-    decimal: str
+    decimal: str | None
+    """The decimal mark, or None if nothing shows it."""
     names: list[str] | None
     """The fields of the header's first line, one for each column, if there is a header."""
     subheaders: list[list[str]]
@@ -171,47 +55,249 @@ class Layout(NamedTuple):
     """The most fields in a line, counting empty ones at its end."""
     preamble: list[str | None]
     """Why each line above the data is skipped. None stands for the line of names."""
-    is_decimal_known: bool
     doubtful: dict[int, list[str]]
-    """Fields such as 2.500, by column, if the decimal mark is only assumed."""
+    """Fields such as 2.500, by column, if nothing shows the decimal mark."""
 
-    @property
-    def skipped_lines(self) -> int:
-        """Count the lines above the data."""
-        return len(self.preamble)
+
+def find_layout(lines: list[str], options: ReadOptions, expected: Expected) -> Layout:
+    """Work out a table's layout from its first lines."""
+    quote = '"' if expected.has_quotes or options.separator == "'" else _find_quote(lines)
+    separator = options.separator or _find_separator(lines, quote)
+    records = _split(lines, separator, quote)
+    rows = [row for row in records if any(row.fields) and not _is_rule(row.fields)]
+    if not rows:
+        raise ValueError("it has no rows.")
+    if not options.header_rows and not expected.subheaders:
+        _check_not_orange(lines, separator)
+
+    # Columns at the end that are empty all the way down are only trailing separators.
+    width = max(map(_n_used, _regular_rows(rows)))
+    head = Head(rows, width)
+    said_header = True if options.header_rows else options.header
+    start, has_header = head.find_start(expected, said_header, options.header_rows)
+    first = rows[start]
+
+    # Find the line where the data starts.
+    header = _header_rows(first, records, head, options.header_rows, expected) if has_header else []
+    first_line = header[-1].end_line if header else first.first_line
+    if not header and start == 0:  # With no title above them, empty records are data.
+        while first_line and not lines[first_line - 1].strip(f'{separator}" \n'):
+            first_line -= 1
+    body = [row.fields for row in rows if row.first_line >= first_line]
+
+    headings = _headings(header, body, width) if header else []
+    width = len(headings[0]) if header else width
+    longest = max(len(row.fields) for row in records if row.first_line >= first.first_line)
+
+    # The ends of a wide table nearly always show the decimal mark, and are quicker to read.
+    columns = list(zip_longest(*(fields[:width] for fields in body), fillvalue=""))
+    decimal = (
+        options.decimal
+        or _evident_decimal(chain.from_iterable(map(examined, body)))
+        or _evident_decimal(chain.from_iterable(columns))
+    )
+    return Layout(
+        separator,
+        quote,
+        decimal,
+        names=headings[0] if header else None,
+        subheaders=headings[1:],
+        width=width,
+        n_fields=max(width, longest),
+        preamble=_preamble(lines[:first_line], header, separator),
+        doubtful={} if decimal else _doubtful_points(columns, separator),
+    )
+
+
+# The quote and the separator.
+
+
+def _split(lines: list[str], separator: str, quote: str) -> list[Row]:
+    """Give the records, even those of empty fields, but not the blank lines."""
+    if separator == WHITESPACE:
+        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+    reader = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True)
+    rows = []
+    start = 0
+    try:
+        for record in reader:
+            fields = [field.strip() for field in record]
+            is_excel_hint = start == 0 and re.fullmatch(r'"?sep=.?"?\s*', lines[0])
+            if (any(fields) or len(fields) > 1) and not is_excel_hint:
+                rows.append(Row(fields, start, reader.line_num))
+            start = reader.line_num
+    except csv.Error:  # a field of absurd length: this is not the separator
+        return []
+    return rows
+
+
+def _regular_rows(rows: list[Row]) -> list[list[str]]:
+    """Give the fields of the filled rows that have the usual number of them."""
+    filled = [row.fields for row in rows if any(row.fields)]
+    # Counted from the end, so that data wins a tie with titles.
+    widths = Counter(map(len, reversed(filled)))
+    usual = max(widths, key=widths.__getitem__, default=0)
+    return [fields for fields in filled if len(fields) == usual]
+
+
+def _find_quote(lines: list[str]) -> str:
+    """Give the single quote if every text field of the data is inside a pair of them."""
+    outside, n_quoted = _IN_SINGLE_QUOTES.subn("", "".join(lines[len(lines) // 2 :]))
+    if not n_quoted:
+        return '"'
+    has_bare_text = any(
+        re.search(r"[^\W\d]|['\"]", word) and value_of(word) is None and not looks_like_date(word)
+        for word in set(re.split(r"[\s,;|]+", outside.lower())) - {"true", "false"}
+    )
+    # An apostrophe inside quotes would end them early.
+    has_stray = re.search(r"(?m)(^|[,;|\t]) *'", _IN_SINGLE_QUOTES.sub("", "".join(lines)))
+    return '"' if has_bare_text or has_stray else "'"
+
+
+class _Candidate(NamedTuple):
+    """What one separator makes of the lines."""
+
+    separator: str
+    n_regular: int
+    regularity: float
+    """The share of the rows that have the usual number of fields."""
+    fields: list[str]
+    """The filled fields of the last regular rows."""
+
+    @classmethod
+    def of(cls, lines: list[str], separator: str, quote: str) -> "_Candidate":
+        rows = [row for row in _split(lines, separator, quote) if any(row.fields)]
+        regular = _regular_rows(rows)
+        if not regular or len(regular[0]) < 2:
+            return cls(separator, 0, 0.0, [])
+        fields = [field for row in regular[-ROWS_EXAMINED:] for field in examined(row) if field]
+        return cls(separator, len(regular), len(regular) / len(rows), fields)
+
+    def merit(self) -> float:
+        """Rate it: a separator should give rows of one width, and fields that are numbers."""
+        numbers = sum(map(is_number, self.fields)) / max(1, len(self.fields))
+        return round(self.regularity * (0.5 + numbers), 6)
+
+    def purity(self, rivals: list["_Candidate"]) -> float:
+        """Give the share of fields that hold no rival's separator, except as part of a number."""
+        marks = {rival.separator for rival in rivals} - {self.separator}
+        is_pure = (marks.isdisjoint(field) or is_number(field) for field in self.fields)
+        return sum(is_pure) / len(self.fields)
+
+
+def _find_separator(lines: list[str], quote: str) -> str:
+    """Give the separator of most merit, unless others give rows that are about as regular."""
+    excel_hint = re.fullmatch(r'"?sep=([\t,;|])"?\s*', "".join(lines[:1]))
+    if excel_hint:
+        return excel_hint[1]
+    candidates = [_Candidate.of(lines, separator, quote) for separator in SEPARATORS]
+    best = max(candidates, key=_Candidate.merit)
+    if not best.fields:
+        return best.separator
+
+    # Inside quotes, no mark separates.
+    bare = re.sub(f"{quote}[^{quote}]*{quote}", "text", "".join(lines)).split("\n")
+    again = [_Candidate.of(bare, it.separator, quote) for it in candidates if it.fields]
+    rivals = {it.separator: it for it in again if it.regularity >= 0.9 * best.regularity}
+    if "\t" in rivals:  # Whitespace takes in tabs, so merit must choose between those two.
+        rivals.pop("\t" if best.separator == WHITESPACE else WHITESPACE, None)
+    if len(rivals) > 1 and best.separator in rivals:
+        return _break_tie(list(rivals.values()))
+    return best.separator
+
+
+def _break_tie(rivals: list[_Candidate]) -> str:
+    """Choose among separators that each give regular rows, or ask."""
+    purity = {it.separator: it.purity(rivals) for it in rivals}
+    # Spaces are at home in text, so they separate only where that explains every other mark.
+    rivals = [it for it in rivals if it.separator != WHITESPACE or purity[WHITESPACE] == 1]
+    purest, *others = sorted((it.separator for it in rivals), key=lambda mark: -purity[mark])
+    # A header fits only the true separator, but a title may fit another by chance.
+    most_rows = max(it.n_regular for it in rivals)
+    fit_most = [it.separator for it in rivals if it.n_regular == most_rows]
+
+    is_pure = purity[purest] == 1
+    if not others or (is_pure and purest in (*fit_most, "\t")):
+        return purest
+    if not is_pure or purest == WHITESPACE:
+        if len(fit_most) == 1:
+            return fit_most[0]
+        if "\t" in purity:
+            return "\t"
+        if purity[purest] - purity[others[0]] >= 0.5:
+            return purest
+    names = [_SEPARATOR_NAMES.get(it.separator, it.separator) for it in rivals]
+    choices = " or ".join(f"`separator={name!r}`" for name in names)
+    raise ValueError(f"its lines can be split into fields in more than one way. Pass {choices}.")
+
+
+# The lines above the data.
+
+
+def _is_rule(fields: list[str]) -> bool:
+    """Tell whether a row is only dashes. Single ones would be gaps."""
+    return max(map(len, fields)) > 1 and not "".join(fields).strip("-")
 
 
 def _n_used(fields: list[str]) -> int:
+    """Count the fields up to the last that is filled."""
     return max(k for k, field in enumerate(fields, 1) if field)
 
 
-def _check_row_names(header: Row, body: list[Row]) -> None:
-    """Refuse a short header, unless the first fields are R's row names: distinct, not measured."""
-    fields = [row.fields[0] for row in body]
-    is_measured = any(is_number(field) and not field.isdecimal() for field in fields)
-    if not all(fields) or len(set(fields)) < len(fields) or is_measured:
+def _check_not_orange(lines: list[str], separator: str) -> None:
+    """Refuse a table whose second and third lines give its columns' types and roles."""
+    if len(lines) < 3:
+        return
+    types, roles = ([field.strip() for field in line.split(separator)] for line in lines[1:3])
+    if not any(types) or not all(map(_ORANGE_ROLE.fullmatch, roles)):
+        return
+    is_typed = all(map(_ORANGE_TYPE.fullmatch, types))
+    # A type may also list a column's values. Single letters alone could be two rows of data.
+    is_listed = all(" " in field or _ORANGE_TYPE.fullmatch(field) for field in types)
+    is_marked = len(roles) < len(types) or any(len(field) != 1 for field in types + roles)
+    if (is_typed and is_marked) or (is_listed and "class" in roles):
         raise ValueError(
-            f"line {header.first_line + 1} names {len(header.fields)} columns, but the rows have "
-            f"{len(header.fields) + 1}, and their first fields cannot be row names. "
-            "Add the missing name to the header."
+            "it is in Orange's format, whose lines 2 and 3 give types and roles. "
+            "Delete those two lines, and name the labels with `target`."
         )
 
 
 def _header_rows(
-    first: Row, records: list[Row], head: Head, told: int | None, expected: Expected
+    first: Row, records: list[Row], head: Head, n_lines: int | None, expected: Expected
 ) -> list[Row]:
     """Give all the rows of a header: as many as the user said, or as the model knows."""
     below = [row for row in records if row.first_line >= first.end_line]
-    if told:
-        if told - 1 > len(below):
-            raise ValueError(f"--header-rows {told} is more lines than its header can have.")
-        return [first, *below[: told - 1]]
+    if n_lines:
+        if n_lines - 1 > len(below):
+            raise ValueError(f"`header_rows={n_lines}` is more lines than its header can have.")
+        return [first, *below[: n_lines - 1]]
     header = [first, *below[: count_subheaders(first.fields, below, expected)]]
     head.check_data_follows(header)
     return header
 
 
+def _headings(header: list[Row], body: list[list[str]], width: int) -> list[list[str]]:
+    """Give the header's lines a field for each column. A name alone makes a column too."""
+    # R leaves its row names without a heading. Those are distinct, and are not measurements.
+    if body and len(header[0].fields) == width - 1:
+        names = [fields[0] for fields in body]
+        is_measured = any(is_number(name) and not name.isdecimal() for name in names)
+        if not all(names) or len(set(names)) < len(names) or is_measured:
+            raise ValueError(
+                f"line {header[0].first_line + 1} names {width - 1} columns, but the rows have "
+                f"{width}, and their first fields cannot be row names. "
+                "Add the missing name to the header."
+            )
+        header = [
+            row._replace(fields=["", *row.fields]) if len(row.fields) < width else row
+            for row in header
+        ]
+    width = max(width, _n_used(header[0].fields))
+    return [row.padded(width) for row in header]
+
+
 def _preamble(lines: list[str], header: list[Row], separator: str) -> list[str | None]:
+    """Say why each line above the data is skipped."""
     reasons: list[str | None] = [
         TITLE if line.replace(separator, "").strip('" \t\n') else BLANK for line in lines
     ]
@@ -221,50 +307,57 @@ def _preamble(lines: list[str], header: list[Row], separator: str) -> list[str |
     return reasons
 
 
-def find_layout(lines: list[str], options: ReadOptions, expected: Expected) -> Layout:
-    """Work out a table's layout."""
-    quote = '"' if expected.has_quotes or options.separator == "'" else find_quote(lines)
-    separator = options.separator or find_separator(lines, quote)
-    records = split(lines, separator, quote)
-    if not (rows := [row for row in records if any(row.fields) and not row.is_rule]):
-        raise ValueError("it has no rows.")
-    if not options.header_rows and not expected.subheaders:
-        check_not_orange([[field.strip() for field in line.split(separator)] for line in lines[:3]])
-    # Columns at the end that are empty all the way down are only trailing separators.
-    width = max(map(_n_used, regular_rows(rows)))
-    head = Head(rows, width)
-    told = True if options.header_rows else options.header
-    start, has_header = head.find_start(expected.names, told, options.header_rows)
-    first = rows[start]
+# The decimal mark.
 
-    header = _header_rows(first, records, head, options.header_rows, expected) if has_header else []
-    skipped = header[-1].end_line if header else first.first_line
-    if not header and start == 0:  # With no title above them, empty records are data.
-        while skipped and not lines[skipped - 1].strip(f'{separator}" \n'):
-            skipped -= 1
-    body = [row for row in rows if row.first_line >= skipped]
-    headings = [row.fields for row in header]
-    if header:
-        if len(first.fields) == width - 1 and body:  # R leaves its row names without a heading.
-            _check_row_names(first, body)
-            headings = [[""] * (len(fields) < width) + fields for fields in headings]
-        width = max(width, _n_used(headings[0]))
-        headings = [(fields + [""] * width)[:width] for fields in headings]
-    columns = list(zip_longest(*(row.fields[:width] for row in body), fillvalue=""))
-    decimal = (
-        options.decimal
-        or evident_decimal(field for row in body for field in ends(row.fields))
-        or evident_decimal(field for column in columns for field in column)
+
+def ambiguous(field: str) -> ValueError:
+    """Give the error for a number whose mark has two readings."""
+    return ValueError(
+        f"the {'comma' if ',' in field else 'point'} in {field!r} could mark decimals or "
+        "thousands. Pass `decimal=','` or `decimal='.'`."
     )
-    return Layout(
-        separator,
-        quote,
-        decimal or ".",
-        headings[0] if headings else None,
-        headings[1:],
-        width,
-        max(width, *(len(row.fields) for row in records if row.first_line >= first.first_line)),
-        _preamble(lines[:skipped], header, separator),
-        bool(decimal),
-        {} if decimal else doubtful_points(columns, separator),
-    )
+
+
+def _possible_decimals(field: str) -> str:
+    """Give the decimal marks under which a field with a point or a comma is a number."""
+    if field == "." or not ("," in field or "." in field):
+        return ""
+    return "".join(mark for mark in ".," if parse_number(field, mark) is not None)
+
+
+def _evident_decimal(fields: Iterable[str]) -> str | None:
+    """Give the mark that most fields with only one reading have, if there are any."""
+    counts = Counter(map(_possible_decimals, fields))
+    if counts[","] > counts["."]:
+        return ","
+    return "." if counts["."] else None
+
+
+def _doubtful_points(columns: Iterable[Sequence[str]], separator: str) -> dict[int, list[str]]:
+    """Give the fields such as 2.500, by column, of a table with no evident mark.
+
+    They are read as decimals, unless something hints at thousands: semicolons, which go with
+    decimal commas; or 2.500 beside 800, as what writes zeros after a point would write 800.000.
+    """
+    doubtful = {}
+    for place, column in enumerate(columns):
+        fields = [field for field in column if _possible_decimals(field) == ".,"]
+        if fields:
+            has_bare = any(re.fullmatch(r"-?\d{2,3}", field) for field in column)
+            for field in fields:
+                if "," in field or separator == ";" or (has_bare and field.endswith("0")):
+                    raise ambiguous(field)
+            doubtful[place] = fields
+    return doubtful
+
+
+def checking_points(blocks: Iterator[str]) -> Iterator[str]:
+    """Pass on a table with semicolons, and refuse 2.500 until some field shows the decimal mark."""
+    for block in blocks:
+        fields = _FIELD_WITH_POINT.findall(block)
+        if _evident_decimal(fields[:1000]) == ".":
+            yield block
+            break
+        _doubtful_points([fields], ";")
+        yield block
+    yield from blocks

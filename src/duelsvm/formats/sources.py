@@ -1,4 +1,8 @@
-"""Opening whatever a command was given as its data."""
+"""Opening whatever a command was given as its data.
+
+A file is known by its first bytes and lines, and never by its name, since standard input has none.
+It is unpacked if it is compressed, and then goes to the reader of its format.
+"""
 
 import bz2
 import codecs
@@ -18,111 +22,78 @@ from pathlib import Path
 from queue import Empty, Queue
 from typing import Any
 
+import filetype
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
 from duelsvm.formats.arff import arff_table, looks_like_arff
 from duelsvm.formats.csv import HEAD_LINES, blocks_of, delimited_table, xlsx_table
-from duelsvm.formats.csv_header import Expected
-from duelsvm.formats.csv_layout import ReadOptions, check_signature, not_read
+from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.libsvm import LibsvmFile, looks_like_libsvm
 from duelsvm.formats.parquet import parquet_folder, parquet_table
-from duelsvm.formats.tables import Table, frame_table
-from duelsvm.table.values import listed, name_key
-
-# Reading a pipe that stays open: whatever has arrived is passed on, without waiting for more.
-
-
-PIECE_BYTES, PIECES_AT_ONCE = 2**16, 64
-# How long a silence is a pause. The first lines get longer, as they show the table's layout.
-PAUSE_SECONDS, HEAD_PAUSE_SECONDS = 0.001, 0.25
-WAIT_SECONDS = 0.2  # Windows hears Ctrl-C only between waits.
-
-
-def _has_a_record(lines: list[str], expected: Expected) -> bool:
-    """Tell whether some first lines go past the header, and past any comments or declarations."""
-    filled = [line for line in lines if line.strip() and not line.startswith(("#", "%", "@"))]
-    names = set(map(name_key, expected.names))
-    for place, line in enumerate(filled):
-        fields = {name_key(field.strip("\"' ")) for field in re.split(r"[,;|\t\n]", line)}
-        if 2 * len(names & (fields | set(map(name_key, line.split())))) > len(names):
-            return len(filled) > place + 1 + len(expected.subheaders)
-    return len(filled) > 1 or any(map(str.isdigit, "".join(filled)))
-
-
-class Arrivals:
-    """The text of a pipe, in blocks of whole lines that end where the writer paused."""
-
-    def __init__(self, file: Any, encoding: str) -> None:
-        self._pieces: Queue[bytes | OSError] = Queue(PIECES_AT_ONCE)
-        self._decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
-        self._unfinished, self._has_ended = "", False
-        self._pieces.put(file.read1())  # what looking at its first bytes has buffered
-        # No other way to wait for a pipe works everywhere. The raw file has no lock, which a
-        # thread that is still waiting would hold as Python exits.
-        threading.Thread(None, self._read, "duelsvm reader", [file.raw], daemon=True).start()
-
-    def _read(self, raw: Any) -> None:
-        try:
-            while piece := raw.read(PIECE_BYTES):
-                self._pieces.put(piece)
-            self._pieces.put(b"")
-        except OSError as error:
-            self._pieces.put(error)
-        except ValueError:  # The command has ended, and closed the file.
-            return
-
-    def _gather(self, patience: float) -> str:
-        """Give the whole lines that come before the next pause; none, if nothing comes in time."""
-        texts = [self._unfinished]
-        while len(texts) <= PIECES_AT_ONCE and not self._has_ended:
-            try:
-                piece = self._pieces.get(timeout=PAUSE_SECONDS if texts[1:] else patience)
-            except Empty:
-                break
-            if isinstance(piece, OSError):
-                raise piece
-            self._has_ended = not piece
-            texts.append(self._decoder.decode(piece, self._has_ended))
-        text = "".join(texts)
-        end = len(text) if self._has_ended else text.rfind("\n") + 1
-        self._unfinished = text[end:]
-        return text[:end]
-
-    def head(self, n_lines: int, expected: Expected) -> list[str]:
-        """Give so many lines, or fewer if the writer waits for an answer."""
-        lines: list[str] = []
-        while len(lines) < n_lines and not self._has_ended:
-            if block := self._gather(HEAD_PAUSE_SECONDS):
-                lines += io.StringIO(block)
-            elif not self._unfinished and _has_a_record(lines, expected):
-                break
-        self._unfinished = "".join(lines[n_lines:]) + self._unfinished
-        return lines[:n_lines]
-
-    def blocks(self) -> Iterator[str]:
-        """Give the rest."""
-        while self._unfinished or not self._has_ended:
-            if block := self._gather(PAUSE_SECONDS if "\n" in self._unfinished else WAIT_SECONDS):
-                yield block
-
-    def lines(self) -> Iterator[str | None]:
-        """Give the rest line by line, with None at each pause."""
-        yield None
-        for block in self.blocks():
-            yield from io.StringIO(block)
-            yield None
-
+from duelsvm.formats.tables import Expected, Table, frame_table
+from duelsvm.table.values import listed
 
 Source = Table | LibsvmFile
 BUNDLED = ("breast_cancer", "digits", "iris", "wine")
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
+
+_DECOMPRESSORS: dict[str, Callable[..., Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
+_ZIP = b"PK\x03\x04"
+_PARQUET = b"PAR1"
+# Formats of data that are not read, and that `filetype` does not know.
+_NOT_READ = {
+    rb"\xd0\xcf\x11\xe0": "an old or encrypted Excel file",
+    rb"\x93NUMPY": "a NumPy .npy array",
+    rb"\x80[\x02-\x05]": "a Python pickle",
+    rb"\x89HDF": "an HDF5 file",
+    rb"ARROW1\0": "an Arrow or Feather file",
+    rb"MATLAB \d\.\d MAT": "a MATLAB file",
+    rb"RD[XA]\d\n|X\n\0\0\0": "an R data file",
+    rb"\$FL[23]@": "an SPSS file",
+    rb"<stata_dta>": "a Stata file",
+    rb"%%MatrixMarket": "a Matrix Market file",
+    rb"svm_type \w+\r?\n": "a LIBSVM model",
+    rb"(\xef\xbb\xbf)?\s*(\{\s*\"[^\"]*\"\s*:|\[\s*[\[{])": "JSON",
+    rb"(\xef\xbb\xbf)?\s*(?i:<\?xml|<!doctype|<html|<table)": "XML or HTML",
 }
-MAX_LAYERS = 3  # An archive can be made to hold itself.
+_SAVE_AS = "Save the table as CSV, xlsx or Parquet."
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Say which input a complaint is about."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{'standard input' if name == '-' else name}: {error}") from error
+
+
+@contextmanager
+def open_source(
+    spec: str, options: ReadOptions, expected: Expected | None = None
+) -> Iterator[Source]:
+    """Open a file, a folder of Parquet files, "-", ``sklearn:NAME`` or ``openml:ID``."""
+    with naming(spec), ExitStack() as stack:
+        try:
+            if spec.startswith("sklearn:"):
+                yield frame_table(_bundled(spec.removeprefix("sklearn:")))
+            elif spec.startswith("openml:"):
+                yield frame_table(_from_openml(spec.removeprefix("openml:")))
+            elif spec != "-" and Path(spec).is_dir():
+                yield parquet_folder(Path(spec))
+            else:
+                yield _open_file(spec, options, expected or Expected(), stack)
+        except UnicodeError as error:
+            raise ValueError(
+                f"it is not {options.encoding} text. Name its encoding, as in `encoding='cp1252'` "
+                f"or `encoding='utf-16'`. If it is not text, its format is not read. {_SAVE_AS}"
+            ) from error
+        except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+            # gzip, bzip2 and Parquet report damage as an OSError with no number from the system.
+            if isinstance(error, OSError) and error.errno is not None:
+                raise
+            raise ValueError(f"it is damaged or cut short: {error}") from error
 
 
 def _bundled(name: str) -> pd.DataFrame:
@@ -154,15 +125,28 @@ def _from_openml(key: str) -> pd.DataFrame:
     return frame.assign(**{bunch.target_names[0]: bunch.target})
 
 
+def _not_read(what: str) -> ValueError:
+    return ValueError(f"it is {what}, which is not read. {_SAVE_AS}")
+
+
+def _check_format(start: bytes) -> None:
+    """Refuse a format that is not read, by its name, from a file's first bytes."""
+    for signature, what in _NOT_READ.items():
+        if re.match(signature, start):
+            raise _not_read(what)
+    # Text has no zero byte. A table whose first column is BMI would pass for a bitmap.
+    kind = filetype.guess_extension(start) if b"\0" in start else None
+    if kind:
+        raise ValueError(f"it is a .{kind} file, which is not read. Unpack it, or save it as CSV.")
+
+
 def _only_member(archive: zipfile.ZipFile) -> Any:
-    """Open the one file in a zip archive."""
-    names = [
-        name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/|\.DS_Store", name)
-    ]
+    """Open the one file in a zip archive. Folders and the notes that macOS adds do not count."""
+    names = [it for it in archive.namelist() if not re.search(r"/$|^__MACOSX/|\.DS_Store", it)]
     if names and all(name.endswith(".npy") for name in names):
-        raise not_read("a duelsvm model" if "model.npy" in names else "a NumPy .npz archive")
+        raise _not_read("a duelsvm model" if "model.npy" in names else "a NumPy .npz archive")
     if "mimetype" in names:
-        raise not_read("an OpenDocument file")
+        raise _not_read("an OpenDocument file")
     if len(names) != 1:
         raise ValueError(
             f"it is a zip archive of {len(names)} files ({listed(names)}). Unpack the one to read."
@@ -173,44 +157,68 @@ def _only_member(archive: zipfile.ZipFile) -> Any:
         raise ValueError(f"it is a zip archive that cannot be opened: {error}.") from error
 
 
+def _in_memory(file: io.BufferedReader) -> io.BufferedReader:
+    return io.BufferedReader(io.BytesIO(file.read()))
+
+
 def _open_file(path: str, options: ReadOptions, expected: Expected, stack: ExitStack) -> Source:
-    if path != "-" and Path(path).is_dir():
-        return parquet_folder(Path(path))
-    file: Any = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
-    file = file if hasattr(file, "peek") else io.BufferedReader(file)
-    for layer in range(MAX_LAYERS + 1):
-        start = file.peek(512)
-        if start.startswith((b"PK\x03\x04", b"PAR1")):
-            file = file if layer == 0 and file.seekable() else io.BytesIO(file.read())
-            if start.startswith(b"PAR1"):
-                return parquet_table(file)
-            archive = stack.enter_context(zipfile.ZipFile(file))
-            if "[Content_Types].xml" in archive.namelist():
-                return xlsx_table(file, options, expected)
-            file = stack.enter_context(_only_member(archive))
-        elif openers := [it for magic, it in _DECOMPRESSORS.items() if re.match(magic, start)]:
-            file = stack.enter_context(openers[0](file))
-        else:
-            check_signature(start)
-            is_live = expected.is_answered and layer == 0 and not file.seekable()
-            return _open_text(file, options, expected, is_live, stack)
-    raise ValueError("it is an archive within archives. Unpack it first.")
+    """Open a file or standard input. Whatever must be closed goes on the stack."""
+    raw: Any = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
+    outer = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
+
+    # Take off one layer of compression. A workbook is a zip archive too, but stays as it is.
+    file = outer
+    start = outer.peek(512)
+    kind = filetype.guess_extension(start)
+    if kind in _DECOMPRESSORS:
+        file = stack.enter_context(_DECOMPRESSORS[kind](outer))
+    elif start.startswith(_ZIP):
+        outer = outer if outer.seekable() else _in_memory(outer)
+        archive = stack.enter_context(zipfile.ZipFile(outer))
+        if "[Content_Types].xml" in archive.namelist():
+            return xlsx_table(outer, options, expected)
+        file = stack.enter_context(_only_member(archive))
+
+    # Parquet and xlsx are read from their ends, which a pipe or a decompressor cannot seek.
+    start = file.peek(512)
+    if start.startswith((_PARQUET, _ZIP)):
+        file = file if file is outer and file.seekable() else _in_memory(file)
+        if start.startswith(_PARQUET):
+            return parquet_table(file)
+        return xlsx_table(file, options, expected)
+
+    _check_format(start)
+    is_live = expected.is_answered and file is outer and not file.seekable()
+    return _open_text(file, options, expected, is_live, stack)
 
 
 def _open_text(
-    file: Any, options: ReadOptions, expected: Expected, is_live: bool, stack: ExitStack
+    file: io.BufferedReader,
+    options: ReadOptions,
+    expected: Expected,
+    is_live: bool,
+    stack: ExitStack,
 ) -> Source:
+    """Open ARFF, LIBSVM's format or a delimited table, whichever its first lines show."""
     try:
         is_utf8 = codecs.lookup(options.encoding).name == "utf-8"
         text = io.TextIOWrapper(file, "utf-8-sig" if is_utf8 else options.encoding)
     except LookupError as error:
-        raise ValueError(f"--encoding {options.encoding} is not a text encoding.") from error
+        raise ValueError(f"`encoding={options.encoding!r}` is not a text encoding.") from error
     stack.callback(text.detach)  # or it would close standard input
+
+    # What follows the head is read either as lines or as blocks, by its format.
+    lines: Iterator[str | None]
     if is_live:
-        pipe = Arrivals(file, text.encoding)
-        head, lines, blocks = pipe.head(HEAD_LINES, expected), pipe.lines(), pipe.blocks()
+        pipe = _LivePipe(file, text.encoding)
+        head = pipe.head(HEAD_LINES, expected)
+        lines = pipe.lines()
+        blocks = pipe.blocks()
     else:
-        head, lines, blocks = list(islice(text, HEAD_LINES)), text, blocks_of(text)
+        head = list(islice(text, HEAD_LINES))
+        lines = text
+        blocks = blocks_of(text)
+
     if any("\0" in line for line in head):
         raise UnicodeError
     if looks_like_arff(head):
@@ -220,37 +228,89 @@ def _open_text(
     return delimited_table(head, blocks, options, expected, is_live)
 
 
-@contextmanager
-def naming(name: str) -> Iterator[None]:
-    """Say which input a complaint is about."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{'standard input' if name == '-' else name}: {error}") from error
+# A pipe that stays open. Its writer may wait for each record's answer, so whatever has arrived is
+# passed on without waiting for more.
+
+PIECE_BYTES = 2**16
+PIECES_AT_ONCE = 64
+PAUSE_SECONDS = 0.001  # A silence this long is a pause.
+HEAD_PAUSE_SECONDS = 0.25  # The first lines get longer, as they show the table's layout.
+WAIT_SECONDS = 0.2  # Windows hears Ctrl-C only between waits.
 
 
-@contextmanager
-def open_source(
-    spec: str, options: ReadOptions, expected: Expected | None = None
-) -> Iterator[Source]:
-    """Open a file, "-", ``sklearn:NAME`` or ``openml:ID``."""
-    with naming(spec), ExitStack() as stack:
+def _has_a_record(lines: list[str], expected: Expected) -> bool:
+    """Tell whether some first lines go past the header, and past any comments or declarations."""
+    filled = [line for line in lines if line.strip() and not line.startswith(("#", "%", "@"))]
+    for place, line in enumerate(filled):
+        fields = [field.strip("\"' ") for field in re.split(r"[,;|\t\n]", line)]
+        if expected.is_header(fields + line.split()):
+            return len(filled) > place + 1 + len(expected.subheaders)
+    return len(filled) > 1 or any(map(str.isdigit, "".join(filled)))
+
+
+class _LivePipe:
+    """The text of a pipe, in blocks of whole lines that end where the writer paused."""
+
+    def __init__(self, file: io.BufferedReader, encoding: str) -> None:
+        decoder = codecs.getincrementaldecoder(encoding)()
+        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
+        self._pending = ""  # text that has arrived, and has not been passed on
+        self._has_ended = False
+        self._pieces: Queue[bytes | OSError] = Queue(PIECES_AT_ONCE)
+        self._pieces.put(file.read1())  # what looking at its first bytes has buffered
+        # Only a thread can wait for a pipe on every system. It reads the raw file, as it would
+        # otherwise still hold the buffer's lock when Python exits.
+        threading.Thread(None, self._read, "duelsvm reader", [file.raw], daemon=True).start()
+
+    def _read(self, raw: io.RawIOBase) -> None:
         try:
-            if spec.startswith("sklearn:"):
-                yield frame_table(_bundled(spec.removeprefix("sklearn:")))
-            elif spec.startswith("openml:"):
-                yield frame_table(_from_openml(spec.removeprefix("openml:")))
-            else:
-                yield _open_file(spec, options, expected or Expected(), stack)
-        except UnicodeError as error:
-            raise ValueError(
-                f"it is not {options.encoding} text. Name its encoding, as in --encoding cp1252 "
-                "or --encoding utf-16."
-            ) from error
-        except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-            raise ValueError(f"it is damaged or cut short: {error}") from error
+            while piece := raw.read(PIECE_BYTES):
+                self._pieces.put(piece)
+            self._pieces.put(b"")
         except OSError as error:
-            if error.errno is not None:
-                raise
-            # gzip, bzip2 and Parquet report damage so, with no number from the system.
-            raise ValueError(f"it is damaged or cut short: {error}") from error
+            self._pieces.put(error)
+        except ValueError:  # The command has ended, and closed the file.
+            return
+
+    def _until_pause(self, timeout: float) -> str:
+        """Give the whole lines that come before the next pause; none, if nothing comes in time."""
+        texts = [self._pending]
+        while len(texts) <= PIECES_AT_ONCE and not self._has_ended:
+            try:
+                piece = self._pieces.get(timeout=timeout)
+            except Empty:
+                break
+            if isinstance(piece, OSError):
+                raise piece
+            self._has_ended = not piece
+            texts.append(self._decoder.decode(piece, self._has_ended))
+            timeout = PAUSE_SECONDS
+        text = "".join(texts)
+        end = len(text) if self._has_ended else text.rfind("\n") + 1
+        self._pending = text[end:]
+        return text[:end]
+
+    def head(self, n_lines: int, expected: Expected) -> list[str]:
+        """Give so many lines, or fewer if the writer waits for an answer."""
+        lines: list[str] = []
+        while len(lines) < n_lines and not self._has_ended:
+            block = self._until_pause(HEAD_PAUSE_SECONDS)
+            lines.extend(io.StringIO(block))
+            if not block and not self._pending and _has_a_record(lines, expected):
+                break
+        self._pending = "".join(lines[n_lines:]) + self._pending
+        return lines[:n_lines]
+
+    def blocks(self) -> Iterator[str]:
+        """Give the rest, block by block."""
+        while self._pending or not self._has_ended:
+            block = self._until_pause(PAUSE_SECONDS if "\n" in self._pending else WAIT_SECONDS)
+            if block:
+                yield block
+
+    def lines(self) -> Iterator[str | None]:
+        """Give the rest line by line, with None at each pause."""
+        yield None
+        for block in self.blocks():
+            yield from io.StringIO(block)
+            yield None

@@ -1,22 +1,26 @@
-"""Reading a file for a trained model, a bounded chunk at a time."""
+"""Reading a file for a trained model, a bounded chunk at a time.
+
+The model's `Intake` says which columns it needs, and encodes them. What had to be skipped, filled
+or ignored is counted on the way, and is told at the file's end.
+"""
 
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import resized
-from duelsvm.formats.csv_header import Expected
 from duelsvm.formats.csv_layout import ReadOptions, ambiguous
 from duelsvm.formats.dataset import find_columns, row_weights
 from duelsvm.formats.libsvm import LibsvmFile
 from duelsvm.formats.sources import open_source
-from duelsvm.formats.tables import CHUNK_FIELDS, EMPTY, Table
-from duelsvm.table.intake import UNKNOWN_CATEGORIES, Intake
+from duelsvm.formats.tables import CHUNK_FIELDS, EMPTY, Expected, Table, rows_in_chunk
+from duelsvm.table.intake import UNKNOWN_CATEGORIES
 from duelsvm.table.pipeline import intake_of, unwrap
 from duelsvm.table.values import as_text, blanked, is_quoted, match_names, parse_number
 
@@ -31,59 +35,175 @@ _NOTICES = {
 
 
 class Chunk(NamedTuple):
-    """Encoded rows, their labels if those were asked for, and columns kept as written."""
+    """Some rows of a file. Each array has an entry for every row."""
 
     X: Matrix
+    """The rows as the classifier takes them, after all of the model's steps."""
+    encoded: Matrix
+    """The rows as its first step gave them."""
     labels: Array
+    """Text, with "" for no label. A table gives an empty array, unless it is read as labelled."""
     kept: dict[str, Array]
+    """The columns that the user asked to keep, as text."""
     weights: Array | None = None
     groups: Array | None = None
-    encoded: Matrix | None = None
-    """The rows as the first step gave them."""
-
-
-def _as_stored(column: pd.Series) -> Array:
-    """Give typed values as text that loses nothing."""
-    values = column.to_numpy(None if column.dtype.kind == "f" else object)
-    fields = [str(value.tolist() if isinstance(value, np.ndarray) else value) for value in values]
-    return np.where(column.isna(), "", np.array(fields, object))
-
-
-def _check_points(table: Table, intake: Intake, features: list[str]) -> None:
-    """Refuse 2.500 where nothing shows its mark, and training's values were nearer to 2500."""
-    for place, median in intake.typical_numbers().items():
-        texts = table.doubtful.get(features[place], [])
-        if texts and all(abs(parse_number(it, ".") or 0) * 1000**0.5 < abs(median) for it in texts):
-            raise ambiguous(texts[0])
 
 
 class ModelReader:
-    """Turns files into input for one model's classifier."""
+    """Turns files into input for one model's classifier.
+
+    `keep`, `target` and `weight` name columns as the user did. A `labelled` file must have labels,
+    and its weights and groups are read too, if the model was trained with such columns.
+    """
 
     def __init__(
         self,
-        model: Any,
+        model: BaseEstimator,
         keep: Collection[str] = (),
         target: str | None = None,
         labelled: bool = False,
         weight: str | None = None,
     ) -> None:
-        self.whole = unwrap(model)
-        self.intake, self.classifier = intake_of(self.whole), self.whole.classifier
-        self.keep, self.target, self.labelled = keep, target, labelled
+        self._model = unwrap(model)
+        self.intake = intake_of(self._model)
+        self.classifier = self._model.classifier
         self.weight = weight
         """The column of weights. Once a file is open, it is the one in use, if there is one."""
+        self._keep = keep
+        self._target = target
+        self._is_labelled = labelled
         self._tally: Counter[str] = Counter()
+
+    def chunks(self, spec: str, options: ReadOptions) -> Iterator[Chunk]:
+        """Read a file, and at its end tell of what was filled or ignored."""
+        watch = self.intake.watch()
+        has_rows = False
+        with open_source(spec, options, self._expected()) as source:
+            is_table = isinstance(source, Table)
+            for chunk in self._from_table(source) if is_table else self._from_libsvm(source):
+                has_rows = True
+                if watch:
+                    watch.add(chunk.encoded)
+                yield chunk
+            if not has_rows:
+                raise ValueError("it has no rows.")
+
+        for kind, count in self._tally.items():
+            if count:
+                logger.info(_NOTICES[kind].format(count))
+        if watch:
+            for warning in watch.warnings():
+                logger.warning(warning)
 
     def _expected(self) -> Expected:
         intake = self.intake
         # The header's later lines have a field for every column of the training file.
-        columns = self.whole.steps[0][1].file_columns_ if intake.subheaders else []
+        columns = self._model.steps[0][1].file_columns_ if intake.subheaders else []
         subheaders = [dict(zip(columns, line, strict=False)) for line in intake.subheaders]
-        inputs = intake.inputs() if intake.text_places() else []
-        words = [*intake.names, *(it.get("equals") for it in inputs), *self.classifier.classes_]
-        has_quotes = any(is_quoted(str(word)) for word in words)
-        return Expected(intake.names, intake.target, subheaders, has_quotes, not self.labelled)
+        categories = [it.get("equals") for it in intake.inputs()] if intake.text_places() else []
+        words = [*intake.names, *categories, *self.classifier.classes_]
+        return Expected(
+            intake.names,
+            intake.target,
+            subheaders,
+            has_quotes=any(is_quoted(str(word)) for word in words),
+            is_answered=not self._is_labelled,
+        )
+
+    def _from_libsvm(self, file: LibsvmFile) -> Iterator[Chunk]:
+        if self._keep or self._target or self.weight:
+            raise ValueError("it is in LIBSVM's format, which has no named columns.")
+        intake = self.intake
+        first = intake.first_index
+        for written, labels in file.chunks():
+            # Keep the indices that the training file had.
+            X = resized(written, max(written.shape[1], first + 1))[:, first:]
+            if not intake.takes_any_width:
+                X = resized(X, intake.width)
+            self._tally["outside"] += written.nnz - X.nnz
+
+            step = len(labels) if intake.stays_sparse else max(16, CHUNK_FIELDS // intake.width)
+            for start in range(0, len(labels), step):
+                rows = slice(start, start + step)
+                encoded = intake.encode_matrix(X[rows])
+                yield Chunk(self._model.finish(encoded), encoded, labels[rows], {})
+
+    def _from_table(self, table: Table) -> Iterator[Chunk]:
+        intake = self.intake
+
+        # Find the column of each role.
+        columns = table.columns + table.index_columns
+        keep = find_columns(self._keep, columns, "keep")
+        groups_column = _same_column(intake.groups, columns) if self._is_labelled else None
+        if self.weight:
+            self.weight = find_columns([self.weight], columns, "weight")[0]
+        elif self._is_labelled:
+            self.weight = _same_column(intake.weight, columns) or table.weight
+        features, target = self._locate(table)
+        if self._is_labelled and target is None:
+            raise ValueError("it lacks the column of true labels. Name it with `target`.")
+        self._check_points(table, features)
+
+        # Work out how to read them.
+        text_features = [features[place] for place in intake.text_places()]
+        as_written = {name for name in (*keep, *text_features, groups_column, target) if name}
+        not_dates = self._not_dates(features) if table.dates else ()
+        keep_as_text = _as_stored if table.is_typed else as_text
+        n_rows = rows_in_chunk(max(len(table.columns), intake.n_outputs))
+
+        for frame in table.chunks(as_written, n_rows):
+            frame = self._records(frame, table)
+            if not len(frame):
+                continue
+            located = table.with_dates(frame[features], not_dates)
+            encoded = intake.encode(located, table.decimal, self._tally)
+            labels = np.empty(0)
+            if self._is_labelled:
+                labels = as_text(blanked(frame[[target]], intake.missing, table.decimal)[target])
+            weights = None
+            if self.weight:
+                has_label = labels != ""  # A row with no label is skipped, and needs no weight.
+                weights = np.zeros(len(frame))
+                weights[has_label] = row_weights(frame[self.weight][has_label], table.decimal)
+            groups = as_text(frame[groups_column]) if groups_column else None
+            kept = {name: keep_as_text(frame[name]) for name in keep}
+            yield Chunk(self._model.finish(encoded), encoded, labels, kept, weights, groups)
+        for notice in table.skipped.notices():
+            logger.info(notice)
+
+    def _records(self, frame: pd.DataFrame, table: Table) -> pd.DataFrame:
+        """Skip the empty rows of a labelled file. Predictions must stay in step with their rows."""
+        is_empty = frame[table.columns].isna().to_numpy().all(axis=1)
+        if not self._is_labelled:
+            self._tally["blank"] += int(is_empty.sum())
+        elif is_empty.any():
+            table.skipped.add(EMPTY, frame.index[is_empty])
+            return frame[~is_empty]
+        return frame
+
+    def _locate(self, table: Table) -> tuple[list[str], str | None]:
+        """Give the table's columns for the model's features, in order, and for its target."""
+        intake = self.intake
+        columns = table.columns + table.index_columns
+        target = find_columns([self._target], columns, "target")[0] if self._target else None
+        present = columns if intake.names else table.columns
+        features = intake.locate(present, table.has_header, target, table.row_names)
+        if target:
+            return features, target
+        if intake.target:
+            return features, intake.find_target(present, table.has_header)
+        # The model knows no target's name, so the labels are the last column that is left.
+        used = {*features, table.row_names, self.weight}
+        return features, next((name for name in table.columns[::-1] if name not in used), None)
+
+    def _check_points(self, table: Table, features: list[str]) -> None:
+        """Refuse 2.500 where nothing shows its mark, and training's values were nearer to 2500."""
+        for place, median in self.intake.typical_numbers().items():
+            fields = table.doubtful.get(features[place], [])
+            sizes = [abs(parse_number(field, ".") or 0) for field in fields]
+            # By ratio, a factor of √1000 is halfway between the two readings.
+            if sizes and max(sizes) * 1000**0.5 < abs(median):
+                raise ambiguous(fields[0])
 
     def _not_dates(self, features: list[str]) -> set[str]:
         """Name the table's columns that the model takes as numbers or categories."""
@@ -91,89 +211,14 @@ class ModelReader:
         pairs = zip(features, self.intake.names or features, strict=True)
         return {column for column, name in pairs if name not in dates}
 
-    def _from_libsvm(self, file: LibsvmFile) -> Iterator[Chunk]:
-        if self.keep or self.target or self.weight:
-            raise ValueError("it is in LIBSVM's format, which has no named columns.")
-        intake, first = self.intake, self.intake.first_index
-        for X, labels in file.chunks():
-            inside = resized(X, max(X.shape[1], first + 1))[:, first:]
-            inside = inside if intake.takes_any_width else resized(inside, intake.width)
-            self._tally["outside"] += X.nnz - inside.nnz
-            step = len(labels) if intake.stays_sparse else max(16, CHUNK_FIELDS // intake.width)
-            for at in range(0, len(labels), step):
-                yield Chunk(intake.transform(inside[at : at + step]), labels[at : at + step], {})
 
-    def _locate(self, table: Table, target: str | None) -> tuple[list[str], str | None]:
-        """Give the table's columns for the model's features, in order, and for its target."""
-        intake, by_name = self.intake, table.has_header
-        present = table.columns + (table.index_columns if intake.names else [])
-        features = intake.locate(present, by_name, target, table.row_names)
-        if intake.target:
-            return features, target or intake.find_target(present, by_name)
-        used = {*features, table.row_names, self.weight}
-        others = [name for name in table.columns if name not in used]
-        return features, target or (others[-1] if others else None)
+def _same_column(name: str | None, columns: list[str]) -> str | None:
+    """Find a column of the training file among a table's, if there was one and it is here."""
+    return match_names([name], columns).get(name) if name else None
 
-    def _from_table(self, table: Table) -> Iterator[Chunk]:
-        columns, intake = table.columns + table.index_columns, self.intake
-        keep = find_columns(self.keep, columns, "--keep")
-        asked = find_columns([self.target], columns, "--target")[0] if self.target else None
-        if self.weight:
-            self.weight = find_columns([self.weight], columns, "--weight")[0]
-        elif self.labelled:
-            trained_with = match_names([intake.weight] if intake.weight else [], columns)
-            self.weight = next(iter(trained_with.values()), table.weight)
-        features, target = self._locate(table, asked)
-        if self.labelled and target is None:
-            raise ValueError("it lacks the column of true labels. Name it with --target.")
-        _check_points(table, intake, features)
-        grouping = list(
-            match_names(
-                [intake.groups] if intake.groups and self.labelled else [], columns
-            ).values()
-        )
-        text = {*keep, *grouping, target, *(features[place] for place in intake.text_places())}
-        n_rows = max(16, min(table.chunk_rows, CHUNK_FIELDS // max(1, intake.n_outputs)))
-        written = _as_stored if table.is_typed else as_text
-        not_dates = self._not_dates(features) if table.dates else ()
-        for frame in table.chunks(set(filter(None, text)), n_rows):
-            is_blank = frame[table.columns].isna().to_numpy().all(axis=1)
-            if not self.labelled:
-                self._tally["blank"] += int(is_blank.sum())
-            elif is_blank.any():
-                table.skipped.add(EMPTY, frame.index[is_blank])
-                frame = frame[~is_blank]
-            located = table.with_dates(frame[features], not_dates)
-            X, labels = intake.encode(located, table.decimal, self._tally), np.empty(0)
-            if self.labelled:
-                labels = as_text(blanked(frame[[target]], intake.missing, table.decimal)[target])
-            weights, groups = None, as_text(frame[grouping[0]]) if grouping else None
-            if self.weight:  # A row with no label is skipped, and needs none.
-                weights, has_label = np.zeros(len(frame)), labels != ""
-                weights[has_label] = row_weights(frame[self.weight][has_label], table.decimal)
-            yield Chunk(X, labels, {name: written(frame[name]) for name in keep}, weights, groups)
 
-    def chunks(
-        self,
-        spec: str,
-        options: ReadOptions,
-    ) -> Iterator[Chunk]:
-        """Read a file, and at its end tell of what was filled or ignored."""
-        n_rows, watch = 0, self.intake.watch()
-        with open_source(spec, options, self._expected()) as source:
-            is_sparse = isinstance(source, LibsvmFile)
-            read: Any = self._from_libsvm if is_sparse else self._from_table
-            for chunk in read(source):
-                n_rows += chunk.X.shape[0]
-                if chunk.X.shape[0]:
-                    if watch:
-                        watch.add(chunk.X)
-                    yield chunk._replace(X=self.whole.finish(chunk.X), encoded=chunk.X)
-            if not n_rows:
-                raise ValueError("it has no rows.")
-        for notice in source.skipped.notices() if isinstance(source, Table) else ():
-            logger.info(notice)
-        for kind, count in (+self._tally).items():
-            logger.info(_NOTICES[kind].format(count))
-        for warning in watch.warnings() if watch else ():
-            logger.warning(f"{warning}")
+def _as_stored(column: pd.Series) -> Array:
+    """Give typed values as text that loses nothing."""
+    values = column.to_numpy(None if column.dtype.kind == "f" else object)
+    fields = [str(value.tolist() if isinstance(value, np.ndarray) else value) for value in values]
+    return np.where(column.isna(), "", np.array(fields, object))

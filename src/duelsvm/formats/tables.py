@@ -1,66 +1,86 @@
-"""What every kind of table offers: frames, a chunk at a time or all at once."""
+"""What the reader of every format gives: a `Table`, whose rows come in chunks or all at once."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 import pandas as pd
 
-from duelsvm.table.values import distinct
+from duelsvm.table.values import distinct, name_key
 
-# The lines of a file that gave no row, so that the user can account for every one.
+CHUNK_FIELDS = 2**21
+LINES_SHOWN = 5
 
-
+# Why a line gave no row.
 TITLE = "title line(s)"
 HEADER = "more line(s) of the header"
 BLANK = "blank line(s)"
 RULE = "line(s) of dashes"
 EMPTY = "row(s) of empty fields"
-LINES_SHOWN = 5
 
-
-class Skipped:
-    """Counts lines by why they were skipped, and keeps the first few numbers of each kind."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._first: dict[str, list[int]] = {}
-
-    def clear(self) -> None:
-        """Forget them, before the file is read again."""
-        self._counts.clear()
-        self._first.clear()
-
-    def add(self, reason: str, lines: Sequence[int]) -> None:
-        """Note some lines, counted from 1."""
-        self._counts[reason] += len(lines)
-        self._first[reason] = [*self._first.get(reason, []), *lines[:LINES_SHOWN]][:LINES_SHOWN]
-
-    def notices(self) -> list[str]:
-        """Give a sentence for each kind."""
-        return [
-            f"Skipped {count:,} {reason}: {'line' if count == 1 else 'lines'} "
-            f"{', '.join(map(str, self._first[reason]))}{' and more' * (count > LINES_SHOWN)}."
-            for reason, count in (+self._counts).items()
-        ]
-
-
-CHUNK_FIELDS = 2**21
 Progress = Callable[[int], None]
 """Takes the number of rows read so far."""
 
 
 @dataclass(frozen=True)
+class Expected:
+    """What a model knows of the file that it was trained on, and so expects of the next."""
+
+    names: Collection[str] = ()
+    target: str | None = None
+    subheaders: Sequence[Mapping[str, str]] = ()
+    """Each of the header's later lines, as a field for each column's name."""
+    has_quotes: bool = False
+    """Whether single quotes were kept as part of its text."""
+    is_answered: bool = False
+    """Whether the writer of a pipe may wait for each record's answer."""
+
+    def is_header(self, fields: list[str]) -> bool:
+        """Tell whether some fields hold most of the names."""
+        keys = set(map(name_key, self.names))
+        return 2 * len(keys.intersection(map(name_key, fields))) > len(keys)
+
+
+class Skipped:
+    """The lines that gave no row, by their reason, so that the user can account for every one."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._first_lines: dict[str, list[int]] = {}
+
+    def clear(self) -> None:
+        """Forget them, before the file is read again."""
+        self._counts.clear()
+        self._first_lines.clear()
+
+    def add(self, reason: str, lines: Sequence[int]) -> None:
+        """Note some lines, counted from 1."""
+        self._counts[reason] += len(lines)
+        first_lines = self._first_lines.setdefault(reason, [])
+        first_lines.extend(lines[: LINES_SHOWN - len(first_lines)])
+
+    def notices(self) -> Iterator[str]:
+        """Give a sentence for each reason."""
+        for reason, count in self._counts.items():
+            numbers = ", ".join(map(str, self._first_lines[reason]))
+            if count > LINES_SHOWN:
+                numbers += " and more"
+            if count:
+                yield f"Skipped {count:,} {reason}: {'line' if count == 1 else 'lines'} {numbers}."
+
+
+@dataclass(frozen=True)
 class Table:
-    """An open table. Its frames are indexed by where the user will find each row."""
+    """An open table. Its frames are indexed by the line or row where the user will find each."""
 
     columns: list[str]
     has_header: bool
     chunks: Callable[[Collection[str], int], Iterator[pd.DataFrame]]
-    """Takes the columns to leave as text, and the rows in a chunk."""
+    """Reads it in parts. Takes the columns to leave as text, and the rows in a chunk."""
     whole: Callable[[Collection[str], Progress], pd.DataFrame]
+    """Reads all of it. Takes the columns to leave as text, and what to tell of its progress."""
     decimal: str = "."
     row_names: str | None = None
     """The first column, if it has no heading."""
@@ -81,16 +101,11 @@ class Table:
 
     def with_dates(self, frame: pd.DataFrame, text: Collection[str]) -> pd.DataFrame:
         """Read the declared dates among a frame's columns, except in those to leave as text."""
-        names = [name for name in self.dates if name in frame and name not in text]
         frame = frame.copy(deep=False)
-        for name in names:
-            frame[name] = self.dates[name](frame[name])
+        for name, read_dates in self.dates.items():
+            if name in frame and name not in text:
+                frame[name] = read_dates(frame[name])
         return frame
-
-    @property
-    def chunk_rows(self) -> int:
-        """Give the number of rows to hold at once when streaming."""
-        return rows_in_chunk(len(self.columns))
 
 
 def rows_in_chunk(width: int) -> int:
@@ -98,8 +113,8 @@ def rows_in_chunk(width: int) -> int:
     return max(16, min(65_536, CHUNK_FIELDS // max(1, width)))
 
 
-def extra(module: str, name: str) -> Any:
-    """Import a module that only an extra installs."""
+def extra(module: str, name: str) -> ModuleType:
+    """Import a module that only the extra of this name installs."""
     try:
         return import_module(module)
     except ImportError as error:
@@ -116,4 +131,4 @@ def frame_table(frame: pd.DataFrame) -> Table:
     """Wrap a frame that is already in memory."""
     columns = distinct([str(name) for name in frame.columns])
     frame = numbered(frame, columns, 1)
-    return Table(columns, True, lambda *_: iter([frame]), lambda *_: frame)
+    return Table(columns, has_header=True, chunks=lambda *_: iter([frame]), whole=lambda *_: frame)

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from duelsvm.core.arrays import Array
 from duelsvm.table.values import as_text, composed, name_key
 
 
 def unified(labels: Array, key: Callable[[str], Hashable]) -> Array:
-    """Give the labels that have one key their commonest spelling."""
+    """Replace each label by the commonest spelling among those that have the same key."""
     spellings: dict[Hashable, str] = {}
     for label, _ in Counter(labels).most_common():
         spellings.setdefault(key(label), label)
@@ -31,34 +32,42 @@ def value_or_text(label: str) -> Hashable:
 
 
 def _key(label: str) -> Hashable:
+    """Reduce a label to its number, or to what stays the same when people retype it."""
     value = value_or_text(label)
     return name_key(value) if isinstance(value, str) else value
 
 
-def as_classes(labels: Any, classes: Array) -> Array:
+def as_classes(labels: ArrayLike, classes: Array) -> Array:
     """Replace each label by the class that it names, or by its text if it names none.
 
     A label names the class that is written as it is or else, if there is only one such, that of
     the same number or the same words in another case. pandas reads "+1" and "007" as numbers.
     """
-    codes, distinct = pd.factorize(as_text(pd.Series(np.ravel(np.asarray(labels, object)))))
-    known = dict(zip(as_text(pd.Series(classes, dtype=object)), classes.tolist(), strict=True))
-    n_alike = Counter(map(_key, known))
-    retyped = {_key(text): known[text] for text in known if n_alike[_key(text)] == 1}
-    known = {composed(text): label for text, label in known.items()} | known
-    matched = [known.get(it, known.get(composed(it), retyped.get(_key(it), it))) for it in distinct]
-    return np.asarray(np.fromiter(matched, object, len(matched))[codes])
+    exact = dict(zip(as_text(pd.Series(classes, dtype=object)), classes.tolist(), strict=True))
+    by_spelling = {composed(text): label for text, label in exact.items()} | exact
+    n_alike = Counter(map(_key, exact))
+    by_key = {_key(text): label for text, label in exact.items() if n_alike[_key(text)] == 1}
+
+    def match(text: str) -> object:
+        for spelling in (text, composed(text)):
+            if spelling in by_spelling:
+                return by_spelling[spelling]
+        return by_key.get(_key(text), text)
+
+    codes, texts = pd.factorize(as_text(pd.Series(np.ravel(np.asarray(labels, object)))))
+    return np.asarray(np.fromiter(map(match, texts), object, len(texts))[codes])
 
 
-def as_new_classes(labels: Any, classes: Array) -> Array:
-    """Do the same, and give the labels that name no class the type of those that do."""
+def as_new_classes(labels: ArrayLike, classes: Array) -> Array:
+    """Match labels as `as_classes` does, and give those that name no class the classes' type."""
     known = classes.tolist()
     matched = as_classes(labels, classes)
     if isinstance(known[0], str):
         return unified(matched, composed)
     numbers = {}
     for label in set(matched) - set(known):
-        if not isinstance(value := value_or_text(label), Decimal) or value % 1:
+        value = value_or_text(label)
+        if not isinstance(value, Decimal) or value % 1:
             raise ValueError(f"The model's classes are whole numbers, and {label!r} is not one.")
         numbers[label] = int(value)
     return np.array([numbers.get(label, label) for label in matched])
