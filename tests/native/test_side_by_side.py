@@ -1,30 +1,57 @@
-"""Scripts whose jobs run at once."""
+"""Jobs that are solved at once."""
 
 import threading
 
 import pytest
 
-from duelsvm.native.side_by_side import holding, run_side_by_side
-from duelsvm.native.threads import map_in_threads, quit_if_abandoned
+from duelsvm.native import side_by_side
+from duelsvm.native.side_by_side import holding, solve_side_by_side
+from duelsvm.native.threads import hosted_by, map_in_threads, quit_if_abandoned
 
 PATIENCE = 30
 
 
-def test_jobs_meet_while_the_scripts_stay_on_this_thread_and_in_order():
-    meeting, log = threading.Barrier(2, timeout=PATIENCE), []
-
-    def script(name):
-        yield meeting.wait
-        yield lambda: log.append((name, "job"))
-        log.append((name, threading.get_ident()))
-
-    run_side_by_side(map(script, "ab"), 2, 2)
-    for name in "ab":
-        assert [what for who, what in log if who == name] == ["job", threading.get_ident()]
+@pytest.fixture
+def patient(monkeypatch):
+    monkeypatch.setattr(side_by_side, "WAKING_SECONDS", PATIENCE)
 
 
-@pytest.mark.parametrize("is_locked_out", [False, True])
-def test_a_worker_with_nothing_to_do_helps_the_other(is_locked_out):
+def call(job):
+    job()
+
+
+def ignore(job):
+    pass
+
+
+@pytest.mark.parametrize("n_threads", [2, 4])
+def test_jobs_meet_in_twos_but_are_drawn_and_finished_on_this_thread(n_threads, patient):
+    meeting = threading.Barrier(2, timeout=PATIENCE)
+    solved, finished, threads, n_ahead = [], [], set(), []
+
+    def jobs():
+        for job in range(6):
+            threads.add(threading.get_ident())
+            n_ahead.append(job - len(finished))
+            yield job
+
+    def solve(job):
+        meeting.wait()
+        solved.append(job)
+
+    def finish(job):
+        assert job in solved
+        threads.add(threading.get_ident())
+        finished.append(job)
+
+    solve_side_by_side(jobs(), solve, finish, n_threads, 2)
+    assert sorted(finished) == list(range(6))
+    assert threads == {threading.get_ident()}
+    assert max(n_ahead) == 2
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_thread_with_no_job_or_locked_out_of_its_own_helps_the_other(n_jobs, patient):
     meeting, lock, threads = threading.Barrier(2, timeout=PATIENCE), threading.Lock(), set()
 
     def meet(_):
@@ -35,26 +62,39 @@ def test_a_worker_with_nothing_to_do_helps_the_other(is_locked_out):
         with holding(lock):
             map_in_threads(meet, range(2), 2)
 
-    run_side_by_side([iter([job]) for _ in range(1 + is_locked_out)], 2, 2)
+    solve_side_by_side([job] * n_jobs, call, ignore, 2, 2)
     assert len(threads - {threading.get_ident()}) == 2
 
 
-@pytest.mark.parametrize("where", ["job", "script"])
-def test_an_error_ends_the_other_jobs_and_leaves_no_thread(where):
-    has_begun, before = threading.Event(), set(threading.enumerate())
+def test_if_no_thread_is_free_the_caller_solves_the_jobs():
+    solved_on = []
+    with hosted_by(lambda work, n_threads: [], []):
+        solve_side_by_side(
+            range(5), lambda _: solved_on.append(threading.get_ident()), ignore, 2, 2
+        )
+    assert solved_on == [threading.get_ident()] * 5
+
+
+@pytest.mark.parametrize("where", ["solving", "drawing"])
+def test_an_error_ends_the_other_jobs_before_it_is_raised(where, patient):
+    has_begun, has_ended = threading.Event(), threading.Event()
 
     def endless():
         has_begun.set()
-        while True:
-            quit_if_abandoned()
+        try:
+            while True:
+                quit_if_abandoned()
+        finally:
+            has_ended.set()
 
     def fail():
         assert has_begun.wait(PATIENCE)
         raise KeyError("first")
 
-    def failing():
-        yield fail if where == "job" else fail()
+    def jobs():
+        yield endless
+        yield fail if where == "solving" else fail()
 
     with pytest.raises(KeyError, match="first"):
-        run_side_by_side([iter([endless]), failing()], 2, 2)
-    assert set(threading.enumerate()) <= before
+        solve_side_by_side(jobs(), call, ignore, 2, 2)
+    assert has_ended.is_set()

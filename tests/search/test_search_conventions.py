@@ -174,7 +174,7 @@ def test_an_interruption_names_the_best_so_far(monkeypatch, capsys):
     assert caught.value.__notes__ == [
         f"Best so far: {setting} ({first.best_score_:.4f} accuracy, cross-validated)"
     ]
-    assert f"left, best {first.best_score_:.4f}" in capsys.readouterr().err
+    assert f"best {first.best_score_:.4f}" in capsys.readouterr().err
 
 
 def test_a_score_from_the_sample_says_so(monkeypatch):

@@ -109,5 +109,5 @@ def test_two_gammas_are_solved_at_once_while_a_scorer_stays_on_the_callers_threa
 def test_a_long_run_writes_lines_of_progress_to_a_log(duelsvm, monkeypatch):
     monkeypatch.setattr(progress, "LINE_SECONDS", 0.01)
     log = duelsvm("train sklearn:digits --no-auto").err
-    assert re.search(r"^After \d+ s\. Tuning: about \d\d:\d\d left, best 0\.9\d+\.$", log, re.M)
+    assert re.search(r"^After \d+ s\. Tuning: \d+ settings .*best 0\.9\d+\]$", log, re.M)
     assert "\r" not in log

@@ -1,25 +1,81 @@
-"""Finding C and gamma with no grid given: coarse to fine, on a lattice of powers of two."""
+"""Finding C and gamma with no grid given: coarse to fine, on a lattice of powers of two.
+
+A `Climb` chooses which points to try, and a `Race` scores them on no more splits than it takes to
+tell them apart. On a large set, the coarse part of the climb runs on a sample: the pilot.
+"""
 
 import math
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from duelsvm.core.arrays import Array
 from duelsvm.search.rows import Rows
 from duelsvm.search.trials import Params, Progress, Runner, Study, Trial, own_name, run_trials
+from duelsvm.training.splits import stratified_sample
 
-# Scoring settings on no more splits than it takes to tell them apart.
-
-
-# Held-out rows: for a first look, which drops the settings that are clearly behind, and in all.
-FIRST_ROWS, ENOUGH_ROWS = 1000, 3000
+FIRST_ROWS = 1000  # held out for a first look, which drops the settings that are clearly behind
+ENOUGH_ROWS = 3000  # held out in all
 MAX_SKEW = 0.1  # of those rows, which may be of another class than the whole table's shares give
 CLEARLY_BEHIND = 2.0  # standard errors
 LOSS_SPREAD = 2.0  # A row's loss typically varies by this many times the mean loss.
+
+# Powers of two, relative to the origin.
+COARSE_C = (0, 2, 4, 6)
+COARSE_GAMMA = (0, -2, 2, -4)  # the likeliest first, in case time runs out
+C_RANGE = range(-6, 15)
+GAMMA_RANGE = range(-12, 9)
+
+PILOT_ROWS = 3000  # the coarse search of a larger set uses about this many
+PILOT_CLASS_ROWS = 40  # but no fewer of any class
+TINY_PILOT = 0.03  # of the rows; so many more bear a much narrower kernel
+
+# The gain for which a climb goes on, in standard errors of the score: so much where many rows are
+# held out, and one more for so many of the solver's steps, which are about a microsecond each.
+WORTHWHILE_GAIN = 0.25
+MANY_ROWS = 2000
+STEPS_AN_ERROR = 1e7
+MOST_STEPS = 2e7  # A setting that took more is not tried with a larger C.
+
+FoldScores = Callable[[Trial], Array]
+"""Gives the score that decides, on each split that a trial has finished."""
+
+
+def find(
+    origin: Params, runner: Runner, study: Study, fold_scores: FoldScores, progress: Progress
+) -> tuple[list[Trial], int]:
+    """Climb from the origin. Give the trials, the safest first, and how many rows they ran on."""
+    climb = Climb(origin, Race(runner, study, fold_scores, progress))
+    is_in_pilot = _pilot_rows(study)
+    if is_in_pilot is None:
+        climb.coarse()
+        climb.fine()
+        return climb.safest_first(), len(study.rows)
+
+    share = float(is_in_pilot.mean())
+    sampled = runner.restricted(is_in_pilot), study.restricted(is_in_pilot)
+    pilot = Climb(origin, Race(*sampled, fold_scores, progress, share))
+    pilot.coarse()
+    climb.from_pilot(pilot.best, share)
+    if not climb.trials:  # The time ran out.
+        return pilot.safest_first(), int(is_in_pilot.sum())
+    return climb.safest_first(), len(study.rows)
+
+
+def _pilot_rows(study: Study) -> Array | None:
+    """Mark a sample for the coarse search, unless it would save little or leave a split empty."""
+    rows = study.rows
+    weighted = np.flatnonzero(rows.weights_or_ones)
+    sample = stratified_sample(rows.labels, PILOT_ROWS, least=PILOT_CLASS_ROWS, among=weighted)
+    if len(sample) > len(weighted) / 2:
+        return None
+    is_in_pilot = np.zeros(len(rows), np.bool_)
+    is_in_pilot[sample] = True
+    splits = study.splits.restricted(is_in_pilot)
+    return is_in_pilot if all(len(train) and len(test) for train, test in splits) else None
 
 
 def standard_error(score: float, n_rows: float) -> float:
@@ -32,187 +88,122 @@ def standard_error(score: float, n_rows: float) -> float:
 
 def _effective_rows(rows: Rows, held_out: Array, is_accuracy: bool) -> float:
     """Count as many independent, equal rows as would give a score as surely as these do."""
-    weights = np.ones(len(held_out)) if rows.weights is None else rows.weights[held_out]
+    weights = rows.weights_or_ones[held_out]
     # Other scores than accuracy may rest on the rarest class as much as on the commonest.
-    kinds = np.zeros(len(held_out), int) if is_accuracy else rows.labels[held_out]
-    sums, squares = np.bincount(kinds, weights), np.bincount(kinds, weights**2)
-    if not sums.any():
+    strata = np.zeros(len(held_out), int) if is_accuracy else rows.labels[held_out]
+    sums = np.bincount(strata, weights)
+    squares = np.bincount(strata, weights**2)
+    present = sums > 0
+    if not present.any():
         return 0.0
-    count = np.count_nonzero(sums) ** 2 / (squares[sums > 0] / sums[sums > 0] ** 2).sum()
-    return float(count if rows.groups is None else min(count, len(set(rows.groups[held_out]))))
+    count = float(np.count_nonzero(present) ** 2 / (squares[present] / sums[present] ** 2).sum())
+    if rows.groups is None:
+        return count
+    return min(count, len(set(rows.groups[held_out])))
 
 
 def _growing_counts(study: Study) -> Array:
     """Count the rows that are scored as each split joins, from the last, until there are enough."""
-    rows, counts = study.rows, list[float]()
-    is_held_out, sizes = np.zeros(len(rows.labels), np.bool_), np.bincount(rows.labels)
+    rows = study.rows
+    sizes = np.bincount(rows.labels)
+    is_held_out = np.zeros(len(rows), np.bool_)
+    counts = []
     for split in reversed(range(len(study.splits))):
-        is_held_out[study.splits[split][1]] = True
+        _, test = study.splits[split]
+        is_held_out[test] = True
         held_out = np.flatnonzero(is_held_out)
-        # The last splits of a sorted table may hold only some of the classes.
+        # The last splits of a sorted table may lack some classes, and then count for nothing.
         shares = np.bincount(rows.labels[held_out], minlength=len(sizes)) / max(1, len(held_out))
         is_typical = split == 0 or np.abs(shares - sizes / sizes.sum()).sum() / 2 < MAX_SKEW
-        counts.append(is_typical * _effective_rows(rows, held_out, study.scoring.is_accuracy))
+        counts.append(_effective_rows(rows, held_out, study.is_accuracy) if is_typical else 0.0)
         if counts[-1] >= ENOUGH_ROWS and not study.is_of_cells:
             break
     return np.maximum.accumulate(counts)
 
 
 class Race:
-    """Runs settings in up to two legs. It starts from the last split: by time, the latest."""
+    """Scores settings on a few splits first, and on the rest only those that are not far behind.
+
+    It starts from the last split, which by time is the latest. `share` is the share of all the
+    rows that its study has.
+    """
 
     def __init__(
         self,
         runner: Runner,
         study: Study,
-        fold_scores: Callable[[Trial], Array],
+        fold_scores: FoldScores,
         progress: Progress,
         share: float = 1.0,
     ) -> None:
-        self._runner, self._study, self._fold_scores = runner, study, fold_scores
-        self._progress, self.share = progress, share
-        order, counts = range(len(study.splits))[::-1], _growing_counts(study)
+        self.fold_scores = fold_scores
+        self._run = partial(run_trials, runner, study, report=partial(progress.report, share=share))
+        counts = _growing_counts(study)
         n_first = 1 + int(np.searchsorted(counts, FIRST_ROWS))
         # A late look saves less than the splits lose by not sharing their kernel values.
-        n_first = n_first if 2 * n_first <= len(counts) and not study.is_of_cells else len(counts)
-        self._first, self._rest = sorted(order[:n_first]), sorted(order[n_first : len(counts)])
-        self._n_first_rows, self.n_rows = counts[n_first - 1], counts[-1]
-        self._leading = -np.inf  # the best score at the first look
-
-    @property
-    def n_splits(self) -> int:
-        """Count the splits of a setting that is not dropped."""
-        return len(self._first) + len(self._rest)
-
-    def _run_leg(self, trials: list[Trial], splits: list[int]) -> list[Trial]:
-        report = partial(self._progress.report, share=self.share, part=len(splits) / self.n_splits)
-        return run_trials(self._runner, self._study, trials, splits, report)
+        if 2 * n_first > len(counts) or study.is_of_cells:
+            n_first = len(counts)
+        n_splits = len(study.splits)
+        self._first_splits = range(n_splits - n_first, n_splits)
+        self._other_splits = range(n_splits - len(counts), n_splits - n_first)
+        self._n_first_rows = counts[n_first - 1]
+        self._leading = -np.inf  # the best score at any first look
+        self.n_rows = counts[-1]
+        """The rows that a setting which is not dropped is scored on, in effect."""
 
     def run(self, settings: list[Params]) -> list[Trial]:
-        """Give the trials that finished their first leg in time."""
-        trials = self._run_leg([Trial(setting) for setting in settings], self._first)
-        if self._rest:
-            scores = [float(self._fold_scores(trial).mean()) for trial in trials]
-            self._leading = max([self._leading, *filter(math.isfinite, scores)])
-            least = self._leading - CLEARLY_BEHIND * standard_error(
-                self._leading, self._n_first_rows
-            )
-            ahead = [
-                trial for trial, score in zip(trials, scores, strict=True) if not score < least
-            ]
-            self._progress.expect(
-                len(ahead) - len(trials), self.share, len(self._rest) / self.n_splits
-            )
-            self._run_leg(ahead, self._rest)
+        """Give the trials that finished their first look in time."""
+        trials = self._run([Trial(setting) for setting in settings], self._first_splits)
+        if self._other_splits:
+            scores = {trial: float(self.fold_scores(trial).mean()) for trial in trials}
+            self._leading = max([self._leading, *filter(math.isfinite, scores.values())])
+            error = standard_error(self._leading, self._n_first_rows)
+            least = self._leading - CLEARLY_BEHIND * error
+            self._run([trial for trial in trials if not scores[trial] < least], self._other_splits)
         return trials
 
 
-Point = tuple[int, int]
-"""log2 of C, and of gamma, each relative to what the data's scale suggests."""
+class Point(NamedTuple):
+    """log2 of C and of gamma, each relative to what the data's scale suggests."""
 
-COARSE_C = (0, 2, 4, 6)
-COARSE_GAMMA = (0, -2, 2, -4)  # the likeliest first, in case time runs out
-C_RANGE, GAMMA_RANGE = range(-6, 15), range(-12, 9)
-PILOT_ROWS = 3000  # the coarse search of a larger set uses about this many
-PILOT_CLASS_ROWS = 40  # but no fewer of any class
-TINY_PILOT = 0.03  # of the rows; so many more bear a much narrower kernel
-# The gain for which a climb goes on, in standard errors of the score: so much on a large set, and
-# one more for so many of the solver's steps, which are about a microsecond each.
-WORTHWHILE_GAIN, STEPS_AN_ERROR = 0.25, 1e7
-MANY_ROWS = 2000  # held out
-MOST_STEPS = 2e7  # A setting that took more is not tried with a larger C.
-# The usual number of trials in each stage, for one and for two parameters; for the time left.
-COARSE_TRIALS, FINE_TRIALS, TRIALS_AFTER_PILOT = (1, 5, 20), (0, 3, 11), (1, 4, 8)
+    C: int
+    gamma: int
+
+    def moved(self, c_step: int, gamma_step: int) -> "Point":
+        """Give the point that is some steps away."""
+        return Point(self.C + c_step, self.gamma + gamma_step)
 
 
-def pilot_rows(labels: Array, weights: Array) -> Array | None:
-    """Mark a stratified part of a large set for the coarse search; None if it is small."""
-    sizes = np.bincount(labels, weights > 0)
-    quota = np.maximum(sizes * PILOT_ROWS / sizes.sum(), PILOT_CLASS_ROWS)
-    if np.minimum(quota, sizes).sum() > sizes.sum() / 2:
-        return None
-    draws = np.random.default_rng(0).random(len(labels))
-    return np.asarray(draws * sizes[labels] < quota[labels])
+ORIGIN = Point(0, 0)
+
+
+def _riskiness(point: Point) -> tuple[int, Point]:
+    """Order points of equal score. Ties come from small or easy sets, where extremes are risky."""
+    return abs(point.C - 2) + abs(point.gamma), point
 
 
 class Climb:
     """Walks the lattice uphill. So it enters a slow corner only while the score keeps rising."""
 
-    def __init__(self, origin: Params, race: Race, fold_scores: Callable[[Trial], Array]) -> None:
-        self.origin, self.race, self.fold_scores = origin, race, fold_scores
+    def __init__(self, origin: Params, race: Race) -> None:
+        self._origin = origin
+        self._race = race
         self._axes = set(map(own_name, origin))
+        self._is_out_of_time = False
         self.trials: dict[Point, Trial] = {}
-        self.out_of_time = False
-
-    def _setting(self, point: Point) -> Params:
-        powers = dict(zip(("C", "gamma"), point, strict=True))
-        return {name: value * 2.0 ** powers[own_name(name)] for name, value in self.origin.items()}
-
-    def _around(self, c_steps: Iterable[int], gamma_steps: Iterable[int], at: Point) -> list[Point]:
-        cs = [at[0] + step for step in c_steps] if "C" in self._axes else [0]
-        gammas = [at[1] + step for step in gamma_steps] if "gamma" in self._axes else [0]
-        return [(c, g) for g, c in product(gammas, cs) if c in C_RANGE and g in GAMMA_RANGE]
-
-    def _visit(self, points: Collection[Point]) -> None:
-        new = [point for point in dict.fromkeys(points) if point not in self.trials]
-        if self.out_of_time or not new:
-            return
-        settings = [self._setting(point) for point in new]
-        done = self.race.run(settings)
-        self.trials.update((new[settings.index(trial.setting)], trial) for trial in done)
-        self.out_of_time = len(done) < len(new)
-
-    def _score(self, point: Point) -> float:
-        mean = self.fold_scores(self.trials[point]).mean()
-        return -np.inf if np.isnan(mean) else float(mean.round(12))
-
-    def _merit(self, point: Point) -> tuple[int, float]:
-        score = self._score(point)
-        return len(self.trials[point].splits) * (score > -np.inf), score
-
-    def _is_worth_it(self, point: Point, last: Point) -> bool:
-        """Tell whether to go on from a point. The costlier it was, the more it must have gained."""
-        trial, score = self.trials[point], self._score(point)
-        if last not in self.trials:
-            return True
-        if self._merit(last)[0] != self._merit(point)[0]:  # One of them was dropped, or failed.
-            return self._merit(point) > self._merit(last)
-        errors = WORTHWHILE_GAIN * (self.race.n_rows > MANY_ROWS) + trial.steps / STEPS_AN_ERROR
-        return bool(score - self._score(last) > errors * standard_error(score, self.race.n_rows))
 
     @property
     def best(self) -> Point:
-        """Give the best point so far; among equals, the one nearest to the usual choice."""
-        return max(sorted(self.trials, key=preference), key=self._merit, default=(0, 0))
+        """The best point so far; among equals, the one nearest to the usual choice."""
+        return max(sorted(self.trials, key=_riskiness), key=self._merit, default=ORIGIN)
 
-    def _may_raise_c(self, point: Point) -> bool:
-        trial = self.trials.get(point)
-        return not (trial and (trial.is_costly or trial.steps > MOST_STEPS))
-
-    def _ascend(self, step: int) -> None:
-        """Try all the neighbours of the best point, while that leads to a gain worth its cost."""
-        while not self.out_of_time:
-            at = self.best
-            along_c = (0, -step, step) if self._may_raise_c(at) else (0, -step)
-            self._visit(self._around(along_c, (0, -step, step), at))
-            if self.best == at or not self._is_worth_it(self.best, at):
-                return
-
-    def _walk(self, at: Point, c_step: int, gamma_step: int) -> Point:
-        """Go on in one direction while the last step there was worth it, and give the end."""
-        if not self._is_worth_it(at, (at[0] - c_step, at[1] - gamma_step)):
-            return at
-        while c_step <= 0 or self._may_raise_c(at):
-            self._visit(self._around([c_step], [gamma_step], at))
-            ahead = at[0] + c_step, at[1] + gamma_step
-            if ahead not in self.trials or not self._is_worth_it(ahead, at):
-                break
-            at = ahead
-        return at
+    def safest_first(self) -> list[Trial]:
+        """List the trials in the order in which ties are settled."""
+        return [self.trials[point] for point in sorted(self.trials, key=_riskiness)]
 
     def coarse(self) -> None:
         """Try a coarse grid, and go on past its edge if the best point lies there."""
-        self._visit(self._around(COARSE_C, COARSE_GAMMA, (0, 0)))
+        self._visit(self._around(ORIGIN, COARSE_C, COARSE_GAMMA))
         self._ascend(2)
 
     def fine(self) -> None:
@@ -225,44 +216,79 @@ class Climb:
         More rows usually bear a larger gamma. That comes first, as a larger C costs far more.
         """
         step = 1 if share > TINY_PILOT else 2
-        self._visit(self._around((0, -2), [0], start) + self._around([0], [step], start))
-        at, last = start if start in self.trials else self.best, None
+        self._visit(self._around(start, (0, -2), [0]) + self._around(start, [0], [step]))
+        at = start if start in self.trials else self.best
+        last = None
         while self.trials and at != last:
             last = at
             for direction in ((0, step), (0, -step), (-2, 0), (2, 0)):
                 at = self._walk(at, *direction)
 
+    def _ascend(self, step: int) -> None:
+        """Try all the neighbours of the best point, while that leads to a gain worth its cost."""
+        while not self._is_out_of_time:
+            at = self.best
+            c_steps = (0, -step, step) if self._may_raise_c(at) else (0, -step)
+            self._visit(self._around(at, c_steps, (0, -step, step)))
+            if self.best == at or not self._is_worth_it(self.best, at):
+                return
 
-def preference(point: Point) -> tuple[int, Point]:
-    """Order points of equal score. Ties come from small or easy sets, where extremes are risky."""
-    return abs(point[0] - 2) + abs(point[1]), point
+    def _walk(self, at: Point, c_step: int, gamma_step: int) -> Point:
+        """Go on in one direction while the last step there was worth it, and give the end."""
+        if not self._is_worth_it(at, at.moved(-c_step, -gamma_step)):
+            return at
+        while c_step <= 0 or self._may_raise_c(at):
+            self._visit(self._around(at, [c_step], [gamma_step]))
+            ahead = at.moved(c_step, gamma_step)
+            if ahead not in self.trials or not self._is_worth_it(ahead, at):
+                break
+            at = ahead
+        return at
 
+    def _around(self, at: Point, c_steps: Iterable[int], gamma_steps: Iterable[int]) -> list[Point]:
+        """List the points that are some steps away, along the axes that are searched."""
+        c_steps = c_steps if "C" in self._axes else [0]
+        gamma_steps = gamma_steps if "gamma" in self._axes else [0]
+        points = [at.moved(c, gamma) for gamma, c in product(gamma_steps, c_steps)]
+        return [point for point in points if point.C in C_RANGE and point.gamma in GAMMA_RANGE]
 
-def find(
-    origin: Params,
-    runner: Runner,
-    study: Study,
-    fold_scores: Callable[[Trial], Array],
-    progress: Progress,
-) -> tuple[list[Trial], int]:
-    """Climb from the origin. Give the trials, the safest first, and how many rows they ran on."""
-    labels, weights = study.rows.labels, study.rows.weights
-    n_rows, race = len(labels), partial(Race, fold_scores=fold_scores, progress=progress)
-    chosen = Climb(origin, race(runner, study), fold_scores)
-    part = pilot_rows(labels, np.ones(n_rows) if weights is None else weights)
-    if part is None or not all(len(a) and len(b) for a, b in study.splits.restricted(part)):
-        progress.expect(COARSE_TRIALS[len(origin)] + FINE_TRIALS[len(origin)])
-        chosen.coarse()
-        chosen.fine()
-    else:
-        progress.expect(COARSE_TRIALS[len(origin)], part.mean())
-        progress.expect(TRIALS_AFTER_PILOT[len(origin)])
-        sampled = replace(study, splits=study.splits.restricted(part))
-        pilot = Climb(
-            origin, race(runner.restricted(part), sampled, share=part.mean()), fold_scores
-        )
-        pilot.coarse()
-        chosen.from_pilot(pilot.best, part.mean())
-        if not chosen.trials:
-            chosen, n_rows = pilot, int(part.sum())
-    return [chosen.trials[point] for point in sorted(chosen.trials, key=preference)], n_rows
+    def _visit(self, points: list[Point]) -> None:
+        """Score the points that have not been tried."""
+        new = [point for point in dict.fromkeys(points) if point not in self.trials]
+        if self._is_out_of_time or not new:
+            return
+        settings = [self._setting(point) for point in new]
+        done = self._race.run(settings)
+        for trial in done:
+            self.trials[new[settings.index(trial.setting)]] = trial
+        self._is_out_of_time = len(done) < len(new)
+
+    def _setting(self, point: Point) -> Params:
+        powers = point._asdict()
+        return {name: value * 2.0 ** powers[own_name(name)] for name, value in self._origin.items()}
+
+    def _merit(self, point: Point) -> tuple[int, float]:
+        """Give the splits that a point was scored on, which count first, and its mean score."""
+        trial = self.trials[point]
+        mean = float(self._race.fold_scores(trial).mean().round(12))
+        return (len(trial.splits), mean) if mean > -np.inf else (0, -np.inf)
+
+    def _is_worth_it(self, point: Point, last: Point) -> bool:
+        """Tell whether to go on from a point. The costlier it was, the more it must have gained."""
+        if last not in self.trials:
+            return True
+        n_splits, score = self._merit(point)
+        last_n_splits, last_score = self._merit(last)
+        if n_splits != last_n_splits:  # One of them was dropped, or failed.
+            return n_splits > last_n_splits
+        n_errors = self.trials[point].n_iterations / STEPS_AN_ERROR
+        if self._race.n_rows > MANY_ROWS:
+            n_errors += WORTHWHILE_GAIN
+        return score - last_score > n_errors * standard_error(score, self._race.n_rows)
+
+    def _may_raise_c(self, point: Point) -> bool:
+        trial = self.trials.get(point)
+        if trial is None:
+            return True
+        is_costly = any(fit.is_costly for fit in trial.fits.values())
+        return not is_costly and trial.n_iterations <= MOST_STEPS

@@ -1,17 +1,22 @@
-"""Cross-validated search over the parameters of `SVC` and `NPSVC`."""
+"""`SVMSearchCV`: a cross-validated search over the parameters of `SVC` and `NPSVC`.
+
+This file is the estimator that users see. It checks its input, sets up a `Study` and a runner for
+it, and has either `run_trials` try a grid or `climb.find` look for C and gamma.
+"""
 
 import time
 import warnings
-from collections.abc import Callable, Set
-from functools import partial
+from collections.abc import Callable, Collection, Set
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid
-from sklearn.utils import get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -23,13 +28,14 @@ from duelsvm.models.validation import check_parameters
 from duelsvm.native.memory import keeping_memory
 from duelsvm.pickling import PickledPlainly, public
 from duelsvm.search.climb import find
-from duelsvm.search.metrics import Scoring
+from duelsvm.search.metrics import metrics_of
 from duelsvm.search.rows import Rows
 from duelsvm.search.runners import make_runner, svm_in, with_setting
 from duelsvm.search.trials import (
     Params,
     Progress,
     Runner,
+    Score,
     Study,
     Trial,
     own_name,
@@ -46,7 +52,9 @@ from duelsvm.training.splits import Dealing
 FOUND = frozenset({"C", "gamma"})  # what needs no grid
 
 
-def _best_has(method: str) -> Callable[[Any], bool]:
+def _best_has(method: str) -> Callable[["SVMSearchCV"], bool]:
+    """Give the check, for `available_if`, that the refitted model has a method."""
+
     def check(search: "SVMSearchCV") -> bool:
         if not search.refit:
             raise AttributeError(f"{method} needs refit=True.")
@@ -79,7 +87,7 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
     max_time : float, default=None
         Seconds after which the search stops with the best so far. The refit comes on top.
     verbose : int, default=0
-        Show a progress bar.
+        Show a progress bar, with the best score so far.
     error_score : float or "raise", default=nan
         The score of a setting that cannot be fitted or scored.
     return_train_score : bool, default=False
@@ -103,11 +111,9 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
     {'C': 10}
     """
 
-    return_train_score = False  # for pickles of version 0.1
-
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         param_grid: Any = None,
         *,
         scoring: Any = None,
@@ -130,96 +136,14 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
         self.error_score = error_score
         self.return_train_score = return_train_score
 
-    @property
-    def _is_automatic(self) -> bool:
-        return self.param_grid is None or isinstance(self.param_grid, Set)
-
-    def _check_refit(self, names: Any) -> None:
-        needs_name = self.refit is not False or self._is_automatic
-        if names and needs_name and not callable(self.refit) and self.refit not in names:
-            raise ValueError(f"With several scores, refit must name one of {list(names)}.")
-
-    def _checked_svm(self, settings: list[Params]) -> KernelClassifier:
-        """Check the names in the grid, and find the SVM, which may be a step among its values."""
-        kinds = {tuple((name, type(v)) for name, v in it.items()): it for it in settings}
-        models = [self.estimator, *(with_setting(self.estimator, it) for it in kinds.values())]
-        svm = next((svm for svm in map(svm_in, models) if svm is not None), None)
-        if svm is None:
-            raise TypeError(
-                "SVMSearchCV searches duelsvm's SVC or NPSVC, or a Pipeline that ends in one, "
-                f"not {type(last_step(self.estimator)[1])}. Use GridSearchCV."
-            )
-        svm._settings()
-        known = FOUND | {name for name in self.estimator.get_params() if own_name(name) in FOUND}
-        if isinstance(self.param_grid, Set) and not known >= self.param_grid:
-            raise ValueError(
-                f"Only C and gamma can be found without a grid, not {self.param_grid}."
-            )
-        return svm
-
-    def _study(self, rows: Rows, groups: Any, svm: KernelClassifier) -> Study:
-        budget = Budget.starting_now(self.n_jobs, svm.cache_size, self.max_time)
-        scoring = Scoring(svm, self.scoring, self.error_score)
-        self._check_refit(scoring.names)
-        if np.count_nonzero(np.bincount(rows.labels, rows.weights)) < 2:
-            raise ValueError("Training needs rows of at least two classes; got 1 class.")
-        splits = rows.split(self.cv, dealing=Dealing.IN_ORDER)
-        if isinstance(self.cv, Integral | None):
-            splits = splits.usable(rows.labels)
-        score = partial(scoring.of_model, rows)
-        is_of_cells = isinstance(last_step(self.estimator)[1], CellClassifier)
-        return Study(
-            rows, splits, scoring, budget, score, bool(self.return_train_score), is_of_cells
-        )
-
-    def _deciding_scores(self, trial: Trial) -> Array:
-        if trial.error:
-            return np.array([np.nan])
-        return np.array([self._deciding(trial.scores[split]) for split in trial.splits], float)
-
-    def _deciding(self, score: Any) -> Any:
-        if not isinstance(score, dict):
-            return score
-        if isinstance(self.refit, str):
-            self._check_refit(score)
-            return score[self.refit]
-        return next(iter(score.values()))
-
-    def _metric_name(self, scoring: Scoring) -> str:
-        if scoring.names:
-            return self.refit if isinstance(self.refit, str) else scoring.names[0]
-        name = self.scoring or "accuracy"
-        return name if isinstance(name, str) else "score"
-
-    def _origin(self, runner: Runner) -> Params:
-        """Give the values that the data's scale suggests, for the parameters to be found."""
-        wanted = FOUND if self.param_grid is None else set(map(own_name, self.param_grid))
-        # Two digits are as good as all, and can be typed again.
-        return {k: float(f"{v:.2g}") for k, v in runner.origin().items() if own_name(k) in wanted}
-
-    def _search(
-        self, runner: Runner, study: Study, settings: list[Params], progress: Progress
-    ) -> list[Trial]:
-        """Run the trials. If none can be finished, one without scores stands in."""
-        if not study.splits:
-            warnings.warn("There are too few rows to tune on.", stacklevel=3)
-            self.n_rows_scored_ = 0
-            return [Trial(settings[0] if settings else {})]
-        if self._is_automatic:
-            first = self._origin(runner)
-            done, n_rows = find(first, runner, study, self._deciding_scores, progress)
-        else:
-            progress.expect(len(settings))
-            trials, splits = [Trial(it) for it in settings], range(len(study.splits))
-            done = run_trials(runner, study, trials, splits, progress.report)
-            n_rows = len(study.rows.labels)
-            first = settings[0]
-        progress.finish()
-        self._warn_of_failures(done, settings, study.budget)
-        self.n_rows_scored_ = (done[0].n_sampled or n_rows) if done else 0
-        return done or [Trial(first)]
-
-    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Cross-validate the settings, and refit the best.
 
         Parameters
@@ -238,89 +162,225 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
         self
         """
         check_parameters("SVMSearchCV", self.__dict__)
-        settings = [] if self._is_automatic else list(ParameterGrid(self.param_grid))
-        if not (settings or self._is_automatic):
-            raise ValueError("param_grid has no settings.")
-        svm, rows = self._checked_svm(settings), Rows.checked(X, y, sample_weight, groups)
-        if (
-            self.refit
-            and isinstance(last_step(self.estimator)[1], KernelClassifier)
-            and not any(
-                own_name(name) in ("strategy", "probability") for it in settings for name in it
-            )
-        ):
-            check_can_calibrate(svm._settings(), len(rows.classes))
-        study = self._study(rows, groups, svm)
-        runner, progress = make_runner(clone(self.estimator), study), None
+        settings = self._settings_in_grid()
+        svm = self._checked_svm(settings)
+        rows = Rows.checked(X, y, sample_weight, groups)
+        self._check_can_refit(svm, settings, len(rows.classes))
+        study = self._study(rows, svm)
+
+        runner = make_runner(clone(self.estimator), study)
+        progress = None
         try:
             with (
-                progress_bar(bool(self.verbose), None, "Tuning", " settings") as bar,
+                progress_bar(
+                    bool(self.verbose), len(settings) or None, "Tuning", " settings"
+                ) as bar,
                 expecting_unfamiliar_rows(),
                 keeping_memory(),
             ):
-                metric = self._metric_name(study.scoring)
-                progress = Progress(bar, metric, self._deciding_scores, study.budget)
-                done = self._search(runner, study, settings, progress)
+                progress = Progress(bar, self._metric_name(study), self._deciding_scores)
+                trials = self._search(runner, study, settings, progress)
             del runner  # with its folds and distances, before the refit needs the memory
             study.budget.distances.clear()
-            self._choose(done, study)
+            self._record(trials, study, svm)
             if self.refit:
                 start = time.perf_counter()
-                best = rows.fit(with_setting(self.estimator, self.best_params_))
-                self.best_estimator_, self.refit_time_ = best, time.perf_counter() - start
+                self.best_estimator_ = rows.fit(with_setting(self.estimator, self.best_params_))
+                self.refit_time_ = time.perf_counter() - start
         except KeyboardInterrupt as interruption:
-            if progress and (note := progress.describe_best()):
-                interruption.add_note(note)
+            if progress and progress.note:
+                interruption.add_note(progress.note)
             raise
         self.classes_ = rows.classes
         self.__dict__.pop("n_features_in_", None)
         validate_data(self, X, skip_check_array=True)  # notes the width and the names
         return self
 
+    # Before the search: what can be refused at once.
+
+    @property
+    def _has_grid(self) -> bool:
+        return not (self.param_grid is None or isinstance(self.param_grid, Set))
+
+    def _settings_in_grid(self) -> list[Params]:
+        """List the grid's settings. There are none if C and gamma are to be found."""
+        if not self._has_grid:
+            return []
+        settings = list(ParameterGrid(self.param_grid))
+        if not settings:
+            raise ValueError("param_grid has no settings.")
+        return settings
+
+    def _checked_svm(self, settings: list[Params]) -> KernelClassifier:
+        """Check the names in the grid, and find the SVM, which may be a step among its values."""
+        # One setting stands for all that have the same names, with values of the same types.
+        kinds = {
+            tuple((name, type(value)) for name, value in setting.items()): setting
+            for setting in settings
+        }
+        models = [with_setting(self.estimator, setting) for setting in kinds.values()]
+        svm = next((svm for svm in map(svm_in, [self.estimator, *models]) if svm is not None), None)
+        if svm is None:
+            raise TypeError(
+                "SVMSearchCV searches duelsvm's SVC or NPSVC, or a Pipeline that ends in one, "
+                f"not {type(last_step(self.estimator)[1])}. Use GridSearchCV."
+            )
+        svm._settings()  # which checks its parameters
+        known = FOUND | {name for name in self.estimator.get_params() if own_name(name) in FOUND}
+        if isinstance(self.param_grid, Set) and not known >= self.param_grid:
+            raise ValueError(
+                f"Only C and gamma can be found without a grid, not {self.param_grid}."
+            )
+        return svm
+
+    def _check_can_refit(
+        self, svm: KernelClassifier, settings: list[Params], n_classes: int
+    ) -> None:
+        """Refuse a calibration that would be too large, unless the grid may do without it."""
+        varied = {own_name(name) for setting in settings for name in setting}
+        is_exact = isinstance(last_step(self.estimator)[1], KernelClassifier)
+        if self.refit and is_exact and not varied & {"strategy", "probability"}:
+            check_can_calibrate(svm._settings(), n_classes)
+
+    def _check_refit_names(self, names: Collection[str]) -> None:
+        """Of several scores, one must decide, unless nothing is to be chosen."""
+        needs_name = self.refit is not False or not self._has_grid
+        if needs_name and not callable(self.refit) and self.refit not in names:
+            raise ValueError(f"With several scores, refit must name one of {list(names)}.")
+
+    def _study(self, rows: Rows, svm: KernelClassifier) -> Study:
+        """Start the clock, and split the rows."""
+        budget = Budget.starting_now(self.n_jobs, svm.cache_size, self.max_time)
+        metrics = metrics_of(self.scoring)
+        is_multimetric = isinstance(self.scoring, list | tuple | set | dict)
+        if is_multimetric:
+            self._check_refit_names(metrics)
+        if np.count_nonzero(np.bincount(rows.labels, rows.weights)) < 2:
+            raise ValueError("Training needs rows of at least two classes; got 1 class.")
+        splits = rows.split(self.cv, dealing=Dealing.IN_ORDER)
+        if isinstance(self.cv, Integral | None):  # The user's own splits are all tried.
+            splits = splits.usable(rows.labels)
+        return Study(
+            rows=rows,
+            splits=splits,
+            budget=budget,
+            metrics=metrics,
+            is_multimetric=is_multimetric,
+            error_score=self.error_score,
+            scores_training=bool(self.return_train_score),
+            is_of_cells=isinstance(last_step(self.estimator)[1], CellClassifier),
+            present=lambda model, chosen: (model, rows.take(chosen)),
+        )
+
+    # The search.
+
+    def _search(
+        self, runner: Runner, study: Study, settings: list[Params], progress: Progress
+    ) -> list[Trial]:
+        """Run the trials. If none can be finished, one without scores stands in."""
+        self.n_rows_scored_ = 0
+        if not study.splits:
+            warnings.warn("There are too few rows to tune on.", stacklevel=3)
+            return [Trial(settings[0] if settings else {})]
+        if self._has_grid:
+            first = settings[0]
+            trials = [Trial(setting) for setting in settings]
+            done = run_trials(runner, study, trials, range(len(study.splits)), progress.report)
+            n_rows = len(study.rows)
+        else:
+            first = self._origin(runner)
+            done, n_rows = find(first, runner, study, self._deciding_scores, progress)
+        self._warn_of_failures(done, settings, study.budget)
+        if not done:
+            return [Trial(first)]
+        self.n_rows_scored_ = sum(fit.n_sampled for fit in done[0].fits.values()) or n_rows
+        return done
+
+    def _origin(self, runner: Runner) -> Params:
+        """Give the values that the data's scale suggests, for the parameters to be found."""
+        wanted = FOUND if self.param_grid is None else set(map(own_name, self.param_grid))
+        return {
+            name: float(f"{value:.2g}")  # Two digits are as good as all, and can be typed again.
+            for name, value in runner.origin().items()
+            if own_name(name) in wanted
+        }
+
+    def _deciding_scores(self, trial: Trial) -> Array:
+        """Give the score that decides on each of a trial's splits, or NaN if it failed on any."""
+        if trial.error:
+            return np.array([np.nan])
+        return np.array([self._deciding(trial.fits[split].score) for split in trial.splits], float)
+
+    def _deciding(self, score: Score | None) -> float | None:
+        if not isinstance(score, dict):
+            return score
+        if isinstance(self.refit, str):
+            self._check_refit_names(score)
+            return score[self.refit]
+        return next(iter(score.values()))
+
+    def _metric_name(self, study: Study) -> str:
+        """Name the score that decides."""
+        if not study.is_multimetric:
+            return study.metrics["score"].name
+        return self.refit if isinstance(self.refit, str) else next(iter(study.metrics))
+
+    # After the search.
+
     def _warn_of_failures(self, done: list[Trial], settings: list[Params], budget: Budget) -> None:
-        if done and not any(trial.scores for trial in done):
+        fits = [fit for trial in done for fit in trial.fits.values()]
+        if done and all(fit.score is None for fit in fits):
             raise ValueError(f"All the fits failed. The first error was: {done[0].error}")
-        if failed := [trial for trial in done if trial.error]:
+        failed = [trial for trial in done if trial.error]
+        if failed:
             message = (
                 f"Fitting failed for {len(failed)} settings, which score error_score. "
                 f"The first was {failed[0].setting}: {failed[0].error}"
             )
             warnings.warn(message, FitFailedWarning, stacklevel=4)
-        if budget.time_left <= 0 and (self._is_automatic or len(done) < len(settings)):
+        if budget.time_left <= 0 and (not self._has_grid or len(done) < len(settings)):
             message = f"The search stopped at max_time={self.max_time}, after {len(done)} settings."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        if short := [trial.setting for trial in done if trial.stopped_short]:
+        short = [it.setting for it in done if any(fit.stopped_short for fit in it.fits.values())]
+        if short:
             message = (
                 f"The solver stopped short of tol for {len(short)} settings, such as {short[0]}."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
-    def _choose(self, done: list[Trial], study: Study) -> None:
-        self.scorer_, self.n_splits_ = study.scoring.scorer, len(study.splits)
-        failed = np.nan if isinstance(self.error_score, str) else self.error_score
-        self.cv_results_ = results = tabulate(
-            done, self.n_splits_, failed, study.scoring.names, study.scores_training
-        )
+    def _record(self, trials: list[Trial], study: Study, svm: KernelClassifier) -> None:
+        """Set `cv_results_` and the attributes beside it, and choose the best setting."""
+        if study.is_multimetric:
+            given = self.scoring if isinstance(self.scoring, dict) else {}
+            self.scorer_ = {it: check_scoring(svm, given.get(it, it)) for it in study.metrics}
+        else:
+            self.scorer_ = check_scoring(svm, self.scoring)
+        results = tabulate(trials, study)
         ranked = [key.removeprefix("rank_test_") for key in results if key.startswith("rank_")]
-        self.multimetric_ = study.scoring.is_several or ranked != ["score"]
+        self.cv_results_ = results
+        self.n_splits_ = len(study.splits)
+        self.multimetric_ = study.is_multimetric or ranked != ["score"]
         if self.multimetric_:
-            self._check_refit(ranked)
+            self._check_refit_names(ranked)
+            if not self.refit:
+                return
+
         if callable(self.refit):
             self.best_index_ = self.refit(results)
             if not isinstance(self.best_index_, Integral):
                 raise TypeError("best_index_ returned is not an integer")
-            if not 0 <= self.best_index_ < len(done):
+            if not 0 <= self.best_index_ < len(trials):
                 raise IndexError("best_index_ index out of range")
-        elif not self.multimetric_ or self.refit:
+        else:
             metric = self.refit if self.multimetric_ else "score"
             self.best_index_ = int(results[f"rank_test_{metric}"].argmin())
             self.best_score_ = float(results[f"mean_test_{metric}"][self.best_index_])
-        else:
-            return
         self.best_params_ = results["params"][self.best_index_]
 
+    # The refitted model.
+
     @property
-    def _best(self) -> Any:
+    def _best(self) -> BaseEstimator:
         check_is_fitted(self, "best_estimator_")
         return self.best_estimator_
 
@@ -344,9 +404,10 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
         """Call the best estimator's `predict_log_proba`."""
         return self._best.predict_log_proba(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
         """Rate the best estimator by the score that chose it."""
-        best, extra = self._best, {} if sample_weight is None else {"sample_weight": sample_weight}
+        best = self._best
+        extra = {} if sample_weight is None else {"sample_weight": sample_weight}
         if not isinstance(self.scorer_, dict):
             score = self.scorer_(best, X, y, **extra)
         elif isinstance(self.refit, str):
@@ -365,7 +426,7 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
                 request.fit.add_request(param=name, alias=is_wanted)
         return request
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags

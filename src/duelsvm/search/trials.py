@@ -1,139 +1,192 @@
-"""What a search asks of whatever cross-validates its settings, and what it gets back."""
+"""Running a search's trials, and laying out their results.
 
-import time
+A `Trial` is one setting, with a `Fit` for each split. A `Runner` fills those in, a `Batch` at a
+time. `run_trials` drives any runner, and is alone in knowing of threads, the deadline and progress.
+"""
+
+import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from itertools import product, starmap
+from dataclasses import dataclass, field, replace
 from numbers import Number
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.stats import rankdata
+from sklearn.base import BaseEstimator
 
 from duelsvm.core.arrays import Array
-from duelsvm.native.side_by_side import Job, Script, run_side_by_side
+from duelsvm.native.side_by_side import solve_side_by_side
 from duelsvm.native.threads import count_threads
-from duelsvm.search.metrics import Scoring
+from duelsvm.search.metrics import Counts, Metric
 from duelsvm.search.rows import Rows
+from duelsvm.training.progress import Bar
 from duelsvm.training.settings import Budget
-from duelsvm.training.splits import Splits
+from duelsvm.training.splits import Split, Splits
 from duelsvm.training.workers import cluster_is_active
 
 Params = dict[str, Any]
-KERNEL_PARAMETERS = ("kernel", "gamma", "degree", "coef0")
+Score = float | dict[str, float]
+"""One score, or several by name."""
+
+# Threads that share a few duels compute the same kernel values, and those that share small ones
+# wait for Python. So two batches are then solved at once. More would each need a cache.
+BATCHES_AT_ONCE = 2
+FEW_CLASSES = 3
+SMALL_SOLUTION = 100_000  # rows times classes
+MIN_ROWS = 500  # With fewer, a search is nearly all Python.
+
+
+@dataclass(eq=False)
+class Fit:
+    """What came of one setting on one split."""
+
+    score: Score | None = None
+    train_score: Score | None = None
+    fit_time: float = 0.0
+    score_time: float = 0.0
+    error: Exception | None = None
+    """Why it failed. It then has no score."""
+    stopped_short: bool = False
+    is_costly: bool = False
+    """Whether a larger C would be too slow to be worth trying."""
+    n_iterations: int = 0
+    """The solver's, if the runner counts them."""
+    n_sampled: int = 0
+    """The rows that it was scored on, if the runner took only a sample of them."""
 
 
 @dataclass(eq=False)
 class Trial:
-    """One setting's results: a score, or a dict of them, and two times for each split."""
+    """One setting, and its fit on each split."""
 
     setting: Params
-    scores: dict[int, Any] = field(default_factory=dict)
-    train_scores: dict[int, Any] = field(default_factory=dict)
-    fit_times: dict[int, float] = field(default_factory=lambda: defaultdict(float))
-    score_times: dict[int, float] = field(default_factory=lambda: defaultdict(float))
+    fits: dict[int, Fit] = field(default_factory=lambda: defaultdict(Fit))
     splits: list[int] = field(default_factory=list)
-    """Those that it was run on. A search with no grid may skip some."""
-    error: Exception | None = None
-    """Why a fit failed. That split then has no score."""
-    stopped_short: bool = False
-    is_costly: bool = False
-    """Whether a larger C would be too slow to be worth trying."""
-    steps: int = 0
-    """The solver's iterations in all its splits, if the runner counts them."""
-    n_sampled: int = 0
-    """The rows that it was scored on, if the runner took only a sample of them."""
+    """Those that it finished. A search with no grid may skip some."""
 
-    def include(self, split: int, single: "Trial") -> None:
-        """Take over the results of a trial that ran on this split alone."""
-        for name in ("scores", "train_scores", "fit_times", "score_times"):
-            if 0 in getattr(single, name):
-                getattr(self, name)[split] = getattr(single, name)[0]
-        self.error = self.error or single.error
-        self.stopped_short |= single.stopped_short
-        self.is_costly |= single.is_costly
-        self.steps += single.steps
-        self.n_sampled += single.n_sampled
+    @property
+    def error(self) -> Exception | None:
+        """Why the first of its fits that failed did so."""
+        return next((fit.error for fit in self.fits.values() if fit.error), None)
+
+    @property
+    def n_iterations(self) -> int:
+        """The solver's iterations in all its fits."""
+        return sum(fit.n_iterations for fit in self.fits.values())
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Study:
     """All that stays the same through a search."""
 
     rows: Rows
     splits: Splits
-    scoring: Scoring
     budget: Budget
-    score_model: Callable[[Any, Array], Any]
-    """Scores a fitted model on some of the rows."""
-    scores_training: bool = False
-    is_of_cells: bool = False
+    metrics: dict[str, Metric]
+    is_multimetric: bool
+    """Whether the metrics were given by name. Otherwise the only one is called "score"."""
+    error_score: float | str
+    scores_training: bool
+    is_of_cells: bool
     """Whether each split may score only a sample of its rows, which takes them all to make up."""
+    present: Callable[[BaseEstimator, Array], tuple[BaseEstimator, Rows]]
+    """Takes a fitted model and row numbers, and gives the model and rows to show the scorers."""
+    _failures: set[str] = field(default_factory=set)
+
+    @property
+    def is_accuracy(self) -> bool:
+        """Whether accuracy is the only score."""
+        return all(metric.is_accuracy for metric in self.metrics.values())
+
+    def restricted(self, is_kept: Array) -> "Study":
+        """Give the same study of the rows that a mask marks."""
+        return replace(self, splits=self.splits.restricted(is_kept))
 
     @contextmanager
-    def attempting(self, *trials: Trial) -> Iterator[None]:
-        """Note an error as the failure of some trials' fits, or let it end the search."""
+    def attempting(self, *fits: Fit) -> Iterator[None]:
+        """Note an error as the failure of some fits, or let it end the search."""
         try:
             yield
         except Exception as error:
-            if self.scoring.error_score == "raise":
+            if self.error_score == "raise":
                 raise
-            for trial in trials:
-                trial.error = trial.error or error
+            for fit in fits:
+                fit.error = fit.error or error
 
-    def score(
-        self, trial: Trial, split: int, model: Any, sides: tuple[Array, Array] | None = None
-    ) -> None:
+    def score(self, fit: Fit, model: BaseEstimator, split: Split) -> None:
         """Score a split's model on its held-out rows, and on its training rows if asked to."""
-        train, test = sides or self.splits[split]
-        trial.scores[split] = self.score_model(model, test)
+        train, test = split
+        fit.score = self._score_on(model, test)
         if self.scores_training:
-            trial.train_scores[split] = self.score_model(model, train)
+            fit.train_score = self._score_on(model, train)
+
+    def score_counts(self, counts: Counts) -> Score:
+        """Score predictions, if all the metrics are counted."""
+        scores = {name: metric.of_counts(counts) for name, metric in self.metrics.items()}
+        return scores if self.is_multimetric else scores["score"]
+
+    def _score_on(self, model: BaseEstimator, chosen: Array) -> Score:
+        model, rows = self.present(model, chosen)
+        scores = {name: self._call(metric, model, rows) for name, metric in self.metrics.items()}
+        return scores if self.is_multimetric else scores["score"]
+
+    def _call(self, metric: Metric, model: BaseEstimator, rows: Rows) -> Any:
+        """Call one metric. If it fails, warn once of each cause and give `error_score`."""
+        try:
+            score = metric(model, rows.X, rows.y, rows.weights)
+        except Exception as error:
+            if self.error_score == "raise":
+                raise
+            message = (
+                f"Scoring failed, and gives {self.error_score}. {type(error).__name__}: {error}"
+            )
+            if message not in self._failures:
+                self._failures.add(message)
+                warnings.warn(message, stacklevel=2)
+            return self.error_score
+        if isinstance(score, dict):
+            return {name: _as_number(value) for name, value in score.items()}
+        return _as_number(score)
+
+
+def _as_number(score: Any) -> Any:
+    if getattr(score, "size", None) == 1:
+        score = score.item()
+    if not isinstance(score, Number):
+        raise ValueError(f"scoring must return a number, got {score!r} instead.")
+    return score
+
+
+class Batch(NamedTuple):
+    """Some fits that are prepared, and the two steps that are left."""
+
+    solve: Callable[[], None] | None
+    """The solver's part, if it can be set apart. It has no user's code: any thread may run it."""
+    score: Callable[[], None]
+    """All the rest, which runs on the caller's thread."""
 
 
 class Runner(Protocol):
-    """Cross-validates settings of one estimator. `runners.py` chooses which kind does."""
+    """Cross-validates settings of one estimator. `runners.make_runner` chooses which kind does."""
 
-    splits_share_work: bool
-    """Whether they are best run together. Otherwise the driver may run them side by side."""
+    def origin(self) -> Params:
+        """Give the C and gamma that the data suggests, under the estimator's names for them."""
 
     def groups(self, trials: list[Trial]) -> list[list[Trial]]:
         """Group the trials that share work."""
 
-    def run(self, group: list[Trial], splits: Sequence[int]) -> Iterator[Job | None]:
-        """Score one group on some splits. It yields wherever the driver may stop it.
-
-        A job that it yields is done before it goes on, perhaps on another thread.
-        """
+    def prepare(self, group: list[Trial], splits: Sequence[int]) -> Iterator[Batch]:
+        """Prepare one group's fits on some splits, a batch at a time so that memory is bounded."""
 
     def restricted(self, is_kept: Array) -> "Runner":
-        """Give the same runner on some of the rows."""
-
-    def origin(self) -> Params:
-        """Give the C and gamma that the data suggests, under the estimator's names for them."""
+        """Give the same runner on the rows that a mask marks."""
 
 
 def own_name(name: str) -> str:
     """Strip a parameter's name of the steps that lead to it."""
     return name.rpartition("__")[2]
-
-
-def by_kernel(trials: Iterable[Trial]) -> list[list[Trial]]:
-    """Group the trials that can share kernel values."""
-    groups: dict[str, list[Trial]] = defaultdict(list)
-    for trial in trials:
-        setting = sorted(trial.setting.items())
-        groups[repr([it for it in setting if own_name(it[0]) in KERNEL_PARAMETERS])].append(trial)
-    return list(groups.values())
-
-
-# How far a search has come, and its best setting so far.
-
-
-BAR_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
-COST_EXPONENT = 1.5  # a fit's time grows about so with its rows
 
 
 def in_words(setting: Params) -> str:
@@ -144,66 +197,12 @@ def in_words(setting: Params) -> str:
     )
 
 
-class Progress:
-    """Follows the trials as they finish. Work is counted in trials on all the rows."""
-
-    def __init__(
-        self, bar: Any, metric: str, fold_scores: Callable[[Trial], Array], budget: Budget
-    ) -> None:
-        self._bar, self._metric, self._fold_scores, self._budget = bar, metric, fold_scores, budget
-        self._start, self._done, self._to_do = time.perf_counter(), 0.0, 0.0
-        self._best: tuple[float, int, float, Trial] | None = None
-
-    def expect(self, n_trials: int, share: float = 1.0, part: float = 1.0) -> None:
-        """Add trials, on a share of the rows and a part of the splits, to the work that is left."""
-        self._to_do += n_trials * part * share**COST_EXPONENT
-
-    def report(self, trials: list[Trial], share: float = 1.0, part: float = 1.0) -> None:
-        """Take note of finished trials. A score on more rows outranks any on fewer."""
-        for trial in trials:
-            score = float(self._fold_scores(trial).mean())
-            merit = share, len(trial.splits), score
-            if np.isfinite(score) and (not self._best or merit > self._best[:3]):
-                self._best = *merit, trial
-        work = len(trials) * part * share**COST_EXPONENT
-        self._done += work
-        # A climb may go on for longer than was expected, and then likely for another step.
-        self._to_do = self._to_do - work if self._to_do - work > -1e-9 else work
-        self._show()
-
-    def finish(self) -> None:
-        """Fill the bar."""
-        self._to_do = 0.0
-        self._show()
-
-    def _show(self) -> None:
-        if not self._done:
-            return
-        left = (time.perf_counter() - self._start) * self._to_do / self._done
-        left = max(0.0, min(left, self._budget.time_left))
-        best = f", best {self._best[2]:.4f}" if self._best else ""
-        bar = self._bar
-        bar.bar_format, bar.n, bar.total = BAR_FORMAT, self._done, self._done + max(self._to_do, 0)
-        bar.set_postfix_str(f"about {left // 60:02.0f}:{int(left % 60):02} left{best}")
-
-    def describe_best(self) -> str | None:
-        """Name the best setting so far, if any was finished."""
-        if not self._best:
-            return None
-        share, _, score, trial = self._best
-        rows = "" if share == 1 else f" on {share:.0%} of the rows"
-        measured = f"{score:.4f} {self._metric}, cross-validated{rows}"
-        return f"Best so far: {in_words(trial.setting)} ({measured})"
-
-
-# Running settings through any runner: the threads, deadline and progress are kept here alone.
-
-
-# Threads that share a few duels compute the same kernel values, and those that share small ones
-# wait for Python. So two groups are then solved at once. More would each need a cache.
-GROUPS_AT_ONCE, FEW_CLASSES = 2, 3
-SMALL_SOLUTION = 100_000  # rows times classes
-MIN_ROWS = 500  # With fewer, a search is nearly all Python.
+def _batches_at_once(rows: Rows) -> int:
+    if len(rows) < MIN_ROWS or cluster_is_active():
+        return 1
+    n_classes = len(rows.classes)
+    pays = n_classes <= FEW_CLASSES or len(rows) * n_classes <= SMALL_SOLUTION
+    return BATCHES_AT_ONCE if pays else 1
 
 
 def run_trials(
@@ -214,39 +213,126 @@ def run_trials(
     report: Callable[[list[Trial]], None],
 ) -> list[Trial]:
     """Score trials on some splits, and give those finished in time. Report each group as it is."""
-    rows, n_done = study.rows, Counter[Trial]()
+    budget = study.budget
+    groups = runner.groups(trials)
+    n_open = Counter[int]()  # of each group: its unscored batches, and 1 while more may come
+    finished: set[Trial] = set()
 
-    def script(group: list[Trial], some: Sequence[int]) -> Script:
-        if study.budget.time_left <= 0:
-            return
-        for job in runner.run(group, some):
-            if job:
-                yield job
-            if study.budget.time_left <= 0:  # What the deadline cut short is not scored.
-                return
-        n_done.update(dict.fromkeys(group, len(some)))
-        if n_done[group[0]] == len(splits):
-            for trial in group:
+    def close_one(number: int) -> None:
+        n_open[number] -= 1
+        if not n_open[number]:
+            for trial in groups[number]:
                 trial.splits += splits
-            report(group)
+            finished.update(groups[number])
+            report(groups[number])
 
-    n_rows, n_classes = len(rows.labels), len(rows.classes)
-    pays = n_rows >= MIN_ROWS and (n_classes <= FEW_CLASSES or n_rows * n_classes <= SMALL_SOLUTION)
-    at_once = GROUPS_AT_ONCE if pays and not cluster_is_active() else 1
-    n_threads = count_threads(study.budget.n_jobs)
-    runs = [splits] if runner.splits_share_work else [[split] for split in splits]
-    run_side_by_side(starmap(script, product(runner.groups(trials), runs)), n_threads, at_once)
-    return [trial for trial in trials if n_done[trial] == len(splits)]
+    def finish(job: tuple[int, Batch]) -> None:
+        number, batch = job
+        if budget.time_left > 0:  # What the deadline may have cut short is not scored.
+            batch.score()
+            close_one(number)
+
+    def prepare() -> Iterator[tuple[int, Batch]]:
+        for number, group in enumerate(groups):
+            if budget.time_left <= 0:
+                return
+            n_open[number] += 1
+            for batch in runner.prepare(group, splits):
+                if budget.time_left <= 0:
+                    return
+                n_open[number] += 1
+                if batch.solve:
+                    yield number, batch
+                else:
+                    finish((number, batch))
+            close_one(number)
+
+    def solve(job: tuple[int, Batch]) -> None:
+        _, batch = job
+        if batch.solve and budget.time_left > 0:
+            batch.solve()
+
+    n_threads = count_threads(budget.n_jobs)
+    solve_side_by_side(prepare(), solve, finish, n_threads, _batches_at_once(study.rows))
+    return [trial for trial in trials if trial in finished]
 
 
-# Trials as the `cv_results_` of `GridSearchCV`.
+class Progress:
+    """Counts the settings on a bar as they finish, and remembers the best so far."""
+
+    def __init__(self, bar: Bar, metric: str, fold_scores: Callable[[Trial], Array]) -> None:
+        self._bar = bar
+        self._metric = metric
+        self._fold_scores = fold_scores
+        self._seen: set[Trial] = set()
+        self._best_merit = (0.0, 0, -np.inf)
+        self.note: str | None = None
+        """The best setting so far, in words."""
+
+    def report(self, trials: list[Trial], share: float = 1.0) -> None:
+        """Take note of trials that finished some splits, on a share of the rows."""
+        for trial in trials:
+            score = float(self._fold_scores(trial).mean())
+            merit = share, len(trial.splits), score  # A score on more rows outranks any on fewer.
+            if np.isfinite(score) and merit > self._best_merit:
+                self._best_merit = merit
+                sampled = "" if share == 1 else f" on {share:.0%} of the rows"
+                measured = f"{score:.4f} {self._metric}, cross-validated{sampled}"
+                self.note = f"Best so far: {in_words(trial.setting)} ({measured})"
+                self._bar.set_postfix_str(f"best {score:.4f}")
+        self._bar.update(len(set(trials) - self._seen))
+        self._seen.update(trials)
 
 
-def _parameter_column(name: str, trials: list[Trial]) -> Any:
+def tabulate(trials: list[Trial], study: Study) -> dict[str, Any]:
+    """Give the `cv_results_` of `GridSearchCV`: times, settings, scores and ranks."""
+    splits = range(max(1, len(study.splits)))  # With no split at all, one that failed stands in.
+    fits = [[trial.fits[split] for split in splits] for trial in trials]
+    is_run = np.array([np.isin(splits, trial.splits or splits) for trial in trials])
+    results: dict[str, Any] = {}
+
+    def add_summary(name: str, values: Array) -> None:
+        results[f"mean_{name}"] = values.mean(axis=1, where=is_run)
+        results[f"std_{name}"] = values.std(axis=1, where=is_run)
+
+    for name in ("fit_time", "score_time"):
+        add_summary(name, np.array([[getattr(fit, name) for fit in row] for row in fits]))
+    for name in sorted({name for trial in trials for name in trial.setting}):
+        results[f"param_{name}"] = _parameter_column(name, trials)
+    results["params"] = [trial.setting for trial in trials]
+
+    sides = {"test": [[fit.score for fit in row] for row in fits]}
+    if study.scores_training:
+        sides["train"] = [[fit.train_score for fit in row] for row in fits]
+    # A single scorer may name several scores too, by giving a dict.
+    named = (score for row in sides["test"] for score in row if isinstance(score, dict))
+    for metric in next(named, study.metrics):
+        for side, rows in sides.items():
+            scores = np.array([[_pick(score, metric, study) for score in row] for row in rows])
+            if not is_run.all():
+                scores = np.where(is_run, scores, np.nan)
+            for split in range(len(study.splits)):
+                results[f"split{split}_{side}_{metric}"] = scores[:, split]
+            add_summary(f"{side}_{metric}", scores)
+            if side == "test":
+                means = results[f"mean_test_{metric}"]
+                results[f"rank_test_{metric}"] = _ranks(means, is_run.sum(axis=1))
+    return results
+
+
+def _pick(score: Score | None, metric: str, study: Study) -> float:
+    """Give one metric's number. A fit that has no score gets `error_score`."""
+    if score is None:
+        return np.nan if isinstance(study.error_score, str) else study.error_score
+    return score[metric] if isinstance(score, dict) else score
+
+
+def _parameter_column(name: str, trials: list[Trial]) -> Array:
+    """Give a parameter's value in each trial, masked where the trial does not set it."""
     values = [trial.setting[name] for trial in trials if name in trial.setting]
     are_numbers = all(isinstance(value, Number) for value in values)
     dtype = np.array(values).dtype if are_numbers else object
-    column: Any = np.ma.MaskedArray(np.empty(len(trials), dtype), mask=True)
+    column: Array = np.ma.MaskedArray(np.empty(len(trials), dtype), mask=True)
     for place, trial in enumerate(trials):
         if name in trial.setting:
             column[place] = trial.setting[name]
@@ -258,40 +344,3 @@ def _ranks(means: Array, n_splits: Array) -> Array:
     places = rankdata(-np.nan_to_num(means.round(12), nan=-np.inf, neginf=-np.inf), method="min")
     n_skipped = n_splits.max() - np.where(np.isnan(means), 0, n_splits)
     return np.asarray(rankdata(n_skipped * len(means) + places, method="min"), np.int32)
-
-
-def tabulate(
-    trials: list[Trial],
-    n_splits: int,
-    error_score: float,
-    metrics: Iterable[str] | None,
-    with_training: bool,
-) -> dict[str, Any]:
-    """Lay out times, settings, scores and ranks, with a row for each trial."""
-    # With no split at all, one that failed stands in.
-    splits, results = range(max(1, n_splits)), dict[str, Any]()
-    is_run = np.array([np.isin(splits, trial.splits or splits) for trial in trials])
-    for kind in ("fit", "score"):
-        times = np.array([[getattr(t, f"{kind}_times")[split] for split in splits] for t in trials])
-        results[f"mean_{kind}_time"] = times.mean(axis=1, where=is_run)
-        results[f"std_{kind}_time"] = times.std(axis=1, where=is_run)
-    for name in sorted({name for trial in trials for name in trial.setting}):
-        results[f"param_{name}"] = _parameter_column(name, trials)
-    results["params"] = [trial.setting for trial in trials]
-
-    sides = {"test": [trial.scores for trial in trials]}
-    if with_training:
-        sides["train"] = [trial.train_scores for trial in trials]
-    named = next((s for row in sides["test"] for s in row.values() if isinstance(s, dict)), None)
-    for metric in metrics or named or ["score"]:
-        for side, rows in sides.items():
-            raw = [[row.get(split, error_score) for split in splits] for row in rows]
-            scores = np.array([[s[metric] if isinstance(s, dict) else s for s in r] for r in raw])
-            scores = scores if is_run.all() else np.where(is_run, scores, np.nan)
-            for split in range(n_splits):
-                results[f"split{split}_{side}_{metric}"] = scores[:, split]
-            results[f"mean_{side}_{metric}"] = means = scores.mean(axis=1, where=is_run)
-            results[f"std_{side}_{metric}"] = scores.std(axis=1, where=is_run)
-            if side == "test":
-                results[f"rank_test_{metric}"] = _ranks(means, is_run.sum(axis=1))
-    return results
