@@ -21,7 +21,7 @@ from sklearn.utils import get_tags
 
 from duelsvm.core.arrays import Array
 from duelsvm.core.kernels.functions import SQUARED_DISTANCE, KernelFunction
-from duelsvm.models.cell_models import Cell, Cells, Recipe, fit_cell
+from duelsvm.models.cell_models import Cell, Cells, CellSettings, fit_cell
 from duelsvm.models.cells import CellClassifier
 from duelsvm.models.classifier import assemble
 from duelsvm.models.kernel_classifier import KernelClassifier
@@ -556,7 +556,8 @@ class CellRunner:
         )
         training = self._sample.reweighted(in_training, split)
         settings = [
-            Recipe.for_sample(it._settings(), it.cell_size, training) for it in templates.values()
+            CellSettings.for_sample(it._settings(), it.cell_size, training)
+            for it in templates.values()
         ]
         tree, cell_rows = self._partition(settings[0].cell_size)
         chosen = self._choose_cells(cell_rows, split, in_test)
