@@ -1,0 +1,333 @@
+"""What a model said of rows that it had not seen, from which any score can be worked out.
+
+The model is asked once. Its `Predictions` are then scored many times: by several metrics, and on
+the subsets that an interval takes. `Confusions` only counts them, so it can take a stream of any
+length.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+
+from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.sparse import canonical
+from duelsvm.lazy import computed_once
+from duelsvm.models.classifier import Classifier
+from duelsvm.models.prediction import class_scores_of
+from duelsvm.search.metrics import COST, COUNTED, OF_COLUMNS, Metric, count_labels
+from duelsvm.table.pipeline import Unwrapped, intake_of, is_registered, unwrap
+from duelsvm.table.values import reading_order
+
+
+def as_matrix(X: Any) -> Matrix:
+    """Give numbers as a dense array, or in CSR form."""
+    if sp.issparse(X):
+        return canonical(sp.csr_array(X, dtype=np.float64))
+    return np.asarray(X, np.float64)
+
+
+def label_texts(labels: ArrayLike) -> Array:
+    """Write labels as text."""
+    return np.asarray(labels).astype(str).astype(object)
+
+
+def scores_by_class(classifier: BaseEstimator, X: Matrix) -> Array:
+    """Give any classifier's `decision_function` the shape (n_rows, n_classes)."""
+    if isinstance(classifier, Classifier):
+        n_classes = len(classifier.classes_)
+        return class_scores_of(classifier._predictor, n_classes, classifier._check_rows(X))
+    scores = classifier.decision_function(X)
+    return np.asarray(np.outer(scores, [-1, 1]) if scores.ndim == 1 else scores)
+
+
+class EncodedModel:
+    """A whole model, opened after its first step.
+
+    There, each of the user's columns is a few features, so a column can be shuffled or replaced
+    without encoding the rows again. Its methods take such encoded rows.
+
+    Attributes
+    ----------
+    model : estimator
+        The whole model, as it was given.
+    columns : dict
+        The features that each of the user's columns becomes.
+    closed_set : classifier
+        The classifier, without any refusal of strangers.
+    costs : dict
+        The costs that it answers by, where they are not 1.
+    """
+
+    def __init__(self, model: BaseEstimator) -> None:
+        self.model = model
+        self.whole = unwrap(model)
+        if not all(is_registered(step) for _, step in self.whole.steps):
+            # A foreign step may mix the columns, so the model stays closed.
+            self.whole = Unwrapped([], "model", model, "", [])
+        self.intake = intake_of(self.whole)
+        self.columns = self.intake.output_columns()
+        classifier = self.whole.classifier
+        is_ours = isinstance(classifier, Classifier)
+        self.closed_set = classifier._closed_set if is_ours else classifier
+        self.costs: dict[str, float] = classifier._named_costs if is_ours else {}
+
+    @property
+    def may_refuse(self) -> bool:
+        """Whether the model answers that a row is of no class that it knows."""
+        return hasattr(self.whole.classifier, "unknown_label_")
+
+    def encode(self, X: Any) -> Matrix:
+        """Encode raw rows."""
+        if self.whole.steps:
+            _, first_step = self.whole.steps[0]
+            return as_matrix(first_step.transform(X))
+        if hasattr(X, "columns") and self.intake.names:
+            X = X[self.intake.locate(list(X.columns), True, None, None)]
+        return as_matrix(X)
+
+    def predict(self, X: Matrix) -> Array:
+        """Give each row's class, leaving any refusal aside."""
+        return np.asarray(self.closed_set.predict(self.whole.finish(X)))
+
+    def scores(self, X: Matrix) -> Array:
+        """Give each class's score, of shape (n_rows, n_classes)."""
+        return scores_by_class(self.closed_set, self.whole.finish(X))
+
+    def refuses(self, X: Matrix) -> Array:
+        """Mark the rows that a model which `may_refuse` does refuse."""
+        classifier = self.whole.classifier
+        return np.asarray(classifier.predict(self.whole.finish(X)) == classifier.unknown_label_)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A classifier's answers beside the truth. All labels are text, and the classes are sorted."""
+
+    classes: Array
+    labels: Array
+    predicted: Array
+    probabilities: Array
+    """Of shape (n_rows, n_classes), or (n_rows, 0) if the classifier has none."""
+    scores: Array
+    """Those of `decision_function`, likewise."""
+    weights: Array
+    groups: Array
+    """Empty text for a row that is in no group."""
+
+    @classmethod
+    def of(
+        cls,
+        classifier: BaseEstimator,
+        X: Matrix,
+        y: ArrayLike,
+        weights: Array | None = None,
+        groups: Array | None = None,
+        with_scores: bool = True,
+    ) -> "Predictions":
+        """Ask a classifier about some rows."""
+        classes = label_texts(classifier.classes_)
+        order = np.argsort(classes)
+        predictions = cls.of_labels(classes[order], y, classifier.predict(X), weights, groups)
+        if hasattr(classifier, "predict_proba"):
+            predictions = replace(predictions, probabilities=classifier.predict_proba(X)[:, order])
+        if with_scores:
+            predictions = replace(predictions, scores=scores_by_class(classifier, X)[:, order])
+        return predictions
+
+    @classmethod
+    def of_labels(
+        cls,
+        classes: Array,
+        y: ArrayLike,
+        predicted: ArrayLike,
+        weights: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> "Predictions":
+        """Hold predicted labels, with neither probabilities nor scores."""
+        labels = label_texts(y)
+        n_rows = len(labels)
+        return cls(
+            classes,
+            labels,
+            label_texts(predicted),
+            probabilities=np.empty((n_rows, 0)),
+            scores=np.empty((n_rows, 0)),
+            weights=np.ones(n_rows) if weights is None else np.asarray(weights, np.float64),
+            groups=np.full(n_rows, "", object) if groups is None else label_texts(groups),
+        )
+
+    @classmethod
+    def pooled(cls, folds: Sequence["Predictions"]) -> "Predictions":
+        """Join the folds' rows. A class that a fold's model lacks has no chance there."""
+        classes = np.unique(np.concatenate([fold.classes for fold in folds]))
+        arrays = zip(*(fold._among(classes).arrays for fold in folds), strict=True)
+        return cls(classes, *map(np.concatenate, arrays))
+
+    def _among(self, classes: Array) -> "Predictions":
+        def widened(columns: Array, lowest: float) -> Array:
+            if not columns.shape[1]:
+                return columns
+            wide = np.full((len(columns), len(classes)), lowest)
+            wide[:, classes.searchsorted(self.classes)] = columns
+            return wide
+
+        probabilities = widened(self.probabilities, 0.0)
+        scores = widened(self.scores, self.scores.min(initial=0) - 1)
+        return replace(self, classes=classes, probabilities=probabilities, scores=scores)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def arrays(self) -> list[Array]:
+        """The fields that have an entry for each row: all but the classes."""
+        return [getattr(self, field.name) for field in fields(self)[1:]]
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether the classifier gave any."""
+        return bool(self.probabilities.shape[1])
+
+    @property
+    def has_scores(self) -> bool:
+        """Whether the classifier was asked for any."""
+        return bool(self.scores.shape[1])
+
+    @property
+    def confidences(self) -> Array:
+        """The probabilities, or else the scores."""
+        return self.probabilities if self.has_probabilities else self.scores
+
+    @computed_once
+    def numbers(self) -> tuple[Array, Array]:
+        """The true and the predicted labels as class numbers. Labels of no class come last."""
+        codes, _ = pd.factorize(np.concatenate([self.classes, self.labels, self.predicted]))
+        true, predicted = np.split(codes[len(self.classes) :], 2)
+        return true, predicted
+
+    def score(self, metric: Metric, rows: Array | None = None) -> float:
+        """Score the rows of some numbers, or all. The model must have had the metric's costs."""
+        if rows is None:
+            rows = np.arange(len(self))
+        true, predicted = (numbers[rows] for numbers in self.numbers)
+        weights = self.weights[rows]
+
+        # Class numbers serve where they can, since scikit-learn's checks of text are slow.
+        if metric.name in COUNTED:
+            with np.errstate(invalid="ignore"):
+                return metric.of_counts(count_labels(true, predicted, weights))
+        if metric.name == COST:
+            return metric.of_mistakes(self.labels[rows], true != predicted, weights)
+        if metric.name in OF_COLUMNS:
+            if metric.prefers_decisions and self.has_scores:
+                return metric.of_columns(true, self.scores[rows], weights, self.scores.min() - 1)
+            return metric.of_columns(true, self.probabilities[rows], weights, 0.0)
+        return metric.rate(_Replay(self), rows[:, None], self.labels[rows], weights)
+
+
+class _Replay(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Stands in for the model before a scorer. Its one feature is the row's number."""
+
+    def __init__(self, predictions: Predictions) -> None:
+        self.predictions = predictions
+
+    @property
+    def classes_(self) -> Array:
+        return self.predictions.classes
+
+    def fit(self, X: Array, y: Array) -> None:
+        raise TypeError("Predictions cannot be fitted, though a scorer asks for this method.")
+
+    def predict(self, X: Array) -> Array:
+        return np.asarray(self.predictions.predicted[X[:, 0]])
+
+    @available_if(lambda self: self.predictions.has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Array) -> Array:
+        return np.asarray(self.predictions.probabilities[X[:, 0]])
+
+    @available_if(lambda self: self.predictions.has_scores)  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Array) -> Array:
+        scores = self.predictions.scores[X[:, 0]]
+        return np.asarray(scores[:, 1] if scores.shape[1] == 2 else scores)
+
+
+class Confusions:
+    """For each pair of a true and a predicted label: how many rows have it, and their weight."""
+
+    def __init__(self, classes: Array, parts: Iterable[Predictions] = ()) -> None:
+        self.classes = classes
+        self.rows: Counter[tuple[str, str]] = Counter()
+        self.weights: Counter[tuple[str, str]] = Counter()
+        for predictions in parts:
+            self.add(predictions)
+
+    def add(self, predictions: Predictions) -> None:
+        """Count more rows."""
+        pairs = list(zip(predictions.labels, predictions.predicted, strict=True))
+        counts = Counter(pairs)
+        self.rows.update(counts)
+        if (predictions.weights == 1).all():
+            self.weights.update(counts)
+            return
+        for pair, weight in zip(pairs, predictions.weights.tolist(), strict=True):
+            self.weights[pair] += weight
+
+    def respelled(self, spellings: Mapping[str, str]) -> "Confusions":
+        """Spell the true labels otherwise, and leave out those that have no spelling."""
+        other = Confusions(self.classes)
+        for (true, predicted), count in self.rows.items():
+            if true in spellings:
+                other.rows[spellings[true], predicted] += count
+                other.weights[spellings[true], predicted] += self.weights[true, predicted]
+        return other
+
+    def as_predictions(self) -> Predictions:
+        """Give one row for each pair, with all its weight. Scores of labels are then the same."""
+        true, predicted = zip(*self.weights, strict=True)
+        return Predictions.of_labels(self.classes, true, predicted, list(self.weights.values()))
+
+    def _names(self) -> list[str]:
+        """List the classes and any other labels, in the order in which to show them."""
+        others = (label for pair in sorted(self.rows) for label in pair)
+        names = list(dict.fromkeys([*self.classes, *others]))
+        return [names[place] for place in reading_order(names)]
+
+    def matrix(self) -> pd.DataFrame:
+        """Give the numbers of rows as a square frame: true labels down, predicted ones across."""
+        names = self._names()
+        places = {name: place for place, name in enumerate(names)}
+        counts = np.zeros((len(names), len(names)), np.int64)
+        for (true, predicted), count in self.rows.items():
+            counts[places[true], places[predicted]] = count
+        return pd.DataFrame(counts, names, names)
+
+    def by_class(self) -> pd.DataFrame:
+        """Give the rows, recall, precision and F1 of each label that is true or is predicted.
+
+        The scores are weighted. One that is undefined, such as the precision of a class that is
+        never predicted, is NaN.
+        """
+        names = pd.Index(self._names(), name="class")
+
+        def total(values: pd.Series, side: int) -> pd.Series:
+            return values.groupby(level=side).sum().reindex(names, fill_value=0)
+
+        weights = pd.Series(self.weights)
+        true = total(weights, 0)
+        predicted = total(weights, 1)
+        hits = pd.Series([self.weights[name, name] for name in names], names)
+        columns = {
+            "rows": total(pd.Series(self.rows), 0),
+            "recall": hits / true,
+            "precision": hits / predicted,
+            "f1": 2 * hits / (true + predicted),
+        }
+        return pd.DataFrame(columns)[true + predicted > 0]
