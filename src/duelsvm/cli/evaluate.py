@@ -1,55 +1,102 @@
-"""``duelsvm evaluate``."""
+"""``duelsvm evaluate``: a model's scores on a labelled file, for people or for scripts."""
 
 import logging
+import sys
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import (
-    check_output,
-    listener,
-    show,
-    show_facts,
-    show_json,
-    write_figure,
-)
+from duelsvm.cli.console import as_flags, check_output, show, show_facts, show_json, write_figure
 from duelsvm.cli.description import describe
-from duelsvm.evaluation.evaluate import score_table
+from duelsvm.core.arrays import Array
+from duelsvm.evaluation.labelled_file import FileEvaluation, evaluate_file
+from duelsvm.evaluation.scores import Evaluation, Score, Verdict, judge
 from duelsvm.formats.model_file import load
+from duelsvm.models.classifier import Classifier
+from duelsvm.search.metrics import COST, Metric
+from duelsvm.table.pipeline import unwrap
 
 logger = logging.getLogger(__name__)
 
 LINES_SHOWN = 30
 
 
-def _refusal_lines(results: dict[str, Any]) -> dict[str, str]:
-    n_strangers, lines = results["strangers"], {}
-    if n_known := results["rows"] - n_strangers:
-        lines["Known refused"] = f"{results['known_refused']:.2%} of {n_known:,} rows"
-        lines["Known mistaken"] = f"{results['known_mistaken']:.2%}, for another class"
-    accepted = f"{results['strangers_accepted']:.2%} of {n_strangers:,} rows"
-    return lines | {"Strangers accepted": accepted if n_strangers else "there are no strangers"}
+def _usual_scores(evaluation: Evaluation, classifier: Classifier) -> dict[str, Score]:
+    """Give the scores that need no asking for, under their names in the JSON."""
+    counted = ("accuracy", "balanced_accuracy", "f1_macro")
+    scores = {name: evaluation.score_by(Metric(name)) for name in counted}
+    if costs := classifier._named_costs:
+        scores["cost"] = evaluation.score_by(Metric(COST, costs=costs)).as_loss()
+    if evaluation.predictions.has_probabilities and not hasattr(classifier, "unknown_label_"):
+        scores["log_loss"] = evaluation.score_by(Metric("neg_log_loss")).as_loss()
+        with suppress(ValueError):  # The rows are all of one class.
+            scores["auc"] = evaluation.score_by(Metric("roc_auc_ovr"))
+    return scores
 
 
-def _show_importance(points: dict[str, float], margins: dict[str, float]) -> None:
-    if max(points.values()) > 1e-12:
-        show("\nImportance: points of balanced accuracy lost by shuffling a column")
-        lines = {name: f"{100 * loss:6.2f}" for name, loss in points.items()}
-    else:
-        show("\nNo single column matters to the accuracy.")
-        show("Importance: the true class's lead in the scores that is lost by shuffling a column")
-        lines = {
-            name: f"{margins[name]:.2g}" for name in sorted(margins, key=lambda it: -margins[it])
-        }
-    show_facts(dict(list(lines.items())[:LINES_SHOWN]))
+def _refusals(evaluation: Evaluation, unknown: str) -> dict[str, float]:
+    """Give the shares of each kind of mistake, for a model that answers `unknown` to strangers."""
+    pairs = evaluation.totals
+    is_stranger = pairs.labels == unknown
+    is_refused = pairs.predicted == unknown
+    is_mistaken = ~is_refused & (pairs.predicted != pairs.labels)
+
+    def share(is_counted: Array, among: Array) -> float:
+        total = pairs.weights[among].sum()
+        return float(pairs.weights[is_counted & among].sum() / total) if total else np.nan
+
+    rows = evaluation.confusions.rows
+    return {
+        "strangers": sum(count for (true, _), count in rows.items() if true == unknown),
+        "strangers_accepted": share(~is_refused, is_stranger),
+        "known_refused": share(is_refused, ~is_stranger),
+        "known_mistaken": share(is_mistaken, ~is_stranger),
+    }
 
 
-def _score_lines(results: dict[str, Any], metrics: list[Any]) -> dict[str, str]:
-    def line(key: str, form: str, value: float | None = None) -> str:
+def _results(found: FileEvaluation, verdict: Verdict, classifier: Classifier) -> dict[str, Any]:
+    """Give the fields of ``--json``, from which the lines for people are written too."""
+    evaluation = found.evaluation
+    usual = _usual_scores(evaluation, classifier)
+    asked = {metric.name: evaluation.score_by(metric) for metric in found.metrics}
+    results: dict[str, Any] = {name: score.value for name, score in usual.items()}
+    results["baseline"] = usual["accuracy"].baseline
+    if "cost" in usual:
+        cost = Metric(COST, costs=classifier._named_costs)
+        results["cost_baseline"] = usual["cost"].baseline
+        results["cost_baseline_answer"] = evaluation.constant_answer(cost)
+    results |= {
+        "scores": {name: score.value for name, score in asked.items()},
+        "intervals": {name: score.interval for name, score in (usual | asked).items()},
+        "scored_rows": len(evaluation.predictions),
+        "rows": evaluation.n_rows,
+        "weight": found.weight,
+        "classes": evaluation.confusions.by_class().to_dict("index"),
+        "advice": as_flags(verdict.advice) if verdict.advice else None,
+    }
+    if hasattr(classifier, "unknown_label_"):
+        results |= _refusals(evaluation, str(classifier.unknown_label_))
+    if found.importance is not None:
+        results |= found.importance.to_dict()
+    return results
+
+
+def _score_lines(results: dict[str, Any], found: FileEvaluation) -> dict[str, str]:
+    def line(key: str, form: str) -> str:
+        text = format(results["scores"].get(key, results.get(key)), form)
         low, high = results["intervals"][key]
-        text = format(results[key] if value is None else value, form)
-        return text + f" (95% interval {low:{form}} to {high:{form}})" * bool(low == low)
+        return text if np.isnan(low) else f"{text} (95% interval {low:{form}} to {high:{form}})"
 
+    n_rows = results["rows"]
+    rows = f"{round(results['accuracy'] * n_rows):,} of {n_rows:,} rows"
+    if found.weight:
+        rows = f"{n_rows:,} rows; every score is weighted by {found.weight!r}"
+    low, high = results["intervals"]["accuracy"]
     lines = {
+        "Accuracy": f"{results['accuracy']:.2%} ({rows}); 95% interval {low:.2%} to {high:.2%}",
         "Balanced accuracy": line("balanced_accuracy", ".2%"),
         "Macro F1": line("f1_macro", ".2%"),
     }
@@ -58,40 +105,66 @@ def _score_lines(results: dict[str, Any], metrics: list[Any]) -> dict[str, str]:
             f"{line('cost', '.4f')}; the best constant answer, "
             f"{results['cost_baseline_answer']!r}, costs {results['cost_baseline']:.4f}"
         )
-    sampled = f", on {results['scored_rows']:,} of the rows" * (
-        results["scored_rows"] < results["rows"]
-    )
+
+    n_sampled = results["scored_rows"]
+    sampled = f", on {n_sampled:,} of the rows" if n_sampled < n_rows else ""
     for name, key in {"Log-loss": "log_loss", "AUC": "auc"}.items():
-        lines |= {name: line(key, ".4f") + sampled} if key in results else {}
-    for metric in metrics:
-        lines[metric.words] = line(metric.name, ".4f", results["scores"][metric.name]) + sampled
+        if key in results:
+            lines[name] = line(key, ".4f") + sampled
+    for metric in found.metrics:
+        lines[metric.words] = line(metric.name, ".4f")
+        if found.evaluation.n_scored(metric) < n_rows:
+            lines[metric.words] += sampled
+
+    commonest = found.evaluation.constant_answer(Metric("accuracy"))
+    how = f"by always answering the commonest class, {commonest!r}"
+    lines["Baseline"] = f"{results['baseline']:.2%} accuracy, {how}"
     return lines
 
 
-def _show(results: dict[str, Any], classes: Any, metrics: list[Any]) -> None:
-    n_rows = results["rows"]
-    rows = f"{round(results['accuracy'] * n_rows):,} of {n_rows:,} rows"
-    if results["weight"]:
-        rows = f"{n_rows:,} rows; every score is weighted by {results['weight']!r}"
-    low, high = results["intervals"]["accuracy"]
-    show_facts(
-        {
-            "Accuracy": f"{results['accuracy']:.2%} ({rows}); 95% interval {low:.2%} to {high:.2%}",
-            **_score_lines(results, metrics),
-            "Baseline": f"{results['baseline']:.2%} accuracy, by always answering the commonest "
-            f"class, {classes['rows'].idxmax()!r}",
-        }
-        | (_refusal_lines(results) if "strangers" in results else {})
-        | ({"Advice": results["advice"]} if results["advice"] else {})
-    )
+def _refusal_lines(results: dict[str, Any]) -> dict[str, str]:
+    n_strangers = results["strangers"]
+    n_known = results["rows"] - n_strangers
+    lines = {}
+    if n_known:
+        lines["Known refused"] = f"{results['known_refused']:.2%} of {n_known:,} rows"
+        lines["Known mistaken"] = f"{results['known_mistaken']:.2%}, for another class"
+    accepted = f"{results['strangers_accepted']:.2%} of {n_strangers:,} rows"
+    lines["Strangers accepted"] = accepted if n_strangers else "there are no strangers"
+    return lines
+
+
+def _show_classes(classes: pd.DataFrame) -> None:
     show()
     if len(classes) > LINES_SHOWN:
         show(f"The {LINES_SHOWN} of {len(classes)} classes with the lowest recall:")
         classes = classes.nsmallest(LINES_SHOWN, "recall")
     table = classes.rename(columns={"f1": "F1"}).reset_index()
     show(table.to_string(index=False, float_format="{:.1%}".format, na_rep="-"))
-    if "importance" in results:
-        _show_importance(results["importance"], results["margin_importance"])
+
+
+def _show_importance(losses: pd.DataFrame) -> None:
+    if losses["importance"].max() > 1e-12:
+        show("\nImportance: points of balanced accuracy lost by shuffling a column")
+        leading = losses["importance"].head(LINES_SHOWN)
+        show_facts({name: f"{100 * loss:6.2f}" for name, loss in leading.items()})
+    else:
+        show("\nNo single column matters to the accuracy.")
+        show("Importance: the true class's lead in the scores that is lost by shuffling a column")
+        leading = losses["margin_importance"].nlargest(LINES_SHOWN)
+        show_facts({name: f"{loss:.2g}" for name, loss in leading.items()})
+
+
+def _show(results: dict[str, Any], found: FileEvaluation) -> None:
+    lines = _score_lines(results, found)
+    if "strangers" in results:
+        lines |= _refusal_lines(results)
+    if results["advice"]:
+        lines["Advice"] = results["advice"]
+    show_facts(lines)
+    _show_classes(found.evaluation.confusions.by_class())
+    if found.importance is not None:
+        _show_importance(found.importance)
 
 
 def run(
@@ -112,32 +185,36 @@ def run(
     check_output(report, [model, data, *filter(None, [plot])])
 
     read_options = shared.take_read_options(options)
-    results, classes, counts, metrics, held_out = score_table(
-        whole := load(model),
+    whole = load(model)
+    found = evaluate_file(
+        whole,
         data,
         read_options,
-        listener(),
         target=target,
         weight=weight,
         scoring=list(map(shared.checked_scorer, scoring)),
-        keeps_rows=bool(report),
         importance=importance,
+        for_report=bool(report),
         n_jobs=n_jobs,
+        verbose=sys.stderr.isatty(),
     )
+    verdict = judge(whole, [found.evaluation])
+    results = _results(found, verdict, unwrap(whole).classifier)
     if as_json:
         show_json(results)
     else:
-        _show(results, classes, metrics)
-    if report and held_out:
-        from duelsvm.evaluation.reports import write_report
+        _show(results, found)
 
-        is_sample = len(held_out.answers.labels) < results["rows"]
-        some = "a sample " * is_sample
-        source = f"They are {some}from {data}, which the model must not have been trained on."
+    if report and found.for_report:
+        from duelsvm.evaluation.report import write_report
+
+        is_sample = found.for_report.n_rows < found.evaluation.n_rows
+        rows = "a sample from" if is_sample else "from"
+        source = f"They are {rows} {data}, which the model must not have been trained on."
         record = {"Command": shared.command_line()} | describe(whole)
-        write_report([held_out], next(iter(metrics), None), source, record, report)
+        write_report(found.for_report, verdict, source, record, report)
         logger.info(f"Wrote {report}.")
     if plot:
         from duelsvm.evaluation.plots import draw_confusion
 
-        write_figure(draw_confusion(counts), plot)
+        write_figure(draw_confusion(found.evaluation.confusions.matrix()), plot)

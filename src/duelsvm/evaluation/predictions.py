@@ -26,6 +26,8 @@ from duelsvm.search.metrics import COST, COUNTED, OF_COLUMNS, Metric, count_labe
 from duelsvm.table.pipeline import Unwrapped, intake_of, is_registered, unwrap
 from duelsvm.table.values import reading_order
 
+MAX_SHUFFLED_COLUMNS = 20_000  # Measuring a column's importance takes a prediction of its own.
+
 
 def as_matrix(X: Any) -> Matrix:
     """Give numbers as a dense array, or in CSR form."""

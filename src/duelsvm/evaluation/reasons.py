@@ -1,274 +1,255 @@
-"""Why a model gave a row its class, by the user's own columns."""
+"""Why a model gave a row its class, by the user's own columns.
+
+A row's score differs from that of a typical row. Shapley values share that difference out among
+the *players*: the columns in which the row is not typical, and each of its words. A *coalition* is
+a set of players, and its worth is the score of a row that has their values and is otherwise
+typical. A player's share is the mean of what it adds to the worth, over the orders in which the
+players could join.
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from scipy.special import comb
+from sklearn.base import BaseEstimator
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.sparse import canonical, compacted
-from duelsvm.evaluation.answers import scores_by_class
+from duelsvm.core.sparse import compacted
+from duelsvm.evaluation.predictions import EncodedModel, as_matrix
 from duelsvm.models.classifier import Classifier
-from duelsvm.table.pipeline import Unwrapped, intake_of, is_registered, unwrap
 from duelsvm.table.values import as_frame, match_names
 
-# A model, opened where each of the user's columns is a few features.
+MAX_EXACT = 8  # players
+COALITIONS = 320  # for each row with more players, or two pairs of orders if that is more
+VALUES_AT_ONCE = 2**21
+WORDS_NAMED = 3
 
 
-def as_matrix(X: Any) -> Matrix:
-    """Give numbers as a dense array, or in CSR form."""
-    return (
-        canonical(sp.csr_array(X, dtype=np.float64))
-        if sp.issparse(X)
-        else np.asarray(X, np.float64)
-    )
-
-
-class Probe:
-    """Asks a model about encoded rows, which are what its first step gives."""
-
-    def __init__(self, model: Any) -> None:
-        whole = unwrap(model)
-        if not all(is_registered(step) for _, step in whole.steps):  # They may mix the columns.
-            whole = Unwrapped([], "model", model, "", [])
-        self.whole, self.intake = whole, intake_of(whole)
-        self.columns = self.intake.output_columns()
-        self.closed = getattr(whole.classifier, "estimator_", whole.classifier)
-        """The classifier, without any refusal of strangers."""
-
-    def encode(self, X: Any) -> Matrix:
-        """Encode raw rows."""
-        if self.whole.steps:
-            return as_matrix(self.whole.steps[0][1].transform(X))
-        if hasattr(X, "columns") and self.intake.names:
-            X = X[self.intake.locate(list(X.columns), True, None, None)]
-        return as_matrix(X)
-
-    def scores(self, X: Matrix) -> Array:
-        """Give each class's score."""
-        return scores_by_class(self.closed, self.whole.finish(X))
-
-    def winners(self, X: Matrix) -> Array:
-        """Give each row's class as a number."""
-        return np.asarray(
-            self.closed.classes_.searchsorted(self.closed.predict(self.whole.finish(X)))
-        )
-
-    def typical_row(self, X: Matrix) -> Matrix:
-        """Give the encoder's typical row, or else the support vectors' median, or that of `X`."""
-        if (row := self.intake.typical_row()) is not None:
-            return row
-        if sp.issparse(X):
-            return sp.csr_array((1, X.shape[1]))
-        svms = (
-            getattr(self.closed._record, "svms", []) if isinstance(self.closed, Classifier) else []
-        )
-        vectors = [it.machine.vectors[:, : X.shape[1]] for it in svms if it.machine.vectors.size]
-        if not vectors:
-            return np.median(X, axis=0, keepdims=True)
-        dense = np.vstack([it.toarray() if sp.issparse(it) else it for it in vectors])
-        row = np.median(dense, axis=0, keepdims=True)
-        for _, step in reversed(self.whole.steps[1:]):
-            row = np.asarray(step.inverse_transform(row))
-        return row
-
-
-# Shapley values: exact for a few players, and from mirrored orders for more.
-
-
-MAX_EXACT = 8
-COALITIONS = 320  # for each row, or two pairs of orders if that is more
-
-
-class Exact:
-    """Every coalition, numbered by its members' bits."""
+class AllCoalitions:
+    """Every coalition, numbered by its members' bits. They give exact shares."""
 
     def __init__(self, n_players: int) -> None:
         self.size = 2**n_players
-        self._members = (np.arange(self.size)[:, None] >> np.arange(n_players)) & 1 == 1
-        others = self._members.sum(axis=1, keepdims=True) - self._members
-        self._weights = np.where(self._members, 1, -1) / (n_players * comb(n_players - 1, others))
+        bits = (np.arange(self.size)[:, None] >> np.arange(n_players)) & 1
+        self._members = bits == 1
+        n_others = bits.sum(axis=1, keepdims=True) - bits
+        signs = np.where(self._members, 1, -1)
+        self._weights = signs / (n_players * comb(n_players - 1, n_others))
 
     def members(self, coalitions: Array) -> Array:
-        """Mark the players in some coalitions."""
+        """Mark the players in some coalitions, in an array of shape (n_coalitions, n_players)."""
         return np.asarray(self._members[coalitions])
 
-    def shares(self, values: Array) -> Array:
-        """Give each player's share, from all the coalitions' values."""
-        return np.asarray(values @ self._weights)
+    def shares(self, worths: Array) -> Array:
+        """Give each player's share, from the worths of all the coalitions."""
+        return np.asarray(worths @ self._weights)
 
 
-class Sampled:
-    """The coalitions along some orders. Each order's steps add up exactly, so their means do."""
+class SampledCoalitions:
+    """The coalitions along some random orders of the players, and along their mirror images.
+
+    The steps along each order add up to the whole difference, so their means do too.
+    """
 
     def __init__(self, n_players: int) -> None:
         n_pairs = max(2, COALITIONS // (2 * n_players))
         ranks = np.random.default_rng(0).random((n_pairs, n_players)).argsort(axis=1)
-        self._ranks, self._steps = np.vstack([ranks, n_players - 1 - ranks]), n_players + 1
-        self.size = len(self._ranks) * self._steps
+        self._ranks = np.vstack([ranks, n_players - 1 - ranks])
+        self._n_steps = n_players + 1
+        self.size = len(self._ranks) * self._n_steps
 
     def members(self, coalitions: Array) -> Array:
-        """Mark the players in some coalitions."""
-        order, step = np.divmod(coalitions, self._steps)
+        """Mark the players in some coalitions, in an array of shape (n_coalitions, n_players)."""
+        order, step = np.divmod(coalitions, self._n_steps)
         return np.asarray(self._ranks[order] < step[:, None])
 
-    def shares(self, values: Array) -> Array:
-        """Give each player's share, from all the coalitions' values."""
-        gains = np.diff(values.reshape(-1, self._steps))
+    def shares(self, worths: Array) -> Array:
+        """Give each player's share, from the worths of all the coalitions."""
+        gains = np.diff(worths.reshape(-1, self._n_steps))
         return np.asarray(np.take_along_axis(gains, self._ranks, axis=1).mean(axis=0))
 
 
 @lru_cache(256)
-def game_of(n_players: int) -> Exact | Sampled:
+def _coalitions(n_players: int) -> AllCoalitions | SampledCoalitions:
     """Give the coalitions to score. They are the same for every row with as many players."""
-    return Exact(n_players) if n_players <= MAX_EXACT else Sampled(n_players)
+    return AllCoalitions(n_players) if n_players <= MAX_EXACT else SampledCoalitions(n_players)
 
 
-# Sharing out the distance between a row's score and the typical row's, in bounded memory.
-
-
-VALUES_AT_ONCE = 2**21
-WORDS_NAMED = 3
+def _typical_row(model: EncodedModel, X: Matrix) -> Matrix:
+    """Give the encoder's typical row, or else the support vectors' median, or that of `X`."""
+    row = model.intake.typical_row()
+    if row is not None:
+        return row
+    if sp.issparse(X):
+        return sp.csr_array((1, X.shape[1]))
+    svms = model.closed_set._record.svms if isinstance(model.closed_set, Classifier) else []
+    vectors = [svm.machine.vectors[:, : X.shape[1]] for svm in svms if svm.machine.vectors.size]
+    if not vectors:
+        return np.median(X, axis=0, keepdims=True)
+    dense = np.vstack([part.toarray() if sp.issparse(part) else part for part in vectors])
+    row = np.median(dense, axis=0, keepdims=True)
+    for _, step in reversed(model.whole.steps[1:]):
+        row = np.asarray(step.inverse_transform(row))
+    return row
 
 
 class Reason(NamedTuple):
     """One column's part in one prediction. For prose, the value is its weightiest words."""
 
     column: str
-    value: Any
-    typical: Any
+    value: object
+    typical: object
     share: float
 
     @property
     def in_words(self) -> str:
-        """Set the value beside the typical one."""
-        return f"{self.value}" + f" (typically {self.typical})" * bool(self.typical != "")
+        """The value, beside the typical one."""
+        if self.typical == "":
+            return str(self.value)
+        return f"{self.value} (typically {self.typical})"
 
 
-class _Row(NamedTuple):
-    """A row's players: the columns in which it is not typical, and each of its words."""
+class _Game(NamedTuple):
+    """One row, as a game among its players."""
 
+    number: int
+    winner: int
+    """The number of the predicted class, whose score is shared out."""
     features: Array
+    """Those that the row or the typical row stores. The next three have an entry for each."""
     own: Array
     typical: Array
     player_of: Array
-    """For each of those features, or -1."""
+    """It is -1 for a feature of no player."""
     players: Array
     """Each one's first feature."""
 
 
 class Reasoner:
-    """Gives Shapley values of the predicted class's score."""
+    """Gives Shapley values of the predicted class's score, in bounded memory.
 
-    def __init__(self, probe: Probe, some_rows: Matrix) -> None:
-        self._probe, self._typical = probe, probe.typical_row(some_rows)
-        self._names, self._terms = list(probe.columns), probe.intake.terms()
-        features, sizes = (
-            np.concatenate(list(probe.columns.values())),
-            list(map(len, probe.columns.values())),
-        )
+    It takes a whole model, and rows as that model's first step gives them. `some_rows` serve only
+    to find a typical row, if the model knows none.
+    """
+
+    def __init__(self, model: BaseEstimator, some_rows: Any) -> None:
+        self._model = EncodedModel(model)
+        self._typical = _typical_row(self._model, as_matrix(some_rows))
+        self._names = list(self._model.columns)
+        self._words = self._model.intake.terms()
+        self._first_word = min(self._words, default=self._typical.shape[1])
+
+        # The features of sparse rows may be too many for a table, so they are kept sorted.
+        by_column = list(self._model.columns.values())
+        features = np.concatenate(by_column)
+        columns = np.repeat(np.arange(len(by_column)), list(map(len, by_column)))
         order = np.argsort(features)
-        self._features, self._column_of = (
-            features[order],
-            np.repeat(np.arange(len(sizes)), sizes)[order],
-        )
-        self._first_word = min(self._terms, default=some_rows.shape[1])
+        self._features = features[order]
+        self._columns = columns[order]
 
     def _columns_of(self, features: Array) -> Array:
-        return np.asarray(self._column_of[self._features.searchsorted(features)])
+        return np.asarray(self._columns[self._features.searchsorted(features)])
 
-    def _players(self, X: Matrix, row: int) -> _Row:
+    def _game(self, X: Matrix, number: int, winner: int) -> _Game:
         if sp.issparse(X):
-            both = sp.vstack([X[[row]], self._typical], format="csr")
+            both = sp.vstack([X[[number]], self._typical], format="csr")
             features = np.unique(both.indices)
             own, typical = compacted(both, features).toarray()[:, : len(features)]
         else:
-            features, own, typical = np.arange(X.shape[1]), X[row], self._typical[0]
-        differs, player_of = (
-            (own != typical) & np.isin(features, self._features),
-            np.full(len(own), -1),
-        )
+            features = np.arange(X.shape[1])
+            own = X[number]
+            typical = self._typical[0]
+
+        # The features of one column play as one, but each word plays alone.
+        differs = (own != typical) & np.isin(features, self._features)
         moved = features[differs]
         keys = np.where(moved < self._first_word, self._columns_of(moved), len(self._names) + moved)
-        _, firsts, player_of[differs] = np.unique(keys, return_index=True, return_inverse=True)
-        return _Row(features, own, typical, player_of, moved[firsts])
+        _, firsts, players = np.unique(keys, return_index=True, return_inverse=True)
+        player_of = np.full(len(features), -1)
+        player_of[differs] = players
+        return _Game(number, winner, features, own, typical, player_of, moved[firsts])
 
-    def _mixtures(self, row: _Row) -> Iterator[Matrix]:
-        """Give each coalition's row, in which all other players have typical values."""
-        game = game_of(len(row.players))
-        step = 1 + VALUES_AT_ONCE // (len(row.features) + len(self._probe.closed.classes_))
-        for at in range(0, game.size, step):
-            members = game.members(np.arange(at, min(at + step, game.size)))
-            is_own = np.column_stack([members, np.ones(len(members), np.bool_)])[:, row.player_of]
-            mixed = np.where(is_own, row.own, row.typical)
+    def _coalition_rows(self, game: _Game) -> Iterator[Matrix]:
+        """Give each coalition's row, in blocks."""
+        coalitions = _coalitions(len(game.players))
+        step = 1 + VALUES_AT_ONCE // (len(game.features) + len(self._model.closed_set.classes_))
+        for start in range(0, coalitions.size, step):
+            members = coalitions.members(np.arange(start, min(start + step, coalitions.size)))
+            # The added column is that of player -1, whose features keep the row's own values.
+            members = np.column_stack([members, np.ones(len(members), np.bool_)])
+            block = np.where(members[:, game.player_of], game.own, game.typical)
             if sp.issparse(self._typical):
-                mixed = sp.csr_array(mixed)
-                entries = mixed.data, row.features[mixed.indices], mixed.indptr
-                mixed = sp.csr_array(entries, (len(members), self._typical.shape[1]))
-            yield mixed
+                block = sp.csr_array(block)
+                entries = block.data, game.features[block.indices], block.indptr
+                block = sp.csr_array(entries, (len(members), self._typical.shape[1]))
+            yield block
 
-    def _values(self, X: Matrix) -> Iterator[tuple[_Row, Array]]:
-        """Score each row's coalitions. Small rows are scored together, which lets threads pay."""
-        waiting: list[tuple[_Row, int, Matrix]] = []
-        n_classes, load = len(self._probe.closed.classes_), 0
+    def _batches(self, X: Matrix) -> Iterator[list[tuple[_Game, Matrix]]]:
+        """Gather the blocks of several rows, since threads pay only on a large batch."""
+        classes = self._model.closed_set.classes_
+        batch: list[tuple[_Game, Matrix]] = []
+        n_values = 0
+        for number, winner in enumerate(classes.searchsorted(self._model.predict(X))):
+            game = self._game(X, number, winner)
+            for block in self._coalition_rows(game):
+                if n_values > VALUES_AT_ONCE:
+                    yield batch
+                    batch = []
+                    n_values = 0
+                batch.append((game, block))
+                n_values += block.size + block.shape[0] * len(classes)
+        yield batch
 
-        def score_waiting() -> Iterator[tuple[_Row, Array]]:
-            blocks = [block for _, _, block in waiting]
+    def _worths(self, X: Matrix) -> Iterator[tuple[_Game, Array]]:
+        """Give the worths of each block of coalitions, with its game."""
+        for batch in self._batches(X):
+            games, blocks = zip(*batch, strict=True)
             stacked = sp.vstack(blocks, format="csr") if sp.issparse(X) else np.vstack(blocks)
-            cuts = np.cumsum([block.shape[0] for block in blocks])[:-1]
-            for (row, winner, _), scores in zip(
-                waiting, np.split(self._probe.scores(stacked), cuts), strict=True
-            ):
-                yield row, scores[:, winner].copy()
-            waiting.clear()
-
-        for number, winner in enumerate(self._probe.winners(X)):
-            for block in self._mixtures(row := self._players(X, number)):
-                if load > VALUES_AT_ONCE:
-                    yield from score_waiting()
-                    load = 0
-                waiting.append((row, winner, block))
-                load += block.size + block.shape[0] * n_classes
-        yield from score_waiting()
+            ends = np.cumsum([block.shape[0] for block in blocks])
+            by_block = np.split(self._model.scores(stacked), ends[:-1])
+            for game, scores in zip(games, by_block, strict=True):
+                yield game, scores[:, game.winner].copy()
 
     def shares(self, X: Matrix) -> Iterator[tuple[Array, list[tuple[int, str]]]]:
-        """Give each row's shares by column, and its words and their columns, by weight."""
-        pieces: list[Array] = []
-        for row, values in self._values(X):
-            game, pieces = game_of(len(row.players)), [*pieces, values]
-            if sum(map(len, pieces)) < game.size:
-                continue
-            shares, columns, pieces = (
-                game.shares(np.concatenate(pieces)),
-                self._columns_of(row.players),
-                [],
-            )
-            ranked = [
-                k for k in np.argsort(-shares) if shares[k] > 0 and row.players[k] in self._terms
+        """Give each row's share for each column, and the words that pushed it to its class.
+
+        A word comes with its column's number, and the weightiest word is first.
+        """
+        for _, blocks in groupby(self._worths(X), key=lambda block: block[0].number):
+            games, worths = zip(*blocks, strict=True)
+            players = games[0].players
+            shares = _coalitions(len(players)).shares(np.concatenate(worths))
+            columns = self._columns_of(players)
+            words = [
+                (int(columns[k]), self._words[players[k]])
+                for k in np.argsort(-shares)
+                if shares[k] > 0 and players[k] in self._words
             ]
-            words = [(int(columns[k]), self._terms[row.players[k]]) for k in ranked]
             yield np.bincount(columns, shares, len(self._names)), words
 
-    def leading(self, X: Matrix, count: int) -> Iterator[list[Reason]]:
-        """List, for each row, up to so many columns that pushed it to its class."""
-        decode, columns = self._probe.intake.decode, self._probe.columns
+    def leading(self, X: Any, count: int) -> Iterator[list[Reason]]:
+        """List, for each row, up to `count` columns that pushed it to its class."""
+        X = as_matrix(X)
+        decode = self._model.intake.decode
         for number, (shares, words) in enumerate(self.shares(X)):
-            found, both = [], (X[[number]], self._typical)
-            for place in np.argsort(-shares, kind="stable")[
-                : min(count, np.count_nonzero(shares > 0))
-            ]:
-                name = self._names[place]
-                value, typical = (decode(it, name, columns[name])[0] for it in both)
-                own = [word for column, word in words if column == place][:WORDS_NAMED]
-                found.append(Reason(name, "; ".join(own) or value, typical, float(shares[place])))
+            n_leading = min(count, np.count_nonzero(shares > 0))
+            found = []
+            for column in np.argsort(-shares, kind="stable")[:n_leading]:
+                name = self._names[column]
+                features = self._model.columns[name]
+                own_words = [word for place, word in words if place == column][:WORDS_NAMED]
+                value = "; ".join(own_words) or decode(X[[number]], name, features)[0]
+                typical = decode(self._typical, name, features)[0]
+                found.append(Reason(name, value, typical, float(shares[column])))
             yield found
 
 
-def reasons(model: Any, X: Any) -> pd.DataFrame:
+def reasons(model: BaseEstimator, X: Any) -> pd.DataFrame:
     """Give each column's share in each row's prediction.
 
     A row's shares add up to its predicted class's score, less the score that a typical row has for
@@ -289,18 +270,24 @@ def reasons(model: Any, X: Any) -> pd.DataFrame:
         With the index and the columns of `X`. A positive share pushed the row to its class, and a
         column that the model does not use has 0. For a sparse matrix, only the model's columns.
     """
-    probe = Probe(model)
-    encoded = probe.encode(X)
-    rows = [shares for shares, _ in Reasoner(probe, encoded).shares(encoded)]
-    shares = pd.DataFrame(rows, columns=list(probe.columns), dtype=np.float64)
+    opened = EncodedModel(model)
+    encoded = opened.encode(X)
+    rows = [shares for shares, _ in Reasoner(model, encoded).shares(encoded)]
+    shares = pd.DataFrame(rows, columns=list(opened.columns), dtype=np.float64)
     if sp.issparse(X):
         return shares
+
+    # The model's columns are found among the user's by name, or else by position.
     frame = as_frame(X)
     present = list(map(str, frame.columns))
     found = match_names(shares.columns, present)
     if len(found) < shares.shape[1]:
-        found = dict(
-            zip(shares.columns, probe.intake.locate(present, False, None, None), strict=True)
-        )
+        located = opened.intake.locate(present, False, None, None)
+        found = dict(zip(shares.columns, located, strict=True))
     shares = shares.rename(columns=found).reindex(columns=present, fill_value=0.0)
     return shares.set_axis(frame.index).set_axis(frame.columns, axis=1)
+
+
+def Probe(model: Any) -> Any:  # noqa: N802  # SHIM
+    """Give the model."""
+    return model

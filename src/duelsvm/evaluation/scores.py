@@ -149,7 +149,7 @@ def _fold_baselines(metric: Metric, rows: Rows, splits: Iterable[Split]) -> list
 def check_metric(
     metric: Metric, train: Rows, test: Rows | None = None, splits: Iterable[Split] = ()
 ) -> None:
-    """Refuse a metric that cannot rate the training labels, the test rows, or a split of `train`."""
+    """Refuse a metric that cannot rate the labels, the test rows, or a split of `train`."""
     one_of_each = Labelled(np.unique(train.y), None)
     try:
         _constant_score(metric, one_of_each, one_of_each)
@@ -215,6 +215,11 @@ class Score:
     def beats_baseline(self) -> bool:
         """Whether its lead is more than chance would give."""
         return bool(self.interval[0] > self.baseline + 1e-12)
+
+    def as_loss(self) -> "Score":
+        """Turn a negated loss, such as neg_log_loss, back into the loss."""
+        low, high = self.interval
+        return Score(-self.value, -self.baseline, (max(-high, 0), -low))
 
 
 class HeldOut(NamedTuple):
@@ -315,7 +320,7 @@ class Evaluation:
             return np.nan
 
     def constant_answer(self, metric: Metric) -> str:
-        """Give the class that the baseline answers: the commonest, or the dearest to miss in all."""
+        """Give the class that the baseline answers: the commonest, or the costliest to miss."""
         own = Labelled(self.totals.labels, self.totals.weights)
         train = self.sides[-1][0] if self.sides else own
         classes, numbers = np.unique(train.y, return_inverse=True)

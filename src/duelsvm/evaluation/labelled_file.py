@@ -1,0 +1,274 @@
+"""Evaluating a model on a labelled file of any length.
+
+The file is predicted a chunk at a time. Its confusions are counted exactly, and all that counts
+cannot give, such as the log-loss or the columns' importance, comes from samples of bounded size.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator
+
+from duelsvm.core.arrays import Array, Matrix
+from duelsvm.evaluation.predictions import (
+    MAX_SHUFFLED_COLUMNS,
+    Confusions,
+    EncodedModel,
+    Predictions,
+    as_matrix,
+    label_texts,
+)
+from duelsvm.evaluation.scores import Evaluation, HeldOut, usual_metric
+from duelsvm.formats.csv_layout import ReadOptions
+from duelsvm.formats.streaming import ModelReader
+from duelsvm.models.classifier import Classifier
+from duelsvm.models.prediction import class_scores_of
+from duelsvm.models.validation import MAX_CLASSES
+from duelsvm.search.importance import shuffling_losses
+from duelsvm.search.metrics import Metric, count_labels
+from duelsvm.table.labels import as_classes
+from duelsvm.table.values import listed, name_key
+from duelsvm.training.progress import progress_bar
+
+logger = logging.getLogger(__name__)
+
+# The most that is kept of the predictions, and of the encoded rows for a report.
+SCORED_ROWS = 200_000
+SCORED_VALUES = 2**23
+REPORTED_ROWS = 100_000
+REPORTED_VALUES = 2**24
+
+SHUFFLED_ROWS = 3000  # for each column: a sample of a long table, or a short one several times
+LEAST_SHUFFLED_ROWS = 50
+MAX_REPEATS = 10
+SHUFFLED_VALUES = 5 * 10**9  # read by all the predictions together; beyond it, fewer rows are used
+
+
+class Reservoir:
+    """A uniform sample of a stream of rows, in a random order."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._random = np.random.default_rng(0)
+        self._keys = np.empty(0)
+        self.arrays: list[Matrix] = []
+
+    def add(self, is_offered: Array, *arrays: Matrix) -> None:
+        """Offer the marked rows of some arrays, such as features, labels and weights."""
+        offered = [array[is_offered] for array in arrays]
+        if self.arrays:
+            offered = list(map(_stacked, self.arrays, offered))
+        # Each row draws a key, and those with the lowest keys stay.
+        keys = np.append(self._keys, self._random.random(np.count_nonzero(is_offered)))
+        kept = np.argsort(keys)[: self._size]
+        self._keys = keys[kept]
+        self.arrays = [array[kept] for array in offered]
+
+
+def _stacked(upper: Matrix, lower: Matrix) -> Matrix:
+    if sp.issparse(upper):
+        return sp.vstack([upper, lower], format="csr")
+    return np.concatenate([upper, lower])
+
+
+# The file's labels, and the model's classes.
+
+
+def _near_match(unknown: list[str], classes: list[str]) -> str:
+    """Point out, in a sentence, a label that is nearly a class; or say nothing."""
+    bare = {name_key(label).strip(".'\""): label for label in classes}
+    for label in unknown[:20]:
+        if near := get_close_matches(name_key(label).strip(".'\""), bare, n=1, cutoff=0.8):
+            return f" Is {label!r} meant to be {bare[near[0]]!r}? Then spell them alike."
+    return ""
+
+
+def _spellings(confusions: Confusions, classifier: Classifier, data: str) -> dict[str, str]:
+    """Spell each of the file's labels as the model answers it, and tell of those that it cannot."""
+    if n_unlabelled := sum(count for (true, _), count in confusions.rows.items() if not true):
+        logger.info(f"Skipped {n_unlabelled:,} row(s) with no label.")
+    labels = sorted({true for true, _ in confusions.rows} - {""})
+    classes = list(map(str, classifier.classes_))
+    spellings = dict(zip(labels, map(str, as_classes(labels, classifier.classes_)), strict=True))
+
+    unknown = [label for label in labels if spellings[label] not in classes]
+    hint = _near_match(unknown, classes)
+    never_seen = f"never saw the label(s) {listed(unknown)}"
+    if unknown and hasattr(classifier, "unknown_label_"):
+        logger.info(f"The model {never_seen}: they are strangers.{hint}")
+        return spellings | dict.fromkeys(unknown, str(classifier.unknown_label_))
+    if len(unknown) == len(labels) or len(unknown) > MAX_CLASSES:
+        raise ValueError(
+            f"{data}: its labels ({listed(unknown) or 'none'}) are not the model's classes "
+            f"({listed(classes)}).{hint or ' Is the right column the `target`?'}"
+        )
+    if unknown:
+        logger.warning(f"the model {never_seen}; they count as errors.{hint}")
+    return spellings
+
+
+def _respelled(labels: Array, spellings: dict[str, str]) -> Array:
+    return np.asarray(pd.Series(labels).map(spellings).to_numpy(object))
+
+
+def _check_scoring(scoring: Sequence[str], classifier: Classifier) -> None:
+    for name in scoring:
+        metric = Metric.named(name, classifier.classes_)
+        if metric.needs_probabilities and not hasattr(classifier, "predict_proba"):
+            raise ValueError(
+                f'`scoring="{name}"` needs probabilities. Train with `probability=True`.'
+            )
+
+
+def _metrics(scoring: Sequence[str], sample: Predictions) -> list[Metric]:
+    """Find the named metrics. A score of one class rates the rarer, which only rows can show."""
+    if not scoring:
+        return []
+    is_known = sample.numbers[0] < len(sample.classes)
+    labels = np.concatenate([sample.classes, sample.labels[is_known]])
+    return [Metric.named(name, labels) for name in dict.fromkeys(scoring)]
+
+
+# What else is asked of the rows.
+
+
+def _importance(
+    classifier: Classifier, sample: Reservoir, columns: dict[str, Array], verbose: bool
+) -> pd.DataFrame:
+    """Give what is lost by shuffling each column, with the most important first.
+
+    `importance` is the loss in balanced accuracy. Where that is flat, `margin_importance` decides,
+    which is the loss in the true class's lead in the scores.
+    """
+    X = sample.arrays[0]
+    n_values = len(columns) * (1 + X.size // X.shape[0])
+    n_rows = max(LEAST_SHUFFLED_ROWS, min(SHUFFLED_ROWS, SHUFFLED_VALUES // n_values))
+    X, labels, weights = (array[:n_rows] for array in sample.arrays)
+    n_repeats = min(MAX_REPEATS, max(1, n_rows // len(labels)))
+
+    classes = classifier.classes_
+    labels = as_classes(labels, classes).astype(str)
+    is_true = labels[:, None] == classes.astype(str)
+    predictor = classifier._predictor
+    numbers, _ = pd.factorize(np.concatenate([labels, predictor.answers.astype(str)]))
+    true, answers = np.split(numbers, [len(labels)])
+    balanced_accuracy = Metric("balanced_accuracy")
+    balanced_weights = weights / np.bincount(true, weights)[true]
+
+    def measure(rows: Matrix) -> Array:
+        counts = count_labels(true, answers[predictor.winners(rows)], weights)
+        scores = class_scores_of(predictor, len(classes), rows)
+        leads = (scores * is_true).sum(axis=1) - np.where(is_true, -np.inf, scores).max(axis=1)
+        leads[~is_true.any(axis=1)] = 0  # A stranger has no class of its own.
+        lead = np.average(leads, weights=balanced_weights)
+        return np.array([balanced_accuracy.of_counts(counts), lead])
+
+    losses = shuffling_losses(measure, X, columns, n_repeats, verbose)
+    ranked = sorted(losses, key=lambda name: tuple(-losses[name].round(12)))
+    kinds = ["importance", "margin_importance"]
+    return pd.DataFrame([losses[name] for name in ranked], ranked, kinds)
+
+
+def _count_reported_rows(reader: ModelReader) -> int:
+    intake = reader.intake
+    width = max(intake.n_outputs, len(reader.classifier.classes_))
+    if not intake.stays_sparse:
+        width = max(width, intake.width)
+    return max(SHUFFLED_ROWS, min(REPORTED_ROWS, REPORTED_VALUES // width))
+
+
+class FileEvaluation(NamedTuple):
+    """How a model did on a file."""
+
+    evaluation: Evaluation
+    """Of all the rows. An open-set model's refusals count as answers."""
+    metrics: list[Metric]
+    """Those that were asked for."""
+    weight: str | None
+    """The column of weights, if one was used."""
+    importance: pd.DataFrame | None
+    for_report: Evaluation | None
+    """Of a sample that has kept its rows, with any refusals left aside."""
+
+
+def evaluate_file(
+    model: BaseEstimator,
+    data: str,
+    options: ReadOptions,
+    *,
+    target: str | None = None,
+    weight: str | None = None,
+    scoring: Sequence[str] = (),
+    importance: bool = False,
+    for_report: bool = False,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> FileEvaluation:
+    """Predict a file's rows, and compare with its labels.
+
+    The verdict is to go by the first of `scoring`, or else by what the model aims at.
+    """
+    reader = ModelReader(model, target=target, labelled=True, weight=weight)
+    classifier = reader.classifier
+    classifier._set_n_jobs(n_jobs)
+    _check_scoring(scoring, classifier)
+    columns = reader.intake.output_columns() if importance else {}
+    if len(columns) > MAX_SHUFFLED_COLUMNS:
+        raise ValueError(
+            f"`importance` takes up to {MAX_SHUFFLED_COLUMNS:,} columns, not {len(columns):,}."
+        )
+
+    # One pass counts every row, and fills the samples.
+    classes = np.sort(label_texts(classifier.classes_))
+    confusions = Confusions(classes)
+    scored = Reservoir(min(SCORED_ROWS, SCORED_VALUES // len(classes)))
+    shuffled = Reservoir(SHUFFLED_ROWS)
+    reported = Reservoir(_count_reported_rows(reader))
+    n_read = 0
+    with progress_bar(verbose, None, "Predicting", " rows", delay=1) as bar:
+        for chunk in reader.chunks(data, options):
+            part = Predictions.of(
+                classifier, chunk.X, chunk.labels, chunk.weights, chunk.groups, bool(scoring)
+            )
+            confusions.add(part)
+            has_label = part.labels != ""
+            scored.add(has_label, *part.arrays)
+            is_active = has_label & (part.weights > 0)
+            if importance:
+                shuffled.add(is_active, as_matrix(chunk.X), part.labels, part.weights)
+            if for_report:
+                places = n_read + 1 + np.arange(len(part))
+                encoded = as_matrix(chunk.encoded)
+                reported.add(is_active, encoded, part.labels, part.weights, part.groups, places)
+            n_read += len(part)
+            bar.update(len(part))
+
+    # Only now are all the labels known, so that they can be matched to the classes.
+    spellings = _spellings(confusions, classifier, data)
+    confusions = confusions.respelled(spellings)
+    if not confusions.weights.total():
+        raise ValueError(f"{data}: every weight in column {reader.weight!r} is 0.")
+    sample = Predictions(classes, *scored.arrays)
+    sample = replace(sample, labels=_respelled(sample.labels, spellings))
+    metrics = _metrics(scoring, sample)
+    metric = metrics[0] if metrics else usual_metric(classifier)
+
+    with_rows = None
+    if for_report:
+        X, labels, weights, groups, places = reported.arrays
+        labels = _respelled(labels, spellings)
+        fold = HeldOut.predicted(EncodedModel(model), X, labels, weights, groups, pd.Index(places))
+        with_rows = Evaluation.of(metric, [fold])
+    return FileEvaluation(
+        Evaluation(metric, confusions, sample),
+        metrics,
+        reader.weight,
+        _importance(classifier, shuffled, columns, verbose) if importance else None,
+        with_rows,
+    )

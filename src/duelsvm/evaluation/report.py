@@ -1,0 +1,376 @@
+"""One model's report: an HTML page for a reader who knows the business, and not SVMs.
+
+It opens with the verdict. Each later section of `templates/model.html` has a function here, which
+works out what the section says and draws its figure. The figures are small, so that a phone can
+show them whole.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.metrics import roc_curve
+from sklearn.utils import check_consistent_length, column_or_1d
+
+from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.sparse import with_columns_from
+from duelsvm.evaluation.pages import embedded, in_full, versions, write_page
+from duelsvm.evaluation.plots import BLUE, GREY, ORANGE, canvas, plain_text
+from duelsvm.evaluation.predictions import (
+    MAX_SHUFFLED_COLUMNS,
+    EncodedModel,
+    Predictions,
+    label_texts,
+)
+from duelsvm.evaluation.reasons import Reason, Reasoner
+from duelsvm.evaluation.scores import Evaluation, HeldOut, Verdict, judge, usual_metric, wilson
+from duelsvm.formats.output import PathLike
+from duelsvm.search.importance import shuffling_losses
+from duelsvm.search.metrics import COST, Metric
+from duelsvm.table.labels import as_classes
+
+COLOURS = (BLUE, ORANGE, "#1b9e77", "#7570b3")  # one for each class that a figure shows
+
+MATRIX_CLASSES = 6  # With more, the commonest confusions are listed in place of the matrix.
+LISTED_CONFUSIONS = 10
+LISTED_CLASSES = 25
+
+N_BINS = 10
+ROWS_A_BIN = 30
+BELIEVABLE = 0.03  # the mean gap between what was said and what happened, beyond chance
+CATCH_RATES = (0.5, 0.8, 0.9, 0.95)
+
+ROWS_IN_ALL = 60_000  # that are predicted while the columns are shuffled
+ROWS_A_COLUMN = 2000
+LEAST_ROWS_A_COLUMN = 20
+LISTED_COLUMNS = 10
+DRAWN_COLUMNS = 6
+N_VALUES = 10  # of a column that is drawn
+ROWS_A_VALUE = 300
+
+N_MISTAKES = 8
+N_REASONS = 3
+
+
+def _watched_classes(classes: pd.DataFrame, known: Array, costs: dict[str, float]) -> list[str]:
+    """Choose what the figures show: the dearer or rarer of two classes, or the hardest of more."""
+    present = classes[classes.index.isin(known) & (classes["rows"] > 0)]
+    if len(known) > 2:
+        return list(present["f1"].nsmallest(len(COLOURS)).index)
+    ranked = sorted(present.index, key=lambda label: (-costs.get(label, 1), present["rows"][label]))
+    return ranked[:1]
+
+
+def _canvas_of_shares(across: str, up: str) -> tuple[Figure, Axes]:
+    figure, ax = canvas(None, 4.2, 3.5)
+    ax.set(xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.grid(alpha=0.25)
+    return figure, ax
+
+
+# Can its probabilities be believed?
+
+
+def _reliability(predictions: Predictions, watched: list[str]) -> dict[str, object] | None:
+    """Hold the probabilities against what happened, in bins of as many rows."""
+    if not (predictions.has_probabilities and watched):
+        return None
+    # The event is the watched one of two classes, or else the model's own answer.
+    label = watched[0] if len(predictions.classes) == 2 else None
+    event = predictions.predicted if label is None else np.full(len(predictions), label)
+    columns = predictions.classes.searchsorted(event)
+    chances = predictions.probabilities[np.arange(len(event)), columns]
+    is_so = predictions.labels == event
+    weights = predictions.weights
+
+    order = np.argsort(chances, kind="stable")
+    order = order[weights[order] > 0]
+    bins = np.array_split(order, np.clip(len(order) // ROWS_A_BIN, 1, N_BINS))
+    said = np.array([np.average(chances[rows], weights=weights[rows]) for rows in bins])
+    happened = np.array([np.average(is_so[rows], weights=weights[rows]) for rows in bins])
+    low, high = np.transpose(list(map(wilson, happened, map(len, bins))))
+
+    figure, ax = _canvas_of_shares("what the model said", "how often it was so")
+    ax.plot([0, 1], [0, 1], color=GREY, linestyle="--")
+    ax.errorbar(said, happened, [happened - low, high - happened], fmt="o", color=BLUE)
+    return {
+        "label": label,
+        "gap": np.abs(said - happened).mean(),
+        "is_too_few": len(bins) < 3,
+        "is_believable": np.abs(said - said.clip(low, high)).mean() < BELIEVABLE,
+        "figure": embedded(figure),
+    }
+
+
+# Misses against false alarms.
+
+
+class _ErrorCurve(NamedTuple):
+    """One class's shares of false alarms and of misses: at each threshold, and as the model is."""
+
+    label: str
+    alarms: Array
+    misses: Array
+    alarms_now: float
+    misses_now: float
+
+
+def _error_curve(predictions: Predictions, label: str) -> _ErrorCurve | None:
+    is_own = predictions.labels == label
+    weights = predictions.weights
+    if not (weights[is_own].any() and weights[~is_own].any()):
+        return None
+    confidence = predictions.confidences[:, predictions.classes.searchsorted(label)]
+    alarms, caught, _ = roc_curve(is_own, confidence, sample_weight=weights)
+    is_named = predictions.predicted == label
+    alarms_now = np.average(is_named[~is_own], weights=weights[~is_own])
+    caught_now = np.average(is_named[is_own], weights=weights[is_own])
+    return _ErrorCurve(label, alarms, 1 - caught, alarms_now, 1 - caught_now)
+
+
+def _trade_off(predictions: Predictions, watched: list[str]) -> dict[str, object] | None:
+    """Show what catching more of a class would cost in false alarms."""
+    curves = list(filter(None, (_error_curve(predictions, label) for label in watched)))
+    if not curves:
+        return None
+    figure, ax = _canvas_of_shares("false alarms, of the other rows", "misses, of the class's rows")
+    lines = []
+    for curve, colour in zip(curves, COLOURS, strict=False):
+        lines += ax.plot(curve.alarms, curve.misses, color=colour)
+        ax.plot(curve.alarms_now, curve.misses_now, "o", color=colour)
+    if len(curves) > 1:  # Among many classes, false alarms are all small.
+        reach = np.clip(5 * max(curve.alarms_now for curve in curves), 0.02, 1)
+        ax.set_xlim(-0.02 * reach, 1.02 * reach)
+    ax.legend(lines, [plain_text(curve.label) for curve in curves], fontsize=8)
+
+    first = curves[0]
+    options = [(rate, first.alarms[np.argmax(1 - first.misses >= rate)]) for rate in CATCH_RATES]
+    return {"curve": first, "options": options, "figure": embedded(figure)}
+
+
+# The columns that matter.
+
+
+def _chances(fold: HeldOut, X: Matrix) -> Array:
+    """Give the probabilities of encoded rows, or else 1 for the answer, by the sorted classes."""
+    model = fold.model
+    if not fold.predictions.has_probabilities:
+        is_answer = label_texts(model.predict(X))[:, None] == fold.predictions.classes
+        return np.asarray(is_answer, np.float64)
+    order = np.argsort(label_texts(model.closed_set.classes_))
+    return np.asarray(model.closed_set.predict_proba(model.whole.finish(X))[:, order])
+
+
+def _random_rows(fold: HeldOut, count: int) -> Array:
+    return np.random.default_rng(0).permutation(fold.X.shape[0])[:count]
+
+
+def _lost_chances(fold: HeldOut, n_rows: int) -> dict[str, Array]:
+    """Give the mean probability that the true class loses when each column is shuffled."""
+    rows = _random_rows(fold, n_rows)
+    is_true = fold.predictions.labels[rows, None] == fold.predictions.classes
+    weights = fold.predictions.weights[rows]
+    shares = weights / (weights.sum() or 1)
+
+    def true_chance(X: Matrix) -> Array:
+        return np.asarray(shares @ (_chances(fold, X) * is_true).sum(axis=1))
+
+    return shuffling_losses(true_chance, fold.X[rows], fold.model.columns)
+
+
+def _leading_columns(folds: Sequence[HeldOut]) -> dict[str, float]:
+    """Give the largest losses, averaged over the folds."""
+    n_columns = len(folds[0].model.columns)
+    if n_columns > MAX_SHUFFLED_COLUMNS:
+        return {}
+    n_rows = max(LEAST_ROWS_A_COLUMN, min(ROWS_A_COLUMN, ROWS_IN_ALL // n_columns))
+    by_fold = [_lost_chances(fold, n_rows // len(folds) + 1) for fold in folds]
+    # A fold's encoder may have left a column out, which then loses nothing there.
+    losses = pd.DataFrame(by_fold, dtype=np.float64).sum() / len(folds)
+    return dict(losses[losses > 1e-9].nlargest(LISTED_COLUMNS))
+
+
+def _spanning_rows(values: list[Any]) -> list[int]:
+    """Choose rows whose values span a column: its quantiles, or its commonest categories."""
+    rows = [row for row, value in enumerate(values) if not isinstance(value, str)]
+    if not rows:
+        counts = Counter(values)
+        if len(counts) < len(values) / 2:
+            return [values.index(value) for value, _ in counts.most_common(N_VALUES) if value != ""]
+        rows = list(range(len(values)))  # Dates are text, and sort as such.
+    rows.sort(key=values.__getitem__)
+    places = (np.linspace(0.03, 0.97, N_VALUES) * len(rows)).astype(int)
+    distinct = {values[rows[place]]: rows[place] for place in places}
+    return list(distinct.values())
+
+
+def _draw_dependence(values: list[Any], curves: dict[str, Array]) -> Figure:
+    """Draw how some classes' mean probabilities move with a column's value."""
+    figure, ax = canvas(None, 3.4, 2.9)
+    are_numbers = not any(isinstance(value, str) for value in values)
+    along = values if are_numbers else list(range(len(values)))
+    lines = []
+    for chances, colour in zip(curves.values(), COLOURS, strict=False):
+        lines += ax.plot(along, chances, ".-" if are_numbers else "o", color=colour)
+    if are_numbers:
+        ax.xaxis.set_major_locator(MaxNLocator(4))
+    else:
+        ax.set_xticks(along, list(map(plain_text, values)), rotation=35, ha="right", fontsize=8)
+        ax.set_xlim(-0.5, len(values) - 0.5)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_ylim(0, 1.1 * max(1e-3, *map(np.max, curves.values())))
+    ax.grid(alpha=0.25)
+    names = list(map(plain_text, curves))
+    figure.legend(lines, names, loc="outside upper center", ncols=2, fontsize=8, frameon=False)
+    return figure
+
+
+def _partial_dependence(fold: HeldOut, names: list[str], watched: list[str]) -> dict[str, str]:
+    """Draw, for each column, the mean prediction when all rows are given each of some values."""
+    classes = fold.predictions.classes
+    places = {label: classes.searchsorted(label) for label in watched if label in classes}
+    X = fold.X[_random_rows(fold, ROWS_A_VALUE)]
+    pool = fold.X[_random_rows(fold, ROWS_A_COLUMN)]
+    figures = {}
+    for name in names:
+        if not places or name not in fold.model.columns:
+            continue
+        features = fold.model.columns[name]
+        values = fold.model.intake.decode(pool, name, features)
+        donors = _spanning_rows(values)
+        if len(donors) < 2:
+            continue
+        changed = (with_columns_from(X, pool[[row] * X.shape[0]], features) for row in donors)
+        means = np.array([_chances(fold, rows).mean(axis=0) for rows in changed])
+        curves = {label: means[:, place] for label, place in places.items()}
+        figures[name] = embedded(_draw_dependence([values[row] for row in donors], curves))
+    return figures
+
+
+# Its surest mistakes.
+
+
+class _Mistake(NamedTuple):
+    """A wrong answer to one row of a fold."""
+
+    confidence: float
+    fold: HeldOut
+    row: int
+
+    @property
+    def place(self) -> str:
+        places = self.fold.places
+        return "one row" if places is None else f"{places.name or 'row'} {places[self.row]}"
+
+    @property
+    def reasons(self) -> list[Reason]:
+        reasoner = Reasoner(self.fold.model.model, self.fold.X)
+        return next(reasoner.leading(self.fold.X[[self.row]], N_REASONS))
+
+
+def _surest_mistakes(folds: Sequence[HeldOut]) -> list[_Mistake]:
+    mistakes = []
+    for fold in folds:
+        true, predicted = fold.predictions.numbers
+        wrong = np.flatnonzero((true != predicted) & (fold.predictions.weights > 0))
+        confidences = fold.predictions.confidences[wrong, predicted[wrong]]
+        surest = np.argsort(-confidences)[:N_MISTAKES]
+        mistakes += [_Mistake(confidences[k], fold, wrong[k]) for k in surest]
+    return sorted(mistakes, key=lambda mistake: -mistake.confidence)[:N_MISTAKES]
+
+
+# The page.
+
+
+def write_report(
+    evaluation: Evaluation, verdict: Verdict, source: str, record: dict[str, str], path: PathLike
+) -> None:
+    """Write the page.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        It must have kept its folds.
+    verdict : Verdict
+    source : str
+        A sentence that says why the rows are new to their models.
+    record : dict
+        What it takes to repeat the work.
+    path : str or path
+    """
+    folds = evaluation.folds
+    predictions = evaluation.predictions
+    model = folds[0].model
+
+    counts = evaluation.confusions.matrix()
+    mistaken = counts.mask(np.eye(len(counts), dtype=bool), 0).stack()
+    classes = evaluation.confusions.by_class()
+    is_long = len(classes) > LISTED_CLASSES
+    watched = _watched_classes(classes, predictions.classes, model.costs)
+    leading = _leading_columns(folds)
+
+    digest = joblib.hash([predictions.labels.tolist(), *(fold.X for fold in folds)])[:12]
+    judged = {"Rows judged": f"{len(predictions):,}; digest {digest}", "Versions": versions()}
+    write_page(
+        "model.html",
+        path,
+        target=model.intake.target,
+        lead=verdict.lead.name,
+        evaluation=evaluation,
+        accuracy=Metric("accuracy"),
+        cost=Metric(COST, costs=model.costs) if model.costs else None,
+        other=None if evaluation.metric.name in ("accuracy", COST) else evaluation.metric,
+        source=source,
+        is_weighted=bool(np.ptp(predictions.weights)),
+        may_refuse=model.may_refuse,
+        counts=counts if len(counts) <= MATRIX_CLASSES else None,
+        mixed_up=mistaken[mistaken > 0].nlargest(LISTED_CONFUSIONS),
+        n_classes=len(classes),
+        classes=classes.nsmallest(LISTED_CLASSES, "f1") if is_long else classes,
+        reliability=_reliability(predictions, watched),
+        trade_off=_trade_off(predictions, watched),
+        leading=leading,
+        dependence=_partial_dependence(folds[-1], list(leading)[:DRAWN_COLUMNS], watched),
+        mistakes=_surest_mistakes(folds),
+        record=(record | judged).items(),
+    )
+
+
+def report(model: BaseEstimator, X: Any, y: ArrayLike, path: PathLike) -> None:
+    """Write one self-contained HTML page on how far a model can be trusted, and why it errs.
+
+    Parameters
+    ----------
+    model : classifier, search or Pipeline
+        Fitted, or loaded.
+    X : frame, array-like or sparse matrix of shape (n_samples, n_columns)
+        Rows that the model was **not** fitted on.
+    y : array-like of shape (n_samples,)
+        Their true labels.
+    path : str or path
+    """
+    opened = EncodedModel(model)
+    encoded = opened.encode(X)
+    given = column_or_1d(np.asarray(y, object))
+    check_consistent_length(encoded, given)
+    classes = opened.closed_set.classes_
+    labels = as_classes(given, classes)
+    if not set(labels.tolist()) & set(classes.tolist()):
+        raise ValueError(f"None of the labels, such as {given[0]!r}, is a class of the model.")
+
+    classifier = opened.whole.classifier
+    fold = HeldOut.predicted(opened, encoded, labels, places=pd.RangeIndex(1, 1 + len(labels)))
+    evaluation = Evaluation.of(usual_metric(classifier), [fold])
+    source = "They were given as held-out rows, which the model was not fitted on."
+    record = {"Model": in_full(model), "Classifier": in_full(classifier)}
+    write_report(evaluation, judge(model, [evaluation]), source, record, path)
