@@ -22,7 +22,6 @@ from duelsvm import (
     TableEncoder,
     reasons,
 )
-from duelsvm.evaluation import reasons as sharing
 
 
 def own_scores(model, X, answers):
@@ -74,7 +73,7 @@ def test_they_have_the_frames_shape_and_do_not_depend_on_the_batch(monkeypatch):
     assert found.index.equals(given.index)
     assert found.columns.equals(given.columns)
     assert not found["note"].any()
-    monkeypatch.setattr(sharing, "VALUES_AT_ONCE", 40)
+    monkeypatch.setattr("duelsvm.evaluation.reasons.VALUES_AT_ONCE", 40)
     pd.testing.assert_frame_equal(reasons(model, given[5:9]), found[5:9])
 
 

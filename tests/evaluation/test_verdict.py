@@ -1,62 +1,106 @@
-"""On random tables, whatever the verdict says is true of the table beside it."""
+"""One model's evaluation, and the verdict that the terminal and the page share."""
 
-import itertools
-import re
+import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from helpers import blobs, loans
+from sklearn.dummy import DummyClassifier
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
+from sklearn.pipeline import make_pipeline
 
-from duelsvm.evaluation.compare import Comparison
-
-
-def random_comparison(seed):
-    rng = np.random.default_rng(seed)
-    shape = rng.choice([1, 1, 2, 3, 8]), rng.integers(2, 6), rng.integers(2, 6)
-    levels = rng.choice([0, 0, 1e-6, 0.02, 0.1, 0.2], shape[1])[:, None]
-    by_set = rng.choice([0, 0.1]) * rng.random((*shape[:2], 1))
-    noise = rng.choice([0, 0, 0.01, 0.2], shape[1])[:, None] * rng.random(shape)
-    values = 0.4 + levels + by_set + noise
-    rows = [
-        (f"d{d}", f"M{m}", fold, *[values[d, m, fold]] * 7)[: len(Comparison.COLUMNS)]
-        for d, m, fold in itertools.product(*map(range, shape))
-    ]
-    return Comparison(pd.DataFrame(rows, columns=Comparison.COLUMNS)), values.mean(axis=2).round(12)
+from duelsvm import SVC, OpenSetClassifier, TableEncoder
+from duelsvm.evaluation.scores import Lead, Score, check_metric, evaluate, judge
+from duelsvm.search.metrics import Metric
+from duelsvm.search.rows import Rows
 
 
-def named(pattern, text):
-    found = re.search(pattern, text)
-    return {int(number) for number in re.findall(r"M(\d)", found[1])} if found else set()
+def write_rare_class(name, seed):
+    """One row in ten is rare, and lies only a little apart from the others."""
+    is_rare = np.arange(600) % 10 == 0
+    x = np.random.default_rng(seed).normal(size=600) + 1.3 * is_rare
+    pd.DataFrame({"x": x, "label": np.where(is_rare, "rare", "usual")}).to_csv(name, index=False)
 
 
-@pytest.mark.parametrize("seed", range(0, 120, 20))
-def test_it_agrees_with_its_table(seed):
-    for comparison, means in map(random_comparison, range(seed, seed + 20)):
-        text, ranks = comparison.verdict, stats.rankdata(-means, axis=1).mean(axis=0)
-        best = named(r"((?:M\d(?:, | and )?)+) (?:has|share|ranks)", text)
-        beaten = named(r"beats (.*?)(?:, but not| \()", text)
-        assert best == set(np.flatnonzero(ranks == ranks.min())), text
-        assert not best & beaten
-        overall = means.mean(axis=0).round(12)
-        if not best & (highest := set(np.flatnonzero(overall == overall.max()))):
-            assert named("is highest for (.*?), at", text) == highest
-        if found := re.search(r"p = ([\de.-]+\d|\d)", text):
-            assert text.startswith("No method differs") == (float(found[1]) >= 0.05), text
-            continue
-        assert text.startswith("No method differs") == (not beaten)
-        shown = re.search(r"highest accuracy, (\S+%)", text)[1]
-        assert {k for k, it in enumerate(overall) if comparison.written(it) == shown} == best
-        spared = set(range(len(overall))) - beaten
-        lower = {k for k in spared if any(overall[k] <= overall[other] for other in beaten)}
-        assert named("lead over (.*?) is", text) == lower
+@pytest.mark.parametrize(
+    ("training", "scoring", "is_better"),
+    [
+        ("", "", False),
+        ("--probability", "--scoring roc_auc", True),
+        ("--class-weight balanced", "", True),
+        ("--class-weight balanced", "--scoring accuracy", False),
+    ],
+)
+def test_the_terminal_and_the_page_agree(duelsvm, training, scoring, is_better):
+    write_rare_class("old.csv", 0)
+    write_rare_class("new.csv", 1)
+    duelsvm(f"train old.csv -C 1 --gamma 1 {training}")
+    said = json.loads(duelsvm(f"evaluate model.npz new.csv {scoring} --report r.html --json").out)
+    assert ("no better" not in (said["advice"] or "")) == is_better
+    assert ("clearly better" in Path("r.html").read_text("utf-8")) == is_better
 
 
-@pytest.mark.parametrize("seed", [2, 3, 11, 14])
-def test_the_report_marks_a_difference_only_if_the_verdict_tells_of_one(seed, tmp_path):
-    comparison, _ = random_comparison(seed)
-    comparison.report(tmp_path / "r")
-    is_marked = "▼</td>" in (tmp_path / "r").read_text("utf-8")
-    is_told = bool(re.search("significantly beats|Taken alone", comparison.verdict))
-    # Ranks over many data sets can show what no single one does.
-    assert is_marked == is_told or (is_told and len(comparison.scores) > 1)
+def test_pooled_folds_score_as_scikit_learns_predictions_do():
+    frame, y = loans()
+    rows = Rows.checked(frame, y)
+    cv = KFold(3, shuffle=True, random_state=0)
+    folds = []
+    for train, test in cv.split(frame):
+        model = rows.take(train).fit(make_pipeline(TableEncoder(), SVC()))
+        folds.append((model, rows.take(train), rows.take(test)))
+    evaluation = evaluate(Metric("balanced_accuracy"), folds)
+
+    predicted = cross_val_predict(make_pipeline(TableEncoder(), SVC()), frame, y, cv=cv)
+    assert evaluation.score.value == pytest.approx(balanced_accuracy_score(y, predicted))
+    constant = cross_val_score(DummyClassifier(), frame, y, cv=cv).mean()
+    assert evaluation.score_by(Metric("accuracy")).baseline == pytest.approx(constant)
+    assert evaluation.refused is None
+
+
+def test_refusals_are_counted_beside_the_score():
+    X, y, new = blobs(spread=0.3)
+    new[::2] += 100
+    model = OpenSetClassifier(SVC()).fit(X, y)
+    evaluation = evaluate(Metric("accuracy"), [(model, Rows.checked(X, y), Rows.checked(new, y))])
+    assert evaluation.refused == np.mean(model.predict(new) == model.unknown_label_) >= 0.5
+    assert evaluation.score.value == model.estimator_.score(new, y)
+
+
+def test_a_few_held_out_rows_need_only_agree_with_a_sure_search():
+    train = Rows.checked(np.array([[0.0], [0], [1], [1]]), np.array([0, 0, 1, 1]))
+    model = train.fit(SVC())
+    sure = Score(0.9, 0.5, (0.8, 1.0))
+    lucky = Score(0.6, 0.5, (0.4, 0.8))
+
+    def lead(labels, tuned):
+        test = Rows.checked(train.X, np.array(labels))
+        return judge(model, [evaluate(Metric("accuracy"), [(model, train, test)])], tuned).lead
+
+    assert lead([0, 0, 1, 0], sure) is Lead.NOT_SHOWN  # The constant answer does as well.
+    assert lead([0, 1, 1, 1], sure) is Lead.CLEAR  # Its baseline is that of training's class 0.
+    assert lead([0, 0, 0, 0], None) is Lead.UNKNOWN
+    few = Rows.checked(train.X[1:3], train.y[1:3])
+    held_out = [evaluate(Metric("accuracy"), [(model, train, few)])]
+    assert judge(model, held_out, sure).lead is Lead.LIKELY
+    assert judge(model, held_out, lucky).lead is Lead.NOT_SHOWN
+    assert judge(model, [], lucky, train).lead is Lead.NOT_SHOWN
+    assert judge(model, [], sure, train).advice is None
+
+
+def test_the_best_of_more_settings_needs_a_larger_lead():
+    rows = Rows.checked(np.zeros((400, 1)), np.arange(400) % 2)
+    splits = list(KFold(4).split(rows.X))
+    one, many = (
+        Score.best_of(Metric("accuracy"), np.full(4, 0.57), rows, splits, n_settings)
+        for n_settings in (1, 100)
+    )
+    assert (one.baseline, one.beats_baseline, many.beats_baseline) == (0.5, True, False)
+
+
+def test_a_fold_of_one_class_is_refused_before_any_fit():
+    rows = Rows.checked(np.zeros((40, 1)), np.arange(40) // 20)
+    with pytest.raises(ValueError, match="cannot rate the rows of one fold"):
+        check_metric(Metric("roc_auc"), rows, splits=KFold(4).split(rows.X))

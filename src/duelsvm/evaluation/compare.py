@@ -100,9 +100,7 @@ class Comparison(Measurements):
         """Write the verdict, tables and figures as one self-contained HTML file."""
         from duelsvm.evaluation.reports import render_report
 
-        page = render_report(self)
-        with replacing(path, text=True) as file:
-            file.write(page)
+        render_report(self, path)
 
 
 ROWS_FOR_DUEL_COUNTS = 1000

@@ -210,7 +210,7 @@ class Predictions:
 
     @computed_once
     def numbers(self) -> tuple[Array, Array]:
-        """The true and the predicted labels as class numbers. Labels of no class come last."""
+        """Give the true and the predicted labels as class numbers. Those of no class come last."""
         codes, _ = pd.factorize(np.concatenate([self.classes, self.labels, self.predicted]))
         true, predicted = np.split(codes[len(self.classes) :], 2)
         return true, predicted

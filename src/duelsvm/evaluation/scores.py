@@ -264,11 +264,16 @@ class Evaluation:
 
     @classmethod
     def of(
-        cls, metric: Metric, folds: Sequence[HeldOut], sides: Sequence[tuple[Labelled, Labelled]] = ()
+        cls,
+        metric: Metric,
+        folds: Sequence[HeldOut],
+        sides: Sequence[tuple[Labelled, Labelled]] = (),
     ) -> "Evaluation":
         """Pool the predictions of some folds."""
         predictions = Predictions.pooled([fold.predictions for fold in folds])
-        return cls(metric, Confusions(predictions.classes, [predictions]), predictions, folds, sides)
+        return cls(
+            metric, Confusions(predictions.classes, [predictions]), predictions, folds, sides
+        )
 
     @property
     def n_rows(self) -> int:
@@ -289,7 +294,7 @@ class Evaluation:
 
     @computed_once
     def totals(self) -> Predictions:
-        """The confusions, in the form that can be scored."""
+        """Give the confusions in the form that can be scored."""
         return self.confusions.as_predictions()
 
     def n_scored(self, metric: Metric) -> int:
@@ -460,4 +465,6 @@ def judge(
         precisions = confusions.by_class()["precision"]
         is_own = precisions.index.isin(confusions.classes)
         never_predicted = list(precisions.index[is_own & precisions.isna()])
-    return Verdict(_lead(held_out, tuned), never_predicted, _weighs_classes(unwrap(model).classifier))
+    return Verdict(
+        _lead(held_out, tuned), never_predicted, _weighs_classes(unwrap(model).classifier)
+    )
