@@ -3,18 +3,17 @@
 import csv
 import io
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 
 from duelsvm.core.arrays import Array, Matrix, spans, starts_of
 from duelsvm.core.kernels.functions import KERNELS, Kernel, function_of
 from duelsvm.core.machine.model import Machine
-from duelsvm.core.machine.scoring import pair_index
 from duelsvm.core.sparse import resized
 from duelsvm.formats.output import PathLike, inert, write_together
 from duelsvm.models.classifier import assemble, require
@@ -25,10 +24,10 @@ from duelsvm.strategies.referee import Referee
 from duelsvm.table.pipeline import Unwrapped, form_of, intake_of, unwrap
 from duelsvm.table.steps import Scaling
 from duelsvm.table.values import listed
+from duelsvm.table.warp import Warp
 from duelsvm.training.parts import Parts, libsvm_layout
 
 # LIBSVM's data format: on each line a label, then ``index:value`` pairs.
-
 
 MAX_INDEX = 100_000_000
 CHUNK_CHARACTERS = 2**22
@@ -52,15 +51,16 @@ def _content(line: str) -> str:
 
 def looks_like_libsvm(lines: list[str]) -> bool:
     """Tell whether most lines have nothing after their first word but pairs."""
-    words = [_content(line).split(maxsplit=4)[:4] for line in lines]
-    with_more = [each[1:] for each in words if len(each) > 1 or _PAIR.fullmatch("".join(each))]
-    are_pairs = [
-        all(re.fullmatch(r"(\d+|qid):[^,;:]+", word) for word in more) for more in with_more
-    ]
+    are_pairs = []
+    for line in lines:
+        words = _content(line).split(maxsplit=4)[:4]
+        # A lone word says nothing, unless it is a pair itself.
+        if len(words) > 1 or _PAIR.fullmatch("".join(words)):
+            are_pairs.append(all(re.fullmatch(r"(\d+|qid):[^,;:]+", word) for word in words[1:]))
     return 2 * sum(are_pairs) > len(are_pairs)
 
 
-def parse_pairs(texts: list[str], line_numbers: list[int]) -> Matrix:
+def _parse_pairs(texts: list[str], line_numbers: list[int]) -> Matrix:
     """Read each row's pairs into a CSR matrix."""
     for text, line in zip(texts, line_numbers, strict=True):
         if not _PAIRS.fullmatch(text):
@@ -76,14 +76,14 @@ def parse_pairs(texts: list[str], line_numbers: list[int]) -> Matrix:
             raise ValueError(f"line {line}: index {indices[entry]:.0f} {fault}.")
 
     refuse(
-        indices > MAX_INDEX,
-        f"is past the limit of {MAX_INDEX:,}, as a hash or an identifier is",
+        indices > MAX_INDEX, f"is past the limit of {MAX_INDEX:,}, as a hash or an identifier is"
     )
     refuse(np.isinf(values), "has an infinite value")
     width = int(indices.max(initial=0)) + 1
     X = sp.csr_array((values.copy(), indices.astype(np.int32), starts), (len(texts), width))
     X.sort_indices()
-    indices, rows = X.indices, np.repeat(np.arange(len(texts)), np.diff(starts))
+    indices = X.indices  # which `refuse` now names
+    rows = np.repeat(np.arange(len(texts)), np.diff(starts))
     refuse((np.diff(indices) == 0) & (np.diff(rows) == 0), "is repeated")
     return X
 
@@ -112,26 +112,35 @@ class LibsvmFile:
 
     def chunks(self) -> Iterator[SparseRows]:
         """Read a bounded number of rows at a time."""
-        labels, texts, numbers, size, number = [], [], [], 0, 0
+        labels, texts, line_numbers = [], [], []
+        n_characters = 0
+        line_number = 0
         for line in self.lines:
-            number += line is not None
-            if (content := _content(line or "")) and (start := _LINE.match(content)):
-                labels.append(start[1] or "")
-                texts.append(content[start.end() :])
-                numbers.append(number)
-                size += len(content)
-            if size > CHUNK_CHARACTERS or len(texts) >= CHUNK_LINES or (texts and line is None):
-                yield SparseRows(parse_pairs(texts, numbers), np.array(labels, object))
-                labels, texts, numbers, size = [], [], [], 0
+            if line is not None:
+                line_number += 1
+                content = _content(line)
+                start = _LINE.match(content)
+                if content and start:
+                    labels.append(start[1] or "")
+                    texts.append(content[start.end() :])
+                    line_numbers.append(line_number)
+                    n_characters += len(content)
+            is_full = n_characters > CHUNK_CHARACTERS or len(texts) >= CHUNK_LINES
+            if texts and (is_full or line is None):
+                yield SparseRows(_parse_pairs(texts, line_numbers), np.array(labels, object))
+                labels, texts, line_numbers = [], [], []
+                n_characters = 0
         if texts:
-            yield SparseRows(parse_pairs(texts, numbers), np.array(labels, object))
+            yield SparseRows(_parse_pairs(texts, line_numbers), np.array(labels, object))
 
     def whole(self, progress: Callable[[int], None] = lambda _: None) -> SparseRows:
         """Read all the rows, telling `progress` how many so far."""
-        parts, n_read = [], 0
+        parts = []
+        n_read = 0
         for part in self.chunks():
             parts.append(part)
-            progress(n_read := n_read + len(part.labels))
+            n_read += len(part.labels)
+            progress(n_read)
         if not parts:
             raise ValueError("it has no rows.")
         width = max(part.X.shape[1] for part in parts)
@@ -139,33 +148,61 @@ class LibsvmFile:
         return SparseRows(X, np.concatenate([part.labels for part in parts]))
 
 
-# Reading LIBSVM's model files.
+# LIBSVM's model files. The vectors lie class by class, in the file's order of the classes. Each has
+# a coefficient against every other class, and a pair's score is positive for its earlier class.
 
-
-KERNEL_TYPES = {it.libsvm: it for it in KERNELS.values() if it.libsvm}
+KERNEL_TYPES = {function.libsvm: function for function in KERNELS.values() if function.libsvm}
+LIBSVM_ENDINGS = (".range", ".labels")  # of the files that may go with a model
 
 
 def _read_header(lines: Iterator[tuple[int, str]]) -> dict[str, list[str]]:
     header: dict[str, list[str]] = {}
     for _, line in lines:
-        if line.strip() == "SV":
+        words = line.split()
+        if words == ["SV"]:
             return header
-        if words := line.split():
+        if words:
             header[words[0]] = words[1:]
     raise ValueError("it ends before its support vectors")
 
 
-def _read_vectors(lines: Iterator[tuple[int, str]], n_coefficients: int) -> tuple[Array, Matrix]:
-    coefficients, texts, numbers = [], [], []
-    for number, line in lines:
-        if not (words := line.split(maxsplit=n_coefficients)):
+def _read_vectors(lines: Iterator[tuple[int, str]], n_opponents: int) -> tuple[Array, Matrix]:
+    """Give the (vectors, opponents) coefficients, and the vectors."""
+    coefficients, texts, line_numbers = [], [], []
+    for line_number, line in lines:
+        words = line.split(maxsplit=n_opponents)
+        if not words:
             continue
-        if len(words) < n_coefficients or not line.endswith("\n"):
-            raise ValueError(f"line {number} is cut short")
-        coefficients.append(np.array(words[:n_coefficients], float))
-        texts.append("".join(words[n_coefficients:]).strip())
-        numbers.append(number)
-    return np.reshape(coefficients, (-1, n_coefficients)), parse_pairs(texts, numbers)
+        if len(words) < n_opponents or not line.endswith("\n"):
+            raise ValueError(f"line {line_number} is cut short")
+        coefficients.append(np.array(words[:n_opponents], float))
+        texts.append("".join(words[n_opponents:]).strip())
+        line_numbers.append(line_number)
+    return np.reshape(coefficients, (-1, n_opponents)), _parse_pairs(texts, line_numbers)
+
+
+def _sorted_planes(layout: Array, rho: Array, sizes: Array, rank: Array) -> tuple[Matrix, Array]:
+    """Give the (pairs, vectors) coefficients and the biases, for the pairs of the sorted classes.
+
+    `rank` is the place of each of the file's classes among those. The vectors keep their order.
+    """
+    n_classes = len(rank)
+    first, second = np.triu_indices(n_classes, 1)
+    # For any two of the file's classes: their plane, and -1 if sorting has swapped its sides.
+    planes = np.zeros((n_classes, n_classes), np.int64)
+    planes[first, second] = planes[second, first] = np.arange(len(rho))
+    planes = planes[np.ix_(rank, rank)]
+    signs = np.ones((n_classes, n_classes))
+    signs[first, second] = signs[second, first] = np.where(rank[first] < rank[second], 1, -1)
+
+    vector, column = layout.nonzero()
+    own = np.repeat(np.arange(n_classes), sizes)[vector]
+    opponent = np.where(column < own, column, column + 1)
+    values = layout[vector, column] * signs[own, opponent]
+    coefficients = sp.csr_array((values, (planes[own, opponent], vector)), (len(rho), len(layout)))
+    biases = np.empty(len(rho))
+    biases[planes[first, second]] = -rho * signs[first, second]
+    return coefficients, biases
 
 
 def read_libsvm_model(file: IO[str]) -> ImportedSVC:
@@ -175,66 +212,52 @@ def read_libsvm_model(file: IO[str]) -> ImportedSVC:
     if header["svm_type"] != ["c_svc"] or header["kernel_type"][0] not in KERNEL_TYPES:
         kinds = f"{header['svm_type'][0]} with a {header['kernel_type'][0]} kernel"
         raise ValueError(f"it is {kinds}; only c_svc with {', '.join(KERNEL_TYPES)} can be read")
-    labels, sizes = np.array(header["label"], np.int64), np.array(header["nr_sv"], np.int64)
-    rho, n = np.array(header["rho"], float), len(labels)
+    function = KERNEL_TYPES[header["kernel_type"][0]]
+    gamma = float(header.get("gamma", ["0"])[0])
+    coef0 = float(header.get("coef0", ["0"])[0])
+    degree = int(header.get("degree", ["3"])[0])
+
+    labels = np.array(header["label"], np.int64)
+    sizes = np.array(header["nr_sv"], np.int64)
+    rho = np.array(header["rho"], float)
+    n = len(labels)
     is_sound = 2 <= n <= MAX_CLASSES and n == len(sizes) == len(set(labels)) and sizes.min() >= 0
     if not is_sound or len(rho) != n * (n - 1) // 2 or header["nr_class"] != [str(n)]:
         raise ValueError("its nr_class, label, nr_sv and rho lines do not agree")
     layout, vectors = _read_vectors(lines, n - 1)
-    if not sum(sizes.tolist()) == len(layout) == int(header["total_sv"][0]):
-        raise ValueError(f"it has {len(layout)} support vectors, which is not what it declares")
+    n_vectors = len(layout)
+    if not sum(sizes.tolist()) == n_vectors == int(header["total_sv"][0]):
+        raise ValueError(f"it has {n_vectors} support vectors, which is not what it declares")
     if not (np.isfinite(layout).all() and np.isfinite(rho).all()):
         raise ValueError("it has coefficients that are not finite")
 
+    # Sort the classes, and their vectors with them.
     by_label = np.argsort(labels)
-    rank = np.argsort(by_label)  # each of the file's classes, as one of the sorted ones
-    first, second = np.triu_indices(n, 1)
-    planes = np.array(
-        [
-            pair_index(n, i, j)
-            for i, j in zip(rank[first].tolist(), rank[second].tolist(), strict=True)
-        ]
-    )
-    signs = np.where(rank[first] < rank[second], 1.0, -1.0)
-    vector, column = layout.nonzero()
-    own = np.repeat(np.arange(n), sizes)[vector]
-    other = column + (column >= own)
-    place = np.zeros((n, n), np.int64)
-    place[first, second] = place[second, first] = np.arange(len(rho))
-    pair, order = place[own, other], spans(starts_of(sizes), by_label)
-    entries = layout[vector, column] * signs[pair], (planes[pair], np.argsort(order)[vector])
-    biases = np.empty(len(rho))
-    biases[planes] = -rho * signs
+    rank = np.argsort(by_label)
+    order = spans(starts_of(sizes), by_label)
+    coefficients, biases = _sorted_planes(layout, rho, sizes, rank)
+    coefficients = coefficients[:, order].sorted_indices()
 
-    kernel = Kernel(
-        KERNEL_TYPES[header["kernel_type"][0]].number,
-        float(header.get("gamma", ["0"])[0]),
-        float(header.get("coef0", ["0"])[0]),
-        int(header.get("degree", ["3"])[0]),
-    )
-    name, gamma, coef0, degree = function_of(kernel).name, *kernel[1:]
-    template = ImportedSVC(kernel=name, gamma=gamma, coef0=coef0, degree=degree, break_ties=False)
+    # A spare column of zeros stands for all the features that a row has beyond the vectors' own.
     first_index = int(vectors.indices.min(initial=1))
-    vectors = resized(vectors[order], vectors.shape[1] + 2 - (vectors.shape[1] > first_index))
-    vectors = vectors[:, first_index:]
-    coefficients = sp.csr_array(entries, (len(rho), len(layout)))
+    width = max(vectors.shape[1] - first_index, 1)
+    vectors = resized(vectors[order], first_index + width + 1)[:, first_index:]
+
+    kernel = Kernel(function.number, gamma, coef0, degree)
+    template = ImportedSVC(
+        kernel=function.name, gamma=gamma, coef0=coef0, degree=degree, break_ties=False
+    )
     parts = Parts(
         classes=labels[by_label],
-        machine=Machine(kernel, vectors, np.arange(len(layout)), coefficients, biases, np.empty(0)),
+        machine=Machine(kernel, vectors, np.arange(n_vectors), coefficients, biases, np.empty(0)),
         referee=Referee(template.strategy, n, rank),
         n_support=sizes[by_label],
-        shape_fit=(len(layout), vectors.shape[1] - 1),
+        shape_fit=(n_vectors, width),
         class_weight=np.ones(n),
         n_iter=np.zeros(len(rho), np.int64),
         first_index=first_index,
     )
     return assemble(template, parts)
-
-
-# Writing LIBSVM's model files, and the range files of its ``svm-scale``.
-
-
-LIBSVM_ENDINGS = (".range", ".labels")
 
 
 def _integer_labels(classes: Array) -> list[int] | None:
@@ -245,51 +268,56 @@ def _integer_labels(classes: Array) -> list[int] | None:
     return labels if len(set(labels)) == len(labels) else None
 
 
-def _write_model(file: IO[str], parts: Parts, labels: list[int], first_index: int) -> None:
+def _model_text(parts: Parts, labels: list[int], first_index: int) -> str:
     """Write a model that ``svm-predict`` reads, with the classes in the order that settles ties."""
-    n = len(labels)
-    machine, n_support, entrants = parts.machine, parts.n_support, parts.referee.entrants
-    rho = np.zeros((n, n))
-    rho[np.triu_indices(n, 1)] = -machine.biases
-    rho = (rho - rho.T)[np.ix_(entrants, entrants)][np.triu_indices(len(entrants), 1)]
-    kernel = machine.kernel
+    machine = parts.machine
+    entrants = parts.referee.entrants
+    rho = np.zeros((len(labels), len(labels)))
+    rho[np.triu_indices(len(labels), 1)] = -machine.biases
+    rho = (rho - rho.T)[np.ix_(entrants, entrants)]
     header = {
         "svm_type": ["c_svc"],
-        "kernel_type": [function_of(kernel).libsvm],
-        "degree": [kernel.degree],
-        "gamma": [kernel.gamma],
-        "coef0": [kernel.coef0],
+        "kernel_type": [function_of(machine.kernel).libsvm],
+        "degree": [machine.kernel.degree],
+        "gamma": [machine.kernel.gamma],
+        "coef0": [machine.kernel.coef0],
         "nr_class": [len(entrants)],
-        "total_sv": [int(n_support.sum())],
-        "rho": rho.tolist(),
+        "total_sv": [int(parts.n_support.sum())],
+        "rho": rho[np.triu_indices(len(entrants), 1)].tolist(),
         "label": [labels[label] for label in entrants],
-        "nr_sv": n_support[entrants].tolist(),
+        "nr_sv": parts.n_support[entrants].tolist(),
         "SV": [],
     }
-    for key, values in header.items():
-        file.write(" ".join([key, *map(str, values)]) + "\n")
-    layout, vectors = libsvm_layout(machine, n_support), sp.csr_array(machine.vectors)
-    starts = starts_of(n_support)
+    lines = [" ".join([key, *map(str, values)]) + "\n" for key, values in header.items()]
+
+    layout = libsvm_layout(machine, parts.n_support)
+    vectors = sp.csr_array(machine.vectors)
+    starts = starts_of(parts.n_support)
     for place, own in enumerate(entrants):
-        others = np.delete(entrants, place)
-        signs = np.where((own < others) == (np.arange(len(others)) >= place), 1, -1)
+        opponents = np.delete(entrants, place)
+        layout_rows = np.where(opponents < own, opponents, opponents - 1)
+        # A pair's sign changes if the file has its classes in the other order.
+        comes_later = np.arange(len(opponents)) >= place
+        signs = np.where((opponents > own) == comes_later, 1, -1)
         for vector in range(starts[own], starts[own + 1]):
             span = slice(vectors.indptr[vector], vectors.indptr[vector + 1])
             pairs = zip(vectors.indices[span].tolist(), vectors.data[span].tolist(), strict=True)
-            coefficients = (signs * layout[others - (others > own), vector]).tolist()
+            coefficients = (signs * layout[layout_rows, vector]).tolist()
             words = [*map(str, coefficients), *(f"{k + first_index}:{x}" for k, x in pairs)]
-            file.write(" ".join(words) + " \n")
+            lines.append(" ".join(words) + " \n")
+    return "".join(lines)
 
 
-def _write_ranges(file: IO[str], scaling: Scaling) -> None:
+def _range_text(scaling: Scaling) -> str:
     """Write the scaling as, for each feature, the range that ``svm-scale`` maps to [-1, 1]."""
     features = range(len(scaling.factor)) if scaling.features is None else scaling.features
-    file.write("x\n-1 1\n")
+    lines = ["x\n-1 1\n"]
     for feature, centre, factor in zip(
         features, scaling.centre.tolist(), scaling.factor.tolist(), strict=True
     ):
         reach = 1 / factor if factor else 0.0
-        file.write(f"{feature + 1} {centre - reach} {centre + reach}\n")
+        lines.append(f"{feature + 1} {centre - reach} {centre + reach}\n")
+    return "".join(lines)
 
 
 def _scaling_of(whole: Unwrapped) -> Scaling | None:
@@ -297,47 +325,66 @@ def _scaling_of(whole: Unwrapped) -> Scaling | None:
     whole.check_plain(Use.LIBSVM.value)
     joined = None
     for _, step in whole.steps:
-        own = form_of(step, "scaling", Use.LIBSVM.value, "svm-scale only shifts and stretches.")
-        if joined and own and own.centre[joined.spread(len(own.factor)).factor == 0].any():
-            raise ValueError(
-                f"svm-scale cannot shift a constant column, as {type(step).__name__} does."
-            )
-        joined = joined.then(own) if joined and own else joined or own
+        scaling = form_of(step, "scaling", Use.LIBSVM.value, "svm-scale only shifts and stretches.")
+        if joined is None:
+            joined = scaling
+        elif scaling is not None:
+            is_constant = joined.spread(len(scaling.factor)).factor == 0
+            if scaling.centre[is_constant].any():
+                raise ValueError(
+                    f"svm-scale cannot shift a constant column, as {type(step).__name__} does."
+                )
+            joined = joined.then(scaling)
     return joined
 
 
-def libsvm_files(model: Any, number_labels: bool) -> dict[str, str]:
+def libsvm_files(model: BaseEstimator, number_labels: bool) -> dict[str, str]:
     """Give the text of each file, by what is added to the model's name."""
     whole = unwrap(model)
+    if any(isinstance(step, Warp) for _, step in whole.steps):
+        raise ValueError(
+            "An automatic model cannot be exported to LIBSVM, whose svm-scale cannot warp columns. "
+            "Train on the command line with `auto=False`; in Python, use a pipeline of "
+            "TableEncoder and SVC. Or export this model to ONNX or C."
+        )
     require(whole.classifier, Use.LIBSVM)
-    parts, scaling = whole.classifier._record, _scaling_of(whole)
-    classes, first_index = parts.classes, intake_of(whole).first_index
+    parts = whole.classifier._record
+    scaling = _scaling_of(whole)
+    first_index = intake_of(whole).first_index
+    classes = parts.classes
     labels = list(range(1, len(classes) + 1)) if number_labels else _integer_labels(classes)
     if labels is None:
         raise ValueError(
             f"LIBSVM's labels are distinct whole numbers, and these are {listed(classes)}. "
-            "Pass --number-labels, or number_labels=True, to number them."
+            "Pass `number_labels=True` to number them."
         )
-    if scaling and first_index == 0:
-        raise ValueError("svm-scale drops index 0, which this model uses. Train with --scale none.")
-    files: dict[str, io.StringIO] = defaultdict(io.StringIO)
-    _write_model(files[""], parts, labels, first_index)
-    if scaling:
-        _write_ranges(files[".range"], scaling)
+    if scaling is not None and first_index == 0:
+        raise ValueError(
+            'svm-scale drops index 0, which this model uses. Train with `scale="none"`.'
+        )
+
+    files = {"": _model_text(parts, labels, first_index)}
+    if scaling is not None:
+        files[".range"] = _range_text(scaling)
     if number_labels:
-        writer = csv.writer(files[".labels"], lineterminator="\n")
-        writer.writerows(zip(labels, (inert(str(label)) for label in classes), strict=True))
-    return {ending: file.getvalue() for ending, file in files.items()}
+        listing = io.StringIO()
+        names = [inert(str(label)) for label in classes]
+        csv.writer(listing, lineterminator="\n").writerows(zip(labels, names, strict=True))
+        files[".labels"] = listing.getvalue()
+    return files
 
 
-def to_libsvm(model: Any, path: PathLike | None = None, *, number_labels: bool = False) -> str:
+def to_libsvm(
+    model: BaseEstimator, path: PathLike | None = None, *, number_labels: bool = False
+) -> str:
     """Write a model for LIBSVM's ``svm-predict``, and its scaling for ``svm-scale``.
 
     Parameters
     ----------
     model : SVC, SVMSearchCV or Pipeline
         Fitted, with the strategy "max_wins" and a kernel that LIBSVM has. A pipeline's steps may
-        only scale. Probabilities are left out, and LIBSVM gives a tied vote to the first class.
+        only scale, so an automatic model is refused. Probabilities are left out, and LIBSVM
+        gives a tied vote to the first class.
     path : str or path, default=None
         Where to write it. A pipeline needs one, as its scaling goes to ``PATH.range``.
     number_labels : bool, default=False

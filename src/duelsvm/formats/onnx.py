@@ -1,13 +1,19 @@
-"""A model as a graph of ONNX's standard operators."""
+"""A model as a graph of ONNX's standard operators.
+
+The graph scores every duel for a whole batch of rows, and then plays the strategy on those
+scores. A tensor is passed around as its name.
+"""
 
 import json
 import unicodedata
 from collections.abc import Callable
 from itertools import groupby, pairwise
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from sklearn.base import BaseEstimator
 
 from duelsvm.core.arrays import Array, starts_of
 from duelsvm.core.kernels.functions import (
@@ -18,20 +24,23 @@ from duelsvm.core.kernels.functions import (
     relation_of,
 )
 from duelsvm.core.kernels.layout import squared_norms
-from duelsvm.formats.portable import Portable, input_type, portable
+from duelsvm.formats.portable import FloatType, Portable, input_type, portable
 from duelsvm.models.limits import Use
-from duelsvm.strategies import one_vs_rest, tree
-from duelsvm.strategies import pairwise as dags
-from duelsvm.strategies import pairwise as voting
-from duelsvm.strategies.pairwise import MAX_LOG_ODDS, PAIRS, as_square
+from duelsvm.strategies.one_vs_rest import OVR
+from duelsvm.strategies.pairwise import ADAG, DDAG, MAX_LOG_ODDS, MAX_WINS, as_square
 from duelsvm.strategies.referee import Referee
+from duelsvm.strategies.tree import APBDT, BDT, TREE
 from duelsvm.table.values import match_names, parse_number
 
-# A graph under construction. A tensor is its name.
-
+if TYPE_CHECKING:
+    from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 OPSET = 13  # Every operator used here means the same from then on.
-ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 2  # only to look text up
+ML_DOMAIN = "ai.onnx.ml"  # only to look text up
+ML_OPSET = 2
+UNSEEN, GAP = -1, -2  # the codes of texts that are no category
+MAX_FLOAT32_LOG_ODDS = 70.0  # The sum of thousands of such odds is still finite.
+LEAD = 1e-6  # by which a winner stays the most probable; float32 can still show it
 
 
 class Graph:
@@ -40,69 +49,67 @@ class Graph:
     `real` is its widest float type. A float64 constant is rounded to that.
     """
 
-    def __init__(self, real: Any, prefix: str = "") -> None:
+    def __init__(self, real: FloatType, prefix: str = "") -> None:
         try:
             import onnx
         except ImportError as error:
             raise ValueError("Exporting to ONNX needs the extra: pip install '.[onnx]'.") from error
-        self.onnx, self.real, self._prefix = onnx, np.dtype(real).type, prefix
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+        self.onnx = onnx
+        self.real = real
+        self.prefix = prefix
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
 
-    def name(self, kind: str) -> str:
-        """Make a name that no other tensor has."""
-        return f"{self._prefix}{kind}_{len(self.nodes) + len(self.constants)}"
+    def __call__(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
+        """Add a node, and give its output. Inputs that are not names become constants."""
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        name = self.new_name(operator.lower())
+        output = output or name
+        self.nodes.append(self.onnx.helper.make_node(operator, names, [output], name, **attributes))
+        return output
 
-    def _tensor(self, value: Any) -> str:
-        if isinstance(value, str):
-            return value
+    def _constant(self, value: ArrayLike) -> str:
         array = np.asarray(value)
         if array.dtype == np.float64:
             if (np.isfinite(array) & (np.abs(array) > np.finfo(self.real).max)).any():
                 raise ValueError(
-                    "The model has numbers too large for float32. Export it as float64."
+                    "The model has numbers too large for float32. Export as float64, with `dtype`."
                 )
             array = array.astype(self.real)
-        self.constants.append(self.onnx.numpy_helper.from_array(array, self.name("constant")))
-        return str(self.constants[-1].name)
+        name = self.new_name("constant")
+        self.constants.append(self.onnx.numpy_helper.from_array(array, name))
+        return name
 
-    def __call__(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
-        """Add a node, and give its output. Inputs that are not names become constants."""
-        names = [self._tensor(value) for value in inputs]
-        name = self.name(operator.lower())
-        self.nodes.append(
-            self.onnx.helper.make_node(operator, names, [output or name], name, **attributes)
-        )
-        return output or name
+    def new_name(self, kind: str) -> str:
+        """Make a name that no other tensor has."""
+        return f"{self.prefix}{kind}_{len(self.nodes) + len(self.constants)}"
 
-    def inner(self) -> "Graph":
-        """Start the body of a loop."""
-        return Graph(self.real, self.name("body") + "_")
+    def declare(
+        self, name: str, dtype: DTypeLike, shape: list[str | int] | None
+    ) -> "ValueInfoProto":
+        """Describe an input or an output."""
+        return self.onnx.helper.make_tensor_value_info(name, self._type_number(dtype), shape)
 
-    def as_body(self, inputs: list[str], output: str, dtype: Any) -> Any:
-        """Finish the body of a loop, all of whose tensors have one type."""
-        helper = self.onnx.helper
-        *given, result = (
-            helper.make_tensor_value_info(name, self.type_of(dtype), None)
-            for name in [*inputs, output]
-        )
-        return helper.make_graph(self.nodes, self._prefix, given, [result], self.constants)
+    def finish(
+        self, name: str, inputs: list["ValueInfoProto"], outputs: list["ValueInfoProto"]
+    ) -> "GraphProto":
+        """Give all that was added as ONNX's own graph."""
+        return self.onnx.helper.make_graph(self.nodes, name, inputs, outputs, self.constants)
 
-    def type_of(self, dtype: Any) -> int:
-        """Give ONNX's number for a type."""
+    def _type_number(self, dtype: DTypeLike) -> int:
         return int(self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
-    def cast(self, tensor: str, dtype: Any, output: str = "") -> str:
+    def cast(self, tensor: str, dtype: DTypeLike) -> str:
         """Convert a tensor."""
-        return self("Cast", tensor, to=self.type_of(dtype), output=output)
+        return self("Cast", tensor, to=self._type_number(dtype))
 
-    def minus(self, tensor: str, values: Any) -> str:
-        """Subtract constants that may be far larger than the result: also what rounding takes."""
+    def minus(self, tensor: str, values: Array) -> str:
+        """Subtract constants that may be far larger than the result, and then their rounding."""
         difference = self("Sub", tensor, values)
         rest = values - values.astype(self.real)
         return self("Sub", difference, rest) if rest.any() else difference
 
-    def columns(self, tensor: str, places: Any) -> str:
+    def columns(self, tensor: str, places: ArrayLike) -> str:
         """Give ``tensor[:, places]``."""
         return self("Gather", tensor, np.asarray(places, np.int64), axis=1)
 
@@ -114,86 +121,82 @@ class Graph:
         """Add up along the last axis."""
         return self("ReduceSum", tensor, np.array([-1], np.int64), keepdims=int(keep))
 
-    def filled(self, like: str, values: Any) -> str:
+    def filled(self, like: str, values: Array) -> str:
         """Repeat a row of values for each row of a tensor."""
         n_rows = self("Gather", self("Shape", like), np.array([0], np.int64))
         shape = self("Concat", n_rows, np.array([len(values)], np.int64), axis=0)
-        return self("Expand", np.asarray(values)[None], shape)
+        return self("Expand", values[None], shape)
 
 
 # From one input for each of the user's columns to the rows of numbers that the steps take.
 
 
-UNSEEN, GAP = -1, -2
-
-Declared = dict[str, tuple[Any, list[Any]]]
-"""Tensors by name, each with its type and shape."""
-
-
 def _codes(categories: list[str], model: Portable) -> dict[str, int]:
     """Give each category its place. A graph cannot fold letter case, so list the usual ones."""
     places = {category: place for place, category in enumerate(categories)}
-    spellings = {
-        spelling
-        for it in categories
-        for spelling in (
-            it.lower(),
-            it.upper(),
-            it.title(),
-            it.capitalize(),
-            unicodedata.normalize("NFD", it),
-        )
-    }
-    others = {it: places[known] for it, known in match_names(spellings, categories).items()}
-    return (
-        dict(sorted(others.items()))
-        | places
-        | dict.fromkeys(["", *map(str.strip, model.missing)], GAP)
+    spellings = set()
+    for text in categories:
+        spellings |= {text.lower(), text.upper(), text.title(), text.capitalize()}
+        spellings.add(unicodedata.normalize("NFD", text))
+    matches = sorted(match_names(spellings, categories).items())
+    others = {spelling: places[category] for spelling, category in matches}
+    return others | places | dict.fromkeys(["", *map(str.strip, model.missing)], GAP)
+
+
+def _one_hot(graph: Graph, column: str, categories: list[str], model: Portable) -> str:
+    """Give a (rows, categories) tensor, whose row is all NaN for a gap."""
+    codes = _codes(categories, model)
+    code = graph(
+        "LabelEncoder",
+        column,
+        domain=ML_DOMAIN,
+        keys_strings=list(codes),
+        values_int64s=list(codes.values()),
+        default_int64=UNSEEN,
     )
-
-
-def _one_hot(graph: Graph, name: str, codes: dict[str, int], size: int) -> str:
-    table: dict[str, Any] = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
-    code = graph("LabelEncoder", name, domain=ML_DOMAIN, default_int64=UNSEEN, **table)
-    is_hot = graph.cast(graph("Equal", code, np.arange(size, dtype=np.int64)), graph.real)
+    is_hot = graph.cast(
+        graph("Equal", code, np.arange(len(categories), dtype=np.int64)), graph.real
+    )
     return graph("Where", graph("Equal", code, np.int64(GAP)), np.nan, is_hot)
 
 
-def _with_gaps(graph: Graph, name: str, model: Portable) -> str:
+def _with_gaps(graph: Graph, column: str, model: Portable) -> str:
     """Take a number that the user named as missing, such as -999, for a gap."""
-    numbers = (parse_number(word, "," if "," in word else ".") for word in model.missing)
-    for number in (it for it in numbers if it is not None and np.isfinite(it)):
-        name = graph("Where", graph("Equal", name, number), np.nan, name)
-    return name
+    for word in model.missing:
+        number = parse_number(word, "," if "," in word else ".")
+        if number is not None and np.isfinite(number):
+            column = graph("Where", graph("Equal", column, number), np.nan, column)
+    return column
 
 
-def read_columns(graph: Graph, model: Portable) -> tuple[Declared, str]:
+def _read_columns(graph: Graph, model: Portable) -> tuple[list["ValueInfoProto"], str]:
     """Declare the graph's inputs, and give the tensor that joins them."""
-    declared: Declared = {}
-    parts = []
-    for name, group in groupby(model.inputs, itemgetter("column")):
-        first, *rest = inputs = list(group)
-        if "equals" in first:
-            codes = _codes([it["equals"] for it in inputs], model)
-            declared[name], part = (object, ["rows", 1]), _one_hot(graph, name, codes, len(inputs))
+    declared = []
+    tensors = []
+    for column, group in groupby(model.inputs, itemgetter("column")):
+        inputs = list(group)
+        if "equals" in inputs[0]:
+            declared.append(graph.declare(column, object, ["rows", 1]))
+            tensors.append(_one_hot(graph, column, [each["equals"] for each in inputs], model))
         else:
-            declared[name] = graph.real, ["rows", 1 + len(rest)]
-            part = name if first.keys() & {"item", "date"} else _with_gaps(graph, name, model)
-        parts.append(part)
-    return declared, graph.beside(*parts)
+            declared.append(graph.declare(column, graph.real, ["rows", len(inputs)]))
+            is_plain_number = "item" not in inputs[0] and "date" not in inputs[0]
+            tensors.append(_with_gaps(graph, column, model) if is_plain_number else column)
+    return declared, graph.beside(*tensors)
 
 
-# From rows to the scores of all duels.
+# From rows to the scores of all duels. `dtype` is the type of the sums, and of the scores.
 
 
-def _features(graph: Graph, model: Portable, rows: str, dtype: Any) -> str:
-    """Apply the steps. Then add the columns that make a relation one product."""
-    rows, relation = graph.cast(rows, graph.real), relation_of(model.kernel)
+def _features(graph: Graph, model: Portable, rows: str, dtype: FloatType) -> str:
+    """Apply the steps. Then add the columns, 1 and ‖x‖², that make a relation one product."""
+    rows = graph.cast(rows, graph.real)
     if len(model.sources) > len(model.inputs):
         rows = graph.columns(rows, model.sources)
     for operation in model.operations:
         rows = operation.onnx(graph, rows)
     rows = graph.cast(graph.minus(rows, model.shift), dtype)
+    relation = relation_of(model.kernel)
     if relation == ABSOLUTE_DISTANCE:  # It is no product.
         return rows
     columns = [rows, graph.filled(rows, np.ones(1, dtype))]
@@ -202,174 +205,169 @@ def _features(graph: Graph, model: Portable, rows: str, dtype: Any) -> str:
     return graph.beside(*columns)
 
 
-def _absolute_distances(graph: Graph, features: str, vectors: Array, dtype: Any) -> str:
+def _absolute_distances(graph: Graph, features: str, vectors: Array, dtype: FloatType) -> str:
     """Add them up a feature at a time, as all at once would take rows x vectors x features."""
-    body = graph.inner()
-    so_far, of_rows, of_vectors = (body.name(it) for it in ("so_far", "of_rows", "of_vectors"))
+    body = Graph(graph.real, graph.new_name("body") + "_")
+    so_far, of_rows, of_vectors = map(body.new_name, ["so_far", "of_rows", "of_vectors"])
     total = body("Add", so_far, body("Abs", body("Sub", of_rows, of_vectors)))
+    inputs = [body.declare(name, dtype, None) for name in (so_far, of_rows, of_vectors)]
+    step = body.finish(body.prefix, inputs, [body.declare(total, dtype, None)])
+
     by_feature = graph("Unsqueeze", graph("Transpose", features), np.array([2], np.int64))
     start = graph.filled(features, np.zeros(len(vectors), dtype))
-    step = body.as_body([so_far, of_rows, of_vectors], total, dtype)
     return graph("Scan", start, by_feature, vectors.T.astype(dtype), body=step, num_scan_inputs=2)
 
 
-def _is_less_one(model: Portable, dtype: Any) -> bool:
-    return model.rounding.is_flat and dtype is np.float32
-
-
-def _kernel_values(graph: Graph, model: Portable, features: str, vectors: Array, dtype: Any) -> str:
-    function: Any = function_of(model.kernel)
+def _relations(
+    graph: Graph, relation: int, features: str, vectors: Array, dtype: FloatType
+) -> Callable[[float, float], str]:
+    """Give the function that adds ``scale · relation + offset``, of shape (rows, vectors)."""
 
     def related(scale: float, offset: float) -> str:
-        if function.relation == ABSOLUTE_DISTANCE:
-            scaled = graph(
-                "Mul", _absolute_distances(graph, features, vectors, dtype), dtype(scale)
-            )
+        if relation == ABSOLUTE_DISTANCE:
+            distances = _absolute_distances(graph, features, vectors, dtype)
+            scaled = graph("Mul", distances, dtype(scale))
             return graph("Add", scaled, dtype(offset)) if offset else scaled
         ones = np.ones(len(vectors))
-        if function.relation == DOT:
+        if relation == DOT:
             matrix = [scale * vectors.T, offset * ones]
         else:
             matrix = [-2 * scale * vectors.T, scale * squared_norms(vectors) + offset, scale * ones]
         return graph("MatMul", features, np.vstack(matrix).astype(dtype))
 
-    form = function.onnx_less_one if _is_less_one(model, dtype) else function.onnx
-    return str(form(graph, model.kernel, related))
+    return related
 
 
-def _plane_values(graph: Graph, model: Portable, features: str, dtype: Any) -> str:
+def _plane_values(graph: Graph, model: Portable, features: str, dtype: FloatType) -> str:
+    """Give the (rows, planes) values of Σ coefficient · K(vector, row) + bias."""
+    function = function_of(model.kernel)
     by_vector = model.coefficients.T.tocsr()
-    of_ones = np.ravel(by_vector.sum(axis=0)) if _is_less_one(model, dtype) else 0.0
-    biases = (model.biases + of_ones).astype(dtype)
+    if model.rounding.is_flat and dtype is np.float32:  # The biases make up for the ones.
+        kernel_form = function.onnx_less_one
+        biases = (model.biases + np.ravel(by_vector.sum(axis=0))).astype(dtype)
+    else:
+        kernel_form = function.onnx
+        biases = model.biases.astype(dtype)
     if not by_vector.nnz:
         return graph.filled(features, biases)
-    groups = [slice(*ends) for ends in pairwise(starts_of(model.group_sizes))]
-    planes = [np.unique(by_vector[group].indices) for group in groups]
 
-    def sums(group: Any, own: Any) -> str:
-        values = _kernel_values(graph, model, features, model.vectors[group], dtype)
-        return graph("MatMul", values, by_vector[group][:, own].toarray().astype(dtype))
+    def sums(vectors: Array | slice, planes: Array | slice) -> str:
+        assert kernel_form is not None  # `require` has refused a kernel without one.
+        related = _relations(graph, function.relation, features, model.vectors[vectors], dtype)
+        values = kernel_form(graph, model.kernel, related)
+        return graph("MatMul", values, by_vector[vectors][:, planes].toarray().astype(dtype))
 
-    owners = np.concatenate(planes)
-    if len(groups) <= 2 or np.bincount(owners).max() > 2:
+    groups = [slice(start, end) for start, end in pairwise(starts_of(model.group_sizes))]
+    planes_of_groups = [np.unique(by_vector[group].indices) for group in groups]
+    plane_of_sum = np.concatenate(planes_of_groups)
+    if len(groups) <= 2 or np.bincount(plane_of_sum).max() > 2:
         # In a mixed order the two sides' terms cancel as they come, and the sums lose fewer digits.
         mixed = np.random.default_rng(0).permutation(len(model.vectors))
         return graph("Add", sums(mixed, slice(None)), biases)
+
     # A pair uses only two classes' vectors, so each class is multiplied by its own planes alone.
-    parts = [sums(group, own) for group, own in zip(groups, planes, strict=True) if len(own)]
-    joined = graph.beside(*parts, graph.filled(features, np.zeros(1, dtype)))
-    places, firsts = np.full((2, len(biases)), len(owners)), np.unique(owners, return_index=True)[1]
-    is_second = ~np.isin(np.arange(len(owners)), firsts)
-    places[is_second.astype(int), owners] = np.arange(len(owners))
-    return graph("Add", graph("Add", *(graph.columns(joined, it) for it in places)), biases)
+    partial_sums = [
+        sums(group, planes)
+        for group, planes in zip(groups, planes_of_groups, strict=True)
+        if len(planes)
+    ]
+    joined = graph.beside(*partial_sums, graph.filled(features, np.zeros(1, dtype)))
+    # Each plane adds two of those columns. The last, of zeros, stands for a side with no vectors.
+    n_sums = len(plane_of_sum)
+    side = np.ones(n_sums, int)
+    side[np.unique(plane_of_sum, return_index=True)[1]] = 0
+    places = np.full((2, len(biases)), n_sums)
+    places[side, plane_of_sum] = np.arange(n_sums)
+    both = graph("Add", graph.columns(joined, places[0]), graph.columns(joined, places[1]))
+    return graph("Add", both, biases)
 
 
-def duel_scores(graph: Graph, model: Portable, rows: str, dtype: Any) -> str:
+def _duel_scores(graph: Graph, model: Portable, rows: str, dtype: FloatType) -> str:
     """Give the (rows, duels) scores."""
     values = _plane_values(graph, model, _features(graph, model, rows, dtype), dtype)
     if not len(model.scales):
         return values
+    # A duel has two planes, and the side with the nearer one wins.
     distances = graph("Mul", graph("Abs", values), model.scales.astype(dtype))
     first = np.arange(0, len(model.scales), 2)
     return graph("Sub", graph.columns(distances, first + 1), graph.columns(distances, first))
 
 
-# From duels' scores to a winner and to probabilities. A class is its place among the entrants.
+# From scores to a winner, of shape (rows, 1). Here a class is its place among the entrants.
 
 
-MAX_FLOAT32_LOG_ODDS = 70.0  # The sum of thousands of such odds is still finite.
-LEAD = 1e-6  # by which a winner stays the most probable; float32 can still show it
+def _by_opponent(graph: Graph, referee: Referee, first: str, second: str, dtype: FloatType) -> str:
+    """Lay each pair's values for its two sides out as (rows, entrants, opponents).
 
-Decide = Callable[[Graph, Referee, str, Any], str]
-"""Gives (rows, 1) places, from the scores and their type."""
-
-
-def _by_pair(
-    graph: Graph, referee: Referee, first: str, second: str, dtype: Any
-) -> tuple[str, Array]:
-    """Give both sides' values and a 0, and where in them each entrant's against each other is."""
-    n_duels, entrants = referee.n_duels, referee.entrants
+    An entrant's value against itself is 0.
+    """
+    n_duels = referee.n_duels
     places = as_square(np.arange(n_duels), referee.n_classes).astype(np.int64)
     places += n_duels * np.tri(referee.n_classes, dtype=np.int64)
     np.fill_diagonal(places, 2 * n_duels)
     values = graph.beside(first, second, graph.filled(first, np.zeros(1, dtype)))
-    return values, places[np.ix_(entrants, entrants)]
+    return graph.columns(values, places[np.ix_(referee.entrants, referee.entrants)])
 
 
-def _sides_won(graph: Graph, scores: str, dtype: Any) -> tuple[str, str]:
+def _sides_won(graph: Graph, scores: str, dtype: FloatType) -> tuple[str, str]:
+    """Give (rows, duels) ones where the first side wins, and where the second does."""
     first = graph("Greater", scores, dtype(0))
     return graph.cast(first, np.float32), graph.cast(graph("Not", first), np.float32)
 
 
-def _wins(graph: Graph, referee: Referee, scores: str, dtype: Any) -> tuple[str, Array]:
-    return _by_pair(graph, referee, *_sides_won(graph, scores, dtype), np.float32)
+def _wins(graph: Graph, referee: Referee, scores: str, dtype: FloatType) -> str:
+    first, second = _sides_won(graph, scores, dtype)
+    return _by_opponent(graph, referee, first, second, np.float32)
 
 
-def _sums(graph: Graph, referee: Referee, scores: str, dtype: Any) -> str:
-    return graph.total(
-        graph.columns(*_by_pair(graph, referee, scores, graph("Neg", scores), dtype))
-    )
+def _score_sums(graph: Graph, referee: Referee, scores: str, dtype: FloatType) -> str:
+    return graph.total(_by_opponent(graph, referee, scores, graph("Neg", scores), dtype))
 
 
-def vote_grades(graph: Graph, referee: Referee, scores: str) -> str:
-    """Give `decision_function`'s values over pairs, with a column for each of two classes too."""
-    if referee.n_classes == 2:
-        return graph.beside(scores, graph("Neg", scores))
-    votes = graph.total(graph.columns(*_wins(graph, referee, scores, graph.real)))
-    sums = _sums(graph, referee, scores, graph.real)
-    squeezed = graph("Div", sums, graph("Mul", graph("Add", graph("Abs", sums), 1.0), 3.0))
-    return graph("Add", graph.cast(votes, graph.real), squeezed)
-
-
-def _max_wins(graph: Graph, referee: Referee, scores: str, dtype: Any) -> str:
-    votes = graph.total(graph.columns(*_wins(graph, referee, scores, dtype)))
+def _max_wins(graph: Graph, referee: Referee, scores: str, dtype: FloatType) -> str:
+    votes = graph.total(_wins(graph, referee, scores, dtype))
     first = graph("ArgMax", votes, axis=1)
     if not referee.break_ties:
         return first
-    sums = _sums(graph, referee, scores, dtype)
+    sums = _score_sums(graph, referee, scores, dtype)
     is_behind = graph("Less", votes, graph("GatherElements", votes, first, axis=1))
     return graph("ArgMax", graph("Where", is_behind, dtype(-np.inf), sums), axis=1)
 
 
-def _duellist(graph: Graph, referee: Referee, scores: str, dtype: Any) -> Callable[[str, str], str]:
-    """Give the function that tells whether some entrants beat some others."""
-    wins, places = _wins(graph, referee, scores, dtype)
-    square = graph.columns(wins, places.ravel())
-
-    def beats(one: str, other: str) -> str:
-        place = graph("Add", graph("Mul", one, np.int64(len(places))), other)
-        return graph.cast(graph("GatherElements", square, place, axis=1), np.bool_)
-
-    return beats
+def _beats(graph: Graph, referee: Referee, flat_wins: str, one: str, other: str) -> str:
+    """Look up whether some entrants beat some others, in (rows, entrants²) wins."""
+    place = graph("Add", graph("Mul", one, np.int64(len(referee.entrants))), other)
+    return graph.cast(graph("GatherElements", flat_wins, place, axis=1), np.bool_)
 
 
-def _ddag(graph: Graph, referee: Referee, scores: str, dtype: Any) -> str:
-    beats, first = (
-        _duellist(graph, referee, scores, dtype),
-        graph.filled(scores, np.zeros(1, np.int64)),
-    )
+def _ddag(graph: Graph, referee: Referee, scores: str, dtype: FloatType) -> str:
+    wins = graph("Flatten", _wins(graph, referee, scores, dtype))
+    first = graph.filled(scores, np.zeros(1, np.int64))
     for gap in range(len(referee.entrants) - 1, 0, -1):
-        stays = beats(first, graph("Add", first, np.int64(gap)))
+        stays = _beats(graph, referee, wins, first, graph("Add", first, np.int64(gap)))
         first = graph("Where", stays, first, graph("Add", first, np.int64(1)))
     return first
 
 
-def _adag(graph: Graph, referee: Referee, scores: str, dtype: Any) -> str:
-    beats, size = _duellist(graph, referee, scores, dtype), len(referee.entrants)
-    live = graph.filled(scores, np.arange(size, dtype=np.int64))
-    while size > 1:
-        places = np.arange(size - size // 2)  # The middle class meets itself, and so stays.
-        one, other = graph.columns(live, places), graph.columns(live, size - 1 - places)
-        live, size = graph("Where", beats(one, other), one, other), len(places)
+def _adag(graph: Graph, referee: Referee, scores: str, dtype: FloatType) -> str:
+    wins = graph("Flatten", _wins(graph, referee, scores, dtype))
+    n_live = len(referee.entrants)
+    live = graph.filled(scores, np.arange(n_live, dtype=np.int64))
+    while n_live > 1:
+        places = np.arange(n_live - n_live // 2)  # The middle class meets itself, and so stays.
+        one = graph.columns(live, places)
+        other = graph.columns(live, n_live - 1 - places)
+        live = graph("Where", _beats(graph, referee, wins, one, other), one, other)
+        n_live = len(places)
     return live
 
 
-def _own_scores(graph: Graph, referee: Referee, scores: str) -> str:
-    return graph.columns(scores, referee.entrants)
+def _ovr(graph: Graph, referee: Referee, scores: str, dtype: FloatType) -> str:
+    return graph("ArgMax", graph.columns(scores, referee.entrants), axis=1)
 
 
 def _paths(referee: Referee) -> Array:
-    """Mark, for each side of each node, the entrants that lie below it."""
+    """Mark, as (2 · nodes, entrants), those below each node's first side and then its second."""
     below = np.zeros((2, referee.n_duels, referee.n_classes))
     for node in range(referee.n_duels):
         for side, classes in enumerate(referee.duels.sides(node)):
@@ -377,83 +375,86 @@ def _paths(referee: Referee) -> Array:
     return below.reshape(-1, referee.n_classes)[:, referee.entrants]
 
 
-def _bdt(graph: Graph, referee: Referee, scores: str, dtype: Any) -> str:
-    lost = graph.beside(*reversed(_sides_won(graph, scores, dtype)))
+def _bdt(graph: Graph, referee: Referee, scores: str, dtype: FloatType) -> str:
+    """Find the one class that loses nowhere on its path."""
+    first_won, second_won = _sides_won(graph, scores, dtype)
+    lost = graph.beside(second_won, first_won)
     return graph("ArgMin", graph("MatMul", lost, _paths(referee).astype(np.float32)), axis=1)
 
 
-def _log_odds(graph: Graph, sigmoids: Array, scores: str) -> str:
-    return graph("Sub", graph("Mul", scores, -sigmoids[:, 0]), sigmoids[:, 1].copy())
+def _apbdt(graph: Graph, referee: Referee, scores: str, dtype: FloatType) -> str:
+    logits = _logits(graph, referee, referee.sigmoids, graph.cast(scores, graph.real))
+    return graph("ArgMax", logits, axis=1)
 
 
-def _log_path_products(graph: Graph, referee: Referee, log_odds: str) -> str:
-    against = graph.beside(graph("Neg", log_odds), log_odds)
-    small = graph("Exp", graph("Neg", graph("Abs", against)))
-    softplus = graph("Add", graph("Max", against, 0.0), graph("Log", graph("Add", small, 1.0)))
-    return graph("MatMul", softplus, -_paths(referee))
+_STRATEGIES = {MAX_WINS: _max_wins, DDAG: _ddag, ADAG: _adag, OVR: _ovr, BDT: _bdt, APBDT: _apbdt}
 
 
-def _apbdt(graph: Graph, referee: Referee, scores: str, _: Any) -> str:
-    log_odds = _log_odds(graph, referee.sigmoids, graph.cast(scores, graph.real))
-    return graph("ArgMax", _log_path_products(graph, referee, log_odds), axis=1)
+def _winner(graph: Graph, referee: Referee, scores: str, dtype: FloatType) -> str:
+    is_one_duel = referee.family.is_pairwise and len(referee.entrants) == 2
+    decide = _max_wins if is_one_duel else _STRATEGIES[referee.definition]
+    return decide(graph, referee, scores, dtype)
 
 
-def _ovr(graph: Graph, referee: Referee, scores: str, _: Any) -> str:
-    return graph("ArgMax", _own_scores(graph, referee, scores), axis=1)
+def _decision_values(graph: Graph, referee: Referee, scores: str) -> str:
+    """Give `decision_function`'s values over pairs, with a column for each of two classes too."""
+    if referee.n_classes == 2:
+        return graph.beside(scores, graph("Neg", scores))
+    votes = graph.total(_wins(graph, referee, scores, graph.real))
+    sums = _score_sums(graph, referee, scores, graph.real)
+    squeezed = graph("Div", sums, graph("Mul", graph("Add", graph("Abs", sums), 1.0), 3.0))
+    return graph("Add", graph.cast(votes, graph.real), squeezed)
 
 
-def _coupled_pairs(graph: Graph, referee: Referee, log_odds: str) -> str:
-    most = MAX_LOG_ODDS if graph.real is np.float64 else MAX_FLOAT32_LOG_ODDS
-    odds = graph("Exp", graph("Clip", log_odds, -most, most))
-    against = _by_pair(graph, referee, graph("Div", 1.0, odds), odds, graph.real)
-    return graph("Neg", graph("Log", graph("Add", graph.total(graph.columns(*against)), 1.0)))
+# From scores to probabilities.
 
 
-_DECIDERS: dict[Any, Decide] = {
-    voting.MAX_WINS: _max_wins,
-    dags.DDAG: _ddag,
-    dags.ADAG: _adag,
-    one_vs_rest.OVR: _ovr,
-    tree.BDT: _bdt,
-    tree.APBDT: _apbdt,
-}
-_LOGITS = {PAIRS: _coupled_pairs, one_vs_rest.REST: _own_scores, tree.TREE: _log_path_products}
+def _logits(graph: Graph, referee: Referee, sigmoids: Array, scores: str) -> str:
+    """Couple the duels' sigmoids into (rows, entrants) log-probabilities, up to a constant."""
+    log_odds = graph("Sub", graph("Mul", scores, -sigmoids[:, 0]), sigmoids[:, 1].copy())
+    if referee.family.is_pairwise:  # -log(1 + the sum of the opponents' odds)
+        most = MAX_LOG_ODDS if graph.real is np.float64 else MAX_FLOAT32_LOG_ODDS
+        odds = graph("Exp", graph("Clip", log_odds, -most, most))
+        against = _by_opponent(graph, referee, graph("Div", 1.0, odds), odds, graph.real)
+        return graph("Neg", graph("Log", graph("Add", graph.total(against), 1.0)))
+    if referee.family is TREE:  # the sum, along each path, of -softplus(the log-odds against it)
+        against = graph.beside(graph("Neg", log_odds), log_odds)
+        small = graph("Exp", graph("Neg", graph("Abs", against)))
+        softplus = graph("Add", graph("Max", against, 0.0), graph("Log", graph("Add", small, 1.0)))
+        return graph("MatMul", softplus, -_paths(referee))
+    return graph.columns(log_odds, referee.entrants)
 
 
-def decider(referee: Referee) -> Decide:
-    """Find what writes a strategy."""
-    if referee.family.is_pairwise and len(referee.entrants) == 2:
-        return _max_wins  # There is one duel, whatever the strategy.
-    return _DECIDERS[referee.definition]
-
-
-def _with_winner_ahead(graph: Graph, shares: str, winner: str, size: int) -> str:
+def _with_winner_ahead(graph: Graph, shares: str, winner: str, n_entrants: int) -> str:
+    """Pool the winner with the classes that are as probable or more, and leave it just ahead."""
     own = graph("GatherElements", shares, winner, axis=1)
     in_pool = graph("GreaterOrEqual", shares, graph("Mul", own, 1 - LEAD))
     counts = graph.cast(in_pool, graph.real)
     pooled = graph.total(graph("Mul", shares, counts), keep=True)
     mean = graph("Mul", graph("Div", pooled, graph.total(counts, keep=True)), 1 - LEAD)
     shares = graph("Where", in_pool, mean, shares)
-    is_winner = graph("Equal", winner, np.arange(size, dtype=np.int64))
+    is_winner = graph("Equal", winner, np.arange(n_entrants, dtype=np.int64))
     return graph("Where", is_winner, graph("Add", shares, graph("Mul", pooled, LEAD)), shares)
 
 
-def probabilities(graph: Graph, model: Portable, scores: str, winner: str) -> str:
+def _probabilities(graph: Graph, model: Portable, scores: str, winner: str) -> str:
     """Give the (rows, classes) probabilities, as `Calibration.probabilities` does."""
-    referee, blended = model.referee, ""
+    referee = model.referee
+    n_entrants = len(referee.entrants)
+    blended = ""
     for sigmoids, weight in model.views:
-        logits = _LOGITS[referee.family](graph, referee, _log_odds(graph, sigmoids, scores))
-        logits = graph("Mul", logits, weight)
+        logits = graph("Mul", _logits(graph, referee, sigmoids, scores), weight)
         blended = graph("Add", blended, logits) if blended else logits
-    shares, size = graph("Softmax", blended, axis=1), len(referee.entrants)
+    shares = graph("Softmax", blended, axis=1)
     if model.follows_winner:
-        shares = _with_winner_ahead(graph, shares, winner, size)
-    places = np.full(referee.n_classes, size)
-    places[referee.entrants] = np.arange(size)
+        shares = _with_winner_ahead(graph, shares, winner, n_entrants)
+    # A class that is no entrant takes an extra column of zeros.
+    places = np.full(referee.n_classes, n_entrants)
+    places[referee.entrants] = np.arange(n_entrants)
     return graph.columns(graph.beside(shares, graph.filled(shares, np.zeros(1))), places)
 
 
-# A whole ONNX model.
+# A whole model.
 
 
 def label_values(classes: Array) -> Array:
@@ -468,31 +469,35 @@ def add_model(
     graph: Graph, model: Portable, rows: str, outputs: list[str], gives_scores: bool = False
 ) -> None:
     """Lead from rows to the labels and, if there is a second output, probabilities or scores."""
-    referee, decide = model.referee, decider(model.referee)
+    referee = model.referee
     dtype = np.float32 if model.suits_float32 and not gives_scores else graph.real
-    scores = duel_scores(graph, model, rows, dtype)
-    winner = decide(graph, referee, scores, dtype)
-    labels, shares = label_values(model.classes), ""
-    if (outputs[1:] and not gives_scores) or model.costs is not None:
-        shares = probabilities(graph, model, scores, winner)
+    scores = _duel_scores(graph, model, rows, dtype)
+    winner = _winner(graph, referee, scores, dtype)
+    gives_probabilities = len(outputs) > 1 and not gives_scores
+    if gives_probabilities or model.costs is not None:
+        shares = _probabilities(graph, model, scores, winner)
+
+    labels = label_values(model.classes)
     if model.costs is None:
         labels = labels[referee.entrants]
     else:
         winner = graph("ArgMax", graph("Mul", shares, model.costs), axis=1)
     graph("Gather", labels, graph.columns(winner, 0), output=outputs[0])
-    for output in outputs[1:]:
-        graph(
-            "Identity",
-            vote_grades(graph, referee, scores) if gives_scores else shares,
-            output=output,
-        )
+    if gives_probabilities:
+        graph("Identity", shares, output=outputs[1])
+    elif gives_scores:
+        graph("Identity", _decision_values(graph, referee, scores), output=outputs[1])
 
 
-def _unlike(name: str, taken: set[str]) -> str:
-    return _unlike(f"{name}_", taken) if name in taken else name
+def _unused_name(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
 
 
-def to_onnx(model: Any, *, dtype: Any = np.float32, inputs: str = "matrix") -> Any:
+def to_onnx(
+    model: BaseEstimator, *, dtype: DTypeLike = np.float32, inputs: str = "matrix"
+) -> "ModelProto":
     """Write a model as a graph of standard operators, for any batch size.
 
     Parameters
@@ -516,33 +521,33 @@ def to_onnx(model: Any, *, dtype: Any = np.float32, inputs: str = "matrix") -> A
     if inputs not in ("matrix", "columns"):
         raise ValueError(f"inputs must be 'matrix' or 'columns', not {inputs!r}.")
     flat = portable(model, Use.ONNX)
-    dtype, labels = input_type(dtype, flat, Use.ONNX), label_values(flat.classes)
-    # A column may have any name, even that of an output, or of a tensor within.
-    taken = {it["column"] for it in flat.inputs if inputs == "columns"}
-    graph = Graph(
-        dtype, "_" * (1 + max(len(it) - len(it.lstrip("_")) for it in taken)) if taken else ""
-    )
-    given, rows = (
-        read_columns(graph, flat) if taken else ({"X": (dtype, ["rows", len(flat.inputs)])}, "X")
-    )
-    outputs: Declared = {_unlike("label", taken): (labels.dtype, ["rows"])}
+    real = input_type(dtype, flat, Use.ONNX)
+    if inputs == "columns":
+        # A column may have any name, so the tensors within start with more underscores than any.
+        taken = {each["column"] for each in flat.inputs}
+        most_underscores = max(len(name) - len(name.lstrip("_")) for name in taken)
+        graph = Graph(real, prefix="_" * (most_underscores + 1))
+        declared, rows = _read_columns(graph, flat)
+    else:
+        taken = set()
+        graph = Graph(real)
+        rows = "X"
+        declared = [graph.declare(rows, real, ["rows", len(flat.inputs)])]
+
+    labels = label_values(flat.classes)
+    outputs = [graph.declare(_unused_name("label", taken), labels.dtype, ["rows"])]
     if flat.views:
-        outputs[_unlike("probabilities", taken)] = dtype, ["rows", len(labels)]
-    add_model(graph, flat, rows, list(outputs))
-    helper, opsets = graph.onnx.helper, {"": OPSET}
-    opsets |= {ML_DOMAIN: ML_OPSET} if any(node.domain for node in graph.nodes) else {}
-    ends = (
-        [
-            helper.make_tensor_value_info(name, graph.type_of(it[0]), it[1])
-            for name, it in end.items()
-        ]
-        for end in (given, outputs)
+        name = _unused_name("probabilities", taken)
+        outputs.append(graph.declare(name, real, ["rows", len(labels)]))
+    add_model(graph, flat, rows, [output.name for output in outputs])
+
+    helper = graph.onnx.helper
+    opsets = [helper.make_opsetid("", OPSET)]
+    if any(node.domain == ML_DOMAIN for node in graph.nodes):
+        opsets.append(helper.make_opsetid(ML_DOMAIN, ML_OPSET))
+    exported = helper.make_model_gen_version(
+        graph.finish("duelsvm", declared, outputs), opset_imports=opsets, producer_name="duelsvm"
     )
-    whole = helper.make_model_gen_version(
-        helper.make_graph(graph.nodes, "duelsvm", *ends, graph.constants),
-        opset_imports=[helper.make_opsetid(*it) for it in opsets.items()],
-        producer_name="duelsvm",
-    )
-    facts = {"classes": labels.tolist(), "inputs": flat.inputs}
-    helper.set_model_props(whole, {name: json.dumps(value) for name, value in facts.items()})
-    return whole
+    metadata = {"classes": json.dumps(labels.tolist()), "inputs": json.dumps(flat.inputs)}
+    helper.set_model_props(exported, metadata)
+    return exported

@@ -1,13 +1,18 @@
-"""A model as the dense arrays that ONNX and C are written from."""
+"""A model as the dense arrays that ONNX and C are written from.
+
+Both exports read float32 by default, and store it where they can. So this also estimates what
+float32 would do to the inputs and to the scores.
+"""
 
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
+from sklearn.base import BaseEstimator
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.functions import DOT, Extent, Kernel, function_of, relation_of
@@ -22,21 +27,20 @@ from duelsvm.table.pipeline import form_of, intake_of, unwrap
 from duelsvm.table.steps import Operation, Scaling
 from duelsvm.table.values import listed
 from duelsvm.training.parts import Parts
-from duelsvm.training.probabilities import Calibration
 
-# What float32 would do to an export's inputs and scores.
-
-
-# Of a score: an error that is lost in the solver's tolerance, and one that is warned of.
-UNSEEN_ERROR, MAX_SCORE_ERROR = 1e-4, 1e-2
+MAX_VALUES = 10**8  # of vectors and coefficients: an ONNX file holds 2 GB
+NEGLIGIBLE_ERROR = 1e-4  # of a score: it is lost in the solver's tolerance
+MAX_SCORE_ERROR = 1e-2  # A larger one is warned of.
 MAX_INPUT_ERROR = 1e-3  # of a feature's spread, from reading it as float32
 FLAT_DECAY = 0.5  # gamma times the mean distance, below which kernel values are near 1
 WORST_ROW = 3  # times a typical row's error
 MIXED_REACH = 3  # of a sum in a mixed order, as a multiple of its terms' Euclidean length
 
+FloatType = type[np.float32] | type[np.float64]
+
 
 class Rounding(NamedTuple):
-    """The errors of the worst plane's score."""
+    """The errors that float32 causes in the worst plane's score."""
 
     stored: float
     """A typical one, from float32 vectors and coefficients."""
@@ -46,69 +50,21 @@ class Rounding(NamedTuple):
     """Whether to add up the kernel values less 1, as large coefficients would else cancel."""
 
 
-def too_fine_for_float32(
-    inputs: list[Input], operations: list[Operation], vectors: Matrix
-) -> list[str]:
-    """Name the columns whose values differ by too little, for their size."""
-    if vectors.shape[0] < 2:
-        return []
-    mean = np.ravel(vectors.mean(axis=0))
-    if sp.issparse(vectors):  # A column that has zeros spreads about as far as it reaches.
-        spread, full = np.abs(mean), np.ravel((vectors != 0).sum(axis=0)) == vectors.shape[0]
-        spread[full] = vectors[:, full].toarray().std(axis=0)
-    else:
-        spread = vectors.std(axis=0)
-    scaling = Scaling(np.zeros(len(mean)), np.ones(len(mean)))
-    scaling = reduce(Scaling.then, [it.scaling for it in operations if it.scaling], scaling)
-    error = ROUNDING * np.abs(scaling.centre * scaling.factor + mean)
-    is_fine = (error > MAX_INPUT_ERROR * spread) & (spread > 1e-14 * np.abs(mean))
-    return list(dict.fromkeys(inputs[k]["column"] for k in np.flatnonzero(is_fine)))
-
-
-def rounding_of(machine: Machine) -> Rounding:
-    """Estimate what float32 would do to a machine's scores."""
-    kernel, function, vectors = machine.kernel, function_of(machine.kernel), machine.vectors
-    if not vectors.shape[0]:
-        return Rounding(0.0, 0.0)
-    if kernel.gamma and not 1e-12 < kernel.gamma < 1e12:
-        return Rounding(np.inf, np.inf)
-    coefficients, norms = machine.coefficients, norms_of(vectors, function.relation)
-    decay, level = np.inf, 0.0  # The noise of the other kernels is already that of their worst row.
-    if function.decays:
-        centre = np.ravel(vectors.mean(axis=0))
-        decay = 2 * kernel.gamma * distances_from(vectors, centre, function.relation).mean()
-        noise, level = 1 + decay, np.exp(-decay)
-    elif function.is_linear:
-        coefficients, noise = coefficients @ vectors, np.sqrt(norms.max())
-    else:
-        extent = Extent(1, 0.0, norms.max())
-        noise = function.noise(kernel, extent) if function.noise else np.inf
-    roundings = ROUNDING * (machine.scales if len(machine.scales) else 1)
-    length = (roundings * np.sqrt(squared_norms(coefficients))).max()
-    if machine.n_duels > 1:  # One side's terms may all be added before the other's take them away.
-        reach = (roundings * np.ravel(abs(coefficients).sum(axis=1))).max()
-    else:
-        reach = MIXED_REACH * length
-    computed = WORST_ROW * (noise * length + level * reach)
-    is_flat = bool(function.onnx_less_one and decay < FLAT_DECAY and computed > UNSEEN_ERROR)
-    return Rounding(noise * length, computed * (2 * decay if is_flat else 1), is_flat)
-
-
-MAX_VALUES = 10**8  # of vectors and coefficients: an ONNX file holds 2 GB
-
-
 class View(NamedTuple):
     """One way to turn duels' scores into log-odds, -(A·score + B), and its weight in the blend."""
 
     sigmoids: Array
+    """(duels, 2): A and B."""
     weight: float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Portable:
-    """The kernel compares ``features - shift`` with the vectors, which are shifted already."""
+    """A whole model. The kernel compares ``features - shift`` with the vectors."""
 
     inputs: list[Input]
+    missing: Collection[str]
+    """The words that stand for a gap."""
     sources: Array
     """The input that each feature starts from."""
     operations: list[Operation]
@@ -116,9 +72,11 @@ class Portable:
     shift: Array
     kernel: Kernel
     vectors: Array
+    """(vectors, features), with the shift taken off already."""
     group_sizes: Array
     """Of the runs of vectors that take part in the same planes."""
     coefficients: Matrix
+    """(planes, vectors), sparse."""
     biases: Array
     scales: Array
     referee: Referee
@@ -130,23 +88,85 @@ class Portable:
     too_fine: list[str]
     """The columns that float32 cannot hold well enough."""
     rounding: Rounding
-    missing: Collection[str]
-    """The words that stand for a gap."""
 
     @property
     def suits_float32(self) -> bool:
         """Tell whether its scores are as good in float32, whatever the rows."""
-        # Probabilities jump where the winner changes, so they are always worth float64.
-        is_bounded = function_of(self.kernel).decays and not self.views
-        return is_bounded and self.rounding.stored < UNSEEN_ERROR
+        if self.views:  # Probabilities jump where the winner changes, so they are worth float64.
+            return False
+        return function_of(self.kernel).decays and self.rounding.stored < NEGLIGIBLE_ERROR
 
 
-class CoarseInputWarning(UserWarning):
-    """An export reads float32, and needs more digits."""
+def portable(model: BaseEstimator, use: Use) -> Portable:
+    """Take apart a classifier, a search's best, or a pipeline that `save` could write."""
+    whole = unwrap(model)
+    whole.check_plain(use.value)
+    classifier = whole.classifier
+    require(classifier, use)
+    parts = classifier._record
+    machine = parts.machine
+    width = classifier.n_features_in_
+    support_vectors = machine.vectors[:, :width]
+
+    # A linear plane is a single vector, w. Take those, if they are fewer.
+    n_planes = len(machine.biases)
+    if function_of(machine.kernel).is_linear and n_planes < support_vectors.shape[0]:
+        vectors = machine.coefficients @ support_vectors
+        coefficients = sp.eye_array(n_planes, format="csr")
+        group_sizes = np.array([n_planes])
+    else:
+        vectors = support_vectors
+        coefficients = machine.coefficients
+        group_sizes = parts.n_support
+
+    planes_per_vector = len(parts.classes) * parts.planes_per_duel
+    size = max(vectors.shape[0] * (width + planes_per_vector), coefficients.nnz)
+    if size > MAX_VALUES:
+        raise ValueError(
+            f"An export would hold {size:,} numbers; the limit is {MAX_VALUES:,}. "
+            "Compress the model first."
+        )
+    if sp.issparse(vectors):
+        vectors = vectors.toarray()
+    # Distances by dot products cancel, unless the rows are centred.
+    is_shifted = relation_of(machine.kernel) != DOT and len(vectors) > 0
+    shift = vectors.mean(axis=0) if is_shifted else np.zeros(width)
+
+    advice = "For ONNX, call register_skl2onnx() and convert the pipeline with skl2onnx."
+    operations = []
+    for _, step in whole.steps:
+        operations += form_of(step, "operations", use.value, advice)
+    intake = intake_of(whole)
+    inputs = intake.inputs()
+    sources = intake.sources()
+    too_fine = [inputs[k]["column"] for k in sources[_is_too_fine(operations, support_vectors)]]
+    needs_probabilities = hasattr(classifier, "predict_proba") or parts.costs is not None
+    return Portable(
+        inputs=inputs,
+        missing=intake.missing,
+        sources=sources,
+        operations=operations,
+        shift=shift,
+        kernel=machine.kernel,
+        vectors=vectors - shift,
+        group_sizes=group_sizes,
+        coefficients=coefficients,
+        biases=machine.biases,
+        scales=machine.scales,
+        referee=parts.referee,
+        views=_views(parts) if needs_probabilities else [],
+        follows_winner=parts.calibration is None or parts.calibration.follows_winner,
+        costs=parts.costs,
+        classes=parts.classes,
+        too_fine=list(dict.fromkeys(too_fine)),
+        rounding=_rounding_of(machine),
+    )
 
 
 def _views(parts: Parts) -> list[View]:
-    referee, calibration = parts.referee, parts.calibration
+    """List what `Calibration.probabilities` blends."""
+    referee = parts.referee
+    calibration = parts.calibration
     own = calibration.sigmoids if calibration and len(calibration.sigmoids) else referee.sigmoids
     if referee.definition.needs_sigmoids:
         return [View(own, 1.0)]
@@ -160,69 +180,84 @@ def _views(parts: Parts) -> list[View]:
     return list(map(View, sigmoids, calibration.blend.tolist()))
 
 
-def too_coarse(model: Portable, use: Use) -> str | None:
-    """Say what needs more digits than float32 has, if anything does. C computes in double."""
-    is_rough = use is Use.ONNX and model.rounding.computed > MAX_SCORE_ERROR
-    if not (model.too_fine or is_rough):
-        return None
-    what = f"column(s) {listed(model.too_fine)}" if model.too_fine else "this model's coefficients"
-    return f"float32 is too coarse for {what}, so some answers may differ from those of predict."
+def _is_too_fine(operations: list[Operation], vectors: Matrix) -> Array:
+    """Mark the features whose raw values differ by too little, for their size, for float32."""
+    n_vectors, width = vectors.shape
+    if n_vectors < 2:
+        return np.zeros(width, bool)
+    mean = np.ravel(vectors.mean(axis=0))
+    if sp.issparse(vectors):
+        spread = np.abs(mean)  # A column that has zeros spreads about as far as it reaches.
+        is_full = np.ravel((vectors != 0).sum(axis=0)) == n_vectors
+        spread[is_full] = vectors[:, is_full].toarray().std(axis=0)
+    else:
+        spread = vectors.std(axis=0)
+
+    # Rounding acts on the raw value, whose size in the feature's units the scalings give back.
+    scaling = Scaling(np.zeros(width), np.ones(width))
+    for operation in operations:
+        if operation.scaling is not None:
+            scaling = scaling.then(operation.scaling)
+    error = ROUNDING * np.abs(scaling.centre * scaling.factor + mean)
+    varies = spread > 1e-14 * np.abs(mean)
+    return np.asarray(varies & (error > MAX_INPUT_ERROR * spread))
 
 
-def input_type(dtype: Any, model: Portable, use: Use) -> np.dtype[Any]:
-    """Check the type of an export's input."""
-    if np.dtype(dtype) not in (np.float32, np.float64):
-        raise ValueError(f"An export reads float32 or float64, not {np.dtype(dtype)}.")
-    if np.dtype(dtype) == np.float32 and (cause := too_coarse(model, use)):
-        message = f"{cause} Export with dtype=numpy.float64."
-        warnings.warn(message, CoarseInputWarning, stacklevel=3)
-    return np.dtype(dtype)  # type: ignore[no-any-return]
+def _rounding_of(machine: Machine) -> Rounding:
+    """Estimate what float32 would do to a machine's scores."""
+    kernel = machine.kernel
+    function = function_of(kernel)
+    vectors = machine.vectors
+    if not vectors.shape[0]:
+        return Rounding(0.0, 0.0)
+    if kernel.gamma and not 1e-12 < kernel.gamma < 1e12:
+        return Rounding(np.inf, np.inf)
 
-
-def portable(model: Any, use: Use) -> Portable:
-    """Take a classifier, a search's best, or a pipeline that `save` could write."""
-    whole = unwrap(model)
-    whole.check_plain(use.value)
-    require(classifier := whole.classifier, use)
-    parts, width = classifier._record, classifier.n_features_in_
-    machine, group_sizes = parts.machine, parts.n_support
-    support_vectors = vectors = machine.vectors[:, :width]
+    # A kernel value's error, in roundings. Unless it decays, that is already its worst row's.
     coefficients = machine.coefficients
-    if function_of(machine.kernel).is_linear and len(machine.biases) < vectors.shape[0]:
-        vectors, group_sizes = coefficients @ vectors, np.array([len(machine.biases)])
-        coefficients = sp.eye_array(len(machine.biases), format="csr")
-    in_duels = len(parts.classes) * parts.planes_per_duel
-    if (size := max(vectors.shape[0] * (width + in_duels), coefficients.nnz)) > MAX_VALUES:
-        raise ValueError(
-            f"An export would hold {size:,} numbers; the limit is {MAX_VALUES:,}. "
-            "Compress the model first."
-        )
-    vectors = vectors.toarray() if sp.issparse(vectors) else vectors
-    # Distances by dot products cancel, unless the rows are centred.
-    is_shifted = relation_of(machine.kernel) != DOT and len(vectors)
-    shift = vectors.mean(axis=0) if is_shifted else np.zeros(width)
-    advice = "For ONNX, call register_skl2onnx() and convert the pipeline with skl2onnx."
-    operations = [
-        it for _, step in whole.steps for it in form_of(step, "operations", use.value, advice)
-    ]
-    inputs, sources = (intake := intake_of(whole)).inputs(), intake.sources()
-    return Portable(
-        inputs,
-        sources,
-        operations,
-        shift,
-        machine.kernel,
-        vectors - shift,
-        group_sizes,
-        coefficients,
-        machine.biases,
-        machine.scales,
-        parts.referee,
-        _views(parts) if hasattr(classifier, "predict_proba") or parts.costs is not None else [],
-        (parts.calibration or Calibration()).follows_winner,
-        parts.costs,
-        parts.classes,
-        too_fine_for_float32([inputs[k] for k in sources], operations, support_vectors),
-        rounding_of(machine),
-        intake.missing,
+    largest_norm = norms_of(vectors, function.relation).max()
+    decay = np.inf
+    if function.decays:
+        centre = np.ravel(vectors.mean(axis=0))
+        decay = 2 * kernel.gamma * distances_from(vectors, centre, function.relation).mean()
+        noise = 1 + decay
+    elif function.is_linear:
+        coefficients = coefficients @ vectors
+        noise = np.sqrt(largest_norm)
+    elif function.noise:
+        noise = function.noise(kernel, Extent(1, 0.0, largest_norm))
+    else:
+        noise = np.inf
+
+    # Those errors are independent, so they add up as the coefficients' Euclidean length.
+    roundings = ROUNDING * (machine.scales if len(machine.scales) else 1)
+    length = (roundings * np.sqrt(squared_norms(coefficients))).max()
+    # The sum is rounded too, by as much as it reaches, with kernel values of about exp(-decay).
+    if machine.n_duels > 1:  # One side's terms may all be added before the other's take them away.
+        reach = (roundings * np.ravel(abs(coefficients).sum(axis=1))).max()
+    else:
+        reach = MIXED_REACH * length
+    computed = WORST_ROW * (noise * length + np.exp(-decay) * reach)
+    if function.onnx_less_one and decay < FLAT_DECAY and computed > NEGLIGIBLE_ERROR:
+        return Rounding(noise * length, computed * 2 * decay, is_flat=True)
+    return Rounding(noise * length, computed)
+
+
+def input_type(dtype: DTypeLike, model: Portable, use: Use) -> FloatType:
+    """Check the type of an export's input, and warn if the model needs more digits than it has."""
+    if np.dtype(dtype) == np.float64:
+        return np.float64
+    if np.dtype(dtype) != np.float32:
+        raise ValueError(f"An export reads float32 or float64, not {np.dtype(dtype)}.")
+    if model.too_fine:
+        subject = f"column(s) {listed(model.too_fine)}"
+    elif use is Use.ONNX and model.rounding.computed > MAX_SCORE_ERROR:  # C computes in double.
+        subject = "this model's coefficients"
+    else:
+        return np.float32
+    warnings.warn(
+        f"float32 is too coarse for {subject}, so some answers may differ from those of predict. "
+        "Export as float64, with `dtype`.",
+        stacklevel=3,
     )
+    return np.float32

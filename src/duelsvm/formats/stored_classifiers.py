@@ -15,7 +15,7 @@ from duelsvm.models.classifier import Classifier, assemble, require
 from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.limits import Use
 from duelsvm.models.open_set import Evidence, KnownClasses, OpenSetClassifier
-from duelsvm.models.svc import NPSVC, SVC, ImportedSVC
+from duelsvm.models.svc import KERNEL_CLASSIFIERS, ImportedSVC
 from duelsvm.models.validation import MAX_CLASSES, asks_for_probabilities, check_parameters
 from duelsvm.storage import (
     Archive,
@@ -34,7 +34,6 @@ from duelsvm.training.partition import MAX_BRANCHES, Partition
 from duelsvm.training.parts import UNKNOWN, Parts
 from duelsvm.training.probabilities import Calibration
 
-KERNEL_CLASSIFIERS = (SVC, NPSVC, ImportedSVC)
 MAX_FEATURES = 2**31 - 1
 OPEN_SET_PARAMETERS = ("reject_rate", "unknown_label", "cv")
 

@@ -1,11 +1,18 @@
-"""The warp: a rising, piecewise-linear map for each column."""
+"""The warp: a rising, piecewise-linear map for each column.
+
+A kernel sees only distances, so a column counts for as much as its curve is steep. The automatic
+search starts each curve from the rows alone. It then steepens the pieces where the fitted planes
+change fast, and flattens the others. Rows `X` are encoded, with the columns that get curves first.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,10 +23,24 @@ from duelsvm.core.piecewise import add_by_piece, map_columns
 from duelsvm.core.sparse import compacted, leading_columns, scaled_columns
 from duelsvm.lazy import computed_once
 from duelsvm.pickling import PickledPlainly, public
-from duelsvm.storage import Archive, ensure
-from duelsvm.table.steps import Operation, Scaling, StepKind, Stored, scaled_by
+from duelsvm.storage import Archive, Document, Stored, ensure
+from duelsvm.table.steps import Operation, Scaling, StepKind, scaled_by
 
-# A warp's numbers, and what they do to rows.
+# The knots' quantiles: sixteen bins of as many rows. The tails are cut again, so that an outlier
+# flattens few rows.
+LEVELS = np.union1d(np.linspace(0, 1, 17), [0.004, 0.02, 0.98, 0.996])
+RANK_HEIGHT = 0.6  # a number's spread, where a category's two values are 1 apart
+MAX_Z = 4
+LEAST_RANK_SPREAD = 0.15
+OWN_SHARE = 0.85  # of a bin's new slope that its own rows decide; its column's decide the rest
+LEAST_STEEPNESS = 1e-4  # of the mean, so that no part of a curve is flat for good
+N_PAIRS = 2000  # of rows, on which the mean distance is measured
+
+
+def _ratio(part: Array, whole: Array) -> Array:
+    """Divide, giving 0 where the whole is 0."""
+    shape = np.broadcast_shapes(part.shape, whole.shape)
+    return np.asarray(np.divide(part, whole, out=np.zeros(shape), where=whole > 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +54,7 @@ class Curves:
     knots: Array
     """(curved columns, knots)"""
     heights: Array
+    """The value at each knot."""
     features: Array
     """The later columns that are kept. The others were 0 in every training row."""
     factors: Array
@@ -40,19 +62,21 @@ class Curves:
     @computed_once
     def slopes(self) -> Array:
         """Give each piece's slope, which is 0 where two knots are one."""
-        rises, runs = np.diff(self.heights), np.diff(self.knots)
-        return np.asarray(np.divide(rises, runs, out=np.zeros(runs.shape), where=runs > 0))
+        return _ratio(np.diff(self.heights), np.diff(self.knots))
 
     def curved(self, X: Matrix) -> Array:
-        """Map the columns that have a curve."""
+        """Map the columns that have a curve, into a dense array."""
         head = leading_columns(X, len(self.knots))
-        knots, heights = plain(self.knots, np.float64), plain(self.heights, np.float64)
-        map_columns(knots, heights, self.slopes, head, out := np.empty(head.shape))
-        return out
+        knots = plain(self.knots, np.float64)
+        heights = plain(self.heights, np.float64)
+        mapped = np.empty(head.shape)
+        map_columns(knots, heights, self.slopes, head, mapped)
+        return mapped
 
     def apply(self, X: Matrix) -> Matrix:
         """Map rows. They stay sparse if any column has no curve."""
-        if (n_curved := len(self.knots)) == X.shape[1]:
+        n_curved = len(self.knots)
+        if n_curved == X.shape[1]:
             return self.curved(X)
         rest = scaled_columns(sp.csr_array(X), self.features, self.factors)
         if not n_curved:
@@ -67,21 +91,8 @@ class Curves:
 # Where a warp starts, and how a model's gradients reshape it.
 
 
-# Sixteen bins of as many rows. The tails are cut again, so that an outlier flattens few rows.
-LEVELS = np.union1d(np.linspace(0, 1, 17), [0.004, 0.02, 0.98, 0.996])
-RANK_HEIGHT = 0.6  # a number's spread, where a category's two values are 1 apart
-MAX_Z, LEAST_RANK_SPREAD = 4, 0.15
-OWN_SHARE = 0.85  # of a bin's new slope that its own rows decide; its column's decide the rest
-LEAST_STEEPNESS = 1e-4  # of the mean, so that no part of a curve is flat for good
-N_PAIRS = 2000
-
 Heights = Callable[[Array, Array], Array]
-"""Gives the heights at the knots, from the rows and those knots."""
-
-
-def _ratio(part: Array, whole: Array) -> Array:
-    shape = np.broadcast_shapes(part.shape, whole.shape)
-    return np.asarray(np.divide(part, whole, out=np.zeros(shape), where=whole > 0))
+"""Gives the heights at the (columns, knots) inner knots, from dense rows and those knots."""
 
 
 def by_value(X: Array, knots: Array) -> Array:
@@ -97,90 +108,117 @@ def by_range(X: Array, knots: Array) -> Array:
 def by_rank(X: Array, knots: Array) -> Array:
     """Average the standardised mid-rank and the clipped z-score. Two values stay 1 apart."""
     ranks = np.column_stack([np.sign(knot - X).mean(axis=0) / 2 for knot in knots.T])
-    outer, outer_ranks = _with_outer_knots(knots, ranks)
-    rank_spread = Curves(outer, outer_ranks, np.empty(0), np.empty(0)).curved(X).std(axis=0)
-    z_scores = _ratio(knots - X.mean(axis=0)[:, None], X.std(axis=0)[:, None])
+    rank_curves = Curves(*_with_outer_knots(knots, ranks), np.empty(0), np.empty(0))
+    rank_spread = rank_curves.curved(X).std(axis=0)
     ranks /= np.maximum(rank_spread, LEAST_RANK_SPREAD)[:, None]
-    is_binary = ((knots[:, 0] == X) | (knots[:, -1] == X)).all(axis=0)
+    z_scores = _ratio(knots - X.mean(axis=0)[:, None], X.std(axis=0)[:, None])
     blend = RANK_HEIGHT * (ranks + np.clip(z_scores, -MAX_Z, MAX_Z)) / 2
+    is_binary = ((knots[:, 0] == X) | (knots[:, -1] == X)).all(axis=0)
     return np.where(is_binary[:, None], by_range(X, knots), blend)
 
 
+def _inner_knots(X: Array) -> Array:
+    """Give each column's quantiles, as (columns, levels)."""
+    places = np.rint(LEVELS * (len(X) - 1)).astype(int)
+    return np.asarray(np.sort(X, axis=0)[places].T)
+
+
+def _centred(heights: Array) -> Array:
+    """Put each column's median, which is its middle knot, at 0."""
+    return np.asarray(heights - heights[:, [heights.shape[1] // 2]])
+
+
 def _with_outer_knots(knots: Array, heights: Array, least_rise: float = 0) -> tuple[Array, Array]:
-    """Go on for one more range on either side, and put each median at 0."""
-    heights, run = heights - heights[:, [len(LEVELS) // 2]], np.ptp(knots, axis=1)
-    rise = np.maximum(np.ptp(heights, axis=1), least_rise * (run > 0))
-    run = np.where(run > 0, run, 1 + np.abs(knots[:, 0]))
+    """Centre some curves, and have them go on for one more range on either side."""
+    heights = _centred(heights)
+    run = np.ptp(knots, axis=1)
+    varies = run > 0
+    rise = np.maximum(np.ptp(heights, axis=1), np.where(varies, least_rise, 0))
+    run = np.where(varies, run, 1 + np.abs(knots[:, 0]))
     return (
         np.column_stack([knots[:, 0] - run, knots, knots[:, -1] + run]),
         np.column_stack([heights[:, 0] - rise, heights, heights[:, -1] + rise]),
     )
 
 
-def _inner_knots(X: Array) -> Array:
-    return np.asarray(np.sort(X, axis=0)[np.rint(LEVELS * (len(X) - 1)).astype(int)].T)
-
-
 def first_curves(
     X: Matrix, n_curved: int, heights_of: Heights, scales_rest: bool = False
 ) -> Curves:
     """Start a warp from the rows alone. Sparse columns may be divided by their largest size."""
-    head, features, factors = leading_columns(X, n_curved), np.empty(0, np.int64), np.empty(0)
-    if sp.issparse(X):
-        is_later = (X.indices >= n_curved) & (X.data != 0)
-        features, place = np.unique(X.indices[is_later], return_inverse=True)
-        np.maximum.at(sizes := np.zeros(len(features)), place, np.abs(X.data[is_later]))
-        factors = 1 / sizes if scales_rest else np.ones(len(features))
-    knots = _inner_knots(head)
-    return Curves(*_with_outer_knots(knots, heights_of(head, knots)), features, factors)
+    head = leading_columns(X, n_curved)
+    inner = _inner_knots(head)
+    knots, heights = _with_outer_knots(inner, heights_of(head, inner))
+    if not sp.issparse(X):
+        return Curves(knots, heights, np.empty(0, np.int64), np.empty(0))
+    is_later = (X.indices >= n_curved) & (X.data != 0)
+    features, place = np.unique(X.indices[is_later], return_inverse=True)
+    sizes = np.zeros(len(features))
+    np.maximum.at(sizes, place, np.abs(X.data[is_later]))
+    return Curves(knots, heights, features, 1 / sizes if scales_rest else np.ones(len(features)))
 
 
 def normalised(curves: Curves, X: Matrix, relation: int, sparse_share: float) -> Curves:
-    """Stretch a warp so that the mean distance between rows is 1, and the sparse columns' part."""
-    first, second = np.random.default_rng(0).integers(X.shape[0], size=(2, N_PAIRS))
-    some, place = np.unique([first, second], return_inverse=True)
+    """Stretch a warp so that rows are 1 apart on average, `sparse_share` of it in sparse columns."""
+    # Map only the rows of some random pairs.
+    pairs = np.random.default_rng(0).integers(X.shape[0], size=(2, N_PAIRS))
+    rows, place = np.unique(pairs, return_inverse=True)
     first, second = place.reshape(2, -1)
-    parts = [curves.curved(X[some]), np.zeros((len(some), 1))]
+    curved = curves.curved(X[rows])
     if len(curves.features):
-        parts[1] = sp.csr_array(compacted(X[some], curves.features).multiply(curves.factors))
-    distances = np.array([norms_of(it[first] - it[second], relation).mean() for it in parts])
+        rest = sp.csr_array(compacted(X[rows], curves.features).multiply(curves.factors))
+    else:
+        rest = np.zeros((len(rows), 1))
+
+    distances = np.array(
+        [norms_of(part[first] - part[second], relation).mean() for part in (curved, rest)]
+    )
     shares = np.array([1 - sparse_share, sparse_share]) if distances.all() else np.ones(2)
     stretch = np.divide(shares, distances, out=np.ones(2), where=distances > 0)
-    return curves.stretched(*(np.sqrt(stretch) if relation == SQUARED_DISTANCE else stretch))
+    if relation == SQUARED_DISTANCE:
+        stretch = np.sqrt(stretch)
+    return curves.stretched(*stretch)
 
 
 def reshaped(curves: Curves, X: Matrix, support: Array, squared_gradients: Array) -> Curves:
-    """Steepen each piece of each curve as far as the planes are steep there."""
-    head, knots = leading_columns(X, len(curves.knots)), plain(curves.knots, np.float64)
-    counts, sums = np.zeros((2, *curves.slopes.shape))
-    add_by_piece(knots, head, np.ones(head.shape), counts)
-    add_by_piece(knots, head[support], plain(squared_gradients, np.float64), sums)
+    """Steepen each piece of each curve as far as the planes are steep there.
+
+    `squared_gradients` is (support vectors, curved columns), for the rows `support` of `X`.
+    """
+    head = leading_columns(X, len(curves.knots))
     of_column = squared_gradients.sum(axis=0)[:, None] / len(head)
-    steepness = OWN_SHARE * _ratio(sums, counts) + (1 - OWN_SHARE) * of_column
     if not of_column.any():
         return curves
+
+    # A piece's mean is over all its rows, where those that are no support vectors count as 0.
+    knots = plain(curves.knots, np.float64)
+    counts = np.zeros(curves.slopes.shape)
+    add_by_piece(knots, head, np.ones(head.shape), counts)
+    sums = np.zeros(curves.slopes.shape)
+    add_by_piece(knots, head[support], plain(squared_gradients, np.float64), sums)
+    steepness = OWN_SHARE * _ratio(sums, counts) + (1 - OWN_SHARE) * of_column
+
     rises = np.diff(curves.heights) * np.sqrt(steepness / of_column.mean() + LEAST_STEEPNESS)
     heights = np.cumsum(rises[:, :-1], axis=1)
-    outer = _with_outer_knots(knots[:, 1:-1], heights, np.ptp(heights, axis=1).mean())
-    return replace(curves, knots=outer[0], heights=outer[1])
+    knots, heights = _with_outer_knots(knots[:, 1:-1], heights, np.ptp(heights, axis=1).mean())
+    return replace(curves, knots=knots, heights=heights)
 
 
 def averaged(all_curves: Sequence[Curves], X: Matrix) -> Curves:
     """Give the mean of the folds' warps, with knots at the quantiles of all their rows."""
     inner = _inner_knots(leading_columns(X, len(all_curves[0].knots)))
     knots, _ = _with_outer_knots(inner, inner)
-    heights = np.mean([it.curved(knots.T).T for it in all_curves], axis=0)
+    heights = np.mean([curves.curved(knots.T).T for curves in all_curves], axis=0)
     heights = np.maximum.accumulate(heights, axis=1)  # against rounding
-    features, place = np.unique(
-        np.concatenate([it.features for it in all_curves]), return_inverse=True
-    )
-    factors = np.bincount(place, np.concatenate([it.factors for it in all_curves])) / np.bincount(
-        place
-    )
-    return Curves(knots, heights - heights[:, [knots.shape[1] // 2]], features, factors)
+
+    # A sparse column's factor is the mean over the folds that have it.
+    all_features = np.concatenate([curves.features for curves in all_curves])
+    all_factors = np.concatenate([curves.factors for curves in all_curves])
+    features, place = np.unique(all_features, return_inverse=True)
+    factors = np.bincount(place, all_factors) / np.bincount(place)
+    return Curves(knots, _centred(heights), features, factors)
 
 
-# The warp as a scikit-learn transformer.
+# The warp as a step: a scikit-learn transformer, a part of the model file, and of the exports.
 
 
 @public
@@ -194,14 +232,15 @@ class Warp(PickledPlainly, OneToOneFeatureMixin, TransformerMixin, BaseEstimator
     def of(cls, curves: Curves, width: int) -> Self:
         """Give the fitted step that some curves make."""
         warp = cls()
-        warp.curves_, warp.n_features_in_ = curves, width
+        warp.curves_ = curves
+        warp.n_features_in_ = width
         return warp
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Refuse, since the curves, C and gamma are only good together."""
         raise TypeError("A warp is learned together with its SVM. Fit an AutoClassifier.")
 
-    def transform(self, X: Any) -> Matrix:
+    def transform(self, X: Matrix) -> Matrix:
         """Map encoded rows."""
         check_is_fitted(self)
         X = X if sp.issparse(X) else np.asarray(X, np.float64)
@@ -213,11 +252,8 @@ class Warp(PickledPlainly, OneToOneFeatureMixin, TransformerMixin, BaseEstimator
 
     def inverse_transform(self, X: Array) -> Array:
         """Give dense rows that map to these, as far as they lie between the outer knots."""
-        curves = zip(X.T, self.curves_.heights, self.curves_.knots, strict=True)
-        return np.column_stack([np.interp(*it) for it in curves])
-
-
-# The warp as a step: in the model file, and in the exports.
+        columns = zip(X.T, self.curves_.heights, self.curves_.knots, strict=True)
+        return np.column_stack([np.interp(x, heights, knots) for x, heights, knots in columns])
 
 
 IN_C = """/* Map a value by a rising curve, which goes straight on beyond its ends. */
@@ -237,43 +273,49 @@ def _store(warp: Warp) -> Stored:
     return {}, {name: getattr(warp.curves_, name) for name in names}
 
 
-def _restore(document: dict[str, Any], archive: Archive, width: int) -> Warp:
+def _restore(document: Document, archive: Archive, width: int) -> Warp:
     knots = archive.floats("knots", None, None)
-    heights, runs = archive.floats("heights", *knots.shape), np.diff(knots)
-    ensure(len(knots) <= width and knots.shape[1] > 1, "its warp does not fit its features")
-    features = archive.integers("features", len(knots), max(width, len(knots) + 1), None)
+    n_curved, n_knots = knots.shape
+    ensure(n_curved <= width and n_knots > 1, "its warp does not fit its features")
+    heights = archive.floats("heights", n_curved, n_knots)
+    features = archive.integers("features", n_curved, max(width, n_curved + 1), None)
+    factors = archive.floats("factors", len(features))
+    # Inner knots may coincide, but the outer pieces need a slope to go on with.
+    runs = np.diff(knots)
     rises = (runs >= 0).all() and runs[:, [0, -1]].all() and (np.diff(heights) >= 0).all()
     ensure(rises and (np.diff(features) > 0).all(), "its warp does not rise")
-    return Warp.of(
-        Curves(knots, heights, features, archive.floats("factors", len(features))), width
-    )
+    return Warp.of(Curves(knots, heights, features, factors), width)
 
 
 def _in_onnx(curves: Curves, graph: Any, rows: str) -> str:
-    """Add up how far each value gets along each piece."""
-    knots, total = curves.knots.T.copy(), curves.heights[:, 0].copy()
+    """Add up how far each value gets along each piece. The outer two have no outer end."""
+    knots = curves.knots.T.copy()
+    total = curves.heights[:, 0].copy()
     for piece, slopes in enumerate(curves.slopes.T.copy()):
-        reached = graph("Max", rows, knots[piece]) if piece else rows
-        reached = graph("Min", reached, knots[piece + 1]) if piece < len(knots) - 2 else reached
+        reached = rows
+        if piece > 0:
+            reached = graph("Max", reached, knots[piece])
+        if piece < len(knots) - 2:
+            reached = graph("Min", reached, knots[piece + 1])
         total = graph("Add", total, graph("Mul", graph("Sub", reached, knots[piece]), slopes))
     return str(total)
 
 
 def _operations(warp: Warp) -> list[Operation]:
-    curves, width = warp.curves_, warp.n_features_in_
-    if len(curves.knots) < width:  # A model with words has both kinds, but its encoder refuses.
+    curves = warp.curves_
+    n_curved, n_knots = curves.knots.shape
+    # Only a model with words has both curves and factors, and its encoder refuses the export.
+    if n_curved < warp.n_features_in_:
         scaling = Scaling(np.zeros(len(curves.factors)), curves.factors, curves.features)
-        return [scaled_by(scaling.spread(width))]
-    size = curves.knots.shape[1]
-    return [
-        Operation(
-            {"knots": curves.knots, "heights": curves.heights},
-            f"warp(value, {{knots}} + {size} * k, {{heights}} + {size} * k, {size})",
-            lambda graph, rows: _in_onnx(curves, graph, rows),
-            Scaling(curves.knots[:, size // 2], curves.slopes.max(axis=1)),
-            IN_C,
-        )
-    ]
+        return [scaled_by(scaling.spread(warp.n_features_in_))]
+    mapping = Operation(
+        arrays={"knots": curves.knots, "heights": curves.heights},
+        c=f"warp(value, {{knots}} + {n_knots} * k, {{heights}} + {n_knots} * k, {n_knots})",
+        onnx=partial(_in_onnx, curves),
+        scaling=Scaling(curves.knots[:, n_knots // 2], curves.slopes.max(axis=1)),
+        c_helper=IN_C,
+    )
+    return [mapping]
 
 
 WARP = StepKind(
