@@ -69,7 +69,8 @@ def test_a_model_of_sparse_data_is_exported_with_its_scaling(duelsvm, tmp_path):
 def test_values_that_float32_cannot_hold_get_a_warning(duelsvm, table):
     table.assign(mass=table.mass + 1e9).to_csv("a.csv", index=False)
     duelsvm("train a.csv -C 3 --gamma 0.5")
-    assert "too coarse for column(s) 'mass'," in duelsvm("export model.npz --format c").err
+    warned = duelsvm("export model.npz --format c").err
+    assert warned.count("Warning: float32 is too coarse for column(s) 'mass',") == 1
     assert "too coarse" not in duelsvm("export model.npz --format c --double --name fine").err
     assert "int fine_predict(const double *row)" in Path("model.c").read_text()
 
@@ -81,7 +82,7 @@ def test_values_that_float32_cannot_hold_get_a_warning(duelsvm, table):
         ("--cell-size 100", "export model.npz --format c", "CellClassifier cannot"),
         ("--reject-rate .1", "export model.npz --format onnx", "drop its threshold"),
         ("--reject-rate .1", "export model.npz --format c", "drop its threshold"),
-        ("--strategy we", "export model.npz --format onnx", "--format c"),
+        ("--strategy we", "export model.npz --format onnx", "export to C"),
         ("--max-vectors 20", "export model.npz --number-labels", "compressed model cannot"),
         ("--max-vectors 20", "update model.npz --remove a -o new.npz", "compressed model cannot"),
         ("", "export model.npz --format c --name a;b", "letters, digits"),

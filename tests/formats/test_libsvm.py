@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import blobs, sparse_blobs
+from sklearn.pipeline import make_pipeline
 
-from duelsvm import load, save
+from duelsvm import SVC, AutoClassifier, TableEncoder, load, save
+from duelsvm.export import to_libsvm
 from duelsvm.formats.libsvm import LibsvmFile
 
 needs_libsvm = pytest.mark.skipif(not shutil.which("svm-train"), reason="needs libsvm-tools")
@@ -112,6 +114,22 @@ def test_what_the_format_cannot_express_is_refused(options, cause, duelsvm):
     duelsvm(f"train sklearn:iris -C 1 --gamma 1 {options}")
     duelsvm("export model.npz", fails_with=cause)
     assert [path.name for path in Path().iterdir()] == ["model.npz"]
+
+
+def test_an_automatic_model_is_refused_with_advice_that_works(duelsvm):
+    X, y, _ = blobs(60, 3)
+    model = AutoClassifier().fit(X, y)
+    with pytest.raises(ValueError, match=r"`auto=False`.*pipeline of TableEncoder and SVC"):
+        to_libsvm(model, "exported")
+    save(model, "model.npz")
+    duelsvm("export model.npz -o exported", fails_with="--no-auto")
+    assert not list(Path().glob("exported*"))
+
+    assert "nr_class 3" in to_libsvm(make_pipeline(TableEncoder(), SVC()).fit(X, y), "exported")
+    write_rows("train", X, y)
+    duelsvm("train train --no-auto")
+    duelsvm("export model.npz -o plain")
+    assert "nr_class 3" in Path("plain").read_text()
 
 
 def test_text_labels_can_be_numbered_and_tie_breaking_is_mentioned(duelsvm):

@@ -11,8 +11,10 @@ import scipy.sparse as sp
 from helpers import STRATEGIES, blobs, rbf, sparse_blobs
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import RepeatedStratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from duelsvm import NPSVC, SVC, MulticlassClassifier, SVMSearchCV, load, save
+from duelsvm import NPSVC, SVC, MulticlassClassifier, SVMSearchCV, TableEncoder, load, save
 
 VERSION_1 = Path(__file__).parent / "version_1"
 KEPT_MODELS = sorted(path.stem for path in VERSION_1.glob("*.npz"))
@@ -95,8 +97,8 @@ def test_no_version_1_file_has_gone_missing():
     assert sorted(json.loads((VERSION_1 / "expected.json").read_text())) == KEPT_MODELS
 
 
-def rewritten(name, path, change):
-    with np.load(VERSION_1 / f"{name}.npz") as archive:
+def rewritten(source, path, change):
+    with np.load(source) as archive:
         arrays = dict(archive)
     document = json.loads(arrays.pop("model").tobytes())
     change(document, arrays)
@@ -104,9 +106,29 @@ def rewritten(name, path, change):
     return path
 
 
+def test_every_model_has_the_same_layout(tmp_path):
+    X, y, _ = blobs()
+    cases = {
+        (): SVC(),
+        ("table",): make_pipeline(TableEncoder(), SVC()),
+        ("table", "scaler"): make_pipeline(TableEncoder(), StandardScaler(), SVC()),
+    }
+    for types, model in cases.items():
+        save(model.fit(X, y), tmp_path / "m.npz")
+        with np.load(tmp_path / "m.npz") as arrays:
+            document = json.loads(arrays["model"].tobytes())
+            assert ("step0_centre" in arrays) == bool(types)
+        assert document.keys() == {"format", "version", "steps", "classifier_name", "classifier"}
+        assert document["version"] == 4
+        assert tuple(step["type"] for step in document["steps"]) == types
+
+
 def test_a_newer_version_says_to_upgrade(tmp_path):
+    newer = rewritten(
+        VERSION_1 / "svc.npz", tmp_path / "m.npz", lambda document, _: document.update(version=5)
+    )
     with pytest.raises(ValueError, match=r"version 5.*upgrade"):
-        load(rewritten("svc", tmp_path / "m.npz", lambda document, _: document.update(version=5)))
+        load(newer)
 
 
 def test_a_file_that_would_unpack_too_far_is_refused(tmp_path):
@@ -146,10 +168,15 @@ def alter(rng, document, arrays):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", KEPT_MODELS)
-def test_an_altered_file_is_refused_or_safe_to_run(name, tmp_path):
+@pytest.mark.parametrize("is_saved_again", [False, True])
+def test_an_altered_file_is_refused_or_safe_to_run(name, is_saved_again, tmp_path):
+    source = VERSION_1 / f"{name}.npz"
+    if is_saved_again:
+        save(load(source), tmp_path / "again.npz")
+        source = tmp_path / "again.npz"
     rng, (rows, _), n_refused = np.random.default_rng(0), kept_case(name), 0
     for _ in range(120):
-        path = rewritten(name, tmp_path / "m.npz", lambda *parts: alter(rng, *parts))
+        path = rewritten(source, tmp_path / "m.npz", lambda *parts: alter(rng, *parts))
         try:
             model = load(path)
             assert set(model.predict(rows)) <= set(model.classes_)

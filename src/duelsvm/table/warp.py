@@ -158,7 +158,7 @@ def first_curves(
 
 
 def normalised(curves: Curves, X: Matrix, relation: int, sparse_share: float) -> Curves:
-    """Stretch a warp so that rows are 1 apart on average, `sparse_share` of it in sparse columns."""
+    """Stretch a warp so that the mean distance is 1, and `sparse_share` in the sparse columns."""
     # Map only the rows of some random pairs.
     pairs = np.random.default_rng(0).integers(X.shape[0], size=(2, N_PAIRS))
     rows, place = np.unique(pairs, return_inverse=True)
