@@ -1,11 +1,15 @@
-"""Building a folder of libraries: translate each unit once, and optimise it for each processor."""
+"""Building a folder of libraries.
+
+Each unit is translated to LLVM bitcode once, and optimised into an object file for each instruction
+set. Both are cached under a digest of their sources. The objects are then linked into libraries.
+"""
 
 import json
 import multiprocessing
 import os
 import shutil
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -29,6 +33,7 @@ def _start_worker(checked: bool) -> None:
 
 
 def _keep(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all, as other builds may share the cache."""
     draft = path.with_name(f"{path.name}.{os.getpid()}")
     draft.write_bytes(content)
     draft.replace(path)
@@ -44,7 +49,8 @@ def _optimise(path: Path, bitcode: Path, platform: str, isa: str) -> None:
     _keep(path, emit_object(bitcode.read_bytes(), PLATFORMS[platform], isa))
 
 
-def _make_missing(pool: Any, make: Callable[..., None], recipes: dict[Path, Any]) -> None:
+def _make_missing(pool: Executor, make: Callable[..., None], recipes: dict[Path, Any]) -> None:
+    """Call ``make(path, *recipe)`` for each path that the cache lacks."""
     missing = [(path, *recipe) for path, recipe in recipes.items() if not path.exists()]
     list(pool.map(make, *zip(*missing, strict=True)))
 
@@ -57,15 +63,17 @@ def build(
     modules: Sequence[str] = (),
 ) -> None:
     """Bring a folder of libraries up to date. `modules` have entries from outside the package."""
-    target, units = PLATFORMS[platform], find_units(modules)
+    target = PLATFORMS[platform]
+    units = find_units(modules)
     from duelsvm.native.library import MANIFEST, PROBE, digest
 
-    libraries = {
-        isa: (isa, [unit for unit in units if unit.module != PROBE_MODULE])
-        for isa in isas or target.cpus
-    }
+    # Each library has an instruction set and some units. The probe must run on any processor.
+    probe = [unit for unit in units if unit.module == PROBE_MODULE]
+    numerics = [unit for unit in units if unit.module != PROBE_MODULE]
+    libraries = {isa: (isa, numerics) for isa in isas or target.cpus}
     if target.cpus is X86_CPUS:
-        libraries[PROBE] = "baseline", [unit for unit in units if unit.module == PROBE_MODULE]
+        libraries[PROBE] = "baseline", probe
+
     sources = sorted({path for unit in units for path in unit.sources})
     names = {name: name + target.suffix for name in libraries}
     tools = {name: version(name) for name in TOOLS}
@@ -77,23 +85,26 @@ def build(
         "sources": sources,
     }
     manifest = json.dumps(facts | {"digest": digest(ROOT, sources)}, indent=1)
-    if (
-        all((folder / name).exists() for name in (MANIFEST, *names.values()))
-        and (folder / MANIFEST).read_text() == manifest
-    ):
+    is_whole = all((folder / name).exists() for name in (MANIFEST, *names.values()))
+    if is_whole and (folder / MANIFEST).read_text() == manifest:
         return
 
     refuse_assignment_expressions(ROOT / path for path in sources)
-    tools_key = "-".join([*tools.values(), *["checked"] * checked])
-    translations, objects, parts = {}, {}, {name: list[Path]() for name in libraries}
+    tools_key = "-".join(tools.values()) + ("-checked" if checked else "")
+    translations = {}
+    objects = {}
+    parts = {name: list[Path]() for name in libraries}
     for name, (isa, own_units) in libraries.items():
         for unit in own_units:
             key = f"{unit.module}-{unit.real}-{tools_key}-{digest(ROOT, unit.sources)}"
-            bitcode, part = CACHE / f"{key}.bc", CACHE / f"{key}-{platform}-{isa}.o"
-            translations[bitcode], objects[part] = [unit], [bitcode, platform, isa]
+            bitcode = CACHE / f"{key}.bc"
+            part = CACHE / f"{key}-{platform}-{isa}.o"
+            translations[bitcode] = [unit]
+            objects[part] = [bitcode, platform, isa]
             parts[name].append(part)
     CACHE.mkdir(parents=True, exist_ok=True)
-    n_workers, context = min(MAX_WORKERS, os.cpu_count() or 1), multiprocessing.get_context("spawn")
+    n_workers = min(MAX_WORKERS, os.cpu_count() or 1)
+    context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(n_workers, context, _start_worker, (checked,)) as pool:
         _make_missing(pool, _translate, translations)
         _make_missing(pool, _optimise, objects)

@@ -1,4 +1,8 @@
-"""A module's entries as C functions, each of which reads its arguments from a run of words."""
+"""Turning a module's entries into C functions.
+
+Each takes a pointer to a run of words, which `duelsvm.native.calling` packs. It reads its arguments
+from those, calls the translated function, and returns its result, or -1 if a bounds check failed.
+"""
 
 import gc
 from collections.abc import Iterator
@@ -15,10 +19,18 @@ from numba.core.compiler_lock import global_compiler_lock
 
 import compiler.vectors  # noqa: F401 (importing it defines the operations)
 from compiler.operations import make_array
-from compiler.sources import entries_of
+from compiler.sources import Real, entries_of
 from compiler.translation import define, link_into_callers, translate
-from duelsvm.native.calling import REAL, ArrayOf, RecordOf, TupleOf, declared_types
-from duelsvm.native.marks import MARKED
+from duelsvm.native.calling import (
+    MARKED,
+    REAL,
+    ArrayOf,
+    Declared,
+    Entry,
+    RecordOf,
+    TupleOf,
+    declared_types,
+)
 
 _NUMBERS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Numba's status is 0 after a value is returned, and -2 after None.
@@ -39,7 +51,8 @@ failed:
 """
 
 
-def _numba_type(declared: Any, real: Any) -> Any:
+def _numba_type(declared: Declared, real: Real) -> types.Type:
+    """Give Numba's type for a declared one, in an entry's version for one float type."""
     if isinstance(declared, TupleOf):
         fields = [_numba_type(each, real) for each in declared.fields.values()]
         return types.BaseTuple.from_types(fields, declared.kind)
@@ -50,13 +63,14 @@ def _numba_type(declared: Any, real: Any) -> Any:
 
 
 def _read(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
+    """Emit the code that builds a value of some type from the next words."""
     if isinstance(kind, types.BaseTuple):
-        return context.make_tuple(
-            builder, kind, [_read(context, builder, each, words) for each in kind]
-        )
+        fields = [_read(context, builder, each, words) for each in kind]
+        return context.make_tuple(builder, kind, fields)
     word = next(words)
     if isinstance(kind, types.Array):
-        return make_array(context, builder, kind, word, [next(words) for _ in range(kind.ndim)])[0]
+        shape = [next(words) for _ in range(kind.ndim)]
+        return make_array(context, builder, kind, word, shape)[0]
     if isinstance(kind, types.Record):
         next(words)  # the length of its array
         return builder.inttoptr(word, context.get_value_type(kind))
@@ -65,7 +79,8 @@ def _read(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
     return context.cast(builder, word, types.int64, kind)
 
 
-def _c_function(entry: Any, real: Any) -> llvm.ModuleRef:
+def _c_function(entry: Entry[..., Any], real: Real) -> llvm.ModuleRef:
+    """Give an LLVM module with one version of an entry, and all that it calls."""
     function = entry.function
     arguments = types.Tuple([_numba_type(each, real) for each in declared_types(function).values()])
 
@@ -89,7 +104,7 @@ def _c_function(entry: Any, real: Any) -> llvm.ModuleRef:
 
 
 @global_compiler_lock  # type: ignore[untyped-decorator]
-def translate_entries(module_name: str, real: Any) -> bytes:
+def translate_entries(module_name: str, real: Real) -> bytes:
     """Give, as LLVM bitcode, a module's entries for one float type, or those that have none."""
     gc.disable()  # The collector would walk Numba's many objects again and again.
     entries = entries_of(import_module(module_name), real)

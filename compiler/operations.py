@@ -1,4 +1,8 @@
-"""The instructions behind `duelsvm.native.operations`."""
+"""The instructions behind `duelsvm.native.operations`.
+
+Each function here defines the operation of the same name. It takes the Numba types of a call's
+arguments, and gives the call's signature and a function that emits its LLVM code.
+"""
 
 from typing import Any
 
@@ -17,8 +21,10 @@ _ARENA = types.CPointer(types.int64)
 
 def make_array(context: Any, builder: Any, kind: Any, address: Any, shape: list[Any]) -> Any:
     """Give a contiguous array that lies at an address, and its size in bytes."""
-    array, element = context.make_array(kind)(context, builder), context.get_data_type(kind.dtype)
-    strides = [item_size := WORD(context.get_abi_sizeof(element))]
+    array = context.make_array(kind)(context, builder)
+    element = context.get_data_type(kind.dtype)
+    item_size = WORD(context.get_abi_sizeof(element))
+    strides = [item_size]
     for length in reversed(shape):
         strides.insert(0, builder.mul(strides[0], length))
     data = builder.inttoptr(address, element.as_pointer())
@@ -29,12 +35,12 @@ def make_array(context: Any, builder: Any, kind: Any, address: Any, shape: list[
 
 
 def _counter(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.gep(
-        context.make_array(signature.args[0])(context, builder, values[0]).data, [values[1]]
-    )
+    """Point at ``counters[index]``, which are a call's first two arguments."""
+    counters = context.make_array(signature.args[0])(context, builder, values[0])
+    return builder.gep(counters.data, [values[1]])
 
 
-def _on_a_line(builder: Any, address: Any) -> Any:
+def _round_up_to_line(builder: Any, address: Any) -> Any:
     return builder.and_(builder.add(address, WORD(CACHE_LINE - 1)), WORD(-CACHE_LINE))
 
 
@@ -76,7 +82,7 @@ def _call_back(address: Any, argument: Any) -> Any:
 def _open_arena(memory: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = builder.ptrtoint(context.make_array(memory)(context, builder, values[0]).data, WORD)
-        return cgutils.alloca_once_value(builder, _on_a_line(builder, start))
+        return cgutils.alloca_once_value(builder, _round_up_to_line(builder, start))
 
     return _ARENA(memory), emit
 
@@ -90,12 +96,11 @@ def _take(arena: Any, dtype: Any, shape: Any) -> Any:
         lengths = cgutils.unpack_tuple(builder, values[2]) if is_tuple else [values[2]]
         start = builder.load(values[0])
         array, n_bytes = make_array(context, builder, kind, start, lengths)
-        builder.store(_on_a_line(builder, builder.add(start, n_bytes)), values[0])
+        builder.store(_round_up_to_line(builder, builder.add(start, n_bytes)), values[0])
         return array
 
-    return kind(
-        arena, dtype, types.UniTuple(types.int64, kind.ndim) if is_tuple else types.int64
-    ), emit
+    shape_type = types.UniTuple(types.int64, kind.ndim) if is_tuple else types.int64
+    return kind(arena, dtype, shape_type), emit
 
 
 def _of_the_target(name: str, result: Any) -> Any:
@@ -124,6 +129,7 @@ def _has_wide_registers() -> Any:
 
 
 def _assemble(builder: Any, name: str, outputs: list[str], inputs: dict[str, Any]) -> list[Any]:
+    """Emit one x86 instruction, given the values of its input registers, and read its outputs."""
     kind = ir.FunctionType(ir.LiteralStructType([INT32] * len(outputs)), [INT32] * len(inputs))
     places = ",".join([*(f"={{{each}}}" for each in outputs), *(f"{{{each}}}" for each in inputs)])
     answer = builder.asm(kind, name, places, list(inputs.values()), side_effect=True)

@@ -6,7 +6,12 @@ from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+Real: TypeAlias = np.dtype[Any] | None
+"""The float type of an entry's version, or None for an entry that has only one."""
 
 ROOT = Path(__file__).parents[1]
 MARKS = {"entry", "helper", "inlined"}
@@ -17,8 +22,8 @@ class Unit(NamedTuple):
     """The entries of one module for one float type, which are compiled and cached together."""
 
     module: str
-    real: Any
-    sources: list[str]
+    real: Real
+    sources: list[str]  # every file that its code depends on, relative to the root
 
 
 def import_afresh() -> None:
@@ -29,7 +34,7 @@ def import_afresh() -> None:
     package.__path__ = [str(ROOT / "src" / "duelsvm")]
 
 
-def entries_of(module: ModuleType, real: Any) -> list[Any]:
+def entries_of(module: ModuleType, real: Real) -> list[Any]:
     """List a module's entries that have a version for a float type; for None, the others."""
     from duelsvm.native.calling import Entry, declared_types, has_reals
 
@@ -45,8 +50,10 @@ def refuse_assignment_expressions(paths: Iterable[Path]) -> None:
     """Stop at a ``:=`` in a compiled function. Numba would translate it wrongly, in silence."""
     for path in paths:
         for function in ast.walk(ast.parse(path.read_bytes())):
-            marks = {getattr(it, "id", None) for it in getattr(function, "decorator_list", [])}
-            for node in ast.walk(function) if marks & MARKS else ():
+            decorators = getattr(function, "decorator_list", [])
+            if MARKS.isdisjoint(map(ast.unparse, decorators)):
+                continue
+            for node in ast.walk(function):
                 if isinstance(node, ast.NamedExpr):
                     raise SystemExit(f"{path}:{node.lineno}: compiled code cannot use :=.")
 
@@ -58,6 +65,7 @@ def find_units(more_modules: Iterable[str] = ()) -> list[Unit]:
     names = [".".join(path.relative_to(source).with_suffix("").parts) for path in marked]
     units = []
     for name in [*names, *more_modules]:
+        # A module depends on whatever importing it alone brings in.
         import_afresh()
         module = import_module(name)
         used = [each for key, each in sys.modules.items() if key.startswith("duelsvm.")]

@@ -72,17 +72,19 @@ define i1 @target_relax() {
 
 def this_platform() -> str:
     """Name the platform that is running."""
-    system, machine = platform.system().lower(), platform.machine().lower()
+    system = platform.system().lower()
+    machine = platform.machine().lower()
     if system == "windows":  # `machine` names the hardware there, which may be emulating Python's.
         machine = sysconfig.get_platform().removeprefix("win-")
     machine = {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
-    if (name := f"{system}-{machine}") not in PLATFORMS:
+    name = f"{system}-{machine}"
+    if name not in PLATFORMS:
         raise SystemExit(f"duelsvm builds for {', '.join(PLATFORMS)}, and not for {name}.")
     return name
 
 
 def emit_object(bitcode: bytes, target: Platform, isa: str) -> bytes:
-    """Optimise for one processor, leaving only the entries visible."""
+    """Optimise LLVM bitcode for one processor, and give an object file."""
     import llvmlite.binding as llvm
 
     llvm.initialize_all_targets()
@@ -91,12 +93,17 @@ def emit_object(bitcode: bytes, target: Platform, isa: str) -> bytes:
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
         target.cpus[isa], opt=3, reloc="pic", codemodel="small"
     )
+
+    # Add the functions that depend on the target.
     module = llvm.parse_bitcode(bitcode)
     is_wide = f"define i1 @target_is_wide() {{ ret i1 {int(isa == 'avx512')} }}"
     own = llvm.parse_assembly((_X86 if target.cpus is X86_CPUS else _ARM) + is_wide)
     for each in (module, own):
-        each.triple, each.data_layout = target.triple, str(machine.target_data)
+        each.triple = target.triple
+        each.data_layout = str(machine.target_data)
     module.link_in(own)
+
+    # Leave only the entries visible, so that the rest can be inlined and dropped.
     for symbol in (*module.functions, *module.global_variables):
         if not symbol.name.startswith("duelsvm_"):
             if not symbol.is_declaration:
@@ -117,5 +124,6 @@ def link(objects: list[Path], target: Platform, library: Path) -> None:
         caches = str(objects[0].parent / "zig")
         command += ["build-lib", "-dynamic", "-O", "ReleaseFast", "-fstrip", "-target", target.zig]
         command += ["--cache-dir", caches, "--global-cache-dir", caches, f"-femit-bin={library}"]
-        command += ["-fno-entry", "-fno-emit-implib"] * (target.suffix == ".dll")
+        if target.suffix == ".dll":
+            command += ["-fno-entry", "-fno-emit-implib"]
     subprocess.run([*command, *map(str, objects)], check=True)

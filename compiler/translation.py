@@ -43,6 +43,7 @@ class _WholeTuple(models.TupleModel):  # type: ignore[misc]
 
 
 def _model_of_tuple(manager: Any, kind: Any) -> Any:
+    """Pass our own named tuples whole, and leave others as Numba has them."""
     is_ours = kind.instance_class.__module__.startswith(("duelsvm.", "tests."))
     return (_WholeTuple if is_ours else models.TupleModel)(manager, kind)
 
@@ -78,7 +79,9 @@ def translate(function: Callable[..., Any], arguments: tuple[Any, ...], inline: 
     flags = _Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     # Compiled code allocates nothing, so it needs no reference counts.
-    flags.nrt, flags.error_model, flags.forceinline = False, "numpy", inline
+    flags.nrt = False
+    flags.error_model = "numpy"
+    flags.forceinline = inline
     context = cpu_target.target_context
     library = _Fragment(context.codegen(), function.__name__)
     translator = _Compiler(cpu_target.typing_context, context, library, arguments, None, flags, {})
@@ -89,7 +92,8 @@ def define(function: Callable[..., Any], definition: Definition) -> None:
     """Say what a call to a Python function means in compiled code."""
 
     class Typing(AbstractTemplate):  # type: ignore[misc]
-        key, prefer_literal = function, True
+        key = function
+        prefer_literal = True
 
         def generic(self, arguments: tuple[Any, ...], keywords: Any) -> Any:
             return definition(*arguments)[0]

@@ -1,4 +1,7 @@
-"""The instructions behind `duelsvm.native.vectors`, in LLVM that every target can lower."""
+"""The instructions behind `duelsvm.native.vectors`, in LLVM that every target can lower.
+
+The operations are defined as in `operations.py`.
+"""
 
 import operator
 from collections.abc import Callable
@@ -21,7 +24,8 @@ class VectorType(types.Type):  # type: ignore[misc]
     """Lanes of one float type or, as a mask, the outcome of comparing them."""
 
     def __init__(self, dtype: Any, size: int = VECTOR_BYTES, mask: bool = False) -> None:
-        self.dtype, self.size = dtype, size
+        self.dtype = dtype
+        self.size = size
         self.count = size * 8 // dtype.bitwidth
         element = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
         self.llvm = ir.VectorType(ir.IntType(1) if mask else element, self.count)
@@ -38,6 +42,8 @@ register_model(VectorType)(
 
 
 def _overload(operation: Any, emit: Callable[..., Any], mask: bool = False) -> None:
+    """Give one of Python's binary operators a meaning for two vectors of one type."""
+
     def result_type(left: Any, right: Any) -> Any:
         fits = isinstance(left, VectorType) and left == right
         return VectorType(left.dtype, left.size, mask) if fits else None
@@ -69,16 +75,27 @@ def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(value, value, ir.VectorType(_INT32, len(order))(order))
 
 
+def _broadcast(builder: Any, kind: Any, number: Any) -> Any:
+    """Repeat a number in every lane of an LLVM vector type."""
+    return _shuffle(
+        builder, builder.insert_element(kind(None), number, _INT32(0)), [0] * kind.count
+    )
+
+
 def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
 def _reduction(vector: Any, combine: Callable[..., Any]) -> Any:
+    """Define the combining of all lanes: by halves, so in the same order on every processor."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value, distance = values[0], vector.count // 2
+        value = values[0]
+        distance = vector.count // 2
         while distance:
             partner = _shuffle(builder, value, [k ^ distance for k in range(vector.count)])
-            value, distance = combine(builder, value, partner), distance // 2
+            value = combine(builder, value, partner)
+            distance //= 2
         return builder.extract_element(value, _INT32(0))
 
     return vector.dtype(vector), emit
@@ -101,9 +118,8 @@ def _load(array: Any, index: Any) -> Any:
     vector = VectorType(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(
-            _pointer(context, builder, signature.args, values, vector.llvm), align=1
-        )
+        pointer = _pointer(context, builder, signature.args, values, vector.llvm)
+        return builder.load(pointer, align=1)
 
     return vector(array, index), emit
 
@@ -168,8 +184,7 @@ def _splat(like: Any, scalar: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         number = context.cast(builder, values[1], scalar, vector.dtype)
-        first = builder.insert_element(vector.llvm(None), number, _INT32(0))
-        return _shuffle(builder, first, [0] * vector.count)
+        return _broadcast(builder, vector.llvm, number)
 
     return vector(like, scalar), emit
 
@@ -187,16 +202,11 @@ def _tagged(vector: Any, first: Any) -> Any:
     integers = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.count)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        start = context.cast(
-            builder, values[1], first, types.Integer.from_bitwidth(vector.dtype.bitwidth)
-        )
-        starts = _shuffle(
-            builder, builder.insert_element(integers(None), start, _INT32(0)), [0] * vector.count
-        )
+        integer = types.Integer.from_bitwidth(vector.dtype.bitwidth)
+        starts = _broadcast(builder, integers, context.cast(builder, values[1], first, integer))
         tags = builder.or_(starts, integers(list(range(vector.count))))
-        kept = builder.and_(
-            builder.bitcast(values[0], integers), integers([-MAX_TAGS] * vector.count)
-        )
+        bits = builder.bitcast(values[0], integers)
+        kept = builder.and_(bits, integers([-MAX_TAGS] * vector.count))
         return builder.bitcast(builder.or_(kept, tags), vector.llvm)
 
     return vector(vector, first), emit
@@ -212,6 +222,8 @@ def _tag_of(number: Any) -> Any:
 
 
 def _intrinsic(name: str, vector: Any, n_arguments: int) -> Any:
+    """Define a call to one of LLVM's own functions of vectors."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         symbol = f"llvm.{name}.v{vector.count}f{vector.dtype.bitwidth}"
         kind = ir.FunctionType(vector.llvm, [vector.llvm] * n_arguments)

@@ -7,7 +7,8 @@ import logging
 import runpy
 import sys
 import warnings
-from functools import cache, partial
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +23,15 @@ from duelsvm.core.arrays import Array, Matrix
 
 __all__ = ["install"]
 
+logger = logging.getLogger(__name__)
+
 _ORIGINAL: Any = sklearn.svm.SVC
 _PASSED_ON = ("C", "kernel", "degree", "coef0", "shrinking", "tol", "cache_size")
 
 
 @cache
 def _log_once(reason: str) -> None:
-    logging.getLogger(__name__).warning("duelsvm.accel leaves %s to scikit-learn.", reason)
+    logger.warning("duelsvm.accel leaves %s to scikit-learn.", reason)
 
 
 class SVC(_ORIGINAL):  # type: ignore[misc]
@@ -53,11 +56,13 @@ class SVC(_ORIGINAL):  # type: ignore[misc]
 
     def _dense_fit(self, X: Matrix, y: Array, weights: Array, *rest: Any, **named: Any) -> None:
         self._duels = None
-        if obstacle := self._obstacle(y, weights):
+        obstacle = self._obstacle(y, weights)
+        if obstacle:
             _log_once(obstacle)
             fit = super()._sparse_fit if self._sparse else super()._dense_fit
             fit(X, y, weights, *rest, **named)
             return
+
         self._duels = ours = duelsvm.SVC(
             **{name: getattr(self, name) for name in _PASSED_ON},
             gamma=self._gamma,
@@ -65,17 +70,20 @@ class SVC(_ORIGINAL):  # type: ignore[misc]
             decision_function_shape="ovo",
             break_ties=False,
         ).fit(X, y.astype(int), weights if len(weights) else None)
-        # These have LIBSVM's signs, which scikit-learn turns for two classes.
+
+        # Set what LIBSVM would, with its signs, which scikit-learn turns for two classes.
         sign = -1 if len(self.classes_) == 2 else 1
-        wants_arrays = sklearn.get_config().get("sparse_interface") == "sparray"
-        held = (sp.csr_array if wants_arrays else sp.csr_matrix) if self._sparse else np.asarray
-        self.support_, self._n_support = ours.support_, ours.n_support_
-        self.support_vectors_, self.dual_coef_ = (
-            held(ours.support_vectors_),
-            sign * held(ours.dual_coef_),
-        )
+        as_matrix: Callable[[Matrix], Matrix] = np.asarray
+        if self._sparse:
+            wants_arrays = sklearn.get_config().get("sparse_interface") == "sparray"
+            as_matrix = sp.csr_array if wants_arrays else sp.csr_matrix
+        self.support_ = ours.support_
+        self._n_support = ours.n_support_
+        self.support_vectors_ = as_matrix(ours.support_vectors_)
+        self.dual_coef_ = sign * as_matrix(ours.dual_coef_)
         self.intercept_ = sign * ours.intercept_
-        self.fit_status_, self._num_iter = ours.fit_status_, ours.n_iter_.astype(np.int32)
+        self.fit_status_ = ours.fit_status_
+        self._num_iter = ours.n_iter_.astype(np.int32)
         self._probA = self._probB = np.empty(0)
 
     _sparse_fit = _dense_fit
@@ -93,7 +101,7 @@ class SVC(_ORIGINAL):  # type: ignore[misc]
         return self._duels.decision_function(self._validate_for_predict(X))
 
 
-def _start_worker(initializer: Any, *arguments: Any) -> None:
+def _start_worker(initializer: Callable[..., None] | None, *arguments: Any) -> None:
     _replace()
     if initializer:
         initializer(*arguments)
@@ -104,10 +112,9 @@ class _Workers(LokyBackend):  # type: ignore[misc]
 
     def configure(self, *arguments: Any, **options: Any) -> Any:
         given = getattr(self, "backend_kwargs", {}) | options
-        starting = given.get("initializer"), *given.get("initargs", ())
-        return super().configure(
-            *arguments, **options | {"initializer": _start_worker, "initargs": starting}
-        )
+        options["initargs"] = given.get("initializer"), *given.get("initargs", ())
+        options["initializer"] = _start_worker
+        return super().configure(*arguments, **options)
 
 
 def _replace() -> None:
@@ -121,13 +128,14 @@ def install() -> None:
     Call it before anything imports that class by name. A warning lists the modules that have.
     """
     _replace()
-    if early := [
+    early = [
         name
         for name, module in list(sys.modules.items())
         if not name.startswith("sklearn.")
         and getattr(module, "__file__", None) != __file__
         and any(value is _ORIGINAL for value in list(getattr(module, "__dict__", {}).values()))
-    ]:
+    ]
+    if early:
         warnings.warn(
             f"SVC was imported before duelsvm.accel was installed, so it is still scikit-learn's "
             f"own in {', '.join(early)}. Install the accelerator first.",
@@ -135,7 +143,7 @@ def install() -> None:
         )
 
 
-def load_ipython_extension(_: Any) -> None:
+def load_ipython_extension(_: object) -> None:
     """Serve ``%load_ext duelsvm.accel``."""
     install()
 
@@ -143,18 +151,20 @@ def load_ipython_extension(_: Any) -> None:
 def _run(arguments: list[str]) -> None:
     """Run a script or a module, as Python would."""
     is_module = arguments[:1] == ["-m"]
-    sys.argv = arguments[is_module:]
+    sys.argv = arguments[1:] if is_module else arguments
     if not sys.argv or not (is_module or Path(sys.argv[0]).exists()):
         cause = f"There is no script {sys.argv[0]}. " if sys.argv else ""
         sys.exit(f"{cause}Usage: python -m duelsvm.accel (SCRIPT | -m MODULE) [ARGUMENTS]")
     install()
-    if not is_module:
+    if is_module:
+        runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    else:
         sys.path[0] = str(Path(sys.argv[0]).resolve().parent)
-    run: Any = partial(runpy.run_module, alter_sys=True) if is_module else runpy.run_path
-    run(sys.argv[0], run_name="__main__")
+        runpy.run_path(sys.argv[0], run_name="__main__")
 
 
 if __name__ == "__main__":
+    # Run the importable copy of this module, so that pickles and workers can find its classes.
     from duelsvm import accel
 
     accel._run(sys.argv[1:])

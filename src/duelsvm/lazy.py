@@ -8,7 +8,11 @@ Value = TypeVar("Value")
 
 
 def offer(package: str, **homes: str) -> Callable[[str], Any]:
-    """Make a package's ``__getattr__``, given the module within it that defines each name."""
+    """Make a module's ``__getattr__``, which imports each name when it is first used.
+
+    `homes` gives each name's module, relative to `package`. A name that is its own home stands for
+    that module.
+    """
 
     def find(name: str) -> Any:
         if name not in homes:
@@ -26,9 +30,10 @@ class computed_once(Generic[Value]):
     """
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
+        self._compute = compute
+        self.__doc__ = compute.__doc__
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+    def __get__(self, instance: object, owner: type | None = None) -> Value:
         if instance is None:
             return self  # type: ignore[return-value]
         value: Value = vars(instance).setdefault(self._compute.__name__, self._compute(instance))

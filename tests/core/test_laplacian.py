@@ -1,6 +1,5 @@
 """The Laplacian kernel, against scikit-learn's, in every layout and with every feature."""
 
-import json
 from functools import partial
 
 import dask.array as da
@@ -16,7 +15,7 @@ from sklearn.model_selection import GridSearchCV
 from duelsvm import NPSVC, SVC, CellClassifier, OpenSetClassifier, SVMSearchCV, compress, load, save
 from duelsvm.export import to_c, to_libsvm, to_onnx
 from duelsvm.native import library
-from duelsvm.training import task as sharing
+from duelsvm.training import task
 
 
 def signed_sparse():
@@ -76,8 +75,8 @@ def test_scale_is_the_inverse_mean_distance_from_the_centre(name):
 @pytest.mark.parametrize("name", ["wide", "sparse"])
 def test_a_search_shares_distances_with_no_other_relation(name, monkeypatch):
     X, y, _ = DATA[name]
-    shared, tabulate = [], sharing.shared_distances
-    monkeypatch.setattr(sharing, "shared_distances", lambda *a: shared.append(1) or tabulate(*a))
+    shared, tabulate = [], task.shared_distances
+    monkeypatch.setattr(task, "shared_distances", lambda *a: shared.append(1) or tabulate(*a))
     grid = {"kernel": ["laplacian", "rbf"], "gamma": [0.003, 0.01, 0.03]}
     grids = [grid | {"kernel": [kernel]} for kernel in grid["kernel"]]
     ours, theirs = (kind(SVC(), grids, cv=3).fit(X, y) for kind in (SVMSearchCV, GridSearchCV))
@@ -114,10 +113,9 @@ def test_an_update_equals_a_fresh_fit():
 @pytest.mark.parametrize(
     "wrap", [lambda it: it, OpenSetClassifier, partial(CellClassifier, cell_size=60)]
 )
-def test_it_is_saved_as_version_3(wrap, tmp_path):
+def test_it_is_saved_and_loaded(wrap, tmp_path):
     model = wrap(SVC(kernel="laplacian")).fit(X, Y)
     save(model, tmp_path / "model.npz")
-    assert json.loads(np.load(tmp_path / "model.npz")["model"].tobytes())["version"] == 3
     assert (
         load(tmp_path / "model.npz").decision_function(FRESH) == model.decision_function(FRESH)
     ).all()

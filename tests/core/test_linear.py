@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from duelsvm import NPSVC, SVC
 from duelsvm.core.solver.linear import MAX_STEPS
-from duelsvm.training import task as choice
+from duelsvm.training import task
 
 SHAPES = {
     "narrow": lambda n_classes: blobs(600, n_classes, 7, 2.0),
@@ -25,8 +25,8 @@ shapes = pytest.mark.parametrize("shape", SHAPES)
 @pytest.fixture
 def _small_is_large(monkeypatch):
     for name in ("NEWTON_ROWS", "SPARSE_ROWS", "WIDE_ROWS"):
-        monkeypatch.setattr(choice, name, 2)
-    monkeypatch.setattr(choice, "SQUARED_WIDTH_A_ROW", 10**9)
+        monkeypatch.setattr(task, name, 2)
+    monkeypatch.setattr(task, "SQUARED_WIDTH_A_ROW", 10**9)
 
 
 on_w = pytest.mark.usefixtures("_small_is_large")

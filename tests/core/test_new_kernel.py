@@ -1,18 +1,15 @@
-"""A kernel is one file and one registration. It is compiled, so this builds a copy of the tree."""
+"""A kernel is one definition and its name. It is compiled, so this builds a copy of the tree."""
 
 import os
 import shutil
 import subprocess
 import sys
 
+from duelsvm.core.kernels import KERNEL_NAMES
+from duelsvm.core.kernels.functions import KERNELS
 from duelsvm.native import library
 
 KERNEL = """
-from duelsvm.core.kernels.kernel import MAP_BYTES, SQUARED_DISTANCE, KernelFunction
-from duelsvm.native.marks import inlined
-from duelsvm.native.vectors import fma, lanes, load_like, splat, store, zeros
-
-
 @inlined
 def _invert(kernel, values, first, last):
     one = splat(zeros(values, MAP_BYTES), 1.0)
@@ -56,8 +53,12 @@ assert (labels == model.predict(fresh)).all()
 for export, name in ((to_onnx, "ONNX"), (to_libsvm, "LIBSVM")):
     with pytest.raises(ValueError, match=f"cauchy kernel cannot be exported to {name}"):
         export(model)
-main("train sklearn:iris --kernel cauchy".split())
+main("train sklearn:iris --kernel cauchy --no-auto".split())
 """
+
+
+def test_the_command_line_names_every_kernel_of_features():
+    assert list(KERNELS) == [*KERNEL_NAMES, "precomputed"]
 
 
 def test_a_registered_kernel_works_everywhere(tmp_path):
@@ -66,9 +67,11 @@ def test_a_registered_kernel_works_everywhere(tmp_path):
         shutil.rmtree(tree / folder, ignore_errors=True)
         shutil.copytree(library.CHECKOUT / folder, tree / folder)
     kernels = tree / "src/duelsvm/core/kernels"
-    (kernels / "functions/cauchy.py").write_text(KERNEL)
+    source = (kernels / "functions.py").read_text("utf-8")
+    source = source.replace("\n_NAMED = (", KERNEL + "\n_NAMED = (CAUCHY, ")
+    (kernels / "functions.py").write_text(source, "utf-8")
     with (kernels / "__init__.py").open("a") as file:
-        file.write('KERNEL_MODULES["cauchy"] = "duelsvm.core.kernels.functions.cauchy"\n')
+        file.write('KERNEL_NAMES.append("cauchy")\n')
     subprocess.run(
         [sys.executable, "-m", "compiler", "--isa", library.load()], cwd=tree, check=True
     )

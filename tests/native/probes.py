@@ -1,13 +1,20 @@
 """Entries that reach one part of the native code each. They exist only in the tests' own build."""
 
-from duelsvm.core.exponential import exp2
 from duelsvm.core.solver.cache import claim, fill_missing, release, reset
 from duelsvm.core.solver.newton import newton
 from duelsvm.core.solver.outer_loop import take_solver
 from duelsvm.core.solver.problem import measure_gap, set_size, set_variable
-from duelsvm.core.solver.working_set import check_out, choose, fetch_row
-from duelsvm.native.calling import FloatMatrix, Floats, IntMatrix, Ints, RealMatrix, Reals, entry
-from duelsvm.native.marks import helper
+from duelsvm.core.solver.working_set import choose, copy_in, fetch_row
+from duelsvm.native.calling import (
+    FloatMatrix,
+    Floats,
+    IntMatrix,
+    Ints,
+    RealMatrix,
+    Reals,
+    entry,
+    helper,
+)
 from duelsvm.native.operations import fetch_add, microseconds, open_arena, peek, publish
 from duelsvm.native.team import (
     NO_BLOCK,
@@ -24,6 +31,7 @@ from duelsvm.native.team import (
 )
 from duelsvm.native.vectors import (
     absolute,
+    exp2,
     fma,
     is_single,
     keep_order,
@@ -98,7 +106,7 @@ def newton_step(space: Workspace, slopes: Floats, beta: Floats, bound: float) ->
     working = solver.working
     _pose(solver.problem, slopes, beta, bound)
     choose(working, solver.problem, False, True)
-    check_out(working, solver.problem, solver.cache, space.diagonal)
+    copy_in(working, solver.problem, solver.cache, space.diagonal)
     for k in range(len(beta)):
         fetch_row(working, solver.cache, k, False)
     newton(working, solver.cache.store, 10**6)

@@ -21,12 +21,12 @@ from duelsvm import (
     load,
     save,
 )
-from duelsvm.core.kernels import KERNEL_MODULES
+from duelsvm.core.kernels import KERNEL_NAMES
 from duelsvm.core.kernels.functions import RBF, Kernel
 from duelsvm.core.kernels.layout import as_points
 from duelsvm.core.machine import guessing
 from duelsvm.core.solver.cache import Capacity
-from duelsvm.training import task as choice
+from duelsvm.training import task
 from duelsvm.training.duel_loop import Workspace, memory_needed
 
 pytestmark = pytest.mark.usefixtures("checked_build")
@@ -37,7 +37,7 @@ float_types = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def workspace(X, dtype, n_values=2**24):
     capacity, memory = Capacity(len(X), len(X), n_values, 0), np.empty((0, 0), np.uint8)
     kernel, diagonal = Kernel(RBF.number, GAMMA), np.ones(len(X), dtype)
-    method = choice.choose_method(kernel, X)
+    method = task.choose_method(kernel, X)
     space = Workspace(kernel, as_points(X, dtype), diagonal, capacity, method, memory)
     return space._replace(memory=np.full((1, memory_needed(space)), 0xFF, np.uint8))
 
@@ -76,7 +76,7 @@ def test_nor_in_large_duels_or_a_search(settings):
     )
 
 
-@pytest.mark.parametrize("kernel", KERNEL_MODULES)
+@pytest.mark.parametrize("kernel", KERNEL_NAMES)
 @pytest.mark.parametrize("tol", [1e-3, 1e-6], ids=["float32", "float64"])
 @pytest.mark.filterwarnings("ignore:The model keeps only")
 def test_nor_under_any_kernel_in_any_feature(kernel, tol, tmp_path):
@@ -169,9 +169,9 @@ def test_a_newton_step_is_the_optimum_or_stops_at_the_box(dtype, bound):
 def test_the_linear_methods(kind, n_features, make, monkeypatch):
     X, y, fresh = make(131, 3, n_features)
     by_smo = kind(kernel="linear", tol=1e-6).fit(X, y).decision_function(fresh)
-    monkeypatch.setattr(choice, "NEWTON_WIDTH", 256)
+    monkeypatch.setattr(task, "NEWTON_WIDTH", 256)
     for name in ("NEWTON_ROWS", "SPARSE_ROWS", "WIDE_ROWS"):
-        monkeypatch.setattr(choice, name, 2)
+        monkeypatch.setattr(task, name, 2)
     on_w = kind(kernel="linear", tol=1e-6, probability=True).fit(X, y).decision_function(fresh)
     assert np.isclose(on_w, by_smo, atol=1e-3).mean() > 0.9
 

@@ -11,7 +11,7 @@ from native import probes
 from duelsvm import SVC
 from duelsvm.native.team import ABANDON, ORDER
 from duelsvm.native.threads import map_in_threads, run_team
-from duelsvm.training import workers as local
+from duelsvm.training import workers
 
 pytestmark = pytest.mark.usefixtures("checked_build")
 sizes = pytest.mark.parametrize("size", [1, 2, 5])
@@ -86,14 +86,14 @@ def test_an_error_is_raised_only_after_the_others_have_ended(failing):
 
 def test_memory_is_not_given_back_after_an_interruption(monkeypatch):
     X, y, given_back = *blobs()[:2], []
-    monkeypatch.setattr(local, "give_back", given_back.append)
+    monkeypatch.setattr(workers, "give_back", given_back.append)
     SVC().fit(X, y)
     assert len(given_back) == 1
 
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(local, "run_team", interrupted)
+    monkeypatch.setattr(workers, "run_team", interrupted)
     with pytest.raises(KeyboardInterrupt):
         SVC().fit(X, y)
     assert len(given_back) == 1

@@ -1,13 +1,16 @@
-"""A strategy is one file and one registration."""
+"""A strategy is one definition and its name."""
 
 import subprocess
 import sys
 
+from duelsvm.strategies import STRATEGY_NAMES
+from duelsvm.strategies.row_loop import STRATEGIES
+
 STRATEGY = """
 import numpy as np
 
-from duelsvm.strategies.duels import every_pair
-from duelsvm.strategies.voting import over_pairs, unbeaten
+from duelsvm.strategies.pairwise import over_pairs, unbeaten
+from duelsvm.strategies.strategy import every_pair
 
 
 class LastClass:
@@ -25,9 +28,13 @@ TOY = over_pairs(unbeaten, finisher=LastClass)
 """
 
 USE = """
-from duelsvm.strategies import STRATEGY_MODULES
+from toy import TOY
 
-STRATEGY_MODULES["toy"] = "toy"
+from duelsvm.strategies import STRATEGY_NAMES
+from duelsvm.strategies.row_loop import STRATEGIES
+
+STRATEGIES["toy"] = TOY
+STRATEGY_NAMES.append("toy")
 
 import numpy as np
 
@@ -50,6 +57,10 @@ assert len(model.explain(fresh[0])) == 10
 SVMSearchCV(SVC(), {"strategy": ["toy", "ddag"]}, error_score="raise").fit(X, y)
 main([*"train sklearn:iris --strategy toy -C 1 --gamma 1 -o".split(), path])
 """
+
+
+def test_the_command_line_names_every_strategy():
+    assert list(STRATEGIES) == STRATEGY_NAMES
 
 
 def test_a_registered_strategy_works_everywhere(tmp_path):

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from helpers import PAIRWISE
 
-from duelsvm.strategies.pairwise import as_square
-from duelsvm.strategies.radag import least_error_matching
+from duelsvm.strategies.pairwise import as_square, least_error_matching
 from duelsvm.strategies.referee import Referee
 
 

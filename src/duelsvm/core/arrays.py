@@ -1,9 +1,10 @@
 """Names for the kinds of array that the package passes around, and their allocation."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any
@@ -22,14 +23,14 @@ def aligned_empty(size: int, dtype: DTypeLike) -> Array:
     return raw[start : start + n_bytes].view(dtype)
 
 
-def plain(values: Any, dtype: DTypeLike) -> Array:
+def plain(values: ArrayLike, dtype: DTypeLike) -> Array:
     """Make an array contiguous and aligned, as compiled code needs it."""
     array = np.ascontiguousarray(values, dtype)
     return array if array.flags.aligned else array.copy()
 
 
 def counters(*names: str) -> np.dtype[np.void]:
-    """Describe a record of whole numbers."""
+    """Give the dtype of a record of whole numbers with these names."""
     return np.dtype([(name, np.int64) for name in names], align=True)
 
 
@@ -38,15 +39,18 @@ def new_record(dtype: np.dtype[np.void]) -> Record:
     return np.zeros(1, dtype)[0]
 
 
-def starts_of(sizes: Any) -> Array:
-    """Give the offset of each of some runs laid end to end, and then their total length."""
+def starts_of(sizes: Array | Sequence[int]) -> Array:
+    """Give the offset of each of some runs laid end to end, and then their total length.
+
+    Sizes of 2, 0 and 3 give ``[0, 2, 2, 5]``, like the ``indptr`` of a CSR matrix.
+    """
     starts = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=starts[1:])
     return starts
 
 
 def spans(starts: Array, chosen: Array) -> Array:
-    """List every position in the chosen runs, run after run."""
+    """List every position in the chosen runs, run after run, given what `starts_of` gave."""
     sizes = starts[chosen + 1] - starts[chosen]
     packed = starts_of(sizes)
     positions: Array = np.arange(packed[-1]) + np.repeat(starts[chosen] - packed[:-1], sizes)

@@ -1,7 +1,10 @@
-"""Piecewise-linear maps, one for each column. A row of knots rises, and may repeat a value."""
+"""The compiled loops of the warp, which is a piecewise-linear map for each column.
 
-from duelsvm.native.calling import FloatMatrix, entry
-from duelsvm.native.marks import inlined
+`knots` is (columns, knots). Each of its rows rises, and may repeat a value. Piece k of a column
+starts at its knot k.
+"""
+
+from duelsvm.native.calling import FloatMatrix, entry, inlined
 
 
 @inlined
@@ -17,7 +20,7 @@ def _piece_of(knots: FloatMatrix, column: int, value: float) -> int:
 def map_columns(
     knots: FloatMatrix, heights: FloatMatrix, slopes: FloatMatrix, X: FloatMatrix, out: FloatMatrix
 ) -> None:
-    """Map every value."""
+    """Map the (rows, columns) `X` into `out`, given each piece's first height and its slope."""
     for row in range(X.shape[0]):
         for column in range(X.shape[1]):
             piece = _piece_of(knots, column, X[row, column])
@@ -29,7 +32,10 @@ def map_columns(
 def add_by_piece(
     knots: FloatMatrix, X: FloatMatrix, amounts: FloatMatrix, out: FloatMatrix
 ) -> None:
-    """Add each value's amount to its piece. A value on a knot counts on both sides."""
+    """Add each value's amount to its piece, in the (columns, pieces) `out`.
+
+    A value on a knot counts on both sides.
+    """
     for row in range(X.shape[0]):
         for column in range(X.shape[1]):
             piece = _piece_of(knots, column, X[row, column])

@@ -1,4 +1,4 @@
-"""Putting CSR matrices in the order and the width that compiled code expects."""
+"""Checking CSR matrices, and picking and scaling their columns without making them dense."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,7 +10,8 @@ def canonical(X: Matrix) -> Matrix:
     """Give CSR input sorted, distinct and possible indices, without changing the caller's."""
     if not sp.issparse(X):
         return X
-    indices, starts = X.indices[: X.indptr[-1]], X.indptr
+    indices = X.indices[: X.indptr[-1]]
+    starts = X.indptr
     if (np.diff(starts) < 0).any() or (indices < 0).any() or (indices >= X.shape[1]).any():
         raise ValueError("The sparse matrix is corrupt: its indices lie outside its shape.")
     X = sp.csr_array(X)
@@ -34,7 +35,10 @@ def _places_among(features: Array, X: Matrix) -> tuple[Array, Array]:
 
 
 def compacted(X: Matrix, keep: Array | None = None) -> Matrix:
-    """Leave out a CSR matrix's unused columns, which may number billions, or all but some."""
+    """Leave out a CSR matrix's unused columns, which may number billions, or all but `keep`.
+
+    The columns to keep must be sorted. A dense matrix is returned as it is.
+    """
     if not sp.issparse(X):
         return X
     used = np.unique(X.indices) if keep is None else keep
@@ -57,10 +61,10 @@ def scaled_columns(X: Matrix, features: Array, factors: Array) -> Matrix:
 
 
 def with_columns_from(X: Matrix, donors: Matrix, features: Array) -> Matrix:
-    """Give rows with some of their features taken from other rows."""
+    """Copy `X`, with some sorted `features` taken from `donors`, which has the same shape."""
     if sp.issparse(X):
-        own, given = (scaled_columns(it, features, np.ones(len(features))) for it in (X, donors))
-        return X - own + given
+        ones = np.ones(len(features))
+        return X - scaled_columns(X, features, ones) + scaled_columns(donors, features, ones)
     mixed = X.copy()
     mixed[:, features] = donors[:, features]
     return mixed

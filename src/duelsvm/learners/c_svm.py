@@ -5,7 +5,7 @@ min ‖w‖²/2 + C Σ u·max(0, 1 - y·f(x))
 
 from duelsvm.core.arrays import Array, Record
 from duelsvm.core.solver.problem import Problem, set_size, set_variable
-from duelsvm.native.marks import helper
+from duelsvm.native.calling import helper
 
 N_PLANES = 1
 

@@ -1,10 +1,9 @@
 """A duel fought by any scikit-learn classifier."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from duelsvm.core.arrays import Array, Matrix
 
@@ -22,7 +21,7 @@ class Walkover:
         return np.full(X.shape[0], 1.0 if self.first_side_wins else -1.0)
 
 
-def settings_by_class(estimator: Any) -> list[str]:
+def settings_by_class(estimator: BaseEstimator) -> list[str]:
     """List the parameters, nested ones too, that hold a value for each class."""
     return [
         name
@@ -32,7 +31,9 @@ def settings_by_class(estimator: Any) -> list[str]:
     ]
 
 
-def fit_duel(estimator: Any, X: Matrix, on_first: Array, weights: Array, weighted: bool) -> Any:
+def fit_duel(
+    estimator: BaseEstimator, X: Matrix, on_first: Array, weights: Array, weighted: bool
+) -> BaseEstimator | Walkover:
     """Fit a copy of the estimator, with the first side as class 1, on the rows that have weight."""
     rows = np.flatnonzero(weights)
     target = on_first[rows].astype(np.int64)
@@ -42,7 +43,7 @@ def fit_duel(estimator: Any, X: Matrix, on_first: Array, weights: Array, weighte
     return clone(estimator).fit(X[rows], target, **extra)
 
 
-def score_duel(fitted: Any, X: Matrix) -> Array:
+def score_duel(fitted: BaseEstimator, X: Matrix) -> Array:
     """Score rows, positive for the first side, by the most graded method that there is."""
     if hasattr(fitted, "decision_function"):
         return np.ravel(fitted.decision_function(X))
@@ -52,6 +53,6 @@ def score_duel(fitted: Any, X: Matrix) -> Array:
     return np.where(fitted.predict(X) == 1, 1.0, -1.0)
 
 
-def score_duels(fitted: list[Any], X: Matrix) -> Array:
+def score_duels(fitted: list[BaseEstimator], X: Matrix) -> Array:
     """Give the (rows, duels) scores."""
     return np.column_stack([score_duel(duel, X) for duel in fitted]).astype(np.float64)

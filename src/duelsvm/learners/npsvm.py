@@ -5,7 +5,7 @@ min ‖w‖²/2 + C_band Σ_own u·max(0, |f(x)| - ε) + C Σ_other u·max(0, 1 
 
 from duelsvm.core.arrays import Array, Record
 from duelsvm.core.solver.problem import Problem, set_size, set_variable
-from duelsvm.native.marks import helper
+from duelsvm.native.calling import helper
 
 N_PLANES = 2
 
@@ -13,7 +13,9 @@ N_PLANES = 2
 @helper
 def pose(problem: Problem, learner: Record, plane: int, on_first: Array, weights: Array) -> None:
     """Write two variables for each row of the plane's own side, and one for each of the others."""
-    penalty, band_penalty, k = learner.penalty[plane], learner.band_penalty[plane], 0
+    penalty = learner.penalty[plane]
+    band_penalty = learner.band_penalty[plane]
+    k = 0
     for row in range(len(weights)):
         if on_first[row] == (plane == 0):
             set_variable(problem, k, row, -learner.epsilon, 0.0, band_penalty * weights[row])

@@ -6,14 +6,14 @@ program, in at most `N_PLANES` variables for each row.
 
 from collections.abc import Iterable
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from duelsvm.core.arrays import Array, Record
 from duelsvm.core.solver.problem import Problem
 from duelsvm.learners import c_svm, npsvm
-from duelsvm.native.marks import inlined, switch
+from duelsvm.native.calling import inlined, switch
 
 KINDS = (c_svm, npsvm)  # Pickles number them from 1, so add only at the end.
 N_PLANES = tuple(kind.N_PLANES for kind in KINDS)
@@ -33,7 +33,11 @@ LEARNER = np.dtype(
 )
 
 
-def _for_each_plane(penalty: Any) -> tuple[float, float]:
+Penalty = float | Iterable[float]
+"""One number for both planes, or one for each."""
+
+
+def _for_each_plane(penalty: Penalty) -> tuple[float, float]:
     first, second = penalty if isinstance(penalty, Iterable) else (penalty, penalty)
     return min(float(first), HARD_MARGIN), min(float(second), HARD_MARGIN)
 
@@ -49,9 +53,14 @@ class Learner(NamedTuple):
 
     @classmethod
     def of(
-        cls, kind: ModuleType, C: Any, C_band: Any = 0, epsilon: float = 0, geometric: bool = False
+        cls,
+        kind: ModuleType,
+        C: Penalty,
+        C_band: Penalty = 0,
+        epsilon: float = 0,
+        geometric: bool = False,
     ) -> "Learner":
-        """Describe a learner. Each penalty is one number, or one for each plane."""
+        """Describe a learner of one of the `KINDS`."""
         penalties = _for_each_plane(C), _for_each_plane(C_band)
         return cls(KINDS.index(kind) + 1, *penalties, float(epsilon), geometric)
 

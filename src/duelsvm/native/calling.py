@@ -1,4 +1,13 @@
-"""Calling compiled code, which checks nothing: so every argument is checked here."""
+"""Marking the functions that the build compiles, and calling them from Python.
+
+An `entry` is called from Python. A `helper` or an `inlined` function is called from other compiled
+code, and also stays callable as plain Python.
+
+An entry's annotations are its signature, which the compiler and the caller both read. Its
+arguments are numbers, arrays of the types named below, and named tuples of those. They cross as a
+run of 8-byte words, in which an array is its address and then its shape. Compiled code checks
+nothing, so every argument is checked here as it is packed.
+"""
 
 import ctypes
 import operator
@@ -17,16 +26,50 @@ from typing import (
 )
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from duelsvm.lazy import computed_once
 from duelsvm.native import library
 
-# The types that cross into compiled code. The compiler and the caller both read them.
-#
-# An entry's arguments are numbers, arrays annotated with one of these types, and named tuples of
-# those. They cross as a run of 8-byte words, in which an array is its address and then its shape.
+Function = TypeVar("Function", bound=Callable[..., Any])
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
+MARKED: dict[Callable[..., Any], bool] = {}
+"""Each function that compiled code may call, and whether it is always inlined."""
+
+
+def entry(function: Callable[Parameters, Result]) -> "Entry[Parameters, Result]":
+    """Mark a function to compile for Python to call."""
+    return Entry(function)
+
+
+def helper(function: Function) -> Function:
+    """Let compiled code call a function, with positional arguments."""
+    MARKED[function] = False
+    return function
+
+
+def inlined(function: Function) -> Function:
+    """Let compiled code call a function at no cost, for the bodies of inner loops."""
+    MARKED[function] = True
+    return function
+
+
+def switch(first: Callable[..., Any], *rest: Callable[..., Any]) -> Callable[..., Any]:
+    """Join marked functions into ``f(number, arguments)``, which calls the one of that number."""
+    if not rest:
+        return inlined(lambda number, arguments: first(*arguments))
+    others = switch(*rest)
+
+    @inlined
+    def choose(number: int, arguments: tuple[Any, ...]) -> Any:
+        return first(*arguments) if number == 0 else others(number - 1, arguments)
+
+    return choose
+
+
+# The types that cross into compiled code.
 
 REAL = "real"
 """Stands for float32 or float64, whichever all such arrays of one call are."""
@@ -36,22 +79,25 @@ REAL_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 class ArrayOf(NamedTuple):
     """A contiguous, aligned array."""
 
-    dtype: Any
+    dtype: DTypeLike
     ndim: int = 1
 
 
 class RecordOf(NamedTuple):
     """The only record of an array."""
 
-    dtype: Any
+    dtype: DTypeLike
 
 
 class TupleOf(NamedTuple):
-    """A named tuple."""
+    """A named tuple: its class, and the declared type of each field."""
 
-    kind: Any
+    kind: type
     fields: dict[str, Any]
 
+
+Declared: TypeAlias = ArrayOf | RecordOf | TupleOf | type
+"""The type of an argument. A plain type is int, float or bool."""
 
 Reals: TypeAlias = Annotated[NDArray[Any], ArrayOf(REAL)]
 RealMatrix: TypeAlias = Annotated[NDArray[Any], ArrayOf(REAL, 2)]
@@ -67,6 +113,7 @@ ByteMatrix: TypeAlias = Annotated[NDArray[Any], ArrayOf(np.uint8, 2)]
 
 
 def _describe(annotation: Any) -> Any:
+    """Turn an annotation into a `Declared`."""
     if get_origin(annotation) is Annotated:
         return annotation.__metadata__[0]
     if annotation in (int, float, bool):
@@ -76,35 +123,36 @@ def _describe(annotation: Any) -> Any:
     raise TypeError(f"{annotation} cannot cross into compiled code.")
 
 
-def declared_types(owner: Callable[..., Any]) -> dict[str, Any]:
+def declared_types(owner: Callable[..., Any]) -> dict[str, Declared]:
     """Read the types of a function's parameters, or of a named tuple's fields."""
     hints = get_type_hints(owner, include_extras=True)
     return {name: _describe(hint) for name, hint in hints.items() if name != "return"}
 
 
-def has_reals(declared: Any) -> bool:
+def has_reals(declared: Declared) -> bool:
     """Tell whether a type has a float32 and a float64 version."""
     if isinstance(declared, TupleOf):
         return any(map(has_reals, declared.fields.values()))
     return isinstance(declared, ArrayOf) and declared.dtype is REAL
 
 
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
+# Packing the arguments, and making the call.
 
-Packer = Callable[[Any, list[int], list[Any]], None]
+Packer = Callable[[Any, list[int], list[np.dtype[Any]]], None]
 """Appends a value's words to one list, and its arrays' float types to another."""
 
 
 def _array_packer(name: str, declared: ArrayOf) -> Packer:
-    is_real, ndim = declared.dtype is REAL, declared.ndim
+    is_real = declared.dtype is REAL
+    ndim = declared.ndim
     allowed = REAL_TYPES if is_real else (np.dtype(declared.dtype),)
 
     def pack(array: Any, words: list[int], reals: list[Any]) -> None:
         if not (isinstance(array, np.ndarray) and array.dtype in allowed and array.ndim == ndim):
             wanted = " or ".join(map(str, allowed))
             raise TypeError(f"{name} must be a {ndim}-dimensional array of {wanted}.")
-        if not ((flags := array.flags).c_contiguous and flags.aligned):
+        flags = array.flags
+        if not (flags.c_contiguous and flags.aligned):
             raise TypeError(f"{name} must be contiguous, in C's order, and aligned.")
         if not array.size:
             words.append(0)
@@ -119,7 +167,8 @@ def _array_packer(name: str, declared: ArrayOf) -> Packer:
     return pack
 
 
-def _packer(name: str, declared: Any) -> Packer:
+def _packer(name: str, declared: Declared) -> Packer:
+    """Make the packer of one argument. Its errors call the argument `name`."""
     if isinstance(declared, ArrayOf):
         return _array_packer(name, declared)
     if isinstance(declared, RecordOf):
@@ -138,6 +187,7 @@ def _packer(name: str, declared: Any) -> Packer:
 
 
 def _bits(number: float) -> int:
+    """Read a float's eight bytes as a whole number."""
     return int(struct.unpack("q", struct.pack("d", number))[0])
 
 
@@ -147,11 +197,13 @@ class Bound:
     def __init__(
         self, entry: "Entry[..., Any]", packed: bytes, reals: list[Any], held: tuple[Any, ...]
     ) -> None:
-        self._entry, self._packed, self._reals = entry, packed, reals
-        self._held = held  # The words hold only addresses.
+        self._entry = entry
+        self._packed = packed
+        self._reals = reals
+        self._held = held  # The words are only addresses, so this keeps the arrays alive.
 
     def bind(self, *arguments: Any) -> "Bound":
-        """Add the next arguments."""
+        """Check and pack the next arguments, and give a new `Bound` that has them too."""
         words: list[int] = []
         reals = self._reals[:1]
         for place, argument in enumerate(arguments, len(self._held)):
@@ -163,7 +215,8 @@ class Bound:
 
     def __call__(self, *arguments: Any) -> int:
         """Call with the remaining arguments. The GIL is released meanwhile."""
-        call, entry = self.bind(*arguments) if arguments else self, self._entry
+        call = self.bind(*arguments) if arguments else self
+        entry = self._entry
         if len(call._held) != len(entry.packers):
             raise TypeError(f"{entry.name} takes {len(entry.packers)} arguments.")
         result = library.function(entry.symbol(*call._reals[:1]))(call._packed)
@@ -176,10 +229,11 @@ class Entry(Generic[Parameters, Result]):
     """A compiled function that Python calls. It returns nothing, or a number from 0."""
 
     def __init__(self, function: Callable[Parameters, Result]) -> None:
-        self.function, self.name = function, function.__name__.lstrip("_")
+        self.function = function
+        self.name = function.__name__.lstrip("_")
 
     def symbol(self, real: np.dtype[Any] | None = None) -> str:
-        """Name one version in the library."""
+        """Name the library's version of this entry for a float type, or its only version."""
         return f"duelsvm_{self.name}" if real is None else f"duelsvm_{self.name}_{real.char}"
 
     @computed_once
@@ -194,8 +248,3 @@ class Entry(Generic[Parameters, Result]):
     def __call__(self, *arguments: Parameters.args, **_: Parameters.kwargs) -> int:
         """Call the compiled version."""
         return self.bind(*arguments)()
-
-
-def entry(function: Callable[Parameters, Result]) -> Entry[Parameters, Result]:
-    """Mark a function to compile for Python to call. Its annotations are its signature."""
-    return Entry(function)

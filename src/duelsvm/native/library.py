@@ -1,4 +1,9 @@
-"""Choosing and loading the compiled library."""
+"""Choosing and loading the compiled library.
+
+A build leaves a folder with one library for each instruction set, and a manifest. On x86-64 it
+also has a small library that asks the processor which of the others it can run. In a checkout,
+the manifest's digest shows whether the source has changed since the build.
+"""
 
 import ctypes
 import json
@@ -10,6 +15,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from importlib.resources import as_file, files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +26,11 @@ CHECKOUT = Path(__file__).parents[3]
 _COPY_PREFIX = "duelsvm-unzipped-"
 _REBUILD = f"Run `python -m compiler` in {CHECKOUT}, with the test extra installed."
 
-_loaded: Any = None
+_loaded: ctypes.CDLL | None = None
 
 
 def digest(root: Path, sources: Iterable[str]) -> str:
-    """Sum up some source files. One that is gone counts as empty."""
+    """Give a checksum of some source files. One that is gone counts as empty."""
     checksum = 0
     for path in map(root.joinpath, sources):
         checksum = zlib.crc32(path.read_bytes() if path.exists() else b"", checksum)
@@ -35,24 +41,25 @@ def _is_checkout() -> bool:
     return (CHECKOUT / "compiler" / "build.py").exists()
 
 
-def _present(file: Any) -> Any:
+def _require(file: Traversable) -> None:
+    """Say how to get a file of the build, if it is missing."""
     if not file.is_file():
         remedy = "Install it again with pip, or bundle that file with your app."
         raise ImportError(
             f"duelsvm's native code has not been built, or is incomplete: {file} is missing. "
             + (_REBUILD if _is_checkout() else remedy)
         )
-    return file
 
 
-def _manifest(folder: Any) -> dict[str, Any]:
-    manifest: dict[str, Any] = json.loads(_present(folder / MANIFEST).read_bytes())
+def _read_manifest(folder: Traversable) -> dict[str, Any]:
+    _require(folder / MANIFEST)
+    manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
     if _is_checkout() and digest(CHECKOUT, manifest["sources"]) != manifest["digest"]:
         raise ImportError(f"duelsvm's compiled source has changed since it was built. {_REBUILD}")
     return manifest
 
 
-def _open_lasting_copy(file: Any) -> ctypes.CDLL:
+def _open_lasting_copy(file: Traversable) -> ctypes.CDLL:
     """Load a copy, which a later run removes. Windows cannot delete a library that is loaded."""
     for earlier in Path(tempfile.gettempdir()).glob(f"{_COPY_PREFIX}*.dll"):
         with suppress(OSError):  # It is still in use.
@@ -64,26 +71,27 @@ def _open_lasting_copy(file: Any) -> ctypes.CDLL:
         return ctypes.CDLL(copy.name)
 
 
-def _open(file: Any) -> ctypes.CDLL:
-    _present(file)
+def _open(file: Traversable) -> ctypes.CDLL:
+    _require(file)
     if sys.platform == "win32" and not isinstance(file, Path):
         return _open_lasting_copy(file)
     with as_file(file) as path:  # A zipped package has it extracted.
         return ctypes.CDLL(str(path))
 
 
-def runnable(folder: Any) -> dict[str, Any]:
+def runnable(folder: Traversable) -> dict[str, Traversable]:
     """Give the libraries of a folder that this processor can run, by level, the best last."""
-    names = _manifest(folder)["libraries"]
+    names = _read_manifest(folder)["libraries"]
     level = _open(folder / names[PROBE]).duelsvm_highest_level(None) if PROBE in names else 0
     return {isa: folder / names[isa] for isa in X86_LEVELS[: level + 1] if isa in names}
 
 
-def load(folder: Any = None, isa: str | None = None) -> str:
+def load(folder: Traversable | None = None, isa: str | None = None) -> str:
     """Load the library that is asked for, or else the best, and name its instruction set."""
     global _loaded
     choices = runnable(folder or files(__package__) / "lib")
-    isa = isa or os.environ.get("DUELSVM_ISA", "").strip().lower() or [X86_LEVELS[0], *choices][-1]
+    best = next(reversed(choices), X86_LEVELS[0])
+    isa = isa or os.environ.get("DUELSVM_ISA", "").strip().lower() or best
     if isa not in choices:
         raise ImportError(
             f"DUELSVM_ISA={isa} cannot be used. On this processor, this build of duelsvm runs "
@@ -97,8 +105,9 @@ def load(folder: Any = None, isa: str | None = None) -> str:
 @cache
 def function(symbol: str) -> Callable[[bytes], int]:
     """Find an entry in the loaded library."""
-    if not hasattr(_loaded, symbol):
+    if _loaded is None or not hasattr(_loaded, symbol):
         raise ImportError(f"duelsvm's native code lacks {symbol}. {_REBUILD}")
-    found: Any = _loaded[symbol]
-    found.argtypes, found.restype = [ctypes.c_char_p], ctypes.c_int64
-    return found  # type: ignore[no-any-return]
+    found = _loaded[symbol]
+    found.argtypes = [ctypes.c_char_p]
+    found.restype = ctypes.c_int64
+    return found

@@ -1,8 +1,13 @@
-"""Working memory that is kept between calls, as setting it up takes longer than a small job."""
+"""Working memory that is kept between calls, as setting it up takes longer than a small job.
+
+The solvers' blocks are parked until the threads fall idle. The first touch of a fresh page costs
+more than the kernel values that fill it, and searches and loops of fits would pay that again and
+again. A model keeps what its predictions set up in `Spares`.
+"""
 
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -10,17 +15,14 @@ from numpy.typing import NDArray
 
 from duelsvm.native.threads import when_idle
 
-# The solvers' memory, parked briefly between calls.
-#
-# The first touch of a fresh page costs more than the kernel values that fill it, and searches and
-# loops of fits would pay that again and again.
-
+Item = TypeVar("Item")
 
 MIN_BYTES = 2**22  # The allocator itself reuses smaller blocks.
 MAX_BYTES = 2**29  # which holds the two caches of a search
+MAX_SPARES = 4  # More threads than this have work that dwarfs the setting up.
 
 _parked: list[NDArray[Any]] = []
-_keepers: list[None] = []
+_keepers: list[None] = []  # one for each `keeping_memory` under way: a counter that needs no lock
 
 
 def _release() -> None:
@@ -40,40 +42,34 @@ def keeping_memory() -> Iterator[None]:
 
 
 def borrow(n_rows: int, n_bytes: int) -> NDArray[Any]:
-    """Give rows of uninitialised bytes."""
+    """Give (n_rows, n_bytes) uninitialised bytes, from a parked block if one is large enough."""
     size = n_rows * n_bytes
-    try:
-        block = _parked.pop() if size >= MIN_BYTES else None
-    except IndexError:
-        block = None
+    block = None
+    if size >= MIN_BYTES:
+        with suppress(IndexError):
+            block = _parked.pop()
     if block is None or len(block) < size:
-        del block
+        del block  # before its replacement is allocated
         block = np.empty(size, np.uint8)
     return block[:size].reshape(n_rows, n_bytes)
 
 
-def give_back(rows: Any) -> None:
+def give_back(rows: NDArray[Any]) -> None:
     """Park what `borrow` gave, which nothing may use any more: so never after an error."""
-    if MIN_BYTES <= len(rows.base) <= MAX_BYTES:
+    block = rows.base
+    if isinstance(block, np.ndarray) and MIN_BYTES <= len(block) <= MAX_BYTES:
         # Fits on several threads, as of cells, each want a block.
-        if len(rows.base) + sum(map(len, _parked.copy())) > MAX_BYTES:
+        if len(block) + sum(map(len, _parked.copy())) > MAX_BYTES:
             _parked.clear()
-        _parked.append(rows.base)
+        _parked.append(block)
         when_idle(_release)
 
 
-# Keeping what a call into compiled code sets up, which takes longer than a few rows do.
-
-
-Item = TypeVar("Item")
-MOST_KEPT = 4  # More threads than this have work that dwarfs the setting up.
-
-
 class Spares(Generic[Item]):
-    """Equipment that no thread is using."""
+    """A pool of objects that are slow to make, such as bound entries, and that are not in use."""
 
     def __init__(self) -> None:
-        self._free: deque[tuple[object, Item]] = deque(maxlen=MOST_KEPT)
+        self._free: deque[tuple[object, Item]] = deque(maxlen=MAX_SPARES)
 
     def take(self, purpose: object = None) -> Item | None:
         """Give an item that was made for this very object, if one is at hand."""

@@ -6,19 +6,23 @@ They are declared here, and `compiler/operations.py` gives each its instructions
 
 from typing import Any, TypeAlias
 
+from numpy.typing import DTypeLike, NDArray
+
+from duelsvm.native.calling import Ints
+
 Arena: TypeAlias = Any
 """A block of memory that is handed out piece by piece. Item 0 is the next free address."""
 
 
-def peek(counters: Any, index: int) -> int:
+def peek(counters: Ints, index: int) -> int:
     """Read a counter that other threads change, and see all that they wrote before it."""
 
 
-def publish(counters: Any, index: int, value: int) -> None:
+def publish(counters: Ints, index: int, value: int) -> None:
     """Set a counter, after all that this thread has written."""
 
 
-def fetch_add(counters: Any, index: int, amount: int) -> int:
+def fetch_add(counters: Ints, index: int, amount: int) -> int:
     """Add to a counter in one step, and give what it held before."""
 
 
@@ -26,11 +30,11 @@ def call_back(address: int, argument: int) -> None:
     """Call a C function of one whole number."""
 
 
-def open_arena(memory: Any) -> Arena:
+def open_arena(memory: NDArray[Any]) -> Arena:
     """Start handing out an array's bytes. The arena lasts until the calling function returns."""
 
 
-def take(arena: Arena, dtype: Any, shape: Any) -> Any:
+def take(arena: Arena, dtype: DTypeLike, shape: int | tuple[int, ...]) -> NDArray[Any]:
     """Give the next piece as an array, on a cache line. It neither reads nor writes memory."""
 
 

@@ -17,7 +17,8 @@ def highest_level() -> int:
     """Give 0 for the baseline, 1 for AVX2, or 2 for AVX-512."""
     if cpuid(0)[0] < 7 or cpuid(1)[2] & V3_BASIC != V3_BASIC:
         return 0
-    further, state = cpuid(7)[1], saved_registers()
+    further = cpuid(7)[1]
+    state = saved_registers()
     if further & V3_FURTHER != V3_FURTHER or state & YMM_STATE != YMM_STATE:
         return 0
     if cpuid(0x80000001)[2] & V3_EXTENDED != V3_EXTENDED:

@@ -6,21 +6,22 @@ members with no task left then claim. A waiting member spins briefly, and then s
 
 from typing import NamedTuple
 
-from duelsvm.native.calling import Ints
-from duelsvm.native.marks import helper, inlined
+from duelsvm.native.calling import Ints, helper, inlined
 from duelsvm.native.operations import call_back, fetch_add, microseconds, peek, publish, relax
 
-LINE = 16  # counters that different threads write lie two cache lines apart
+# Places in `Team.counters`. Those that different threads write lie two cache lines apart.
+LINE = 16
 ORDER, NEXT_TASK, N_FINISHED, N_IDLE, LAST_LOOK, FIRST_MEMBER = range(0, 6 * LINE, LINE)
-BLOCKS_LEFT, BLOCKS_DONE = range(2)  # of each member
-GO_ON, WIND_UP, ABANDON = range(3)  # the orders
+BLOCKS_LEFT, BLOCKS_DONE = range(2)  # within each member's line
+
+GO_ON, WIND_UP, ABANDON = range(3)  # what the counter at ORDER may hold
 LOOK_INTERVAL = 20_000  # microseconds between the caller's visits to Python
 SPIN_TIME = 300  # microseconds; a longer wait usually means that the cores are oversubscribed
 NO_BLOCK = -1
 
 
 class Team(NamedTuple):
-    """One member's view. Member 0 is the thread that called."""
+    """One thread's view of its team. Member 0 is the thread that called."""
 
     counters: Ints
     member: int
@@ -32,7 +33,8 @@ class Team(NamedTuple):
 def told_to_stop(team: Team) -> bool:
     """Tell whether to stop. The caller looks in on Python meanwhile, for Ctrl-C and deadlines."""
     if team.member == 0:
-        now, last = microseconds(), team.counters[LAST_LOOK]
+        now = microseconds()
+        last = team.counters[LAST_LOOK]
         if not last <= now < last + LOOK_INTERVAL:
             if last:
                 call_back(team.visit_python, 0)
@@ -105,6 +107,7 @@ def wait(team: Team, since: int) -> None:
 @helper
 def await_blocks(team: Team, n_blocks: int) -> None:
     """Wait for the others to finish the blocks that they claimed."""
-    done, since = FIRST_MEMBER + LINE * team.member + BLOCKS_DONE, microseconds()
+    done = FIRST_MEMBER + LINE * team.member + BLOCKS_DONE
+    since = microseconds()
     while peek(team.counters, done) < n_blocks and peek(team.counters, ORDER) != ABANDON:
         wait(team, since)

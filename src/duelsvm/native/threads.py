@@ -32,6 +32,13 @@ from threadpoolctl import ThreadpoolController
 
 from duelsvm.native.team import ABANDON, FIRST_MEMBER, LINE, N_FINISHED, ORDER, WIND_UP, Team
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+NAP_SECONDS = 1e-4  # for a thread that waits in compiled code
+IDLE_SECONDS = 1.0  # without work, after which the parked memory is freed
+
+
 # How many threads `n_jobs` stands for, here and now.
 
 
@@ -54,10 +61,13 @@ def _openmp() -> list[Any]:
 
 def _allowed_threads() -> int:
     """Count the threads that `OMP_NUM_THREADS` and `threadpool_limits` leave of the cores."""
-    if limits := [runtime.num_threads for runtime in _openmp()]:  # They have read the variable.
+    limits = [runtime.num_threads for runtime in _openmp()]  # They have read the variable.
+    if limits:
         return int(min(count_cores(), *limits))
     named = os.environ.get("OMP_NUM_THREADS", "")
-    return min(count_cores(), int(named)) if named.isdecimal() and int(named) else count_cores()
+    if named.isdecimal() and int(named) > 0:
+        return min(count_cores(), int(named))
+    return count_cores()
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -67,26 +77,25 @@ def count_threads(n_jobs: int | None) -> int:
         n_jobs = configured or 1
     if n_jobs > 0:
         return int(n_jobs)
+    # A worker process of joblib's was given its share of the cores. Its threads were given none.
     if multiprocessing.current_process().name.startswith("LokyProcess"):
         has_cores = threading.current_thread() is threading.main_thread()
     else:
         has_cores = not backend.nesting_level
-    return max(1, (_allowed_threads() if has_cores else 1) + 1 + int(n_jobs))
+    n_allowed = _allowed_threads() if has_cores else 1
+    return max(1, n_allowed + 1 + int(n_jobs))
 
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-NAP_SECONDS = 1e-4
-IDLE_SECONDS = 1.0
-_Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)
+# The parked threads.
 
 
 class Invitation:
     """A share of some work, which either a parked thread takes up or the caller withdraws."""
 
     def __init__(self, work: Callable[[int], None], member: int) -> None:
-        self._work, self._member, self._taken = [work], member, threading.Lock()
+        self._work = [work]  # emptied afterwards, so that a queued invitation keeps no data alive
+        self._member = member
+        self._taken = threading.Lock()
 
     def take_up(self) -> None:
         """Do the share, unless it was withdrawn."""
@@ -104,6 +113,8 @@ Invite = Callable[[Callable[[int], None], int], list[Invitation]]
 
 
 class _Pool:
+    """The parked threads, and the queue of invitations that they wait on."""
+
     def __init__(self) -> None:
         self.forget()
 
@@ -115,27 +126,33 @@ class _Pool:
         self.tidy_up: Callable[[], None] = lambda: None
 
     def _serve(self, invitations: SimpleQueue[Invitation | None]) -> None:
-        patience: float | None = IDLE_SECONDS
+        """Take up invitations until given None. Tidy up once after each spell of work."""
+        timeout: float | None = IDLE_SECONDS
         while True:
             try:
-                if not (invitation := invitations.get(timeout=patience)):
-                    return
-                patience = IDLE_SECONDS
-                invitation.take_up()
+                invitation = invitations.get(timeout=timeout)
             except Empty:
                 self.tidy_up()
-                patience = None
+                timeout = None
+                continue
+            if invitation is None:
+                return
+            timeout = IDLE_SECONDS
+            invitation.take_up()
 
     def invite(self, work: Callable[[int], None], n_threads: int) -> list[Invitation]:
         """Ask for help, unless other callers keep all the cores busy."""
-        n_callers, n_cores = len(self.teams), count_cores()
+        n_callers = len(self.teams)
+        n_cores = count_cores()
         if n_callers > 1:
             n_threads = min(n_threads, max(1, n_cores // n_callers))
-        wanted = max(n_threads - 1, min(sum(self.teams.copy().values()), n_cores) - n_callers)
+        # Keep enough threads for this call, or for all the calls under way within the cores.
+        n_working = min(sum(self.teams.copy().values()), n_cores)
+        wanted = max(n_threads - 1, n_working - n_callers)
         with suppress(RuntimeError):  # If no more threads can start, fewer do the work.
             while len(self.threads) < wanted:
                 thread = threading.Thread(
-                    None, self._serve, "duelsvm", [self.invitations], daemon=True
+                    target=self._serve, name="duelsvm", args=[self.invitations], daemon=True
                 )
                 thread.start()
                 self.threads.append(thread)
@@ -149,14 +166,23 @@ class _Pool:
         if not self.teams:
             self.tidy_up()
             invitations, threads = self.invitations, self.threads
-            self.invitations, self.threads = SimpleQueue(), []
+            self.invitations = SimpleQueue()
+            self.threads = []
             for _ in threads:
                 invitations.put(None)
             for thread in threads:
                 thread.join(0.1)
 
 
-_POOL, _HELPING = _Pool(), threading.local()
+class _ThreadState(threading.local):
+    """What each thread knows of the calls that it is helping."""
+
+    errors: tuple[list[BaseException], ...] = ()  # a list for each call, the innermost last
+    invite: Invite | None = None
+
+
+_POOL = _Pool()
+_HELPING = _ThreadState()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_POOL.retire, after_in_child=_POOL.forget)
 
@@ -172,29 +198,32 @@ def when_idle(tidy_up: Callable[[], None]) -> None:
 
 def quit_if_abandoned() -> None:
     """End a helper's work, if any call that it serves has failed or heard Ctrl-C."""
-    if any(getattr(_HELPING, "errors", ())):
+    if any(_HELPING.errors):
         raise InterruptedError
 
 
 @contextmanager
 def hosted_by(invite: Invite, errors: list[BaseException]) -> Iterator[None]:
     """Have this thread's calls invite other threads than the parked ones, and end on an error."""
-    before = getattr(_HELPING, "invite", None), getattr(_HELPING, "errors", ())
-    _HELPING.invite, _HELPING.errors = invite, (*before[1], errors)
+    before = _HELPING.invite, _HELPING.errors
+    _HELPING.invite = invite
+    _HELPING.errors = (*before[1], errors)
     try:
         yield
     finally:
         _HELPING.invite, _HELPING.errors = before
 
 
+# Sharing work among them.
+
+
 def _together(work: Callable[[int], None], n_threads: int, abandon: Callable[[], None]) -> None:
     """Run ``work(0)`` here, and ``work(k)`` on each thread that comes. Raise the first error."""
     errors: list[BaseException] = []
-
-    served = (*getattr(_HELPING, "errors", ()), errors)  # this call's, and those around it
+    served = (*_HELPING.errors, errors)  # this call's, and those around it
 
     def guarded(member: int) -> None:
-        before = getattr(_HELPING, "errors", ())
+        before = _HELPING.errors
         try:
             if member:
                 _HELPING.errors = served
@@ -205,11 +234,12 @@ def _together(work: Callable[[int], None], n_threads: int, abandon: Callable[[],
         finally:
             _HELPING.errors = before
 
-    caller, invitations = threading.get_ident(), list[Invitation]()
+    caller = threading.get_ident()
+    invitations = list[Invitation]()
     is_outermost = caller not in _POOL.teams
     try:
         _POOL.teams.setdefault(caller, n_threads)
-        invite = getattr(_HELPING, "invite", None) or _POOL.invite
+        invite = _HELPING.invite or _POOL.invite
         invitations = invite(guarded, n_threads) if n_threads > 1 else []
         guarded(0)
         abandon()
@@ -245,11 +275,16 @@ def map_in_threads(
     return results
 
 
+_Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)
 _nap = _Callback(lambda _: time.sleep(NAP_SECONDS))
 
 
-def run_team(work: Callable[[Team], Any], size: int, go_on: Callable[[int], bool]) -> None:
-    """Run a compiled entry on a team. `go_on` is told the tasks finished, now and then."""
+def run_team(work: Callable[[Team], object], size: int, go_on: Callable[[int], bool]) -> None:
+    """Run a compiled entry on up to `size` threads, each with its own view of the `Team`.
+
+    Now and then the caller's thread tells `go_on` how many tasks have finished. If that returns
+    False, the team winds up.
+    """
     counters = np.zeros(FIRST_MEMBER + LINE * size, np.int64)
     errors: list[BaseException] = []
 
@@ -267,7 +302,8 @@ def run_team(work: Callable[[Team], Any], size: int, go_on: Callable[[int], bool
         while True:
             try:
                 while True:
-                    if (yield):
+                    should_nap = yield
+                    if should_nap:
                         time.sleep(NAP_SECONDS)
                     look()
             except GeneratorExit:
@@ -281,7 +317,8 @@ def run_team(work: Callable[[Team], Any], size: int, go_on: Callable[[int], bool
         work(Team(counters, member, size, address))
 
     look()
-    next(visitor := visits())
+    visitor = visits()
+    next(visitor)
     visit = _Callback(visitor.send)
     _together(join, size, abandon)
     if errors:

@@ -6,7 +6,12 @@ a `like`, that is a vector, or an array that stands for a vector of 32 bytes of 
 """
 # mypy: disable-error-code="empty-body"
 
+import math
 from typing import Any, TypeAlias
+
+import numpy as np
+
+from duelsvm.native.calling import Reals, inlined
 
 Vector: TypeAlias = Any
 
@@ -14,7 +19,7 @@ VECTOR_BYTES = 32
 MAX_TAGS = 2048  # which leaves a tagged float32 12 bits of precision
 
 
-def zeros(array: Any, n_bytes: int) -> Vector:
+def zeros(array: Reals, n_bytes: int) -> Vector:
     """Give a vector of an array's float type. Its size must be a constant."""
 
 
@@ -30,19 +35,21 @@ def splat(like: Any, number: float) -> Vector:
     """Repeat a number in every lane."""
 
 
-def load(array: Any, index: int) -> Vector:
+def load(array: Reals, index: int) -> Vector:
     """Read 32 bytes from a contiguous array, starting at a flat index."""
 
 
-def load_like(like: Vector, array: Any, index: int) -> Vector:
+def load_like(like: Vector, array: Reals, index: int) -> Vector:
     """Read a vector like the given one, widening float32 if need be."""
 
 
-def store(array: Any, index: int, vector: Vector) -> None:
+def store(array: Reals, index: int, vector: Vector) -> None:
     """Write a vector to a contiguous array, starting at a flat index."""
 
 
-def transpose_four(target: Any, index: int, stride: int, source: Any, starts: Any) -> None:
+def transpose_four(
+    target: Reals, index: int, stride: int, source: Reals, starts: tuple[int, ...]
+) -> None:
     """Read four numbers from each of four starts, and write them as columns, `stride` apart."""
 
 
@@ -91,3 +98,41 @@ def total(vector: Vector) -> float:
 
 def low_bits_as_exponent(vector: Vector) -> Vector:
     """Shift the lowest bits of each lane into its exponent field, leaving a power of two."""
+
+
+# The exponential, built from those operations, as compiled code has no C library.
+
+LOG2_E = math.log2(math.e)
+
+
+def _exp2_polynomial(degree: int) -> tuple[float, ...]:
+    """Approximate 2**x on [-1/2, 1/2], exactly at 0, with the highest power first."""
+    series = [math.log(2) ** power / math.factorial(power) for power in range(1, 20)]
+    # Cutting a Chebyshev series spreads the error evenly, which saves a term or two.
+    chebyshev = np.polynomial.Polynomial(series).convert([-0.5, 0.5], np.polynomial.Chebyshev)
+    powers = chebyshev.truncate(degree).convert(kind=np.polynomial.Polynomial)
+    return (*powers.coef[::-1].tolist(), 1.0)
+
+
+_SERIES_32, _SERIES_64 = _exp2_polynomial(6), _exp2_polynomial(11)
+
+
+@inlined
+def _horner(series: tuple[float, ...], x: Vector) -> Vector:
+    value = splat(x, series[0])
+    for term in series[1:]:
+        value = fma(value, x, splat(x, term))
+    return value
+
+
+@inlined
+def exp2(x: Vector) -> Vector:
+    """Compute 2**x for x <= 0, to within a rounding error. Tiny results become 0, not denormal."""
+    single = is_single(x)
+    floor = splat(x, -90.0 if single else -900.0)
+    # Adding this rounds to a whole number, and leaves its biased exponent in the lowest bits.
+    rounder = splat(x, 1.5 * 2.0**23 + 127 if single else 1.5 * 2.0**52 + 1023)
+    rounded = x + rounder
+    fraction = x - (rounded - rounder)
+    power = _horner(_SERIES_32, fraction) if single else _horner(_SERIES_64, fraction)
+    return where(x > floor, power * low_bits_as_exponent(rounded), splat(x, 0.0))

@@ -4,7 +4,7 @@ import numpy as np
 
 from duelsvm.core.arrays import Array
 from duelsvm.core.machine.scoring import Scoreboard, doubt_if_close, score
-from duelsvm.native.marks import helper
+from duelsvm.native.calling import helper
 from duelsvm.strategies.pairwise import MAX_WINS
 from duelsvm.strategies.strategy import ClassScratch, Family, Rules, Strategy, each_against_rest
 
@@ -12,7 +12,8 @@ from duelsvm.strategies.strategy import ClassScratch, Family, Rules, Strategy, e
 @helper
 def ovr(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
     """Take the class with the largest score."""
-    best, errors = int(rules.entrants[0]), board.planes.errors
+    best = int(rules.entrants[0])
+    errors = board.planes.errors
     for label in rules.entrants[1:]:
         lead = score(board, best) - score(board, label)
         doubt_if_close(board, lead, errors[best] + errors[label])
@@ -22,6 +23,7 @@ def ovr(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
 
 
 def _own_scores(rules: Rules, scores: Array) -> Array:
+    """Grade each class by its own duel. One that had no weight in training gets -inf."""
     graded = np.full_like(scores, -np.inf)
     graded[:, rules.entrants] = scores[:, rules.entrants]
     return graded

@@ -1,4 +1,9 @@
-"""A fitted strategy: it turns a machine's duels into winners and graded scores."""
+"""A fitted strategy, which turns a machine's duels into winners and graded scores.
+
+The `Referee` first plays every row the quick way, in compiled code and often in float32. It then
+redoes in float64 the rows that rounding may have decided, and leaves those that are still
+undecided to the strategy's Python, if it has any.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass, field, fields
@@ -25,30 +30,31 @@ from duelsvm.strategies.strategy import (
     new_class_scratch,
 )
 
-# Calling the row loop, on many rows or on one.
+LIFT = 1e-9  # how far a winner's graded score is put above the rest, relative to their size
 
 
-class Player:
-    """All that one thread needs to play rows."""
+class _BoundLoop:
+    """The compiled row loop, bound to a strategy, a scorer and one thread's memory."""
 
     def __init__(
         self, play: Play, rules: Rules, scorer: Scorer, board_rows: int | None = None
     ) -> None:
-        self.scorer, self.board = scorer, scorer.scoreboard(board_rows)
+        self.scorer = scorer
+        self.board = scorer.scoreboard(board_rows)
         scratch = new_class_scratch(rules.n_classes)
         self._loop = decide_rows.bind(
             PLAYS.index(play), self.board, scorer.expansion, rules, scratch
         )
 
     def play(self, X: Matrix) -> Array:
-        """Give the row loop's outcome for each row. The board is left as the last row left it."""
+        """Give the loop's (3, rows) outcome. The board is left as the last row left it."""
         outcome = np.empty((3, X.shape[0]), np.int64)
         self._loop(outcome, self.scorer.points(X))
         return outcome
 
 
-class RowPlayer(Player):
-    """A player of one row at a time, which allocates and checks nothing more."""
+class _OneRowLoop(_BoundLoop):
+    """The loop for one row at a time, which allocates and checks nothing more for each."""
 
     def __init__(self, play: Play, rules: Rules, scorer: Scorer, row: Matrix) -> None:
         super().__init__(play, rules, scorer, 1)
@@ -74,10 +80,7 @@ class RowPlayer(Player):
         return UNDECIDED if self._outcome.item(IN_DOUBT) else int(self._outcome.item(WINNER))
 
 
-LIFT = 1e-9  # how far a winner's graded score is put above the rest, relative to their size
-
-
-def lift_winners(graded: Array, winners: Array) -> Array:
+def _lift_winners(graded: Array, winners: Array) -> Array:
     """Raise each row's winner just above the rest, where it is not the argmax already."""
     rows = np.flatnonzero(graded.argmax(axis=1) != winners)
     top = graded[rows].max(axis=1)
@@ -98,12 +101,13 @@ class Referee:
     errors: Array = field(default_factory=lambda: np.empty(0))
     """Each pair's estimated error, for the strategies that need it."""
     support_ratios: Array = field(default_factory=lambda: np.empty(0))
+    """Each pair's share of support vectors, which orders the pairs of equal error."""
     children: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))
     sigmoids: Array = field(default_factory=lambda: np.empty((0, 2)))
 
     @computed_once
     def definition(self) -> Strategy:
-        """Give what the named strategy says about itself, among this many classes."""
+        """Look up the strategy that is played among this many classes."""
         return STRATEGIES[self.strategy].among(self.n_classes)
 
     @property
@@ -151,30 +155,31 @@ class Referee:
         return Machine.of_scores(self.n_duels)
 
     @computed_once
-    def _spare_players(self) -> dict[Any, Spares[Player]]:
+    def _spare_loops(self) -> dict[tuple[type, bool], Spares[_BoundLoop]]:
         return defaultdict(Spares)
 
     @computed_once
-    def _spare_row_players(self) -> Spares[RowPlayer]:
+    def _spare_row_loops(self) -> Spares[_OneRowLoop]:
         return Spares()
 
     def _play(self, scorer: Scorer, X: Matrix) -> Array:
-        spares = self._spare_players[scorer.dtype, scorer.is_precomputed]
-        player = spares.take(scorer) or Player(self.definition.play, self.rules, scorer)
-        outcome = player.play(X)
-        spares.give_back(player, scorer)
+        spares = self._spare_loops[scorer.dtype, scorer.is_precomputed]
+        loop = spares.take(scorer) or _BoundLoop(self.definition.play, self.rules, scorer)
+        outcome = loop.play(X)
+        spares.give_back(loop, scorer)
         return outcome
 
-    def _player_as_defined(self) -> Player:
+    def _loop_without_shortcut(self) -> _BoundLoop:
         rules = self.rules._replace(shortcut=False)
-        return Player(self.definition.play, rules, self._scores_machine.exact)
+        return _BoundLoop(self.definition.play, rules, self._scores_machine.exact)
 
     def decide(self, machine: Machine, X: Matrix) -> Array:
         """Find each row's winner: the quick way, with close calls redone."""
         scorer = machine.quick
         outcome = self._play(scorer, X)
         winners: Array = outcome[WINNER]
-        if len(close := outcome[IN_DOUBT].nonzero()[0]) and scorer is not machine.exact:
+        close = outcome[IN_DOUBT].nonzero()[0]
+        if len(close) and scorer is not machine.exact:
             winners[close] = self._play(machine.exact, X[close])[WINNER]
         if self._finisher:
             for rows in machine.exact.in_chunks((winners == UNDECIDED).nonzero()[0]):
@@ -185,10 +190,11 @@ class Referee:
 
     def decide_row(self, machine: Machine, row: Matrix) -> int:
         """Do as `decide` does, for one row, in half the time."""
-        spares, scorer = self._spare_row_players, machine.quick
-        player = spares.take(scorer) or RowPlayer(self.definition.play, self.rules, scorer, row)
-        winner = player.play_row(row)
-        spares.give_back(player, scorer)
+        spares = self._spare_row_loops
+        scorer = machine.quick
+        loop = spares.take(scorer) or _OneRowLoop(self.definition.play, self.rules, scorer, row)
+        winner = loop.play_row(row)
+        spares.give_back(loop, scorer)
         return int(self.decide(machine, row)[0]) if winner == UNDECIDED else winner
 
     def decide_scores(self, scores: Array) -> Array:
@@ -199,19 +205,19 @@ class Referee:
         """Play one row's scores as the strategy is defined, and list the duels in order."""
         if self._finisher:
             return self._finisher.play(scores)
-        player = self._player_as_defined()
-        outcome = player.play(scores[None])
-        return int(outcome[WINNER, 0]), player.board.played[: outcome[N_PLAYED, 0]].tolist()
+        loop = self._loop_without_shortcut()
+        outcome = loop.play(scores[None])
+        return int(outcome[WINNER, 0]), loop.board.played[: outcome[N_PLAYED, 0]].tolist()
 
     def count_duels(self, scores: Array) -> Array:
         """Count the duels that the strategy, as defined, plays for each row of scores."""
         if self._finisher:
             return self._finisher.count_duels(scores)
-        counts: Array = self._player_as_defined().play(scores)[N_PLAYED]
+        counts: Array = self._loop_without_shortcut().play(scores)[N_PLAYED]
         return counts
 
     def grade(self, scores: Array) -> Array:
-        """Give every class a grade for each row of scores, with the winner's the largest."""
+        """Turn (rows, duels) scores into (rows, classes) grades, with the winner's the largest."""
         graded = self.definition.grade(self.rules, scores)
         if self.definition.votes_as_libsvm and not self.break_ties:
             return graded  # As in scikit-learn, a tie's winner then need not be the argmax.
@@ -219,7 +225,7 @@ class Referee:
             # Finite, for scorers' sake, but so low that its exponential is 0.
             last = graded[:, self.entrants].min(axis=1, keepdims=True) - 1000
             graded = np.where(np.isinf(graded), last, graded)
-        return lift_winners(graded, self.decide_scores(scores))
+        return _lift_winners(graded, self.decide_scores(scores))
 
     def grade_second_class(self, scores: Array) -> Array:
         """Give one score for each row, positive where the second of two classes wins."""

@@ -1,31 +1,28 @@
-"""The registered strategies, and the loop that plays one on rows."""
-
-from importlib import import_module
+"""The registered strategies, and the compiled loop that plays one on rows."""
 
 from duelsvm.core.kernels.points import Points
 from duelsvm.core.machine.scoring import Expansion, Scoreboard, begin_row, load_rows
-from duelsvm.native.calling import IntMatrix, entry
-from duelsvm.native.marks import switch
-from duelsvm.strategies import STRATEGY_MODULES
+from duelsvm.native.calling import IntMatrix, entry, switch
+from duelsvm.strategies import one_vs_rest, pairwise, tree
 from duelsvm.strategies.strategy import ClassScratch, Rules, Strategy
 
-# The registered strategies, by name.
-
-
 STRATEGIES: dict[str, Strategy] = {
-    name: getattr(import_module(module), name.upper()) for name, module in STRATEGY_MODULES.items()
+    "max_wins": pairwise.MAX_WINS,
+    "ddag": pairwise.DDAG,
+    "adag": pairwise.ADAG,
+    "radag": pairwise.RADAG,
+    "se": pairwise.SE,
+    "we": pairwise.WE,
+    "vcf": pairwise.VCF,
+    "ovr": one_vs_rest.OVR,
+    "bdt": tree.BDT,
+    "apbdt": tree.APBDT,
 }
-PLAYS = tuple(dict.fromkeys(strategy.play for strategy in STRATEGIES.values()))
 PAIRWISE = tuple(name for name, strategy in STRATEGIES.items() if strategy.family.is_pairwise)
-
-
-# The compiled loop that plays a strategy on rows.
-
-
-# The rows of its outcome.
-WINNER, N_PLAYED, IN_DOUBT = range(3)
-
+PLAYS = tuple(dict.fromkeys(strategy.play for strategy in STRATEGIES.values()))
 _play = switch(*PLAYS)
+
+WINNER, N_PLAYED, IN_DOUBT = range(3)  # the rows of the loop's outcome
 
 
 @entry
@@ -38,7 +35,7 @@ def decide_rows(
     outcome: IntMatrix,
     points: Points,
 ) -> None:
-    """Decide each point by one of `PLAYS`."""
+    """Play ``PLAYS[play]`` on each point, and fill the (3, points) `outcome`."""
     n_rows = outcome.shape[1]
     for first in range(0, n_rows, len(board.rows)):
         for k in range(load_rows(board, expansion, points, first, n_rows)):

@@ -1,4 +1,8 @@
-"""What a strategy says about itself. The rest of the package reads this, and never its name."""
+"""What a strategy is made of. The rest of the package reads these, and never tests its name.
+
+A `Family` says which `Duels` are trained. A `Strategy` says how they decide a row: by a compiled
+function of a scoreboard, and of the `Rules` that were fitted.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,15 +15,15 @@ from duelsvm.core.arrays import Array, spans, starts_of
 from duelsvm.core.machine.scoring import Scoreboard
 from duelsvm.native.calling import ArrayOf, FloatMatrix, Floats, IntMatrix, Ints
 
-# The list of binary problems that a strategy needs trained.
+UNDECIDED = -1
 
 
 class Duels(NamedTuple):
-    """For each duel, its classes in ascending order, and which of them are on the first side."""
+    """The binary problems that a strategy needs trained."""
 
-    starts: Array
-    classes: Array
-    on_first: Array
+    starts: Array  # (duels + 1,): where each duel begins in the next two
+    classes: Array  # each duel's classes, in ascending order
+    on_first: Array  # whether each of those is on its duel's first side
 
     @property
     def size(self) -> int:
@@ -73,16 +77,13 @@ def between_groups(groups: list[tuple[Array, Array]]) -> Duels:
 
 
 def log_odds_of(sigmoids: Array, scores: Array) -> Array:
-    """Give the first sides' log-odds, where P(first side) = 1 / (1 + exp(A·score + B))."""
+    """Turn (rows, duels) scores into the first sides' log-odds.
+
+    `sigmoids` is (duels, 2): Platt's A and B, where P(first side) = 1 / (1 + exp(A·score + B)).
+    """
     log_odds: Array = -sigmoids[:, 0] * scores
     log_odds -= sigmoids[:, 1].copy()  # which is contiguous, and so quicker
     return log_odds
-
-
-# What a compiled strategy knows besides the scores, and the memory it works in.
-
-
-UNDECIDED = -1
 
 
 class Rules(NamedTuple):
@@ -90,9 +91,7 @@ class Rules(NamedTuple):
 
     n_classes: int
     entrants: Ints  # the classes that can win, in the order that the DAGs start from
-    order: Annotated[
-        Array, ArrayOf(np.int16, 2)
-    ]  # (pairs, 2): the entrants' pairs, most reliable first
+    order: Annotated[Array, ArrayOf(np.int16, 2)]  # (pairs, 2) of entrants, most reliable first
     children: IntMatrix  # (nodes, 2): a node's number, or the complement (~) of a class
     sigmoids: FloatMatrix  # (nodes, 2): Platt's A and B
     threshold: float
@@ -167,7 +166,7 @@ class Strategy:
     votes_as_libsvm: bool = False
     """Whether it is LIBSVM's vote, whose ties go to the first class unless `break_ties`."""
     has_graph: bool = False
-    """Whether `export/onnx/decisions.py` can write it."""
+    """Whether `formats/onnx.py` can write it."""
     for_two_classes: "Strategy | None" = None
     """What stands in for it when there are only two classes."""
 

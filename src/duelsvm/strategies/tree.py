@@ -7,10 +7,9 @@ Node k is duel k, and its children come after it. A child is a node's number, or
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.exponential import LOG2_E, exp2
 from duelsvm.core.machine.scoring import Scoreboard, doubt_if_close, first_side_wins, score
-from duelsvm.native.marks import helper, inlined
-from duelsvm.native.vectors import largest, splat
+from duelsvm.native.calling import helper, inlined
+from duelsvm.native.vectors import LOG2_E, exp2, largest, splat
 from duelsvm.strategies.strategy import (
     ClassScratch,
     Duels,
@@ -23,17 +22,24 @@ from duelsvm.strategies.strategy import (
 
 
 def grow_tree(distances: Array, entrants: Array) -> Array:
-    """Split the classes around their two farthest centres, again and again; give the children."""
-    groups, children = [entrants], []
+    """Split the entrants around their two farthest centres, again and again.
+
+    `distances` is (classes, classes), between the centres. The result is the (nodes, 2) children.
+    """
+    groups = [entrants]  # the classes under each node, which grows as the loop goes
+    children = []
     for group in groups:
         among = distances[np.ix_(group, group)]
+        # With its diagonal lowered, the farthest pair is two classes even if all centres coincide.
         first_seed, second_seed = divmod(int(np.argmax(among - np.eye(len(group)))), len(group))
         is_first = among[first_seed] < among[second_seed]
         is_first[[first_seed, second_seed]] = True, False
         for side in (group[is_first], group[~is_first]):
-            children.append(len(groups) if len(side) > 1 else ~int(side[0]))
             if len(side) > 1:
+                children.append(len(groups))
                 groups.append(side)
+            else:
+                children.append(~int(side[0]))
     return np.array(children, np.int64).reshape(-1, 2)
 
 
@@ -50,7 +56,10 @@ def tree_duels(children: Array) -> Duels:
 
 
 def along_paths(children: Array, n_classes: int, steps: Array, combine: np.ufunc) -> Array:
-    """Combine (side, rows, nodes) values along the path to each class; -inf where there is none."""
+    """Combine (side, rows, nodes) values along the path to each class, into (rows, classes).
+
+    A class that is not in the tree gets -inf.
+    """
     by_class = np.full((steps.shape[1], n_classes), -np.inf)
     so_far: dict[int, Array] = {}
     for node, pair in enumerate(children.tolist()):
@@ -83,7 +92,8 @@ def bdt(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
 def _softplus(x: float, like: Array) -> float:
     """Give log(1 + exp(x)), by the series of 2·atanh(e / (2 + e)), so as to need no C library."""
     small = largest(exp2(splat(like, -abs(x) * LOG2_E)))
-    ratio, series = small / (2 + small), 0.0
+    ratio = small / (2 + small)
+    series = 0.0
     for odd in range(35, 0, -2):
         series = series * ratio * ratio + 1 / odd
     return max(x, 0.0) + 2 * ratio * series
@@ -93,10 +103,15 @@ def _softplus(x: float, like: Array) -> float:
 def apbdt(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
     """Find the most probable class. Products only fall, so the first class to lead has won."""
     frontier, log_probability = scratch.marks, scratch.values
-    frontier[0], log_probability[0] = 0, 0.0
-    size, best, error = 1, 0, 0.0
+    frontier[0] = 0
+    log_probability[0] = 0.0
+    size = 1
+    best = 0
+    error = 0.0
     while frontier[best] >= 0:
-        node, so_far = frontier[best], log_probability[best]
+        # Replace the most probable node of the frontier by its two children.
+        node = frontier[best]
+        so_far = log_probability[best]
         against = rules.sigmoids[node, 0] * score(board, node) + rules.sigmoids[node, 1]
         error += abs(rules.sigmoids[node, 0]) * board.planes.errors[node]
         frontier[best], frontier[size] = rules.children[node, 0], rules.children[node, 1]
@@ -113,6 +128,7 @@ def apbdt(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
 
 
 def _weakest_steps(rules: Rules, scores: Array) -> Array:
+    """Grade each class by the lowest score on its path, which is positive only for the winner."""
     return along_paths(rules.children, rules.n_classes, np.array([scores, -scores]), np.minimum)
 
 

@@ -1,4 +1,4 @@
-"""The compiled loop that says how far beyond each branch's border a row lies."""
+"""The compiled loop of `partition.py`: how far beyond each branch's border a row lies."""
 
 import numpy as np
 
@@ -9,9 +9,15 @@ NEAREST = float(np.finfo(float).tiny)  # that a row can be to a border, and yet 
 
 @entry
 def note_excess(distances: FloatMatrix, before: Floats, first: int, beyond: FloatMatrix) -> None:
-    """Add how much farther each centre is than the nearest, for the rows from `first` on."""
+    """Add to each row's earlier excess how much farther each centre is than the nearest.
+
+    `distances` is (rows, centres), for the rows from `first` on. `before` has a value for every
+    row, and the result goes to the (centres, all rows) `beyond`.
+    """
     for k in range(len(distances)):
-        own, nearest, row = 0, distances[k, 0], first + k
+        own = 0
+        nearest = distances[k, 0]
+        row = first + k
         for centre in range(1, distances.shape[1]):
             own = centre if distances[k, centre] < nearest else own
             nearest = min(nearest, distances[k, centre])

@@ -1,22 +1,33 @@
-"""The kernel functions: what each says about itself, and its map in NumPy and in compiled code."""
+"""The kernel functions.
 
+Every kernel is a map of one *relation* between two rows: their dot product, their squared
+distance or their absolute distance. A `KernelFunction` holds that map in each form that the package
+needs: in NumPy, compiled, and for the exports. Other modules read those, and never test its name.
+"""
+
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.exponential import LOG2_E, exp2
-from duelsvm.core.kernels import KERNEL_MODULES
-from duelsvm.native.marks import helper, inlined, switch
-from duelsvm.native.vectors import fma, lanes, load_like, maximum, splat, store, where, zeros
+from duelsvm.native.calling import helper, inlined, switch
+from duelsvm.native.vectors import (
+    LOG2_E,
+    exp2,
+    fma,
+    lanes,
+    load_like,
+    maximum,
+    splat,
+    store,
+    where,
+    zeros,
+)
 
-# What a kernel function says about itself. The rest of the package reads this, never its name.
-
-
-# What a kernel maps: x·z, Σ(x - z)² or Σ|x - z|.
+# The relations: x·z, Σ(x - z)² or Σ|x - z|.
 DOT, SQUARED_DISTANCE, ABSOLUTE_DISTANCE = range(3)
 MAP_BYTES = 128  # a compiled map's step: several registers, which hide each other's latency
 
@@ -52,14 +63,17 @@ class Spread(Protocol):
         """Give 1 / the rows' mean distance from their centre, which no offset changes."""
 
 
-Noise = Callable[[Kernel, Extent], Any]
-Related = Callable[[float, float], str]
+AddNode = Callable[..., str]
+"""Adds an operator with its inputs to an ONNX graph, and names the result."""
+AddRelation = Callable[[float, float], str]
 """Adds ``scale · relation + offset``, between rows and vectors, to an ONNX graph."""
+OnnxForm = Callable[[AddNode, Kernel, AddRelation], str]
+Noise = Callable[[Kernel, Extent], float]
 
 
 @dataclass(frozen=True, kw_only=True)
 class KernelFunction:
-    """A map from a relation between two rows to their kernel value. A form may be left out."""
+    """A map from a relation to a kernel value. An export refuses a kernel that lacks its form."""
 
     name: str
     number: int
@@ -86,34 +100,46 @@ class KernelFunction:
     """Whether a plane is a single vector, w."""
     c: str | None = None
     """The map as a C expression of ``sum``, with the parameters in braces."""
-    onnx: Callable[[Any, Kernel, Related], str] | None = None
+    onnx: OnnxForm | None = None
     """Adds the map to a graph, and names the result."""
-    onnx_less_one: Callable[[Any, Kernel, Related], str] | None = None
+    onnx_less_one: OnnxForm | None = None
     """Adds the map less 1, without losing the digits of a value near 1."""
     libsvm: str | None = None
     """Its ``kernel_type`` in LIBSVM's model files."""
 
 
-# The functions that give a relation as it is. None of these is a kernel that users choose.
+# The functions whose value is the relation itself.
 
 
 @inlined
-def _leave(kernel: Kernel, values: Array, first: int, last: int) -> None:
+def _identity(kernel: Kernel, values: Array, first: int, last: int) -> None:
     pass
 
 
-def unmapped(**traits: Any) -> KernelFunction:
+def _unmapped(**traits: Any) -> KernelFunction:
     """Describe a function whose value is the relation itself."""
-    return KernelFunction(values=lambda _, relation: relation, compiled=_leave, **traits)
+    return KernelFunction(values=lambda _, relation: relation, compiled=_identity, **traits)
 
 
+LINEAR = _unmapped(
+    name="linear",
+    number=0,
+    relation=DOT,
+    noise=lambda _, rows: rows.largest_norm,
+    is_unbounded=True,
+    is_linear=True,
+    c="sum",
+    onnx=lambda graph, kernel, related: related(1.0, 0.0),
+    libsvm="linear",
+)
 # Its values are looked up, so nothing reads its relation.
-PRECOMPUTED = unmapped(name="precomputed", number=4, relation=DOT)
-SQUARED_DISTANCES = unmapped(name="squared distances", number=5, relation=SQUARED_DISTANCE)
-ABSOLUTE_DISTANCES = unmapped(name="absolute distances", number=7, relation=ABSOLUTE_DISTANCE)
+PRECOMPUTED = _unmapped(name="precomputed", number=4, relation=DOT)
+# Users never choose these two. They tabulate distances, for several kernels or duels to share.
+SQUARED_DISTANCES = _unmapped(name="squared distances", number=5, relation=SQUARED_DISTANCE)
+ABSOLUTE_DISTANCES = _unmapped(name="absolute distances", number=7, relation=ABSOLUTE_DISTANCE)
 
 
-# exp(-gamma · distance), the map that the RBF and Laplacian kernels share.
+# The RBF kernel, exp(-gamma · Σ(x - z)²), and the Laplacian kernel, exp(-gamma · Σ|x - z|).
 
 
 @inlined
@@ -124,12 +150,13 @@ def _decay(kernel: Kernel, values: Array, first: int, last: int) -> None:
         store(values, at, exp2(rate * load_like(zero, values, at)))
 
 
-def _expm1(graph: Any, kernel: Kernel, related: Related) -> str:
-    half = graph("Tanh", related(-kernel.gamma / 2, 0.0))  # ONNX has no expm1.
-    return str(graph("Div", graph("Add", half, half), graph("Sub", np.float32(1), half)))
+def _decay_less_one(graph: AddNode, kernel: Kernel, related: AddRelation) -> str:
+    # ONNX has no expm1, but exp(x) - 1 = 2·t / (1 - t), where t = tanh(x / 2).
+    half = graph("Tanh", related(-kernel.gamma / 2, 0.0))
+    return graph("Div", graph("Add", half, half), graph("Sub", np.float32(1), half))
 
 
-def decaying(**traits: Any) -> KernelFunction:
+def _decaying(**traits: Any) -> KernelFunction:
     """Describe a kernel that falls exponentially with a distance."""
     return KernelFunction(
         values=lambda kernel, distances: np.exp(-kernel.gamma * distances),
@@ -138,67 +165,43 @@ def decaying(**traits: Any) -> KernelFunction:
         decays=True,
         c="exp(-{gamma} * sum)",
         onnx=lambda graph, kernel, related: graph("Exp", related(-kernel.gamma, 0.0)),
-        onnx_less_one=_expm1,
+        onnx_less_one=_decay_less_one,
         **traits,
     )
 
 
-# The RBF kernel: exp(-gamma · Σ(x - z)²).
-
-
-def _noise(kernel: Kernel, rows: Extent) -> Any:
+def _rbf_noise(kernel: Kernel, rows: Extent) -> float:
     # Distances from norms and dot products cancel.
     if rows.mean_norm:
-        return 1 + kernel.gamma * rows.mean_norm * np.sqrt(rows.n_features) / 4
+        return 1 + kernel.gamma * rows.mean_norm * math.sqrt(rows.n_features) / 4
     if rows.largest_norm:
         return 1 + 4 * kernel.gamma * rows.largest_norm
     # Rounding the inputs moves each point; the sum over features adds a little more.
-    return 1 + np.sqrt(kernel.gamma) * rows.reach / 2 + np.sqrt(rows.n_features) / 16
+    return 1 + float(np.sqrt(kernel.gamma)) * rows.reach / 2 + math.sqrt(rows.n_features) / 16
 
 
-RBF = decaying(
+def _laplacian_noise(kernel: Kernel, rows: Extent) -> float:
+    if rows.largest_norm:  # Distances from norms and overlaps cancel.
+        return 1 + 4 * kernel.gamma * rows.largest_norm
+    # Each feature's rounding moves the distance by itself, and so does each step of their sum.
+    return 1 + math.sqrt(rows.n_features) * (kernel.gamma * rows.reach / 2 + 1 / 16)
+
+
+RBF = _decaying(
     name="rbf",
     number=2,
     relation=SQUARED_DISTANCE,
-    noise=_noise,
+    noise=_rbf_noise,
     scale_gamma=lambda rows: rows.scale_gamma(),
     first_gamma=lambda rows: rows.spread_gamma(SQUARED_DISTANCE),
     libsvm="rbf",
 )
-
-
-# The Laplacian kernel: exp(-gamma · Σ|x - z|).
-
-
-def _noise_laplacian(kernel: Kernel, rows: Extent) -> Any:
-    if rows.largest_norm:  # Distances from norms and overlaps cancel.
-        return 1 + 4 * kernel.gamma * rows.largest_norm
-    # Each feature's rounding moves the distance by itself, and so does each step of their sum.
-    return 1 + np.sqrt(rows.n_features) * (kernel.gamma * rows.reach / 2 + 1 / 16)
-
-
-LAPLACIAN = decaying(
+LAPLACIAN = _decaying(
     name="laplacian",
     number=6,
     relation=ABSOLUTE_DISTANCE,
-    noise=_noise_laplacian,
+    noise=_laplacian_noise,
     scale_gamma=lambda rows: rows.spread_gamma(ABSOLUTE_DISTANCE),
-)
-
-
-# The linear kernel: x·z.
-
-
-LINEAR = unmapped(
-    name="linear",
-    number=0,
-    relation=DOT,
-    noise=lambda _, rows: rows.largest_norm,
-    is_unbounded=True,
-    is_linear=True,
-    c="sum",
-    onnx=lambda graph, kernel, related: related(1.0, 0.0),
-    libsvm="linear",
 )
 
 
@@ -211,21 +214,23 @@ def _raise_to_degree(kernel: Kernel, values: Array, first: int, last: int) -> No
     gamma, coef0 = splat(zero, kernel.gamma), splat(zero, kernel.coef0)
     for at in range(first, last, lanes(zero)):
         base = fma(gamma, load_like(zero, values, at), coef0)
-        power, exponent = splat(zero, 1.0), kernel.degree
-        while exponent:
+        power = splat(zero, 1.0)
+        exponent = kernel.degree
+        while exponent:  # by repeated squaring
             if exponent & 1:
                 power = power * base
-            base, exponent = base * base, exponent >> 1
+            base = base * base
+            exponent = exponent >> 1
         store(values, at, power)
 
 
-def _noise_poly(kernel: Kernel, rows: Extent) -> Any:
+def _poly_noise(kernel: Kernel, rows: Extent) -> float:
     return kernel.degree * (kernel.gamma * rows.largest_norm + abs(kernel.coef0)) ** kernel.degree
 
 
-def _onnx(graph: Any, kernel: Kernel, related: Related) -> str:
+def _poly_graph(graph: AddNode, kernel: Kernel, related: AddRelation) -> str:
     # Such a kernel is exported in the graph's widest type.
-    return str(graph("Pow", related(kernel.gamma, kernel.coef0), np.float64(kernel.degree)))
+    return graph("Pow", related(kernel.gamma, kernel.coef0), np.float64(kernel.degree))
 
 
 POLY = KernelFunction(
@@ -234,12 +239,12 @@ POLY = KernelFunction(
     relation=DOT,
     values=lambda kernel, dots: (kernel.gamma * dots + kernel.coef0) ** kernel.degree,
     compiled=_raise_to_degree,
-    noise=_noise_poly,
+    noise=_poly_noise,
     scale_gamma=lambda rows: rows.scale_gamma(),
     has_degree=True,
     is_unbounded=True,
     c="pow({gamma} * sum + {coef0}, {degree})",
-    onnx=_onnx,
+    onnx=_poly_graph,
     libsvm="polynomial",
 )
 
@@ -253,6 +258,7 @@ def _tanh(kernel: Kernel, values: Array, first: int, last: int) -> None:
     one, gamma, coef0 = splat(zero, 1.0), splat(zero, kernel.gamma), splat(zero, kernel.coef0)
     for at in range(first, last, lanes(zero)):
         x = fma(gamma, load_like(zero, values, at), coef0)
+        # tanh|x| = (1 - e) / (1 + e), where e = exp(-2|x|) cannot overflow.
         decay = exp2(splat(x, -2 * LOG2_E) * maximum(x, zero - x))
         size = (one - decay) / (one + decay)
         store(values, at, where(x > zero, size, zero - size))
@@ -275,27 +281,24 @@ SIGMOID = KernelFunction(
 # The registered kernel functions: by name, and by number for compiled code.
 
 
-KERNELS: dict[str, KernelFunction] = {
-    name: getattr(import_module(module), name.upper()) for name, module in KERNEL_MODULES.items()
-} | {PRECOMPUTED.name: PRECOMPUTED}
+_NAMED = (RBF, LAPLACIAN, LINEAR, POLY, SIGMOID, PRECOMPUTED)
+KERNELS = {function.name: function for function in _NAMED}
 """Those that users may name."""
 
-UNMAPPED = {
-    it.relation: Kernel(it.number) for it in (LINEAR, SQUARED_DISTANCES, ABSOLUTE_DISTANCES)
-}
+_IDENTITIES = (LINEAR, SQUARED_DISTANCES, ABSOLUTE_DISTANCES)
+UNMAPPED = {function.relation: Kernel(function.number) for function in _IDENTITIES}
 """For each relation, the kernel whose values it is."""
 
-_BY_NUMBER = sorted(
-    [*KERNELS.values(), SQUARED_DISTANCES, ABSOLUTE_DISTANCES], key=lambda it: it.number
-)
-if (_numbers := [it.number for it in _BY_NUMBER]) != list(range(len(_numbers))):
-    raise ImportError(f"A new kernel must take the next free number, but they are {_numbers}.")
-_RELATIONS = tuple(it.relation for it in _BY_NUMBER)
-_map = switch(*(it.compiled for it in _BY_NUMBER))
+_BY_NUMBER = sorted({*_NAMED, *_IDENTITIES}, key=lambda function: function.number)
+_NUMBERS = [function.number for function in _BY_NUMBER]
+if list(range(len(_NUMBERS))) != _NUMBERS:
+    raise ImportError(f"A new kernel must take the next free number, but they are {_NUMBERS}.")
+_RELATIONS = tuple(function.relation for function in _BY_NUMBER)
+_map = switch(*(function.compiled for function in _BY_NUMBER))
 
 
 def function_of(kernel: Kernel) -> KernelFunction:
-    """Give what a kernel's function says about itself."""
+    """Look up a kernel's function."""
     return _BY_NUMBER[kernel.kind]
 
 
@@ -306,7 +309,7 @@ def is_precomputed(kernel: Kernel) -> bool:
 
 @inlined
 def relation_of(kernel: Kernel) -> int:
-    """Tell what a kernel maps."""
+    """Give the relation that a kernel maps."""
     return _RELATIONS[kernel.kind]
 
 

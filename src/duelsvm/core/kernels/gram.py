@@ -1,4 +1,9 @@
-"""Kernel values between some points and a panel, and among some points."""
+"""The compiled loops that compute kernel values: of some points with a panel, or with each other.
+
+They first sum the kernel's relation over the features, and then apply its map. Every value is one
+chain of operations in feature order, whichever loop computes it. So it is the same to the last bit
+in a batch or alone, cached or not, on one thread or many.
+"""
 
 from typing import NamedTuple
 
@@ -21,8 +26,7 @@ from duelsvm.core.kernels.points import (
     Points,
     padded,
 )
-from duelsvm.native.calling import Indices, Ints, Reals, entry
-from duelsvm.native.marks import helper, inlined
+from duelsvm.native.calling import Indices, Ints, Reals, entry, helper, inlined
 from duelsvm.native.operations import has_wide_registers
 from duelsvm.native.team import Team, next_task, told_to_stop
 from duelsvm.native.vectors import (
@@ -39,12 +43,6 @@ from duelsvm.native.vectors import (
     transpose_four,
     zeros,
 )
-
-# Kernel values between some points and a panel.
-#
-# Every value is one chain of operations in feature order, whichever loop computes it. So it is the
-# same to the last bit in a batch or alone, cached or not, on one thread or many.
-
 
 ROWS_PER_TILE = 4  # of two registers each: eight sums, enough to keep two FMA units busy
 # The panel is walked in strips that stay in L2 while all the rows pass over them, and whose
@@ -72,6 +70,7 @@ class Tiles(NamedTuple):
 
 @inlined
 def _relate(running: Vector, a: Vector, b: Vector, relation: int) -> Vector:
+    """Add one feature's term to the running sums of a relation."""
     if relation == SQUARED_DISTANCE:
         difference = a - b
         return fma(difference, difference, running)
@@ -109,13 +108,16 @@ def _one_row(points: Points, tiles: Tiles, request: Request, k: int, relation: i
     """Relate the requested row k to a span of columns, two tiles at a time."""
     panel, zero, first, last = tiles
     width = points.width
-    row, step = points.values[request.rows[k] * width :], lanes(zero)
-    out, offset = request.out, request.offsets[k]
+    row = points.values[request.rows[k] * width :]
+    step = lanes(zero)
+    out = request.out
+    offset = request.offsets[k]
     for left in range(first, last, 2 * step):
         right = min(left + step, last - step)  # A last odd tile is done twice.
         on_left = on_right = zero
         for feature in range(width):
-            x, at = splat(zero, row[feature]), step * feature
+            x = splat(zero, row[feature])
+            at = step * feature
             on_left = _relate(on_left, x, load_like(zero, panel, left * width + at), relation)
             on_right = _relate(on_right, x, load_like(zero, panel, right * width + at), relation)
         store(out, offset + left, on_left)
@@ -147,7 +149,7 @@ def _finish(
 
 @inlined
 def _relate_rows(points: Points, tiles: Tiles, request: Request, k: int, relation: int) -> int:
-    # As constants: LLVM would leave a branch before each multiply-add.
+    """Call `_next_rows` with a constant relation, or LLVM would branch before each multiply-add."""
     if relation == SQUARED_DISTANCE:
         return _next_rows(points, tiles, request, k, SQUARED_DISTANCE)
     if relation == ABSOLUTE_DISTANCE:
@@ -159,10 +161,12 @@ def _relate_rows(points: Points, tiles: Tiles, request: Request, k: int, relatio
 def _fill_dense(
     kernel: Kernel, points: Points, panel: Panel, request: Request, first: int, last: int
 ) -> None:
+    """Do as `fill` does for dense points, a strip of the panel at a time."""
     relation = DOT if len(points.norms) else relation_of(kernel)
     strip = min(STRIP_COLUMNS, STRIP_VALUES // points.width) // PADDING * PADDING + PADDING
     for start in range(first, last, strip):
-        stop, k = min(start + strip, last), 0
+        stop = min(start + strip, last)
+        k = 0
         while k < len(request.rows):
             if has_wide_registers():
                 wide = Tiles(panel.values, zeros(panel.values, WIDE_TILE_BYTES), start, stop)
@@ -178,6 +182,7 @@ def _fill_dense(
 
 @inlined
 def _first_at_least(columns: Array, low: int, high: int, column: int) -> int:
+    """Bisect the sorted ``columns[low:high]`` for the first place that holds `column` or more."""
     while low < high:
         middle = (low + high) // 2
         if columns[middle] < column:
@@ -201,13 +206,15 @@ def _sparse_sums(
     for at in range(first, last, lanes(out)):
         store(out, at, splat(out, 0.0))
     for nonzero in range(points.starts[row], points.starts[row + 1]):
-        feature, value = points.features[nonzero], points.values[nonzero]
+        feature = points.features[nonzero]
+        value = points.values[nonzero]
         low, high = panel.starts[feature], panel.starts[feature + 1]
-        if first:
+        if first > 0:
             low = _first_at_least(panel.columns, low, high, first)
         if low < high and panel.columns[high - 1] >= last:
             high = _first_at_least(panel.columns, low, high, last)
-        columns, values = panel.columns[low:high], panel.values[low:high]
+        columns = panel.columns[low:high]
+        values = panel.values[low:high]
         if relation == ABSOLUTE_DISTANCE:
             for k in range(len(columns)):
                 out[columns[k]] += _overlap(value, values[k])
@@ -220,12 +227,16 @@ def _sparse_sums(
 def fill(
     kernel: Kernel, points: Points, panel: Panel, request: Request, first: int, last: int
 ) -> None:
-    """Compute the requested rows for columns `first` to `last`, both multiples of the padding."""
+    """Compute the requested rows for columns `first` to `last`, both multiples of the padding.
+
+    The value of ``request.rows[k]`` with column c goes to ``request.out[request.offsets[k] + c]``.
+    """
     if points.layout == DENSE:
         _fill_dense(kernel, points, panel, request, first, last)
         return
     for k in range(len(request.rows)):
-        row, out = request.rows[k], request.out[request.offsets[k] :]
+        row = request.rows[k]
+        out = request.out[request.offsets[k] :]
         if points.layout == SPARSE:
             _sparse_sums(points, row, panel, out, first, last, relation_of(kernel))
         else:
@@ -235,7 +246,7 @@ def fill(
         _finish(kernel, points, panel, row, out, first, last)
 
 
-# The compiled loop that relates some points to each other, computing each pair once.
+# Among some points, each pair is computed once.
 
 
 class WantedPairs(NamedTuple):
@@ -249,6 +260,7 @@ class WantedPairs(NamedTuple):
 def _fill_and_mirror(
     kernel: Kernel, points: Points, panel: Panel, strip: Request, top: int, first: int, last: int
 ) -> None:
+    """Fill columns of the strip that starts at row `top`, and copy them across the diagonal."""
     fill(kernel, points, panel, strip, first, last)
     matrix, offsets = strip.out, strip.offsets
     width = offsets[1] - offsets[0]

@@ -30,7 +30,10 @@ from duelsvm.native.threads import run_team
 
 # From this share of nonzeros up, dense tiles beat an inverted index for little more memory.
 DENSE_ENOUGH = 0.15
-CHUNK_VALUES = 2**18
+CHUNK_VALUES = 2**18  # in a temporary copy of some rows
+
+_NO_FEATURES = np.empty(0, np.uint32)
+_NO_STARTS = np.empty(0, np.int64)
 
 
 def densified(X: Matrix) -> Matrix:
@@ -70,14 +73,10 @@ def distances_from(X: Matrix, centre: Array, relation: int) -> Array:
         chunks = np.array_split(X, 1 + X.size // CHUNK_VALUES)
         return np.concatenate([norms_of(chunk - centre, relation) for chunk in chunks])
     # A row differs from the origin only where it stores values.
-    moved, unmoved = (
-        norms_of(sp.csr_array((values, X.indices, X.indptr), X.shape), relation)
-        for values in (X.data - centre[X.indices], centre[X.indices])
-    )
+    stored = centre[X.indices]
+    moved = norms_of(sp.csr_array((X.data - stored, X.indices, X.indptr), X.shape), relation)
+    unmoved = norms_of(sp.csr_array((stored, X.indices, X.indptr), X.shape), relation)
     return np.asarray(moved - unmoved + norms_of(centre[None], relation))
-
-
-_NO_FEATURES, _NO_STARTS = np.empty(0, np.uint32), np.empty(0, np.int64)
 
 
 def shifted(X: Matrix, centre: Array | None) -> Matrix:
@@ -111,9 +110,11 @@ def as_points(
     by_dots: bool = False,
     vocabulary: Array | None = None,
 ) -> Points:
-    """Wrap a matrix, less a centre.
+    """Give the rows of a matrix, less a centre, as `Points` of a float type.
 
-    A vocabulary renumbers sparse features, and merges all that it lacks.
+    Sparse rows get the norms that `relation` needs, and dense rows get theirs only if distances
+    are computed `by_dots`. With `lookup`, the matrix already holds relations. A `vocabulary`
+    renumbers sparse features, and merges all that it lacks.
     """
     if isinstance(X, np.ndarray):
         if centre is not None:  # in float64, but with no copy of that type
@@ -121,11 +122,11 @@ def as_points(
         X = plain(X, dtype)
         values = X.reshape(-1)
         norms = _dense_norms(X) if by_dots else values[:0]
-        return Points(
-            LOOKUP if lookup else DENSE, X.shape[1], values, _NO_FEATURES, _NO_STARTS, norms
-        )
+        layout = LOOKUP if lookup else DENSE
+        return Points(layout, X.shape[1], values, _NO_FEATURES, _NO_STARTS, norms)
     X = shifted(X, centre)
-    width, features = X.shape[1], X.indices
+    width = X.shape[1]
+    features = X.indices
     if vocabulary is not None:
         width = len(vocabulary) + 1
         known = np.isin(features, vocabulary)
@@ -160,14 +161,16 @@ def panel_of(points: Points, rows: Array) -> Panel:
     return panel
 
 
-# All distances, or dot products, between some points, for many duels to share.
-
-
 def shared_distances(
     kernel: Kernel, points: Points, rows: Array, wanted: WantedPairs, room: Array, n_threads: int
 ) -> Points:
-    """Tabulate what a kernel maps, among some rows. No bit of any kernel value changes."""
-    relation, width = UNMAPPED[relation_of(kernel)], padded(len(rows))
+    """Tabulate a kernel's relation among some rows, for many duels to look up.
+
+    The table lies in `room`, a flat array of at least ``padded(len(rows)) ** 2`` values. No bit of
+    any kernel value changes.
+    """
+    relation = UNMAPPED[relation_of(kernel)]
+    width = padded(len(rows))
     every = plain(rows.take(np.arange(width), mode="clip"), np.uint32)
     whole = Request(every, np.arange(width) * width, room[: width * width])
     fill = fill_symmetric.bind(relation, points, panel_of(points, rows), whole, wanted)

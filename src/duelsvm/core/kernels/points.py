@@ -5,8 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.native.calling import FloatMatrix, Floats, Indices, Ints, RealMatrix, Reals, entry
-from duelsvm.native.marks import helper, inlined
+from duelsvm.native.calling import (
+    FloatMatrix,
+    Floats,
+    Indices,
+    Ints,
+    RealMatrix,
+    Reals,
+    entry,
+    helper,
+    inlined,
+)
 from duelsvm.native.operations import Arena, has_wide_registers, take
 from duelsvm.native.vectors import VECTOR_BYTES, fma, lanes, load, splat, total, transpose_four
 
@@ -20,9 +29,9 @@ TILE_BYTES, WIDE_TILE_BYTES = 64, 128
 
 
 class Points(NamedTuple):
-    """Dense rows, CSR rows, or a matrix whose entry (i, j) already relates row i to row j."""
+    """Dense rows, CSR rows, or a lookup: a matrix whose entry (i, j) relates row i to row j."""
 
-    layout: int
+    layout: int  # DENSE, SPARSE or LOOKUP
     width: int
     values: Reals
     features: Indices  # sparse only, like the next
@@ -31,10 +40,10 @@ class Points(NamedTuple):
 
 
 class Panel(NamedTuple):
-    """Some points, arranged so that one row is quickly compared with them all.
+    """Some points, called its columns, arranged so that one row is quickly compared with them all.
 
-    Dense points lie in tiles, feature after feature. Sparse points form an
-    inverted index: for each feature, the columns that have it. A lookup needs only the columns.
+    Dense points lie in tiles, feature after feature. Sparse points form an inverted index: for each
+    feature, the columns that have it. A lookup needs only the columns.
     """
 
     values: Reals
@@ -45,16 +54,18 @@ class Panel(NamedTuple):
 
 @inlined
 def padded(count: int) -> int:
-    """Round up to whole blocks of vectors."""
+    """Round up to a multiple of `PADDING`."""
     return (count + PADDING - 1) // PADDING * PADDING
 
 
 @entry
 def add_squares(X: RealMatrix, norms: Reals) -> None:
-    """Compute each row's squared length."""
-    width, step = X.shape[1], lanes(X)
+    """Write each row's squared length to `norms`."""
+    width = X.shape[1]
+    step = lanes(X)
     for row in range(len(X)):
-        values, sums = X[row], splat(X, 0.0)
+        values = X[row]
+        sums = splat(X, 0.0)
         for at in range(0, width - step + 1, step):
             sums = fma(load(values, at), load(values, at), sums)
         norm = float(total(sums))
@@ -65,10 +76,12 @@ def add_squares(X: RealMatrix, norms: Reals) -> None:
 
 @entry
 def measure_from(X: FloatMatrix, centre: Floats, distances: Floats) -> None:
-    """Compute each row's squared distance from a point."""
-    width, step = X.shape[1], lanes(X)
+    """Write each row's squared distance from a point to `distances`."""
+    width = X.shape[1]
+    step = lanes(X)
     for row in range(len(X)):
-        values, sums = X[row], splat(X, 0.0)
+        values = X[row]
+        sums = splat(X, 0.0)
         for at in range(0, width - step + 1, step):
             difference = load(values, at) - load(centre, at)
             sums = fma(difference, difference, sums)
@@ -83,7 +96,8 @@ def panel_sizes(points: Points, n_rows: int, n_entries: int) -> tuple[int, int, 
     """Count the values, columns and starts of a panel. `n_entries` bounds sparse rows' nonzeros."""
     if points.layout == SPARSE:
         return n_entries, n_entries, points.width + 2
-    return padded(n_rows) * points.width if points.layout == DENSE else 0, padded(n_rows), 0
+    n_values = padded(n_rows) * points.width if points.layout == DENSE else 0
+    return n_values, padded(n_rows), 0
 
 
 @helper
@@ -100,7 +114,10 @@ def take_panel(arena: Arena, points: Points, n_rows: int, n_entries: int) -> Pan
 
 @helper
 def _pack_tiles(points: Points, rows: Array, panel: Panel) -> None:
-    values, tiles, width = points.values, panel.values, points.width
+    """Transpose dense rows into tiles, four at a time. The padding repeats the last row."""
+    values = points.values
+    tiles = panel.values
+    width = points.width
     tile = (WIDE_TILE_BYTES if has_wide_registers() else TILE_BYTES) // VECTOR_BYTES * lanes(values)
     last = len(rows) - 1
     for column in range(0, padded(len(rows)), 4):
@@ -117,7 +134,8 @@ def _pack_tiles(points: Points, rows: Array, panel: Panel) -> None:
 
 @helper
 def _pack_index(points: Points, rows: Array, panel: Panel) -> None:
-    # A counting sort by feature. The counts sit two places up, so that filling leaves the starts.
+    """Invert sparse rows, by a counting sort on their features."""
+    # The counts sit two places up, so that the filling leaves each feature's start in its place.
     starts = panel.starts
     for feature in range(len(starts)):
         starts[feature] = 0

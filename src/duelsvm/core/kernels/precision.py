@@ -1,4 +1,8 @@
-"""When float32 is safe. It is a means to speed, and must never show in the answers."""
+"""When float32 is safe. It is a means to speed, and must never show in the answers.
+
+Rounding hurts most where rows lie far from the origin. So `prepare` finds a centre to subtract, and
+estimates the error that is left. Training and prediction choose their float type by that.
+"""
 
 from typing import NamedTuple
 
@@ -22,6 +26,7 @@ SAFE_RANGE = 1e12  # squares of numbers within it, and their sums, fit float32
 WIDE = 32  # features from which distances by dot products pay
 COMPACT = 16.0  # the largest gamma · |x - centre|² at which their cancellation is tolerable
 FAR = 8.0  # kernel widths from the origin, beyond which rows are worth centring
+MAX_CENTRE = 2**20  # columns. A longer centre would dwarf sparse rows, so they go without.
 
 
 class Prepared(NamedTuple):
@@ -30,16 +35,15 @@ class Prepared(NamedTuple):
     X: Matrix
     centre: Array | None
     diagonal: Array
+    """K(x, x) for each row."""
     noise: float
     """The typical absolute error of a float32 kernel value; infinite where it cannot be used."""
     by_dots: bool = False
     """Whether dense distances come from dot products: half the work, but cancellation."""
 
 
-MAX_CENTRE = 2**20  # columns. A longer centre would dwarf sparse rows, so they go without.
-
-
 def _reach(X: Matrix) -> float:
+    """Give the largest size of any value."""
     values = X.data if sp.issparse(X) else X
     return float(max(values.max(), -values.min())) if values.size else 0.0
 
@@ -60,6 +64,7 @@ def _centre_of(X: Matrix) -> Array | None:
 
 
 def _prepare_wide(X: Array, kernel: Kernel, noise: Noise) -> Prepared | None:
+    """Prepare wide rows for distances by dot products, unless those would cancel too much."""
     with np.errstate(over="ignore", invalid="ignore"):
         centre = np.einsum("ij->j", X) / len(X)
         norms = squared_distances(X, centre)
@@ -86,11 +91,15 @@ def prepare(X: Matrix, kernel: Kernel, *, centre_linear: bool = False) -> Prepar
         return Prepared(X, None, X.diagonal(), np.inf)
     function = function_of(kernel)
     relation, noise = function.relation, function.noise
-    is_wide = not sp.issparse(X) and X.shape[1] >= WIDE and X.shape[0]
-    may_use_dots = is_wide and relation == SQUARED_DISTANCE
-    if noise and may_use_dots and (prepared := _prepare_wide(X, kernel, noise)):
-        return prepared
-    given, centre, reach = X, None, _reach(X)
+    is_wide = not sp.issparse(X) and X.shape[1] >= WIDE and X.shape[0] > 0
+    if noise and is_wide and relation == SQUARED_DISTANCE:
+        prepared = _prepare_wide(X, kernel, noise)
+        if prepared:
+            return prepared
+
+    given = X
+    centre = None
+    reach = _reach(X)
     if _is_far(kernel, reach) or (function.is_linear and centre_linear and X.shape[0]):
         centre = _centre_of(X)
         X = shifted(X, centre)

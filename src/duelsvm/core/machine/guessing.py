@@ -17,7 +17,7 @@ from duelsvm.core.kernels.layout import densified, squared_norms
 from duelsvm.core.kernels.points import PADDING, Points, padded
 from duelsvm.core.machine.guess_loop import (
     Checker,
-    Round,
+    GuessedRows,
     block_bytes,
     by_class,
     check_blocks,
@@ -37,35 +37,51 @@ LEAST_MARGIN = 1e-9
 
 def _margins(machine: MachineArrays, scorer: Scorer) -> Array:
     """Bound each duel's rounding: that of the kernel values, and that of one long sum."""
-    lengths, sizes = np.diff(machine.coefficients.indptr), abs(machine.coefficients).sum(axis=1)
+    lengths = np.diff(machine.coefficients.indptr)
+    sizes = abs(machine.coefficients).sum(axis=1)
     in_sum = np.finfo(scorer.dtype).eps * np.sqrt(lengths) * sizes
     return np.asarray(scorer.planes.errors + in_sum + LEAST_MARGIN)
 
 
 class Guesser:
-    """A machine of pairs, laid out class by class. Threads may share one."""
+    """A machine of pairs, laid out class by class. Threads may share one.
+
+    `quick` bounds the scores' rounding, and rows are laid out as `frame` lays them out.
+    """
 
     def __init__(self, machine: MachineArrays, quick: Scorer, frame: Scorer) -> None:
-        self._frame, n_classes = frame, (1 + math.isqrt(1 + 8 * machine.n_duels)) // 2
-        self._n_classes, pairs = n_classes, np.triu_indices(n_classes, 1)
-        vectors, is_linear = densified(machine.vectors), function_of(machine.kernel).is_linear
+        n_classes = (1 + math.isqrt(1 + 8 * machine.n_duels)) // 2
+        self._frame = frame
+        self._n_classes = n_classes
+
+        # A class's centre is the mean of its support vectors.
+        vectors = densified(machine.vectors)
+        n_vectors = len(vectors)
         duels = by_class(machine.coefficients, n_classes, frame.dtype)
-        labels = classes_of_vectors(duels, len(vectors))
-        shares = np.bincount(labels, minlength=n_classes) / len(labels)
-        means = 1 / (len(labels) * shares[labels]), (labels, np.arange(len(labels)))
-        centres = sp.csr_array(means, (n_classes, len(labels))) @ vectors
-        step = max(1, len(labels) // PROBES)
+        labels = classes_of_vectors(duels, n_vectors)
+        shares = np.bincount(labels, minlength=n_classes) / n_vectors
+        weights = 1 / (n_vectors * shares[labels])
+        means = sp.csr_array((weights, (labels, np.arange(n_vectors))), (n_classes, n_vectors))
+        centres = means @ vectors
+        step = max(1, n_vectors // PROBES)
         probes = frame.points(vectors[::step])
 
-        offsets, margins = np.zeros((n_classes + 1, n_classes)), _margins(machine, quick)
-        offsets[pairs], offsets[pairs[::-1]] = machine.biases - margins, -machine.biases - margins
-        if is_linear:
+        # A guess must win each duel by more than rounding could explain.
+        margins = _margins(machine, quick)
+        first, second = np.triu_indices(n_classes, 1)
+        offsets = np.zeros((n_classes + 1, n_classes))
+        offsets[first, second] = machine.biases - margins
+        offsets[second, first] = -machine.biases - margins
+        if function_of(machine.kernel).is_linear:
             # Each plane is then one vector, and the nearest centre has the most c·x - ½c².
-            offsets[n_classes], vectors = squared_norms(centres) / 2, machine.coefficients @ vectors
+            offsets[n_classes] = squared_norms(centres) / 2
+            vectors = machine.coefficients @ vectors
             duels = by_class(sp.eye_array(len(vectors), format="csr"), n_classes, frame.dtype)
         points = frame.points(np.concatenate([vectors, centres]))
         self._checker = Checker(machine.kernel, points, duels, offsets)
-        self._costs = np.diff(duels.class_starts[:-1]) / len(vectors)  # as shares of the long way
+
+        # The cost of checking each class, and of a typical row, as shares of the long way's.
+        self._costs = np.diff(duels.class_starts[:-1]) / len(vectors)
         missed = np.mean(self._first_guesses(probes, 1) != labels[::step])
         self._cost = float(shares @ self._costs * (1 + RETRIES * missed))
 
@@ -74,7 +90,7 @@ class Guesser:
         return self._cost * (1 + PADDING / 2 * self._n_classes / n_rows) < WORTHWHILE
 
     def _check(self, points: Points, rows: Array, guesses: Array, n_threads: int) -> Array:
-        """Give the verdict on some rows' guesses."""
+        """Check each row's guess: give the guess again, or the class that beat it by most."""
         most = min(BLOCK_ROWS, padded(STRIP_VALUES // points.width + 1))
         order = np.argsort(guesses.astype(np.uint16), kind="stable")
         starts = starts_of(np.bincount(guesses)).tolist()
@@ -85,30 +101,37 @@ class Guesser:
         ]
         blocks.sort(key=lambda block: block[1] - block[2])  # The threads end on small ones.
         verdicts = np.empty(len(points.values) // points.width, np.int64)
-        turn = Round(points, plain(rows[order], np.uint32), np.array(blocks, np.int64), verdicts)
+        guessed = GuessedRows(
+            points, plain(rows[order], np.uint32), np.array(blocks, np.int64), verdicts
+        )
         size = min(n_threads, len(blocks))
         memory = np.empty((size, block_bytes(self._checker, most)), np.uint8)
-        run_team(check_blocks.bind(self._checker, turn, memory), size, lambda _: True)
+        run_team(check_blocks.bind(self._checker, guessed, memory), size, lambda _: True)
         return verdicts[rows]
 
     def _first_guesses(self, points: Points, n_threads: int) -> Array:
+        """Give each point's nearest centre, by checking the extra class for no guess."""
         rows = np.arange(len(points.values) // points.width)
         return self._check(points, rows, np.full(len(rows), self._n_classes), n_threads)
 
     def unbeaten(self, X: Matrix, n_threads: int) -> Array:
         """Give the class that surely wins all of each row's duels, or `OPEN`."""
-        points, rows = self._frame.points(X), np.arange(X.shape[0])
-        guesses, winners = self._first_guesses(points, n_threads), np.full(len(rows), OPEN)
+        points = self._frame.points(X)
+        rows = np.arange(X.shape[0])
+        guesses = self._first_guesses(points, n_threads)
+        winners = np.full(len(rows), OPEN)
         for _ in range(MAX_GUESSES):
+            # Blocks are padded, so a class that few rows guess is cheaper the long way.
             sizes = np.bincount(guesses, minlength=self._n_classes)
-            is_worth_it = (-(-sizes // PADDING) * PADDING * self._costs < WORTHWHILE * sizes)[
-                guesses
-            ]
-            rows, guesses = rows[is_worth_it], guesses[is_worth_it]
+            padded_sizes = np.ceil(sizes / PADDING) * PADDING
+            is_worth_it = (padded_sizes * self._costs < WORTHWHILE * sizes)[guesses]
+            rows = rows[is_worth_it]
+            guesses = guesses[is_worth_it]
             if not len(rows):
                 break
             verdicts = self._check(points, rows, guesses, n_threads)
             is_right = verdicts == guesses
             winners[rows[is_right]] = guesses[is_right]
-            rows, guesses = rows[~is_right], verdicts[~is_right]
+            rows = rows[~is_right]
+            guesses = verdicts[~is_right]
         return winners

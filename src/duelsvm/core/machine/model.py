@@ -20,6 +20,9 @@ from duelsvm.core.machine.guessing import Guesser
 from duelsvm.core.machine.scorer import MachineArrays, Scorer
 from duelsvm.lazy import computed_once
 
+N_SPREAD, N_FARTHEST = 96, 32  # the vectors at which a plane's rounding is measured
+MARGIN = 2  # for the rest: the worst of a million normal errors is twice that of a hundred
+
 
 @dataclass(frozen=True, eq=False)
 class Machine(MachineArrays):
@@ -60,8 +63,9 @@ class Machine(MachineArrays):
     @computed_once
     def guesser(self) -> Guesser | None:
         """Lay a machine of pairs out for guessing, if its scores' rounding has a bound."""
-        if len(self.scales) or not self.coefficients.nnz or (quick := self.quick).is_sparse:
+        if len(self.scales) or not self.coefficients.nnz or self.quick.is_sparse:
             return None
+        quick = self.quick
         if function_of(self.kernel).decays:
             return Guesser(self, quick, quick)
         return None if quick is self.exact else Guesser(self, quick, self.exact)
@@ -71,23 +75,20 @@ class Machine(MachineArrays):
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
-# Measuring what float32 kernel values do to a plane, where a bound would be far too wide.
-
-
-N_SPREAD, N_FARTHEST = 96, 32  # the vectors at which it is measured
-MARGIN = 2  # for the rest: the worst of a million normal errors is twice that of a hundred
-
-
 def measure_rounding(kernel: Kernel, data: Prepared, rows: Array, coefficients: Array) -> float:
-    """Estimate the largest error of a plane at its own vectors, which are the given rows."""
+    """Estimate the largest float32 error of a plane at its own vectors, which are the given rows.
+
+    This is for where a bound would be far too wide, as one outlier makes it.
+    """
     vectors = data.X[rows]
     # Those far from the centre lose most digits.
     farthest = np.argsort(squared_norms(shifted(vectors, data.centre)))[-N_FARTHEST:]
     probes = np.union1d(farthest, np.linspace(0, len(rows) - 1, N_SPREAD).astype(int))
-    each = Machine.of_kernel(kernel, vectors)
-    rough, exact = (Scorer(each, it, data._replace(X=vectors)) for it in (np.float32, np.float64))
-    errors = [
-        np.einsum("ij,j->i", rough.scores(chunk) - exact.scores(chunk), coefficients)
-        for chunk in map(vectors.__getitem__, exact.in_chunks(probes))
-    ]
+    machine = Machine.of_kernel(kernel, vectors)
+    rough = Scorer(machine, np.float32, data._replace(X=vectors))
+    exact = Scorer(machine, np.float64, data._replace(X=vectors))
+    errors = []
+    for chunk in exact.in_chunks(probes):
+        differences = rough.scores(vectors[chunk]) - exact.scores(vectors[chunk])
+        errors.append(np.einsum("ij,j->i", differences, coefficients))
     return MARGIN * float(np.abs(np.concatenate(errors)).max())

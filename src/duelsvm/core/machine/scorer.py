@@ -1,9 +1,12 @@
-"""A machine laid out for fast evaluation in one float type."""
+"""The arrays of a trained model, and their layout for fast evaluation in one float type.
+
+A `Scorer` packs the support vectors as a panel and the coefficients as blocks, which the compiled
+loops of `scoring.py` read. It brings rows into the same layout, centre and float type.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -32,7 +35,15 @@ from duelsvm.native.calling import Bound
 from duelsvm.native.memory import Spares
 from duelsvm.native.vectors import VECTOR_BYTES
 
-# The numbers that make up a trained model.
+SAFETY = 4  # times the typical error of a kernel value, for a bound that is never reached
+MAX_QUICK_ERROR = 0.05  # beyond this, too many scores are close calls for float32 to pay
+SCORES_AT_ONCE = 2**21
+MANY_PLANES = 100  # With fewer, computing them all for a tile of rows is quicker.
+NORMALS_GROWTH = 4  # times the machine's own size, which its planes' w may take
+NORMALS_COST = 32  # A row plays about 3·√planes duels, each as slow as memory.
+NORMALS_NOISE = 1e-10  # of the largest feature: far more than another order of adding can change
+# The rows on a scoreboard. The panel is read once for each such group, so wide rows come in more.
+BOARD_ROWS, WIDE_BOARD_ROWS, WIDE = 8, 64, 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,72 +71,76 @@ class MachineArrays:
         return len(self.biases) // (2 if len(self.scales) else 1)
 
 
-SAFETY = 4  # times the typical error of a kernel value, for a bound that is never reached
-MAX_QUICK_ERROR = 0.05  # beyond this, too many scores are close calls for float32 to pay
-SCORES_AT_ONCE = 2**21
-MANY_PLANES = 100  # With fewer, computing them all for a tile of rows is quicker.
-NORMALS_GROWTH = 4  # times the machine's own size, which its planes' w may take
-NORMALS_COST = 32  # A row plays about 3·√planes duels, each as slow as memory.
-NORMALS_NOISE = 1e-10  # of the largest feature: far more than another order of adding can change
-# A panel is read again for each boardful, which the fewer features it has, the less matters.
-BOARD_ROWS, WIDE_BOARD_ROWS, WIDE = 8, 64, 48
-
-
-def _planes(machine: MachineArrays, coefficients: Matrix, dtype: Any, noise: float) -> PackedPlanes:
+def _pack_planes(
+    machine: MachineArrays, coefficients: Matrix, dtype: type, noise: float
+) -> PackedPlanes:
+    """Pack CSR coefficients, and bound each duel's error from a kernel value's `noise`."""
     step = VECTOR_BYTES // np.dtype(dtype).itemsize
-    indptr, indices = plain(coefficients.indptr, np.int64), plain(coefficients.indices, np.int32)
-    starts, columns = np.empty(len(indptr), np.int64), np.empty(len(indices), np.uint32)
+    indptr = plain(coefficients.indptr, np.int64)
+    indices = plain(coefficients.indices, np.int32)
+    starts = np.empty(len(indptr), np.int64)
+    columns = np.empty(len(indices), np.uint32)
     find_blocks(indptr, indices, step, starts, columns)
-    blocks = aligned_empty(starts[-1] * step, dtype)
-    blocks.fill(0)
-    biases, scales = plain(machine.biases, np.float64), plain(machine.scales, np.float64)
-    errors = np.zeros(machine.n_duels)
+
     # Only if the kernel decays is its largest value that of the nearest vector.
-    has_pulls = function_of(machine.kernel).decays and not len(scales)
-    pulls = np.zeros(coefficients.shape[1] * has_pulls, int)
-    columns = columns[: starts[-1]].copy()
-    planes = PackedPlanes(starts, columns, blocks, biases, scales, errors, pulls)
-    fill_blocks(
-        indptr, indices, plain(coefficients.data, np.float64), step, planes, np.zeros(len(pulls))
+    has_sides = function_of(machine.kernel).decays and not len(machine.scales)
+    n_sides = coefficients.shape[1] if has_sides else 0
+    planes = PackedPlanes(
+        starts,
+        columns=columns[: starts[-1]].copy(),
+        coefficients=aligned_empty(starts[-1] * step, dtype),
+        biases=plain(machine.biases, np.float64),
+        scales=plain(machine.scales, np.float64),
+        errors=np.zeros(machine.n_duels),
+        sides=np.zeros(n_sides, np.int64),
     )
-    errors *= SAFETY * noise
+    planes.coefficients.fill(0)
+    values = plain(coefficients.data, np.float64)
+    fill_blocks(indptr, indices, values, step, planes, np.zeros(n_sides))
+    planes.errors[:] *= SAFETY * noise
     return planes
 
 
 class Scorer:
-    """Evaluates a machine's duels on rows. Threads may share one."""
+    """Evaluates a machine's duels on rows. Threads may share one.
+
+    `prepared` is what `prepare` gave for the vectors, if that is at hand. In float32 it also says a
+    kernel value's typical error, which is otherwise `noise`.
+    """
 
     def __init__(
-        self, machine: MachineArrays, dtype: Any, prepared: Prepared | None = None, noise: float = 0
+        self,
+        machine: MachineArrays,
+        dtype: type,
+        prepared: Prepared | None = None,
+        noise: float = 0,
     ) -> None:
         kernel, coefficients, vectors = machine.kernel, machine.coefficients, machine.vectors
-        self.dtype, self.is_precomputed = dtype, is_precomputed(kernel)
+        self.dtype = dtype
+        self.is_precomputed = is_precomputed(kernel)
         self.relation = relation_of(kernel)
         if function_of(kernel).is_linear and len(machine.biases) < vectors.shape[0]:
             # A linear plane is a single vector, w.
             vectors = coefficients @ vectors
             coefficients = sp.eye_array(len(machine.biases), format="csr")
-        self.centre, self.vocabulary, self.is_sparse = None, None, False
-        self.by_dots = False
+
+        self.centre = self.vocabulary = None
+        self.is_sparse = self.by_dots = False
         if self.is_precomputed:
-            points, rows = as_points(np.empty((0, 0)), dtype, lookup=True), machine.support
+            points = as_points(np.empty((0, 0)), dtype, lookup=True)
+            rows = machine.support
         else:
             prepared = prepared or prepare(densified(vectors), kernel)
-            self.centre, self.vocabulary = prepared.centre, vocabulary_of(prepared.X)
+            self.centre = prepared.centre
+            self.vocabulary = vocabulary_of(prepared.X)
             self.is_sparse = sp.issparse(prepared.X)
             self.by_dots = prepared.by_dots
-            points = as_points(
-                prepared.X,
-                dtype,
-                self.centre,
-                relation=self.relation,
-                by_dots=self.by_dots,
-                vocabulary=self.vocabulary,
-            )
+            points = self.points(prepared.X)
             rows = np.arange(vectors.shape[0])
+
         self.expansion = Expansion(kernel, panel_of(points, rows), padded(len(rows)))
         noise = prepared.noise if prepared and dtype == np.float32 else noise
-        self.planes = _planes(machine, coefficients, dtype, noise)
+        self.planes = _pack_planes(machine, coefficients, dtype, noise)
         is_wide = points.layout == DENSE and points.width >= WIDE
         self._board_rows = WIDE_BOARD_ROWS if is_wide else BOARD_ROWS
         self._spare_loops: Spares[Bound] = Spares()
@@ -137,7 +152,8 @@ class Scorer:
         """Lay a machine out in float32, if its error has a small bound that holds for any row."""
         if not function_of(machine.kernel).decays:
             return None
-        if sp.issparse(vectors := densified(machine.vectors)):
+        vectors = densified(machine.vectors)
+        if sp.issparse(vectors):
             return None
         prepared = prepare(vectors, machine.kernel)
         if not prepared.noise < MAX_QUICK_ERROR:
@@ -153,7 +169,8 @@ class Scorer:
         """
         if not function_of(machine.kernel).is_linear or len(machine.biases) < MANY_PLANES:
             return None
-        vectors, coefficients = densified(machine.vectors), machine.coefficients
+        vectors = densified(machine.vectors)
+        coefficients = machine.coefficients
         size = len(machine.biases) * vectors.shape[1]
         if sp.issparse(vectors) or size > NORMALS_GROWTH * (vectors.size + coefficients.nnz):
             return None
@@ -170,7 +187,7 @@ class Scorer:
         return scorer
 
     def points(self, X: Matrix) -> Points:
-        """Bring rows into the support vectors' layout and frame."""
+        """Bring rows into the support vectors' layout, centre and float type."""
         if self.is_sparse:
             X = sp.csr_array(X, dtype=np.float64)
         elif not isinstance(X, np.ndarray):
@@ -186,7 +203,7 @@ class Scorer:
         )
 
     def scoreboard(self, n_rows: int | None = None) -> Scoreboard:
-        """Allocate what one thread needs to evaluate rows, `n_rows` or a boardful at a time."""
+        """Allocate what one thread needs to evaluate rows, by default a few at a time."""
         return new_scoreboard(self.planes, self.expansion.stride, n_rows or self._board_rows)
 
     @property
@@ -199,7 +216,7 @@ class Scorer:
         return [rows[at : at + self.rows_at_once] for at in range(0, len(rows), self.rows_at_once)]
 
     def scores(self, X: Matrix) -> Array:
-        """Score every duel for every row."""
+        """Give the (rows, duels) scores."""
         scores = np.empty((X.shape[0], len(self.planes.errors)))
         if len(scores):
             loop = self._spare_loops.take() or score_all.bind(self.scoreboard(), self.expansion)

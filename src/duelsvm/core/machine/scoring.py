@@ -1,4 +1,9 @@
-"""The one question that strategies ask of a model: who wins this duel, for this row."""
+"""The one question that strategies ask of a model: who wins this duel, for this row.
+
+A `Scoreboard` holds the kernel values of a few rows. A duel's score is computed from those when a
+strategy first asks for it, so a strategy pays only for the duels that it plays. Each score has a
+bound on its rounding error, and a row that a closer call decides is marked as in doubt.
+"""
 
 from typing import Annotated, NamedTuple
 
@@ -18,8 +23,9 @@ from duelsvm.native.calling import (
     Reals,
     RecordOf,
     entry,
+    helper,
+    inlined,
 )
-from duelsvm.native.marks import helper, inlined
 from duelsvm.native.vectors import (
     MAX_TAGS,
     fma,
@@ -35,7 +41,8 @@ from duelsvm.native.vectors import (
     zeros,
 )
 
-DUELS_AT_ONCE = 256
+DUELS_AT_ONCE = 256  # whose planes stay in L2 while all the loaded rows are scored
+DEVIATIONS = 8  # standard deviations of a sum of independent errors, which bound it
 _STATE = counters("offset", "n_played", "in_doubt")
 
 
@@ -48,7 +55,9 @@ class PackedPlanes(NamedTuple):
     biases: Floats
     scales: Floats
     errors: Floats  # for each duel, a bound on its score's rounding error
-    pulls: Ints  # for each vector, twice a duel that it is in, plus 1 if on its second side
+    # For each vector, the side that it weighs most for: twice the duel, plus 1 for its second side.
+    # It is empty unless the largest kernel value marks the nearest vector.
+    sides: Ints
 
 
 class Expansion(NamedTuple):
@@ -64,11 +73,11 @@ class Scoreboard(NamedTuple):
 
     planes: PackedPlanes
     values: Reals
-    rows: Indices
+    rows: Indices  # the loaded points, and where each one's values begin
     offsets: Ints
-    scores: Floats
+    scores: Floats  # by duel, like the next
     is_played: Flags
-    played: Ints
+    played: Ints  # the duels, in the order of playing
     state: Annotated[Record, RecordOf(_STATE)]
 
 
@@ -94,7 +103,8 @@ def load_rows(
     """Compute the kernel values of as many points from `first` on as fit, and count them."""
     count = min(len(board.rows), n_points - first)
     for k in range(count):
-        board.rows[k], board.offsets[k] = first + k, k * expansion.stride
+        board.rows[k] = first + k
+        board.offsets[k] = k * expansion.stride
     request = Request(board.rows[:count], board.offsets[:count], board.values)
     fill(expansion.kernel, points, expansion.panel, request, 0, expansion.stride)
     return count
@@ -105,7 +115,8 @@ def forget_duels(board: Scoreboard) -> None:
     """Wipe the record of the duels played."""
     for duel in board.played[: board.state.n_played]:
         board.is_played[duel] = False
-    board.state.n_played, board.state.in_doubt = 0, False
+    board.state.n_played = 0
+    board.state.in_doubt = False
 
 
 @inlined
@@ -117,10 +128,15 @@ def begin_row(board: Scoreboard, k: int) -> None:
 
 @inlined
 def _plane_value(planes: PackedPlanes, plane: int, values: Array, offset: int) -> float:
-    coefficients, columns, step = planes.coefficients, planes.columns, lanes(values)
-    even = odd = splat(values, 0.0)
-    block, end = np.uint64(planes.starts[plane]), np.uint64(planes.starts[plane + 1])
-    one, two = np.uint64(1), np.uint64(2)  # Unsigned indices need no test for a negative one.
+    """Evaluate a plane on the kernel values that begin at `offset`."""
+    coefficients = planes.coefficients
+    columns = planes.columns
+    step = lanes(values)
+    even = odd = splat(values, 0.0)  # Two sums hide each other's latency.
+    # Unsigned indices need no test for a negative one.
+    block = np.uint64(planes.starts[plane])
+    end = np.uint64(planes.starts[plane + 1])
+    one, two = np.uint64(1), np.uint64(2)
     while block + one < end:
         at = int(np.int64(block)) * step
         even = fma(load(coefficients, at), load(values, offset + columns[block]), even)
@@ -135,6 +151,7 @@ def _plane_value(planes: PackedPlanes, plane: int, values: Array, offset: int) -
 
 @inlined
 def _evaluate(planes: PackedPlanes, duel: int, values: Array, offset: int) -> float:
+    """Compute a duel's score, from its one plane or its two."""
     if len(planes.scales) == 0:
         return _plane_value(planes, duel, values, offset)
     first: float = abs(_plane_value(planes, 2 * duel, values, offset)) * planes.scales[2 * duel]
@@ -171,17 +188,22 @@ def first_side_wins(board: Scoreboard, duel: int) -> bool:
 
 
 @inlined
-def nearest_pull(board: Scoreboard) -> int:
-    """Give the pull of the vector nearest to the current row, or -1 if that is not known."""
-    values, offset, n_vectors = board.values, board.state.offset, len(board.planes.pulls)
-    zero, nearest, nearness = zeros(values, 64), -1, 0.0
+def nearest_side(board: Scoreboard) -> int:
+    """Give the side of the vector nearest to the current row, or -1 if that is not known."""
+    values = board.values
+    offset = board.state.offset
+    n_vectors = len(board.planes.sides)
+    zero = zeros(values, 64)
+    nearest = -1
+    nearness = 0.0
     for first in range(0, n_vectors, MAX_TAGS):
         best = zero
         for at in range(0, min(MAX_TAGS, n_vectors - first), lanes(zero)):
             best = maximum(tagged(load_like(zero, values, offset + first + at), at), best)
         if largest(best) > nearness:
-            nearest, nearness = min(first + tag_of(largest(best)), n_vectors - 1), largest(best)
-    return int(board.planes.pulls[nearest]) if nearest >= 0 else -1
+            nearest = min(first + tag_of(largest(best)), n_vectors - 1)
+            nearness = largest(best)
+    return int(board.planes.sides[nearest]) if nearest >= 0 else -1
 
 
 @inlined
@@ -193,7 +215,7 @@ def pair_index(n_classes: int, i: int, j: int) -> int:
 
 @inlined
 def winner(board: Scoreboard, n_classes: int, i: int, j: int) -> int:
-    """Play class i against class j."""
+    """Play class i against class j, and give the one that wins."""
     return min(i, j) if first_side_wins(board, pair_index(n_classes, i, j)) else max(i, j)
 
 
@@ -206,6 +228,7 @@ def _four_values(
     for block in range(planes.starts[plane], planes.starts[plane + 1]):
         weights = load(planes.coefficients, block * lanes(values))
         at = offset + planes.columns[np.uint64(block)]
+        # Each row's two sums take turns, as the even and the odd one do there.
         a, other_a = other_a, fma(weights, load(values, at), a)
         b, other_b = other_b, fma(weights, load(values, at + stride), b)
         c, other_c = other_c, fma(weights, load(values, at + 2 * stride), c)
@@ -217,8 +240,11 @@ def _four_values(
 
 @entry
 def score_all(board: Scoreboard, expansion: Expansion, points: Points, scores: FloatMatrix) -> None:
-    """Score every duel for every row, a few duels at a time so that their planes stay in L2."""
-    planes, values, stride, n_duels = board.planes, board.values, expansion.stride, scores.shape[1]
+    """Fill the (rows, duels) `scores`."""
+    planes = board.planes
+    values = board.values
+    stride = expansion.stride
+    n_duels = scores.shape[1]
     for first in range(0, len(scores), len(board.rows)):
         count = load_rows(board, expansion, points, first, len(scores))
         n_in_fours = 0 if len(planes.scales) else count // 4 * 4
@@ -234,10 +260,7 @@ def score_all(board: Scoreboard, expansion: Expansion, points: Points, scores: F
                     scores[first + k, duel] = _evaluate(planes, duel, values, k * stride)
 
 
-# Spreading sparse coefficients into the blocks that scoring reads.
-
-
-DEVIATIONS = 8  # of a sum of independent errors
+# Packing CSR coefficients into the blocks that scoring reads.
 
 
 @entry
@@ -245,31 +268,40 @@ def find_blocks(indptr: Ints, indices: Int32s, step: int, starts: Ints, columns:
     """List, for each plane, the blocks of `step` columns that hold any coefficient."""
     count = 0
     for plane in range(len(indptr) - 1):
-        starts[plane], end = count, 0
+        starts[plane] = count
+        end = 0
         for column in indices[indptr[plane] : indptr[plane + 1]]:
             if column >= end:
-                columns[count], end = column & -step, (column & -step) + step
+                first = column & -step  # rounded down to a multiple of it
+                columns[count] = first
+                end = first + step
                 count += 1
     starts[len(indptr) - 1] = count
 
 
 @entry
 def fill_blocks(
-    indptr: Ints, indices: Int32s, data: Floats, step: int, planes: PackedPlanes, strongest: Floats
+    indptr: Ints, indices: Int32s, data: Floats, step: int, planes: PackedPlanes, heaviest: Floats
 ) -> None:
     """Spread coefficients into their blocks, and bound each duel's error for unit noise.
 
-    A vector's pull is that of its largest coefficient. `strongest` starts as a 0 for each.
+    `heaviest` is scratch for each vector's largest coefficient, and starts as zeros.
     """
     for plane in range(len(indptr) - 1):
-        block, absolute, squares = planes.starts[plane], 0.0, 0.0
+        block = planes.starts[plane]
+        absolute = 0.0
+        squares = 0.0
         for nonzero in range(indptr[plane], indptr[plane + 1]):
-            column, value = indices[nonzero], data[nonzero]
-            block += column >= planes.columns[block] + step
+            column = indices[nonzero]
+            value = data[nonzero]
+            if column >= planes.columns[block] + step:
+                block += 1
             planes.coefficients[block * step + column - planes.columns[block]] = value
-            absolute, squares = absolute + abs(value), squares + value**2
-            if len(planes.pulls) and abs(value) >= strongest[column]:
-                planes.pulls[column], strongest[column] = 2 * plane + (value < 0), abs(value)
+            absolute += abs(value)
+            squares += value**2
+            if len(planes.sides) and abs(value) >= heaviest[column]:
+                planes.sides[column] = 2 * plane + 1 if value < 0 else 2 * plane
+                heaviest[column] = abs(value)
         # Errors are independent, so many of them add up in squares.
         bound = min(absolute, DEVIATIONS * np.sqrt(squares))
         if len(planes.scales):

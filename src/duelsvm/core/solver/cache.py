@@ -1,4 +1,8 @@
-"""The kernel rows of one problem, computed on demand and kept within a memory budget."""
+"""The kernel rows of one problem, computed on demand and kept within a memory budget.
+
+Rows are fetched in *epochs*. `release` starts one, `claim` finds each wanted row a slot, and
+`fill_missing` computes the new rows together. Slots are reused in turn, as by a clock's hand.
+"""
 
 from typing import NamedTuple
 
@@ -8,7 +12,7 @@ from duelsvm.core.arrays import Array, Record, counters
 from duelsvm.core.kernels.functions import Kernel
 from duelsvm.core.kernels.gram import ROWS_PER_TILE, Request, fill
 from duelsvm.core.kernels.points import Panel, Points, pack, padded, take_panel
-from duelsvm.native.marks import helper, inlined
+from duelsvm.native.calling import helper, inlined
 from duelsvm.native.operations import Arena, take
 
 ABSENT = -1
@@ -24,9 +28,9 @@ class RowCache(NamedTuple):
     panel: Panel
     store: Array  # the slots; the solver keeps its own block of values before them
     reserved: int  # the size of that block
-    slot_of: Array
-    owner: Array
-    claimed_in: Array
+    slot_of: Array  # by row, or ABSENT
+    owner: Array  # by slot: the row that it holds
+    claimed_in: Array  # by slot: the last epoch that used it
     missing_points: Array  # rows that have a slot, but no values yet
     missing_offsets: Array
     state: Record
@@ -46,10 +50,10 @@ def take_cache(
     arena: Arena, kernel: Kernel, points: Points, capacity: Capacity, reserved: int, at_least: int
 ) -> RowCache:
     """Lay out a cache within the budget, unless that is below `at_least` values."""
-    max_rows, stride = capacity.n_rows, padded(capacity.n_rows)
-    size = max(
-        min(capacity.n_values - reserved, max_rows * stride), ROWS_PER_TILE * stride, at_least
-    )
+    max_rows = capacity.n_rows
+    stride = padded(capacity.n_rows)
+    affordable = min(capacity.n_values - reserved, max_rows * stride)
+    size = max(affordable, ROWS_PER_TILE * stride, at_least)
     return RowCache(
         kernel,
         points,
@@ -70,7 +74,9 @@ def take_cache(
 def reset(cache: RowCache, n_rows: int, keeps_rows: bool) -> None:
     """Forget all values, and serve the first `n_rows` points listed in ``cache.rows``."""
     state = cache.state
-    state.n_rows, state.stride, state.keeps_rows = n_rows, padded(n_rows), keeps_rows
+    state.n_rows = n_rows
+    state.stride = padded(n_rows)
+    state.keeps_rows = keeps_rows
     state.capacity = min(n_rows, (len(cache.store) - cache.reserved) // state.stride)
     state.hand = state.epoch = state.n_missing = 0
     for row in range(n_rows):
@@ -91,14 +97,16 @@ def claim(cache: RowCache, row: int) -> int:
 
     An epoch may claim at most `capacity` rows.
     """
-    state, slot = cache.state, cache.slot_of[row]
+    state = cache.state
+    slot = cache.slot_of[row]
     if slot == ABSENT:
         while slot == ABSENT or cache.claimed_in[slot] == state.epoch:
             slot = state.hand
             state.hand = slot + 1 if slot + 1 < state.capacity else 0
         if cache.owner[slot] != ABSENT:
             cache.slot_of[cache.owner[slot]] = ABSENT
-        cache.owner[slot], cache.slot_of[row] = row, slot
+        cache.owner[slot] = row
+        cache.slot_of[row] = slot
         cache.missing_points[state.n_missing] = cache.rows[row]
         cache.missing_offsets[state.n_missing] = cache.reserved + slot * state.stride
         state.n_missing += 1

@@ -1,4 +1,9 @@
-"""Methods for the linear kernel, whose passes take time linear in the rows."""
+"""Solving a large problem with the linear kernel, in passes that cost rows times features.
+
+A linear plane is one vector, w = Σ β·x, and with it a kernel sum costs only its row's features.
+Two methods work on w: proximal steps for narrow rows, and coordinate descent for wide ones. Either
+comes close to the solution. SMO then checks it, and finishes it if need be.
+"""
 
 import math
 from typing import NamedTuple
@@ -10,7 +15,7 @@ from duelsvm.core.kernels.points import DENSE, Points, padded
 from duelsvm.core.solver.cache import Capacity
 from duelsvm.core.solver.outer_loop import Solver, StopRule, solve
 from duelsvm.core.solver.problem import Problem, measure_gap, restore_balance
-from duelsvm.native.marks import helper, inlined
+from duelsvm.native.calling import helper, inlined
 from duelsvm.native.operations import Arena, take
 from duelsvm.native.team import Team, told_to_stop
 from duelsvm.native.vectors import (
@@ -27,10 +32,8 @@ from duelsvm.native.vectors import (
     zeros,
 )
 
-# A linear plane as one vector, w = Σ β·x. With it, a kernel sum costs only its row's features.
 
-
-class Plane(NamedTuple):
+class Primal(NamedTuple):
     """A problem, the features of its rows, and its w."""
 
     problem: Problem
@@ -42,7 +45,7 @@ class Plane(NamedTuple):
 
 
 @inlined
-def dense_dot(values: Array, start: int, vector: Array, size: int) -> float:
+def _dense_dot(values: Array, start: int, vector: Array, size: int) -> float:
     """Multiply `size` values, from `start` on, with the head of a float64 vector."""
     sums = zeros(vector, 64)
     n_whole = size // lanes(sums) * lanes(sums)
@@ -55,12 +58,13 @@ def dense_dot(values: Array, start: int, vector: Array, size: int) -> float:
 
 
 @inlined
-def dot(points: Points, point: int, vector: Array) -> float:
+def _dot(points: Points, point: int, vector: Array) -> float:
     """Multiply a point with a vector."""
     if points.layout == DENSE:
-        return dense_dot(points.values, point * points.width, vector, points.width)
+        return _dense_dot(points.values, point * points.width, vector, points.width)
     first, last = points.starts[point], points.starts[point + 1]
-    features, values = points.features[first:last], points.values[first:last]
+    features = points.features[first:last]
+    values = points.values[first:last]
     even = odd = 0.0  # Two sums hide each other's latency.
     for k in range(len(values) // 2):
         even += values[2 * k] * vector[features[2 * k]]
@@ -71,25 +75,27 @@ def dot(points: Points, point: int, vector: Array) -> float:
 
 
 @inlined
-def add_point(points: Points, point: int, amount: float, vector: Array) -> None:
+def _add_point(points: Points, point: int, amount: float, vector: Array) -> None:
     """Add a multiple of a point to a vector."""
     if points.layout == DENSE:
-        values, factor = points.values[point * points.width :], splat(vector, amount)
+        values = points.values[point * points.width :]
+        factor = splat(vector, amount)
         for at in range(0, points.width - 3, 4):
             store(vector, at, fma(factor, load_like(factor, values, at), load(vector, at)))
         for at in range(points.width // 4 * 4, points.width):
             vector[at] += amount * values[at]
     else:
         first, last = points.starts[point], points.starts[point + 1]
-        features, values = points.features[first:last], points.values[first:last]
+        features = points.features[first:last]
+        values = points.values[first:last]
         for k in range(len(values)):
             vector[features[k]] += amount * values[k]
 
 
 @helper
-def update_from_variables(plane: Plane) -> None:
+def _update_from_variables(primal: Primal) -> None:
     """Bring the coefficients, w and the kernel sums in line with the variables."""
-    problem, points, rows, _, w, _ = plane
+    problem, points, rows, _, w, _ = primal
     w[:] = 0.0
     problem.coefficient[: len(rows)] = 0.0
     for k in range(problem.state.size):
@@ -97,10 +103,10 @@ def update_from_variables(plane: Plane) -> None:
     is_zero = True
     for row in range(len(rows)):
         if problem.coefficient[row] != 0:
-            add_point(points, rows[row], problem.coefficient[row], w)
+            _add_point(points, rows[row], problem.coefficient[row], w)
             is_zero = False
     for row in range(len(rows)):
-        problem.kernel_sums[row] = 0.0 if is_zero else dot(points, rows[row], w)
+        problem.kernel_sums[row] = 0.0 if is_zero else _dot(points, rows[row], w)
 
 
 # The matrix of a Newton step: a sum of x·xᵀ over some rows, and its Cholesky solution.
@@ -113,7 +119,7 @@ AT_ONCE = 4  # rows added together, so that the matrix is read a quarter as ofte
 _STATE = counters("n_waiting")
 
 
-class System(NamedTuple):
+class NewtonSystem(NamedTuple):
     """The sum of products, the rows that wait to join or leave it, and room for its factor."""
 
     products: Array
@@ -124,10 +130,10 @@ class System(NamedTuple):
 
 
 @helper
-def take_system(arena: Arena, width: int) -> System:
+def _take_system(arena: Arena, width: int) -> NewtonSystem:
     """Lay out a system for rows of this many features."""
     stride = width // 4 * 4 + 4
-    return System(
+    return NewtonSystem(
         take(arena, np.float64, (width + 1, stride)),
         take(arena, np.float64, (width + 1, stride)),
         take(arena, np.float64, (AT_ONCE, stride)),
@@ -137,7 +143,7 @@ def take_system(arena: Arena, width: int) -> System:
 
 
 @helper
-def clear(system: System) -> None:
+def _clear(system: NewtonSystem) -> None:
     """Start a sum of no rows."""
     system.products[:] = 0.0
     system.waiting[:] = 0.0
@@ -146,7 +152,8 @@ def clear(system: System) -> None:
 
 
 @helper
-def _add_waiting(system: System) -> None:
+def _add_waiting(system: NewtonSystem) -> None:
+    """Add the waiting rows' products, each with its sign, to the sum."""
     products, _, waiting, signs, state = system
     first, second, third, fourth = waiting[0], waiting[1], waiting[2], waiting[3]
     for i in range(len(products)):
@@ -163,29 +170,37 @@ def _add_waiting(system: System) -> None:
 
 
 @helper
-def include(system: System, points: Points, point: int, sign: float) -> None:
+def _include(system: NewtonSystem, points: Points, point: int, sign: float) -> None:
     """Add a point's products to the sum, or with a sign of -1 take them out."""
     place = system.state.n_waiting
-    add_point(points, point, 1.0, system.waiting[place])
-    system.waiting[place, points.width], system.signs[place] = 1.0, sign
+    _add_point(points, point, 1.0, system.waiting[place])
+    system.waiting[place, points.width] = 1.0
+    system.signs[place] = sign
     system.state.n_waiting += 1
     if system.state.n_waiting == AT_ONCE:
         _add_waiting(system)
 
 
 @helper
-def solve_in_place(system: System, scale: float, bias_floor: float, vector: Array) -> None:
+def _solve_in_place(system: NewtonSystem, scale: float, bias_floor: float, vector: Array) -> None:
     """Divide a vector by I + scale · products. The bias has no 1, but at least `bias_floor`."""
     _add_waiting(system)
-    products, factor, last = system.products, system.factor, len(system.products) - 1
+    products = system.products
+    factor = system.factor
+    last = len(system.products) - 1
+    # Factor the matrix row by row, and substitute forwards on the way.
     for i in range(last + 1):
         line = factor[i]
         for j in range(i):
-            line[j] = (scale * products[i, j] - dense_dot(factor[j], 0, line, j)) / factor[j, j]
-        pivot = scale * products[i, i] - dense_dot(line, 0, line, i)
+            line[j] = (scale * products[i, j] - _dense_dot(factor[j], 0, line, j)) / factor[j, j]
+        pivot = scale * products[i, i] - _dense_dot(line, 0, line, i)
         # Only rounding can make a pivot negative.
-        line[i] = math.sqrt(1 + max(pivot, 0.0) if i < last else pivot if pivot > 0 else bias_floor)
-        vector[i] = (vector[i] - dense_dot(line, 0, vector, i)) / line[i]
+        if i < last:
+            line[i] = math.sqrt(1 + max(pivot, 0.0))
+        else:
+            line[i] = math.sqrt(pivot if pivot > 0 else bias_floor)
+        vector[i] = (vector[i] - _dense_dot(line, 0, vector, i)) / line[i]
+    # Substitute backwards.
     for i in range(last, -1, -1):
         vector[i] /= factor[i, i]
         for j in range(i):
@@ -194,20 +209,19 @@ def solve_in_place(system: System, scale: float, bias_floor: float, vector: Arra
 
 # Proximal steps, each found by Newton's method on w, for rows with few features.
 #
-# A proximal step solves the program with ‖β - β₀‖² / (2·reach) added, where β₀ is the last step's
+# A proximal step solves the program with ‖β - β₀‖² / (2·sigma) added, where β₀ is the last step's
 # answer. Given w and the bias b, each of its variables is then known:
 #
-#     β(w, b) = clip(β₀ + reach · (t - x·w - b), lower, upper).
+#     β(w, b) = clip(β₀ + sigma · (t - x·w - b), lower, upper).
 #
 # What is left is to make w = Σ β·x and Σβ = 0. That is the minimum of a convex function with
 # quadratic pieces, whose Hessian has only (features + 1)² entries, and a term only for each
-# variable that is not clipped. The reach grows from step to step, and β converges to the program's
+# variable that is not clipped. Sigma grows from step to step, and β converges to the program's
 # own solution (Niu, Wang, Tang, Wang and Chen: "An Efficient Algorithm for a Class of Large-scale
 # Support Vector Machines Exploiting Hidden Sparsity"). Unlike an interior point, it lies exactly on
 # its bounds, and it can start from a neighbour's solution.
 
-
-FIRST_REACH, MAX_REACH = 10.0, 1e11  # over the rows' mean ‖x‖². More would be lost in rounding.
+FIRST_SIGMA, MAX_SIGMA = 10.0, 1e11  # over the rows' mean ‖x‖². More would be lost in rounding.
 GROWTH = 5.0
 INEXACTNESS = 0.3  # of a proximal step's squared length: the squared error that it may keep
 MAX_STEPS, MAX_TRIES = 500, 40  # Newton steps, and lengths tried for each
@@ -222,11 +236,11 @@ class Proximal(NamedTuple):
     change: Array  # of x·w + b, along the Newton step
     sums: Array  # Σ β·x, and Σβ
     step: Array
-    system: System
+    system: NewtonSystem
 
 
 @helper
-def take_proximal(arena: Arena, n_variables: int, width: int) -> Proximal:
+def _take_proximal(arena: Arena, n_variables: int, width: int) -> Proximal:
     """Lay out the method's memory."""
     return Proximal(
         take(arena, np.float64, n_variables),
@@ -234,7 +248,7 @@ def take_proximal(arena: Arena, n_variables: int, width: int) -> Proximal:
         take(arena, np.float64, padded(n_variables)),
         take(arena, np.float64, width + 1),
         take(arena, np.float64, width + 1),
-        take_system(arena, width),
+        _take_system(arena, width),
     )
 
 
@@ -246,69 +260,92 @@ def _piece_of(problem: Problem, k: int, unclipped: float) -> int:
 
 
 @helper
-def _follow_plane(plane: Plane, work: Proximal, reach: float) -> tuple[int, float, float]:
-    """Update β(w, b) and its sums. Count the changed pieces, and measure β - β₀ in two norms."""
-    problem, points, rows = plane.problem, plane.points, plane.rows
-    n_changed, squares, longest = 0, 0.0, 0.0
+def _update_variables(primal: Primal, work: Proximal, sigma: float) -> tuple[int, float, float]:
+    """Update β(w, b), its sums and the Newton system.
+
+    Give the number of variables that changed their piece, ‖β - β₀‖², and the largest |β - β₀|.
+    """
+    problem, points, rows = primal.problem, primal.points, primal.rows
+    n_changed = 0
+    squares = 0.0
+    longest = 0.0
     for k in range(problem.state.size):
-        unclipped = problem.beta[k] + reach * problem.slope[k]
+        unclipped = problem.beta[k] + sigma * problem.slope[k]
         beta = min(max(unclipped, problem.lower[k]), problem.upper[k])
         piece = _piece_of(problem, k, unclipped)
         if beta != work.beta[k]:
-            add_point(points, rows[problem.row[k]], beta - work.beta[k], work.sums)
+            _add_point(points, rows[problem.row[k]], beta - work.beta[k], work.sums)
             work.sums[points.width] += beta - work.beta[k]
         if (piece == INSIDE) != (work.piece[k] == INSIDE):
-            include(work.system, points, rows[problem.row[k]], 1.0 if piece == INSIDE else -1.0)
+            _include(work.system, points, rows[problem.row[k]], 1.0 if piece == INSIDE else -1.0)
         n_changed += piece != work.piece[k]
-        work.beta[k], work.piece[k] = beta, piece
+        work.beta[k] = beta
+        work.piece[k] = piece
         move = abs(beta - problem.beta[k])
-        squares, longest = squares + move * move, max(longest, move)
+        squares += move * move
+        longest = max(longest, move)
     return n_changed, squares, longest
 
 
 @helper
-def _pull_at(problem: Problem, change: Array, reach: float, length: float) -> tuple[float, float]:
+def _along_step(
+    problem: Problem, change: Array, sigma: float, length: float
+) -> tuple[float, float]:
     """Give Σ β·change at some length along the step, and how fast it falls there."""
-    zero, factor, back = splat(change, 0.0), splat(change, reach), splat(change, -length)
-    pulls = squares = zero
+    zero, factor, back = splat(change, 0.0), splat(change, sigma), splat(change, -length)
+    dots = squares = zero
     for at in range(0, problem.state.size, 4):
-        own, lower, upper = load(change, at), load(problem.lower, at), load(problem.upper, at)
+        own = load(change, at)
+        lower = load(problem.lower, at)
+        upper = load(problem.upper, at)
         unclipped = fma(factor, fma(back, own, load(problem.slope, at)), load(problem.beta, at))
-        pulls = fma(minimum(maximum(unclipped, lower), upper), own, pulls)
+        dots = fma(minimum(maximum(unclipped, lower), upper), own, dots)
         inside = where(unclipped > lower, where(upper > unclipped, own, zero), zero)
         squares = fma(inside, inside, squares)
-    return float(total(pulls)), reach * float(total(squares))
+    return float(total(dots)), sigma * float(total(squares))
 
 
 @helper
-def _best_length(plane: Plane, work: Proximal, reach: float) -> float:
+def _line_search(primal: Primal, work: Proximal, sigma: float) -> float:
     """Find where the derivative along the step is about 0: by Newton's method, within a bracket."""
-    step, width = work.step, plane.points.width
-    offset, rate = dense_dot(plane.w, 0, step, width), dense_dot(step, 0, step, width)
-    at_start = offset - dense_dot(work.sums, 0, step, width + 1)
-    length, short, long = 1.0, 0.0, math.inf
+    step = work.step
+    width = primal.points.width
+    offset = _dense_dot(primal.w, 0, step, width)
+    rate = _dense_dot(step, 0, step, width)
+    at_start = offset - _dense_dot(work.sums, 0, step, width + 1)
+    length = 1.0
+    short, long = 0.0, math.inf
     for _ in range(MAX_TRIES):
-        pull, falling = _pull_at(plane.problem, work.change, reach, length)
-        derivative = offset + length * rate - pull
+        along, falling = _along_step(primal.problem, work.change, sigma, length)
+        derivative = offset + length * rate - along
         if abs(derivative) <= 0.01 * abs(at_start):
             break
-        short, long = (length, long) if derivative < 0 else (short, length)
+        if derivative < 0:
+            short = length
+        else:
+            long = length
         length -= derivative / max(rate + falling, 1e-300)
-        if not short < length < min(long, 100 * short if long == math.inf else long):
-            length = 100 * short if long == math.inf else (short + long) / 2
+        # If that leaves the bracket, bisect it, or go much farther while it has no end.
+        if long == math.inf:
+            if not short < length < 100 * short:
+                length = 100 * short
+        elif not short < length < long:
+            length = (short + long) / 2
     return length
 
 
 @helper
-def _take_newton_step(plane: Plane, work: Proximal, reach: float) -> None:
+def _take_newton_step(primal: Primal, work: Proximal, sigma: float) -> None:
     """Move w and the bias, which lives only in the slopes."""
-    problem, points, rows, _, w, mean_square = plane
-    step, width, size = work.step, points.width, problem.state.size
-    solve_in_place(work.system, reach, 1 / mean_square, step)
+    problem, points, rows, _, w, mean_square = primal
+    step = work.step
+    width = points.width
+    size = problem.state.size
+    _solve_in_place(work.system, sigma, 1 / mean_square, step)
     for k in range(size):
         if problem.lower[k] < problem.upper[k]:
-            work.change[k] = dot(points, rows[problem.row[k]], step) + step[width]
-    length = _best_length(plane, work, reach)
+            work.change[k] = _dot(points, rows[problem.row[k]], step) + step[width]
+    length = _line_search(primal, work, sigma)
     for feature in range(width):
         w[feature] += length * step[feature]
     for k in range(size):
@@ -316,50 +353,63 @@ def _take_newton_step(plane: Plane, work: Proximal, reach: float) -> None:
 
 
 @helper
-def approach(plane: Plane, work: Proximal, aim: float, max_steps: int, team: Team) -> int:
+def _take_proximal_steps(
+    primal: Primal, work: Proximal, aim: float, max_steps: int, team: Team
+) -> int:
     """Take proximal steps until the gap is within the aim, and count the Newton steps."""
-    problem, width, mean_square = plane.problem, plane.points.width, plane.mean_square
-    size, reach = problem.state.size, FIRST_REACH / mean_square
-    clear(work.system)
+    problem = primal.problem
+    width = primal.points.width
+    mean_square = primal.mean_square
+    size = problem.state.size
+    sigma = FIRST_SIGMA / mean_square
+    _clear(work.system)
     work.change[: padded(size)] = 0.0
     for k in range(size):
-        work.beta[k], work.piece[k] = problem.beta[k], AT_LOWER
+        work.beta[k] = problem.beta[k]
+        work.piece[k] = AT_LOWER
         problem.slope[k] -= problem.state.bias
     for feature in range(width):
-        work.sums[feature] = plane.w[feature]
-    work.sums[width], steps, has_stepped = 0.0, 0, False
+        work.sums[feature] = primal.w[feature]
+    work.sums[width] = 0.0
+    steps = 0
+    has_stepped = False
+
     while steps < min(max_steps, MAX_STEPS) and not told_to_stop(team):
-        n_changed, squares, longest = _follow_plane(plane, work, reach)
+        n_changed, squares, longest = _update_variables(primal, work, sigma)
+        # The residuals of w = Σ β·x and Σβ = 0 are the right side of the Newton system.
         for feature in range(width):
-            work.step[feature] = work.sums[feature] - plane.w[feature]
+            work.step[feature] = work.sums[feature] - primal.w[feature]
         work.step[width] = work.sums[width]
-        error = dense_dot(work.step, 0, work.step, width) + mean_square * work.sums[width] ** 2
+        error = _dense_dot(work.step, 0, work.step, width) + mean_square * work.sums[width] ** 2
         # A Newton step within one quadratic piece lands on the minimum.
         is_exact = n_changed == 0 or error * mean_square < (aim / 8) ** 2
-        if has_stepped and (is_exact or error < INEXACTNESS * squares / reach):
+        if has_stepped and (is_exact or error < INEXACTNESS * squares / sigma):
+            # This proximal step is found. The next one starts from it.
             for k in range(size):
                 problem.beta[k] = work.beta[k]
-            if is_exact and longest < reach * aim / 2:
+            if is_exact and longest < sigma * aim / 2:
                 break
-            reach, has_stepped = min(GROWTH * reach, MAX_REACH / mean_square), False
+            sigma = min(GROWTH * sigma, MAX_SIGMA / mean_square)
+            has_stepped = False
         else:
-            _take_newton_step(plane, work, reach)
-            steps, has_stepped = steps + 1, True
+            _take_newton_step(primal, work, sigma)
+            steps += 1
+            has_stepped = True
     return steps
 
 
-# Coordinate steps on w, for rows too wide for a Newton step.
+# Coordinate descent on w, for rows too wide for a Newton step.
 #
 # One variable cannot move alone under Σβ = 0. So that constraint joins the objective, as
 #
-#     b · Σβ + ½ stiffness · (Σβ)²,
+#     b · Σβ + ½ penalty · (Σβ)²,
 #
-# and after each pass the bias b grows by stiffness · Σβ: the method of multipliers. The steps and
+# and after each pass the bias b grows by penalty · Σβ: the method of multipliers. The steps and
 # the shrinking follow Hsieh, Chang, Lin, Keerthi and Sundararajan: "A Dual Coordinate Descent
 # Method for Large-scale Linear SVM".
 
 
-STIFFNESS = 0.03  # of the rows' mean ‖x‖². More would shorten every step, and less slow the bias.
+PENALTY = 0.03  # of the rows' mean ‖x‖². More would shorten every step, and less slow the bias.
 # The work allowed, in passes over all variables. SMO does better where more are needed.
 MAX_PASSES, VARIABLES_A_PASS = 1000, 10
 
@@ -375,45 +425,58 @@ def _shuffle(order: Array, seed: int) -> None:
 
 
 @helper
-def descend(plane: Plane, order: Array, aim: float, max_passes: int, team: Team) -> int:
+def _descend_by_coordinates(
+    primal: Primal, order: Array, aim: float, max_passes: int, team: Team
+) -> int:
     """Take passes until one over all variables meets a gap within the aim, and count them."""
-    problem, points, rows, diagonal, w, mean_square = plane
-    beta, lower, upper, size = problem.beta, problem.lower, problem.upper, 0
+    problem, points, rows, diagonal, w, mean_square = primal
+    beta, lower, upper = problem.beta, problem.lower, problem.upper
+    size = 0  # of the list of variables that can move
     for k in range(problem.state.size):
         order[size] = k
         size += lower[k] < upper[k]
-    stiffness, bias, excess = STIFFNESS * mean_square, problem.state.bias, 0.0
-    n_active, reach, visits_left = size, math.inf, size * min(MAX_PASSES, size // VARIABLES_A_PASS)
+    penalty = PENALTY * mean_square
+    bias = problem.state.bias
+    excess = 0.0  # Σβ
+    n_active = size
+    threshold = math.inf  # the slope from which a variable at a bound is set aside
+    visits_left = size * min(MAX_PASSES, size // VARIABLES_A_PASS)
     for passes in range(max_passes):
         if visits_left < 0 or told_to_stop(team):
             return passes
         _shuffle(order[:n_active], passes)
-        top, bottom, n_kept, was_whole = -math.inf, math.inf, 0, n_active == size
+        top, bottom = -math.inf, math.inf
+        n_kept = 0
+        was_whole = n_active == size
         for place in range(n_active):
             k = order[place]
             point = rows[problem.row[k]]
-            slope = problem.target[k] - dot(points, point, w) - bias - stiffness * excess
+            slope = problem.target[k] - _dot(points, point, w) - bias - penalty * excess
             can_rise, can_fall = beta[k] < upper[k], beta[k] > lower[k]
-            if (not can_rise and slope > reach) or (not can_fall and slope < -reach):
+            if (not can_rise and slope > threshold) or (not can_fall and slope < -threshold):
                 continue  # Its bound holds it firmly, so it sits out until the others are done.
             order[place], order[n_kept] = order[n_kept], k
             n_kept += 1
             top = max(top, slope) if can_rise else top
             bottom = min(bottom, slope) if can_fall else bottom
-            moved = min(max(beta[k] + slope / (diagonal[point] + stiffness), lower[k]), upper[k])
+            moved = min(max(beta[k] + slope / (diagonal[point] + penalty), lower[k]), upper[k])
             if moved != beta[k]:
-                add_point(points, point, moved - beta[k], w)
-                excess, beta[k] = excess + moved - beta[k], moved
-        bias, visits_left = bias + stiffness * excess, visits_left - n_active
-        n_active, reach = n_kept, max(top, -bottom, aim)
-        if max(top - bottom, stiffness * abs(excess)) < aim:
+                _add_point(points, point, moved - beta[k], w)
+                excess = excess + moved - beta[k]
+                beta[k] = moved
+
+        bias += penalty * excess
+        visits_left -= n_active
+        n_active = n_kept
+        threshold = max(top, -bottom, aim)
+        if max(top - bottom, penalty * abs(excess)) < aim:
             if was_whole:
                 return passes + 1
             n_active = size
     return max_passes
 
 
-# Solving a large problem with the linear kernel: a method on w comes close, and SMO ends it.
+# Choosing between those methods and SMO.
 
 
 AIM = 0.5  # of the tolerance, as the methods only estimate their gap
@@ -438,35 +501,45 @@ class LinearSolver(NamedTuple):
 def take_linear_solver(
     arena: Arena, method: LinearMethod, points: Points, capacity: Capacity
 ) -> LinearSolver:
-    """Lay out that memory."""
+    """Lay out the memory of the method that will be used, if any."""
     is_used = capacity.n_rows >= method.min_rows
-    is_newton = is_used and method.by_newton
-    proximal = take_proximal(arena, capacity.n_variables * is_newton, points.width * is_newton)
-    return LinearSolver(method, take(arena, np.float64, points.width * is_used), proximal)
+    width = points.width if is_used else 0
+    if is_used and method.by_newton:
+        proximal = _take_proximal(arena, capacity.n_variables, width)
+    else:
+        proximal = _take_proximal(arena, 0, 0)
+    return LinearSolver(method, take(arena, np.float64, width), proximal)
 
 
 @helper
-def _plane_of(solver: Solver, w: Array) -> Plane:
-    cache, squares = solver.cache, 0.0
+def _primal_of(solver: Solver, w: Array) -> Primal:
+    cache = solver.cache
+    squares = 0.0
     rows = cache.rows[: cache.state.n_rows]
     for point in rows:
         squares += solver.diagonal[point]
     mean_square = squares / len(rows) if squares > 0 else 1.0
-    return Plane(solver.problem, cache.points, rows, solver.diagonal, w, mean_square)
+    return Primal(solver.problem, cache.points, rows, solver.diagonal, w, mean_square)
 
 
 @helper
 def _solve_on_w(solver: Solver, linear: LinearSolver, stop_rule: StopRule, team: Team) -> bool:
-    problem, (tolerance, max_iterations, shrinking), steps = solver.problem, stop_rule, 0
-    plane = _plane_of(solver, linear.w)
-    update_from_variables(plane)
+    """Come close by a method on w, let SMO finish, and tell whether the tolerance was reached."""
+    problem = solver.problem
+    tolerance, max_iterations, shrinking = stop_rule
+    aim = AIM * tolerance
+    steps = 0
+    primal = _primal_of(solver, linear.w)
+    _update_from_variables(primal)
     if measure_gap(problem) >= tolerance:
         if linear.method.by_newton:
-            steps = approach(plane, linear.proximal, AIM * tolerance, max_iterations, team)
+            steps = _take_proximal_steps(primal, linear.proximal, aim, max_iterations, team)
         else:
-            steps = descend(plane, solver.working.shortlist, AIM * tolerance, max_iterations, team)
+            steps = _descend_by_coordinates(
+                primal, solver.working.shortlist, aim, max_iterations, team
+            )
         restore_balance(problem)
-        update_from_variables(plane)
+        _update_from_variables(primal)
     if told_to_stop(team):  # SMO would leave it with no bias.
         problem.state.iterations = steps
         return measure_gap(problem) < tolerance

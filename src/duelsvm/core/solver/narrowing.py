@@ -16,7 +16,7 @@ from duelsvm.core.arrays import Array, Record, counters
 from duelsvm.core.kernels.points import DENSE, padded
 from duelsvm.core.solver.cache import Capacity, RowCache, reset
 from duelsvm.core.solver.problem import Problem, set_size, take_problem
-from duelsvm.native.marks import helper, inlined
+from duelsvm.native.calling import helper, inlined
 from duelsvm.native.operations import Arena, take
 
 LARGE, LARGE_AND_WIDE = 8000, 25_000  # rows
@@ -26,7 +26,7 @@ MIN_SUPPORT = 150  # With fewer, an update of all the rows costs less than narro
 MIN_ROWS, MOST_KEPT = 3000, 0.6  # Narrowing empties the cache, which only a large cut repays.
 # How near to violating a kept variable is, as a share of the gap. A variable that is dropped from
 # a narrowed problem stays out for the rest of the stage, so that cut is more careful.
-FIRST_REACH, LATER_REACH = 0.025, 0.25
+FIRST_MARGIN, LATER_MARGIN = 0.025, 0.25
 SAMPLE_GROWTH, MIN_SAMPLE = 2, 1000  # violators let in: for each support vector, and at least
 _STATE = counters("is_narrowed", "n_rows")
 
@@ -66,12 +66,14 @@ def is_large(cache: RowCache) -> bool:
 
 @inlined
 def _copy_variable(source: Problem, k: int, target: Problem, place: int) -> None:
-    target.target[place], target.beta[place] = source.target[k], source.beta[k]
+    target.target[place] = source.target[k]
+    target.beta[place] = source.beta[k]
     target.lower[place], target.upper[place] = source.lower[k], source.upper[k]
 
 
 @helper
 def _copy(source: Problem, target: Problem, n_rows: int) -> None:
+    """Copy a problem's variables, and the coefficients and sums of its `n_rows` rows."""
     for k in range(source.state.size):
         _copy_variable(source, k, target, k)
         target.row[k] = source.row[k]
@@ -85,29 +87,36 @@ def _copy(source: Problem, target: Problem, n_rows: int) -> None:
 @inlined
 def _violation(problem: Problem, k: int) -> float:
     """Give by how much a variable wants to move: below 0 if its bound holds it."""
-    pull, beta = problem.slope[k] - problem.state.bias, problem.beta[k]
-    rising = pull if beta < problem.upper[k] else -np.inf
-    return float(max(rising, -pull if beta > problem.lower[k] else -np.inf))
+    slope = problem.slope[k] - problem.state.bias
+    rising = slope if problem.beta[k] < problem.upper[k] else -np.inf
+    falling = -slope if problem.beta[k] > problem.lower[k] else -np.inf
+    return float(max(rising, falling))
 
 
 @helper
-def _mark_rows(backup: Backup, problem: Problem, n_rows: int, reach: float) -> int:
-    """Mark the rows within `reach` of violating, or a sample of them, and count those."""
-    state, n_support, n_waiting = problem.state, 0, 0
+def _mark_rows(backup: Backup, problem: Problem, n_rows: int, margin: float) -> int:
+    """Mark the rows within `margin` of violating, or a sample of them, and count those."""
+    state = problem.state
+    n_support = n_candidates = 0
     for k in range(state.size):
         n_support += problem.beta[k] != 0
     if n_support < MIN_SUPPORT:
         return n_rows
     for k in range(state.size):
-        n_waiting += (problem.beta[k] == 0) & (_violation(problem, k) > -reach)
+        n_candidates += (problem.beta[k] == 0) & (_violation(problem, k) > -margin)
     sample = max(MIN_SAMPLE, SAMPLE_GROWTH * n_support)
-    share = 1.0 if backup.state.is_narrowed else sample / max(n_waiting, 1)
+    share = 1.0 if backup.state.is_narrowed else sample / max(n_candidates, 1)
+
+    # Candidates at 0 are sampled evenly: each earns `share` of a place, and a whole one is taken.
     for row in range(n_rows):
         backup.is_kept[row] = False
-    credit, count, has_top, has_bottom = 0.0, 0, False, False
+    credit = 0.0
+    count = 0
+    has_top = has_bottom = False
     for k in range(state.size):
-        slope, beta = problem.slope[k], problem.beta[k]
-        is_kept = _violation(problem, k) > -reach
+        slope = problem.slope[k]
+        beta = problem.beta[k]
+        is_kept = _violation(problem, k) > -margin
         if is_kept and beta == 0:
             credit += share
             is_kept = credit >= 1
@@ -123,7 +132,7 @@ def _mark_rows(backup: Backup, problem: Problem, n_rows: int, reach: float) -> i
 
 
 @inlined
-def _serve(cache: RowCache, n_rows: int) -> None:
+def _reset_cache(cache: RowCache, n_rows: int) -> None:
     reset(cache, n_rows, n_rows <= MOST_CACHED_ROWS or not _has_few_features(cache))
 
 
@@ -131,13 +140,17 @@ def _serve(cache: RowCache, n_rows: int) -> None:
 def _narrow(backup: Backup, problem: Problem, cache: RowCache) -> None:
     """Keep only the marked rows and their variables, in order."""
     if not backup.state.is_narrowed:
-        backup.state.is_narrowed, backup.state.n_rows = True, cache.state.n_rows
+        backup.state.is_narrowed = True
+        backup.state.n_rows = cache.state.n_rows
         _copy(problem, backup.whole, cache.state.n_rows)
         for row in range(cache.state.n_rows):
             backup.points[row] = cache.rows[row]
         for k in range(problem.state.size):
             backup.origin[k] = k
-    size, n_rows, last = 0, 0, -1
+
+    # Move the kept ones to the front. The others leave their values in the backup.
+    size = n_rows = 0
+    last = -1
     for k in range(problem.state.size):
         row = int(np.int64(problem.row[k]))
         backup.whole.beta[backup.origin[k]] = problem.beta[k]
@@ -146,20 +159,22 @@ def _narrow(backup: Backup, problem: Problem, cache: RowCache) -> None:
                 cache.rows[n_rows] = cache.rows[row]
                 problem.coefficient[n_rows] = problem.coefficient[row]
                 problem.kernel_sums[n_rows] = problem.kernel_sums[row]
-                n_rows, last = n_rows + 1, row
+                n_rows += 1
+                last = row
             _copy_variable(problem, k, problem, size)
-            problem.row[size], backup.origin[size] = n_rows - 1, backup.origin[k]
+            problem.row[size] = n_rows - 1
+            backup.origin[size] = backup.origin[k]
             size += 1
     set_size(problem, size)
-    _serve(cache, n_rows)
+    _reset_cache(cache, n_rows)
 
 
 @helper
 def narrow_if_worthwhile(backup: Backup, problem: Problem, cache: RowCache, gap: float) -> bool:
     """Set rows aside if many can be, and tell whether they were."""
     n_rows = cache.state.n_rows
-    reach = gap * (LATER_REACH if backup.state.is_narrowed else FIRST_REACH)
-    if n_rows <= MIN_ROWS or _mark_rows(backup, problem, n_rows, reach) >= MOST_KEPT * n_rows:
+    margin = gap * (LATER_MARGIN if backup.state.is_narrowed else FIRST_MARGIN)
+    if n_rows <= MIN_ROWS or _mark_rows(backup, problem, n_rows, margin) >= MOST_KEPT * n_rows:
         return False
     _narrow(backup, problem, cache)
     return True
@@ -173,5 +188,5 @@ def widen(backup: Backup, problem: Problem, cache: RowCache) -> None:
     _copy(backup.whole, problem, backup.state.n_rows)
     for row in range(backup.state.n_rows):
         cache.rows[row] = backup.points[row]
-    _serve(cache, backup.state.n_rows)
+    _reset_cache(cache, backup.state.n_rows)
     backup.state.is_narrowed = False

@@ -12,7 +12,7 @@ import math
 from duelsvm.core.arrays import Array
 from duelsvm.core.solver.cache import ABSENT
 from duelsvm.core.solver.working_set import MAX_FREE, WorkingSet, mark_bounds
-from duelsvm.native.marks import helper, inlined
+from duelsvm.native.calling import helper, inlined
 from duelsvm.native.vectors import fma, is_single, lanes, load, splat, store, total
 
 # Relative to the diagonal. It must exceed the rounding that makes the kernel indefinite, and
@@ -22,7 +22,9 @@ RIDGE_32, RIDGE_64 = 1e-6, 1e-10
 
 @inlined
 def _add_multiple(system: Array, target: int, factor: float, source: int, size: int) -> None:
-    multiple, width = splat(system, factor), system.shape[1]
+    """Add a multiple of one row of the system to another."""
+    multiple = splat(system, factor)
+    width = system.shape[1]
     for at in range(0, size, 4):
         here = target * width + at
         store(system, here, fma(multiple, load(system, source * width + at), load(system, here)))
@@ -30,7 +32,9 @@ def _add_multiple(system: Array, target: int, factor: float, source: int, size: 
 
 @inlined
 def _dot(system: Array, first: int, second: int, size: int) -> float:
-    sums, width = splat(system, 0.0), system.shape[1]
+    """Multiply two rows of the system."""
+    sums = splat(system, 0.0)
+    width = system.shape[1]
     for at in range(0, size, 4):
         sums = fma(load(system, first * width + at), load(system, second * width + at), sums)
     return float(total(sums))
@@ -39,7 +43,9 @@ def _dot(system: Array, first: int, second: int, size: int) -> float:
 @helper
 def _factor(working: WorkingSet, values: Array, size: int) -> bool:
     """Find R, the inverse of the block's Cholesky factor; False if the block is not positive."""
-    system, free, scale = working.system, working.free, 0.0
+    system = working.system
+    free = working.free
+    scale = 0.0
     for a in range(size):
         scale = max(scale, working.diagonal[free[a]])
     for a in range(size + 3):
@@ -53,7 +59,8 @@ def _factor(working: WorkingSet, values: Array, size: int) -> bool:
     for pivot in range(size):
         if not system[pivot, pivot] > 0:
             return False
-        inverse, system[pivot, pivot] = 1 / system[pivot, pivot], 1.0
+        inverse = 1 / system[pivot, pivot]
+        system[pivot, pivot] = 1.0
         for a in range(pivot + 1, size):
             factor = system[a, pivot] * inverse
             _add_multiple(system, a, -factor, pivot, size)
@@ -65,25 +72,36 @@ def _factor(working: WorkingSet, values: Array, size: int) -> bool:
 
 
 @helper
-def _walk(working: WorkingSet, size: int) -> None:
+def _move_within_box(working: WorkingSet, size: int) -> None:
     """Move the free variables, holding each that reaches a bound, until a step is taken whole."""
     system, free, beta = working.system, working.free, working.beta
-    pull, normal, direction = size, size + 1, size + 2  # spare rows: Rᵀ·slope, Rᵀc and d
+    # Three spare rows of the system hold Rᵀ·slope, Rᵀc and d.
+    gradient = size
+    normal = size + 1
+    direction = size + 2
     for a in range(size):
-        _add_multiple(system, pull, float(working.slope[free[a]]), a, size)
+        _add_multiple(system, gradient, float(working.slope[free[a]]), a, size)
         _add_multiple(system, normal, 1.0, a, size)
 
     for n_moving in range(size, 1, -1):
-        square, drift = _dot(system, normal, normal, size), 0.0
+        # Impose the newest constraint, and find the direction that is left.
+        square = _dot(system, normal, normal, size)
+        drift = 0.0
         if not square > 0:
             return
-        _add_multiple(system, pull, -_dot(system, pull, normal, size) / square, normal, size)
+        _add_multiple(
+            system, gradient, -_dot(system, gradient, normal, size) / square, normal, size
+        )
         for a in range(size):
             if working.lower[free[a]] < beta[free[a]] < working.upper[free[a]]:
                 _add_multiple(system, a, -_dot(system, a, normal, size) / square, normal, size)
-                system[direction, a] = _dot(system, a, pull, size)
+                system[direction, a] = _dot(system, a, gradient, size)
                 drift += system[direction, a] / n_moving
-        length, blocker, count = 1.0, ABSENT, 0
+
+        # Find how far the box allows, and which variable blocks the way.
+        length = 1.0
+        blocker = ABSENT
+        count = 0
         for a in range(size):
             k = free[a]
             is_moving = working.lower[k] < beta[k] < working.upper[k]
@@ -91,16 +109,20 @@ def _walk(working: WorkingSet, size: int) -> None:
             move = system[direction, a] = system[direction, a] - drift if is_moving else 0.0
             room = (working.upper[k] if move > 0 else working.lower[k]) - beta[k]
             if abs(room) < length * abs(move):
-                length, blocker = room / move, a
+                length = room / move
+                blocker = a
             count += is_moving
         if count != n_moving:  # Two reached their bounds at once.
             return
+
+        # Take the step. That the blocker stays where it is becomes the next constraint.
         for a in range(size):
-            k, move = free[a], system[direction, a]
+            k = free[a]
+            move = system[direction, a]
             beta[k] = min(max(beta[k] + length * move, working.lower[k]), working.upper[k])
             if a == blocker:
                 beta[k] = working.upper[k] if move > 0 else working.lower[k]
-            system[pull, a] *= 1 - length
+            system[gradient, a] *= 1 - length
             system[normal, a] = system[max(blocker, 0), a]
         if blocker == ABSENT:
             return
@@ -108,8 +130,10 @@ def _walk(working: WorkingSet, size: int) -> None:
 
 @helper
 def _gain(working: WorkingSet, values: Array, size: int) -> float:
-    """Give how far the walk has lowered the objective."""
-    free, moves, gain = working.free, working.system[size], 0.0
+    """Give how far the move has lowered the objective."""
+    free = working.free
+    moves = working.system[size]
+    gain = 0.0
     for a in range(size):
         moves[a] = working.beta[free[a]] - working.free_start[a]
     for a in range(size):
@@ -123,25 +147,33 @@ def _gain(working: WorkingSet, values: Array, size: int) -> float:
 @helper
 def newton(working: WorkingSet, values: Array, budget: int) -> bool:
     """Take a Newton step if it costs less than `budget` SMO iterations, and tell whether it did."""
-    size, slope = 0, working.slope
+    size = 0
+    slope = working.slope
     for k in range(working.state.size):
         if working.lower[k] < working.beta[k] < working.upper[k] and working.offset[k] != ABSENT:
             if size == MAX_FREE:
                 return False
-            working.free[size], working.free_start[size] = k, working.beta[k]
+            working.free[size] = k
+            working.free_start[size] = working.beta[k]
             size += 1
-    if size < 3 or size * size * (size + 30) > budget * (800 + 3 * working.state.size):
+    cost = size * size * (size + 30)
+    iteration_cost = 800 + 3 * working.state.size
+    if size < 3 or cost > budget * iteration_cost:
         return False
+
     if _factor(working, values, size):
-        _walk(working, size)
+        _move_within_box(working, size)
         # A step that rounding had sent uphill could undo SMO's work over and over.
         if not _gain(working, values, size) > 0:
             for a in range(size):
                 working.beta[working.free[a]] = working.free_start[a]
+
+    # Bring all the slopes in line with the move.
     for a in range(size):
         k = working.free[a]
         mark_bounds(working, k)
-        distance, row = splat(slope, working.free_start[a] - working.beta[k]), working.offset[k]
+        distance = splat(slope, working.free_start[a] - working.beta[k])
+        row = working.offset[k]
         for at in range(0, working.state.size, lanes(slope)):
             store(slope, at, fma(distance, load(values, row + at), load(slope, at)))
     return True

@@ -19,11 +19,11 @@ from duelsvm.core.solver.sums import Changes, take_changes, update_sums
 from duelsvm.core.solver.working_set import (
     WHOLE_SIZE,
     WorkingSet,
-    check_out,
     choose,
+    copy_in,
     take_working_set,
 )
-from duelsvm.native.marks import helper
+from duelsvm.native.calling import helper
 from duelsvm.native.operations import Arena
 from duelsvm.native.team import Team, told_to_stop
 
@@ -59,9 +59,11 @@ def take_solver(
     """Lay out a solver. Other members of a team do the same to see into it."""
     problem = take_problem(arena, capacity.n_rows, capacity.n_variables)
     working = take_working_set(arena, points, capacity)
-    reserved, small = len(working.slope) * working.stride, padded(min(capacity.n_rows, WHOLE_SIZE))
+    reserved = len(working.slope) * working.stride
+    small = padded(min(capacity.n_rows, WHOLE_SIZE))  # Such a problem is always cached whole.
     cache = take_cache(arena, kernel, points, capacity, reserved, small * small)
-    changes, backup = take_changes(arena), take_backup(arena, capacity)
+    changes = take_changes(arena)
+    backup = take_backup(arena, capacity)
     return Solver(problem, working, cache, changes, backup, diagonal)
 
 
@@ -70,15 +72,17 @@ def _take_round(
     solver: Solver, stop_rule: StopRule, gap: float, goal: float, is_first: bool, team: Team
 ) -> int:
     """Choose a working set, optimise it, and count the steps."""
-    problem, working, state = solver.problem, solver.working, solver.problem.state
+    problem = solver.problem
+    working = solver.working
+    state = solver.problem.state
     choose(working, problem, stop_rule.shrinking, is_first)
-    check_out(working, problem, solver.cache, solver.diagonal)
+    copy_in(working, problem, solver.cache, solver.diagonal)
     size = working.state.size
     # Aim a little inside the goal, or rounding could leave the gap just outside.
     is_all = size == state.size
     aim = max(0.95 * goal, 0.0 if is_all else GAP_REDUCTION * gap)
-    patience = STEPS_BEFORE_SHRINKING if is_all and stop_rule.shrinking else STEPS_PER_VARIABLE
-    allowed = min(patience * size + MIN_STEPS, stop_rule.max_iterations - state.iterations)
+    steps_each = STEPS_BEFORE_SHRINKING if is_all and stop_rule.shrinking else STEPS_PER_VARIABLE
+    allowed = min(steps_each * size + MIN_STEPS, stop_rule.max_iterations - state.iterations)
     steps = optimise(working, solver.cache, aim, allowed, team)
     state.iterations += steps
     for k in range(size):
@@ -94,11 +98,16 @@ def solve(solver: Solver, stop_rule: StopRule, is_cold: bool, team: Team) -> boo
     all at zero.
     """
     problem, working, cache, changes, backup, _ = solver
-    state, goal = problem.state, stop_rule.tolerance
-    state.iterations, state.bias, backup.state.is_narrowed = 0, 0.0, False
+    state = problem.state
+    goal = stop_rule.tolerance
+    state.iterations = 0
+    state.bias = 0.0
+    backup.state.is_narrowed = False
     may_narrow = stop_rule.shrinking and is_large(cache)
     moved = working.variable[:0]
-    stuck, is_first, all_moved = False, True, not is_cold
+    stuck = False
+    is_first = True
+    all_moved = not is_cold
     while True:
         if all_moved:
             moved = working.shortlist[: state.size]
@@ -107,15 +116,24 @@ def solve(solver: Solver, stop_rule: StopRule, is_cold: bool, team: Team) -> boo
         update_sums(problem, cache, changes, team, moved)
         stopping = told_to_stop(team)
         gap = np.inf if stopping else measure_gap(problem)
-        if gap < goal or stuck or not gap < np.inf or state.iterations >= stop_rule.max_iterations:
+        must_end = stuck or not gap < np.inf or state.iterations >= stop_rule.max_iterations
+        if gap < goal or must_end:
             if not backup.state.is_narrowed:
                 return bool(gap < goal)
+            # Only a stage has ended. Bring back the rows that were set aside, and check them too.
             widen(backup, problem, cache)
-            goal, is_first, all_moved = stop_rule.tolerance, True, True
+            goal = stop_rule.tolerance
+            is_first = True
+            all_moved = True
             continue
+
         was_whole = not backup.state.is_narrowed
         if may_narrow and narrow_if_worthwhile(backup, problem, cache, gap):
-            goal = max(goal, STAGE_REDUCTION * gap) if was_whole else goal
-            gap, is_first = measure_gap(problem), True
+            if was_whole:
+                goal = max(goal, STAGE_REDUCTION * gap)
+            gap = measure_gap(problem)
+            is_first = True
         stuck = _take_round(solver, stop_rule, gap, goal, is_first, team) == 0
-        moved, is_first, all_moved = working.variable[: working.state.size], False, False
+        moved = working.variable[: working.state.size]
+        is_first = False
+        all_moved = False

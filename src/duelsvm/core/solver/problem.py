@@ -17,7 +17,7 @@ import numpy as np
 
 from duelsvm.core.arrays import Array, Record
 from duelsvm.core.kernels.points import padded
-from duelsvm.native.marks import helper, inlined
+from duelsvm.native.calling import helper, inlined
 from duelsvm.native.operations import Arena, take
 from duelsvm.native.vectors import fma, largest, load, maximum, splat, total, where
 
@@ -70,8 +70,11 @@ def set_variable(
     problem: Problem, k: int, row: int, target: float, lower: float, upper: float
 ) -> None:
     """Define variable k, at 0, which its box must hold. A row's two must be neighbours."""
-    problem.row[k], problem.target[k] = row, target
-    problem.lower[k], problem.upper[k], problem.beta[k] = lower, upper, 0.0
+    problem.row[k] = row
+    problem.target[k] = target
+    problem.lower[k] = lower
+    problem.upper[k] = upper
+    problem.beta[k] = 0.0
 
 
 @inlined
@@ -85,7 +88,10 @@ def set_size(problem: Problem, size: int) -> None:
 @helper
 def restore_balance(problem: Problem) -> None:
     """Make Σβ = 0 by moving variables towards zero: the free ones first, as they are least sure."""
-    beta, lower, upper, excess = problem.beta, problem.lower, problem.upper, 0.0
+    beta = problem.beta
+    lower = problem.lower
+    upper = problem.upper
+    excess = 0.0
     for k in range(problem.state.size):
         excess += beta[k]
     for bounded_too in (False, True):
@@ -109,6 +115,7 @@ def start_near(problem: Problem, coefficients: Array) -> None:
     """Set the variables to a feasible point near some coefficients, which are by row."""
     left = 0.0
     for k in range(problem.state.size):
+        # What a row's first variable cannot hold is left to its second.
         if k == 0 or problem.row[k] != problem.row[k - 1]:
             left = coefficients[problem.row[k]]
         problem.beta[k] = min(max(left, problem.lower[k]), problem.upper[k])
@@ -119,7 +126,8 @@ def start_near(problem: Problem, coefficients: Array) -> None:
 @helper
 def measure_gap(problem: Problem) -> float:
     """Find the gap in float64, and with it the bias and the number of free variables."""
-    slopes, size = problem.slope, problem.state.size
+    slopes = problem.slope
+    size = problem.state.size
     for k in range(size):
         slopes[k] = problem.target[k] - problem.kernel_sums[problem.row[k]]
     zero, one = splat(slopes, 0.0), splat(slopes, 1.0)
@@ -127,19 +135,27 @@ def measure_gap(problem: Problem) -> float:
     tops = bottoms = nothing
     free_slopes = free_counts = zero
     for at in range(0, size, 4):
-        slope, beta = load(slopes, at), load(problem.beta, at)
+        slope = load(slopes, at)
+        beta = load(problem.beta, at)
         can_rise, can_fall = load(problem.upper, at) > beta, beta > load(problem.lower, at)
         tops = maximum(where(can_rise, slope, nothing), tops)
         bottoms = maximum(where(can_fall, zero - slope, nothing), bottoms)
         is_free = where(can_rise, where(can_fall, one, zero), zero)
-        free_slopes, free_counts = fma(is_free, slope, free_slopes), free_counts + is_free
-    top, bottom, n_free = largest(tops), -largest(bottoms), int(total(free_counts))
+        free_slopes = fma(is_free, slope, free_slopes)
+        free_counts = free_counts + is_free
+    top = largest(tops)
+    bottom = -largest(bottoms)
+    n_free = int(total(free_counts))
     state = problem.state
-    state.top, state.bottom, state.n_free = top, bottom, n_free
+    state.top = top
+    state.bottom = bottom
+    state.n_free = n_free
     if n_free:
         state.bias = total(free_slopes) / n_free
     elif top > -math.inf and bottom < math.inf:
         state.bias = (top + bottom) / 2
-    else:  # The rows are all on one side, or there are none.
-        state.bias = top if top > -math.inf else bottom if bottom < math.inf else 0.0
+    elif top > -math.inf:  # The rows are all on one side.
+        state.bias = top
+    else:  # They are all on the other, or there are none.
+        state.bias = bottom if bottom < math.inf else 0.0
     return float(top - bottom)

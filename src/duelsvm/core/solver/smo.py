@@ -16,7 +16,7 @@ from duelsvm.core.arrays import Array
 from duelsvm.core.solver.cache import ABSENT, RowCache
 from duelsvm.core.solver.newton import newton
 from duelsvm.core.solver.working_set import WorkingSet, fetch_row, mark_bounds
-from duelsvm.native.marks import helper, inlined
+from duelsvm.native.calling import helper, inlined
 from duelsvm.native.team import Team, count_helpers, told_to_stop
 from duelsvm.native.vectors import (
     fma,
@@ -54,29 +54,38 @@ def _move_and_find_steepest(
 
 
 @inlined
+def _find_steepest(working: WorkingSet) -> int:
+    """Find the next variable to raise, by a step of no length."""
+    return _move_and_find_steepest(working, working.diagonal, 0, 0, 0.0)
+
+
+@inlined
 def _find_partner(working: WorkingSet, values: Array, i: int) -> tuple[int, float]:
     """Find the variable to lower against i, and the working set's gap."""
     slope, penalty, diagonal = working.slope, working.fall_penalty, working.diagonal
     zero = zeros(slope, PASS_BYTES)
     minus_two = splat(zero, -2.0)
     own, flat = splat(zero, diagonal[i]), splat(zero, MIN_CURVATURE)
-    top, row = splat(zero, slope[i] + working.rise_penalty[i]), working.offset[i]
+    top = splat(zero, slope[i] + working.rise_penalty[i])
+    row = working.offset[i]
     best = gap = zero
     for at in range(0, working.state.size, lanes(zero)):
         difference = maximum(top - load_like(zero, slope, at) - load_like(zero, penalty, at), zero)
-        curvature = fma(
-            minus_two, load_like(zero, values, row + at), own + load_like(zero, diagonal, at)
-        )
+        diagonals = own + load_like(zero, diagonal, at)
+        curvature = fma(minus_two, load_like(zero, values, row + at), diagonals)
         gain = difference * difference / maximum(curvature, flat)
-        best, gap = maximum(tagged(gain, at), best), maximum(difference, gap)
+        best = maximum(tagged(gain, at), best)
+        gap = maximum(difference, gap)
     return tag_of(largest(best)), largest(gap)
 
 
 @inlined
 def _take_step(working: WorkingSet, values: Array, i: int, j: int) -> float:
+    """Raise variable i and lower j by the best step within the box, and give its length."""
     beta, diagonal = working.beta, working.diagonal
     curvature = float(diagonal[i]) + diagonal[j] - 2.0 * values[working.offset[i] + j]
-    room_i, room_j = working.upper[i] - beta[i], beta[j] - working.lower[j]
+    room_i = working.upper[i] - beta[i]
+    room_j = beta[j] - working.lower[j]
     ideal = (working.slope[i] - working.slope[j]) / max(curvature, MIN_CURVATURE)
     step: float = min(ideal, min(room_i, room_j))
     # Land on a bound exactly: a rounding error inside, the variable would count as free.
@@ -92,8 +101,10 @@ def optimise(
     working: WorkingSet, cache: RowCache, tolerance: float, max_steps: int, team: Team
 ) -> int:
     """Take steps until the working set's gap is within the tolerance, and count them."""
-    values, since_newton, has_help = cache.store, 0, count_helpers(team) > 0
-    i = _move_and_find_steepest(working, working.diagonal, 0, 0, 0.0)
+    values = cache.store
+    since_newton = 0
+    has_help = count_helpers(team) > 0
+    i = _find_steepest(working)
     for steps in range(max_steps):
         if steps % 32 == 31 and told_to_stop(team):
             return steps
@@ -108,5 +119,6 @@ def optimise(
         i = _move_and_find_steepest(working, values, working.offset[i], working.offset[j], step)
         since_newton += 1
         if since_newton % NEWTON_INTERVAL == 0 and newton(working, values, since_newton):
-            i, since_newton = _move_and_find_steepest(working, working.diagonal, 0, 0, 0.0), 0
+            i = _find_steepest(working)
+            since_newton = 0
     return max_steps

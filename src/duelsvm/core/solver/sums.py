@@ -1,4 +1,9 @@
-"""Bringing the kernel sums in line with the variables, in blocks that a team can share."""
+"""Bringing the kernel sums in line with the variables.
+
+When a row's coefficient changes, every sum gains that change times a value of the row's kernel
+row. The changes are listed a few at a time, and applied in blocks of columns, which idle members
+of the team can take.
+"""
 
 from typing import NamedTuple
 
@@ -9,7 +14,7 @@ from duelsvm.core.kernels.gram import ROWS_PER_TILE, Request, fill
 from duelsvm.core.kernels.points import DENSE, padded
 from duelsvm.core.solver.cache import RowCache, claim, fill_missing, release
 from duelsvm.core.solver.problem import Problem
-from duelsvm.native.marks import helper, inlined
+from duelsvm.native.calling import helper, inlined
 from duelsvm.native.operations import Arena, take
 from duelsvm.native.team import (
     NO_BLOCK,
@@ -55,7 +60,8 @@ def _add_rows(
     sums: Array, values: Array, amount: Array, offset: Array, first: int, last: int
 ) -> None:
     """Add multiples of kernel rows to the sums: in order, so that their grouping cannot show."""
-    zero, count = zeros(sums, 64), len(amount)
+    zero = zeros(sums, 64)
+    count = len(amount)
     for k in range(0, count - 3, 4):
         a, b = splat(zero, amount[k]), splat(zero, amount[k + 1])
         c, d = splat(zero, amount[k + 2]), splat(zero, amount[k + 3])
@@ -66,14 +72,17 @@ def _add_rows(
             value = fma(c, load_like(zero, values, row_c + at), value)
             store(sums, at, fma(d, load_like(zero, values, row_d + at), value))
     for k in range(count // 4 * 4, count):
-        a, row_a = splat(zero, amount[k]), offset[k]
+        a = splat(zero, amount[k])
+        row_a = offset[k]
         for at in range(first, last, lanes(zero)):
             store(sums, at, fma(a, load_like(zero, values, row_a + at), load_like(zero, sums, at)))
 
 
 @helper
 def _update_block(sums: Array, cache: RowCache, changes: Changes, block: int) -> None:
-    first, count = block * changes.state.block_size, changes.state.n
+    """Apply the changes to one block of the sums, computing the kernel values that it lacks."""
+    first = block * changes.state.block_size
+    count = changes.state.n
     last = min(first + changes.state.block_size, cache.state.stride)
     fill_missing(cache, first, last)
     step = UPDATE_ROWS if cache.state.keeps_rows else ROWS_PER_TILE
@@ -99,7 +108,9 @@ def share_in_update(
 
 @helper
 def _apply_changes(sums: Array, cache: RowCache, changes: Changes, team: Team) -> None:
-    state, stride = changes.state, cache.state.stride
+    """Cut the sums into blocks, and update them alone or with the idle members."""
+    state = changes.state
+    stride = cache.state.stride
     n_members = 1 + count_helpers(team) if state.n * stride >= TEAM_WORK else 1
     state.block_size = padded(-(-stride // n_members))
     if cache.points.layout == DENSE:
@@ -120,22 +131,30 @@ def update_sums(
     problem: Problem, cache: RowCache, changes: Changes, team: Team, variables: Array
 ) -> None:
     """Bring the coefficients and the sums in line with some variables, unless told to stop."""
-    k, size, keeps_rows = 0, problem.state.size, cache.state.keeps_rows
+    k = 0
+    size = problem.state.size
+    keeps_rows = cache.state.keeps_rows
     limit = min(UPDATE_ROWS, cache.state.capacity) if keeps_rows else UPDATE_ROWS
     while k < len(variables):
         release(cache)
-        count, stopping = 0, told_to_stop(team)
+        count = 0
+        stopping = told_to_stop(team)
         while k < len(variables) and count < limit:
             variable = np.int64(variables[k])
-            row, coefficient = problem.row[variable], problem.beta[variable]
+            row = problem.row[variable]
+            coefficient = problem.beta[variable]
+            # A row's second variable, if it has one, is a neighbour.
             for twin in (variable - 1, variable + 1):
                 if 0 <= twin < size and problem.row[twin] == row:
                     coefficient += problem.beta[twin]
             if coefficient != problem.coefficient[row] and not stopping:
                 changes.amount[count] = coefficient - problem.coefficient[row]
                 changes.point[count] = cache.rows[row]
-                passing = cache.reserved + count % ROWS_PER_TILE * cache.state.stride
-                changes.offset[count] = claim(cache, row) if keeps_rows else passing
+                if keeps_rows:
+                    changes.offset[count] = claim(cache, row)
+                else:  # The rows pass through the first few slots, a tile at a time.
+                    slot = count % ROWS_PER_TILE
+                    changes.offset[count] = cache.reserved + slot * cache.state.stride
                 count += 1
             problem.coefficient[row] = coefficient
             k += 1

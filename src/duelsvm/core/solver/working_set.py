@@ -1,4 +1,9 @@
-"""Shrinking: the variables worth optimising now, copied into short contiguous arrays."""
+"""Shrinking: the variables worth optimising now, copied into short contiguous arrays.
+
+`choose` picks the free variables and the worst violators, by a histogram instead of a sort.
+`copy_in` copies them from the problem. SMO then asks `fetch_row` for each kernel row that it needs,
+which is *short*: it has a column only for each working variable. The cache's rows are *full*.
+"""
 
 import math
 from typing import NamedTuple
@@ -10,7 +15,7 @@ from duelsvm.core.kernels.gram import ROWS_PER_TILE, Request, fill
 from duelsvm.core.kernels.points import DENSE, Panel, Points, pack, padded, take_panel
 from duelsvm.core.solver.cache import ABSENT, Capacity, RowCache, claim, fill_missing, release
 from duelsvm.core.solver.problem import Problem
-from duelsvm.native.marks import helper, inlined
+from duelsvm.native.calling import helper, inlined
 from duelsvm.native.operations import Arena, take
 from duelsvm.native.vectors import (
     lanes,
@@ -30,10 +35,11 @@ WHOLE_SIZE = 512  # up to here, a pass over all variables costs less than choosi
 MIN_VIOLATORS, MAX_VIOLATORS = 64, 160  # more violators than this mostly repeat one another
 MAX_FREE = 160  # variables in a Newton step, whose cost is their cube
 BINS = 128
-RISES, FALLS, FREE_HIGH, FREE_LOW, N_KINDS = range(5)  # a free slope is nearer the top, or bottom
+# A variable can only rise, can only fall, or is free with a slope nearer the top or the bottom.
+RISES, FALLS, FREE_HIGH, FREE_LOW, N_KINDS = range(5)
 TINY = 64  # rows up to which nearly all are needed, and are best computed together
 
-CHOSEN, SEATED = -1.0, -2.0  # in place of a variable's bin
+CHOSEN, PLACED = -1.0, -2.0  # in place of a variable's bin
 _STATE = counters("size", "n_newcomers", "is_whole", "is_packed")
 
 
@@ -71,7 +77,8 @@ class WorkingSet(NamedTuple):
 @helper
 def take_working_set(arena: Arena, points: Points, capacity: Capacity) -> WorkingSet:
     """Lay out a working set."""
-    size, real = padded(min(capacity.n_variables, MAX_SIZE)), points.values.dtype
+    size = padded(min(capacity.n_variables, MAX_SIZE))
+    real = points.values.dtype
     return WorkingSet(
         variable=take(arena, np.uint32, size),
         row=take(arena, np.uint32, size),
@@ -109,14 +116,18 @@ def _sort_into_bins(working: WorkingSet, problem: Problem) -> int:
     The bins span twice the gap, to take in variables that will soon violate optimality too.
     Each kind's last bin is for the rest.
     """
-    slopes, state, bins, histogram = problem.slope, problem.state, working.bin, working.histogram
+    slopes = problem.slope
+    state = problem.state
+    bins = working.bin
+    histogram = working.histogram
     top, bottom = splat(slopes, state.top), splat(slopes, state.bottom)
     per_slope = splat(slopes, (BINS - 1) / (2 * (state.top - state.bottom)))
     zero, last = splat(slopes, 0.0), splat(slopes, BINS - 1)
     rises, falls = splat(slopes, RISES * BINS), splat(slopes, FALLS * BINS)
     free_high, free_low = splat(slopes, FREE_HIGH * BINS), splat(slopes, FREE_LOW * BINS)
     for at in range(0, state.size, 4):
-        slope, beta = load(slopes, at), load(problem.beta, at)
+        slope = load(slopes, at)
+        beta = load(problem.beta, at)
         can_rise, can_fall = load(problem.upper, at) > beta, beta > load(problem.lower, at)
         rising = where(can_rise, (top - slope) * per_slope, last)
         falling = where(can_fall, (slope - bottom) * per_slope, last)
@@ -137,24 +148,28 @@ def _sort_into_bins(working: WorkingSet, problem: Problem) -> int:
 
 
 @helper
-def _seat(working: WorkingSet, chosen: Array, has_last_round: bool) -> None:
-    """Place the chosen variables. Those that stay keep their seats, and so their kernel rows."""
+def _place_chosen(working: WorkingSet, chosen: Array, has_last_round: bool) -> None:
+    """Place the chosen variables. Those that stay keep their positions, and their kernel rows."""
     state, bins = working.state, working.bin
     is_close = has_last_round and not state.is_whole and len(chosen) > 0.8 * state.size
     n_old = state.size if is_close else 0
-    for seat in range(n_old):
-        working.is_kept[seat] = working.offset[seat] != ABSENT
-        if bins[working.variable[seat]] == CHOSEN:
-            bins[working.variable[seat]] = SEATED
-    seat = count = 0
+    for position in range(n_old):
+        working.is_kept[position] = working.offset[position] != ABSENT
+        if bins[working.variable[position]] == CHOSEN:
+            bins[working.variable[position]] = PLACED
+    # The newcomers fill the positions that were left, and then go at the end.
+    position = count = 0
     for variable in chosen:
         if bins[variable] == CHOSEN:
-            while seat < n_old and bins[working.variable[seat]] == SEATED:
-                seat += 1
-            working.variable[seat], working.is_kept[seat] = variable, False
-            working.newcomers[count] = seat
-            seat, count = seat + 1, count + 1
-    state.size, state.n_newcomers = max(n_old, seat), count
+            while position < n_old and bins[working.variable[position]] == PLACED:
+                position += 1
+            working.variable[position] = variable
+            working.is_kept[position] = False
+            working.newcomers[count] = position
+            position += 1
+            count += 1
+    state.size = max(n_old, position)
+    state.n_newcomers = count
 
 
 @helper
@@ -165,26 +180,36 @@ def choose(working: WorkingSet, problem: Problem, shrinking: bool, is_first: boo
     is_mostly_free = 3 * n_free > n_variables
     if n_variables <= MAX_SIZE and (is_small or is_mostly_free or not shrinking):
         for k in range(n_variables):
-            working.variable[k], working.is_kept[k] = k, False
+            working.variable[k] = k
+            working.is_kept[k] = False
         working.state.size = n_variables
         return
 
+    # Decide how many of each kind to take.
     n_of_interest = _sort_into_bins(working, problem)
-    n_violators = max(min(max(n_variables // 16, MIN_VIOLATORS), MAX_VIOLATORS), n_free // 3)
-    n_violators = n_violators if shrinking else MAX_SIZE
+    n_violators = MAX_SIZE
+    if shrinking:
+        n_violators = max(min(max(n_variables // 16, MIN_VIOLATORS), MAX_VIOLATORS), n_free // 3)
     n_kept = min(n_free, MAX_SIZE - min(n_violators, MAX_SIZE // 4))
     per_side = min(n_violators, MAX_SIZE - n_kept) // 2
     quota, bins = working.histogram, working.bin
-    # Both sides must be seated, or free variables tied at one end could crowd out every partner.
+    # Take from both ends, or free variables tied at one could crowd out every partner.
     n_low = 0
     for place in range(FREE_LOW * BINS, N_KINDS * BINS):
         n_low += quota[place]
     n_low = min(n_low, max(n_kept // 2, n_kept - (n_free - n_low)))
+
+    # Turn the histogram into a quota for each bin, giving each kind's share to its worst bins.
     for kind in range(N_KINDS):
-        left = n_low if kind == FREE_LOW else n_kept - n_low if kind == FREE_HIGH else per_side
+        left = per_side
+        if kind == FREE_LOW:
+            left = n_low
+        elif kind == FREE_HIGH:
+            left = n_kept - n_low
         for place in range(kind * BINS, kind * BINS + BINS - 1):
             quota[place] = min(quota[place], left)
             left -= quota[place]
+
     # First without a branch, which would be mispredicted, keep all whose bin has any quota.
     n_listed = size = 0
     for k in working.shortlist[:n_of_interest]:
@@ -193,9 +218,10 @@ def choose(working: WorkingSet, problem: Problem, shrinking: bool, is_first: boo
     for k in working.shortlist[:n_listed]:
         if quota[np.uint32(bins[k])]:
             quota[np.uint32(bins[k])] -= 1
-            working.shortlist[size], bins[k] = k, CHOSEN
+            working.shortlist[size] = k
+            bins[k] = CHOSEN
             size += 1
-    _seat(working, working.shortlist[:size], not is_first)
+    _place_chosen(working, working.shortlist[:size], not is_first)
 
 
 @inlined
@@ -206,9 +232,10 @@ def mark_bounds(working: WorkingSet, k: int) -> None:
 
 
 @helper
-def check_out(working: WorkingSet, problem: Problem, cache: RowCache, diagonal: Array) -> None:
-    """Copy the chosen variables in."""
-    size, n_rows = working.state.size, cache.state.n_rows
+def copy_in(working: WorkingSet, problem: Problem, cache: RowCache, diagonal: Array) -> None:
+    """Copy the chosen variables from the problem, and pad them with some that cannot move."""
+    size = working.state.size
+    n_rows = cache.state.n_rows
     is_whole = size == problem.state.size == n_rows
     for k in range(size):
         variable = working.variable[k]
@@ -219,14 +246,17 @@ def check_out(working: WorkingSet, problem: Problem, cache: RowCache, diagonal: 
         working.lower[k], working.upper[k] = problem.lower[variable], problem.upper[variable]
         working.slope[k] = problem.slope[variable] - problem.state.bias
         working.diagonal[k] = diagonal[working.point[k]]
-        working.offset[k], working.is_ready[k] = ABSENT, False
+        working.offset[k] = ABSENT
+        working.is_ready[k] = False
         working.fetch_penalty[k] = 0.0 if cache.slot_of[row] == ABSENT else -math.inf
         mark_bounds(working, k)
     for k in range(size, padded(size)):
         working.row[k] = working.slope[k] = working.diagonal[k] = 0
-        working.rise_penalty[k], working.fall_penalty[k] = -math.inf, math.inf
+        working.rise_penalty[k] = -math.inf
+        working.fall_penalty[k] = math.inf
         working.fetch_penalty[k] = -math.inf
-    working.state.is_whole, working.state.is_packed = is_whole, False
+    working.state.is_whole = is_whole
+    working.state.is_packed = False
     if is_whole and n_rows <= TINY:
         release(cache)
         for k in range(size):
@@ -236,7 +266,6 @@ def check_out(working: WorkingSet, problem: Problem, cache: RowCache, diagonal: 
 
 # Getting the kernel row of a working variable: from the cache, or computed with likely others.
 
-
 WIDE = 32  # features from which four rows cost little more than one
 NARROW, SCATTERED = 12, 2000  # features and rows at which a value costs less than a cache miss
 DIRECT_RATIO = 32  # rows for each working variable, from which full rows are never worth picking
@@ -244,7 +273,7 @@ SLOW_PANEL = 2**20  # values, from which reading a panel for a few rows is bound
 
 
 @helper
-def _likely_next(working: WorkingSet) -> int:
+def _take_likely_next(working: WorkingSet) -> int:
     """Take the worst violator whose row has not been computed, if there is one."""
     slopes = working.slope
     zero, best = splat(slopes, 0.0), splat(slopes, -math.inf)
@@ -261,7 +290,8 @@ def _likely_next(working: WorkingSet) -> int:
 
 
 @inlined
-def _count_companions(cache: RowCache) -> int:
+def _count_prefetched(cache: RowCache) -> int:
+    """Count the rows that are computed along with a needed one, in case they are needed next."""
     is_wide = cache.points.layout == DENSE and cache.points.width >= WIDE
     return ROWS_PER_TILE - 1 if is_wide else 0
 
@@ -273,7 +303,9 @@ def _needs_no_full_row(working: WorkingSet, cache: RowCache, has_help: bool) -> 
     Its full row then waits for the update of the sums, which computes whole tiles on all threads,
     and only for variables that moved.
     """
-    n_rows, size, points = cache.state.n_rows, working.state.size, cache.points
+    n_rows = cache.state.n_rows
+    size = working.state.size
+    points = cache.points
     if not cache.state.keeps_rows or n_rows > DIRECT_RATIO * size:
         return True
     if cache.state.capacity < min(n_rows, 2 * size):
@@ -292,14 +324,18 @@ def _is_sooner_computed(working: WorkingSet, cache: RowCache, k: int) -> bool:
 
 @helper
 def _compute_short_rows(working: WorkingSet, cache: RowCache, k: int) -> None:
-    state, count = working.state, 0
+    """Compute the short row of variable k, and of a few that are likely to be needed next."""
+    state = working.state
+    count = 0
     if not state.is_packed:
         pack(cache.points, working.point[: state.size], working.panel)
         state.is_packed = True
     while k != ABSENT:
-        working.is_ready[k], working.batch_offsets[count] = True, k * working.stride
+        working.is_ready[k] = True
+        working.batch_offsets[count] = k * working.stride
         working.batch_points[count] = working.point[k]
-        k, count = _likely_next(working) if count < _count_companions(cache) else ABSENT, count + 1
+        k = _take_likely_next(working) if count < _count_prefetched(cache) else ABSENT
+        count += 1
     request = Request(working.batch_points[:count], working.batch_offsets[:count], cache.store)
     fill(cache.kernel, cache.points, working.panel, request, 0, padded(state.size))
 
@@ -308,7 +344,8 @@ def _compute_short_rows(working: WorkingSet, cache: RowCache, k: int) -> None:
 def fetch_row(working: WorkingSet, cache: RowCache, k: int, has_help: bool) -> None:
     """Make the kernel row of working variable k available at ``working.offset[k]``."""
     state, rows = working.state, working.row
-    working.offset[k], working.fetch_penalty[k] = k * working.stride, -math.inf
+    working.offset[k] = k * working.stride
+    working.fetch_penalty[k] = -math.inf
     if working.is_ready[k]:
         return
     is_absent = cache.slot_of[rows[k]] == ABSENT
@@ -318,19 +355,23 @@ def fetch_row(working: WorkingSet, cache: RowCache, k: int, has_help: bool) -> N
         _compute_short_rows(working, cache, k)
         return
 
+    # Get the full row from the cache.
     release(cache)
     source = claim(cache, rows[k])
-    for _ in range(_count_companions(cache) if cache.state.n_missing else 0):
-        companion = _likely_next(working)
-        if companion != ABSENT:
-            claim(cache, rows[companion])
+    if cache.state.n_missing:
+        for _ in range(_count_prefetched(cache)):
+            likely = _take_likely_next(working)
+            if likely != ABSENT:
+                claim(cache, rows[likely])
     fill_missing(cache, 0, cache.state.stride)
+
+    # Pick the short row from it, unless the two are the same and it will never be evicted.
     full, short = cache.store[source:], cache.store[working.offset[k] :]
     if state.is_whole and cache.state.capacity == cache.state.n_rows:
         working.offset[k] = source
     elif working.is_kept[k]:
-        for seat in working.newcomers[: state.n_newcomers]:
-            short[seat] = full[rows[seat]]
+        for position in working.newcomers[: state.n_newcomers]:
+            short[position] = full[rows[position]]
     else:
-        for seat in range(state.size):
-            short[seat] = full[rows[seat]]
+        for position in range(state.size):
+            short[position] = full[rows[position]]
