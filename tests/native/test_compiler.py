@@ -66,5 +66,5 @@ print(this_platform())
 def test_an_assignment_expression_stops_the_build(tmp_path):
     built = python("-m", "compiler", "--output", tmp_path, "--modules", "tests.native.with_walrus")
     assert built.returncode
-    assert "with_walrus.py:13: compiled code cannot use :=" in built.stderr
+    assert "with_walrus.py:12: compiled code cannot use :=" in built.stderr
     assert not list(tmp_path.iterdir())
