@@ -75,6 +75,7 @@ def test_gzip_xlsx_parquet_and_standard_input(tmp_path, monkeypatch):
     write(gzip.compress(CLEAN.encode()), tmp_path / "a.gz")
     FRAME.to_excel(tmp_path / "a.xlsx", startrow=2, startcol=1, index=False)
     FRAME.set_axis(range(90, 0, -2)).to_parquet(tmp_path / "a.parquet")
+    FRAME.to_csv(tmp_path / "a.csv.zip", index=False)
     for name in ("a.xlsx", "a.parquet"):
         write(gzip.compress((tmp_path / name).read_bytes()), tmp_path / f"{name}.gz")
     for path in tmp_path.iterdir():

@@ -79,8 +79,11 @@ class ModelReader:
         watch = self.intake.watch()
         has_rows = False
         with open_source(spec, options, self._expected()) as source:
-            is_table = isinstance(source, Table)
-            for chunk in self._from_table(source) if is_table else self._from_libsvm(source):
+            if isinstance(source, Table):
+                chunks = self._from_table(source)
+            else:
+                chunks = self._from_libsvm(source)
+            for chunk in chunks:
                 has_rows = True
                 if watch:
                     watch.add(chunk.encoded)

@@ -365,7 +365,7 @@ def list_values(column: pd.Series, length: int) -> Array:
     """Give the lists as (n_rows, length) floats, with NaN for the gaps."""
     fields = column.to_numpy()
     values = np.full((len(column), length), np.nan)
-    for row in np.flatnonzero(column.notna()):
+    for row in np.flatnonzero(column.notna()).tolist():
         try:
             numbers = np.asarray(fields[row], np.float64)
         except (TypeError, ValueError):
