@@ -8,7 +8,6 @@ from helpers import PAIRWISE, blobs, pair_scores, sparse_blobs
 from sklearn.metrics import log_loss
 
 from duelsvm import NPSVC, SVC, CellClassifier, load, save
-from duelsvm.models.update import StandInWarning
 
 
 @pytest.mark.parametrize("kind", [SVC, NPSVC])
@@ -56,7 +55,7 @@ def test_probabilities_and_pair_errors_keep_working(n_old):
 
 def test_too_few_stand_ins_give_a_warning():
     X, y, _ = blobs(600, 3, spread=0.2)
-    with pytest.warns(StandInWarning, match="too few"):
+    with pytest.warns(UserWarning, match="too few to stand in"):
         SVC(C=10).fit(X[y < 2], y[y < 2]).with_classes(X[y == 2], y[y == 2])
 
 

@@ -25,7 +25,7 @@ from duelsvm.models.classifier import Classifier, has_probabilities, require
 from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.limits import Limit, Use, all_but
 from duelsvm.models.prediction import Predictor, under_costs
-from duelsvm.models.validation import check_parameters, check_rows, read_sample
+from duelsvm.models.validation import PerRow, check_parameters, check_rows, read_sample
 from duelsvm.pickling import public
 from duelsvm.training.settings import Settings
 
@@ -115,12 +115,7 @@ class CellClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         self.n_samples_fit_, self.n_features_in_ = fitted.shape_fit
 
     def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: ArrayLike | None = None,
+        self, X: ArrayLike, y: ArrayLike, sample_weight: PerRow = None, *, groups: PerRow = None
     ) -> Self:
         """Cut the rows into cells and train them: on all cores, or on Dask's workers.
 

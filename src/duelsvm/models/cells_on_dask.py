@@ -29,7 +29,7 @@ from sklearn.utils.validation import validate_data
 from duelsvm.core.arrays import Array, starts_of
 from duelsvm.models.cell_models import Cell, Cells, CellSettings, check_splitter, fit_cells
 from duelsvm.models.classifier import Classifier
-from duelsvm.models.validation import check_weights, encode_labels
+from duelsvm.models.validation import PerRow, check_weights, encode_labels
 from duelsvm.training.partition import Catchment, Partition, partition
 from duelsvm.training.sample import Sample, gamma_of_moments, gamma_of_spread
 from duelsvm.training.settings import Settings
@@ -86,7 +86,7 @@ def _with_known_sizes(array: da.Array) -> da.Array:
     return array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
 
 
-def _blocks_beside(X: da.Array, given: ArrayLike | None, name: str) -> list[Delayed | None]:
+def _blocks_beside(X: da.Array, given: PerRow, name: str) -> list[Delayed | None]:
     """Cut a column into the same blocks as the rows."""
     if given is None:
         return [None] * X.numblocks[0]
@@ -121,7 +121,7 @@ def _check_block(X: Array, y: Array, weights: Array | None) -> Block:
     return Block(X, y, check_weights(weights, len(y)))
 
 
-def _blocks(X: Collection, y: ArrayLike | None, sample_weight: ArrayLike | None) -> list[Delayed]:
+def _blocks(X: Collection, y: ArrayLike | None, sample_weight: PerRow) -> list[Delayed]:
     """Give each `Block`, which is checked when it is computed."""
     X = _as_array(X)
     if X.ndim != 2:
@@ -270,11 +270,7 @@ def _check_columns(model: Classifier, X: Collection, reset: bool) -> None:
 
 
 def fit_collection(
-    model: Classifier,
-    X: Collection,
-    y: ArrayLike,
-    sample_weight: ArrayLike | None,
-    groups: ArrayLike | None,
+    model: Classifier, X: Collection, y: ArrayLike, sample_weight: PerRow, groups: PerRow
 ) -> Cells:
     """Fit a `CellClassifier`'s cells on the active Dask scheduler. The model is not changed."""
     if groups is not None:

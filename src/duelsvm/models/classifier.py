@@ -131,7 +131,7 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
         """Become the model that a record describes. Each subclass takes its own type of record."""
         self._fitted = fitted
         self.classes_ = fitted.classes
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if fitted.feature_names is not None:
             self.feature_names_in_ = fitted.feature_names
 
@@ -252,7 +252,7 @@ class DuelClassifier(Classifier):
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments as they are, as scikit-learn asks."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _shared_settings(self) -> dict[str, Any]:
         """Give the parameters that are fields of `DuelSettings`."""

@@ -26,7 +26,7 @@ from duelsvm.models import MAX_VECTORS
 from duelsvm.models.classifier import assemble, require
 from duelsvm.models.limits import Use
 from duelsvm.models.prediction import batches
-from duelsvm.models.validation import as_sample
+from duelsvm.models.validation import PerRow, as_sample
 from duelsvm.strategies.strategy import Duels
 from duelsvm.table.pipeline import unwrap
 from duelsvm.training.fitting import train
@@ -269,8 +269,8 @@ def compress(
     y: ArrayLike,
     n_vectors: int,
     *,
-    sample_weight: ArrayLike | None = None,
-    groups: ArrayLike | None = None,
+    sample_weight: PerRow = None,
+    groups: PerRow = None,
 ) -> BaseEstimator:
     """Give a model on at most `n_vectors` vectors, which is smaller and predicts faster.
 

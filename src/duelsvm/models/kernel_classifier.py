@@ -24,6 +24,7 @@ from duelsvm.models.prediction import DuelPredictor
 from duelsvm.models.update import NewDuels, parameters_for_classes, remove_classes
 from duelsvm.models.validation import (
     CallableKernel,
+    PerRow,
     Rule,
     as_sample,
     check_parameters,
@@ -107,7 +108,7 @@ class KernelClassifier(DuelClassifier):
         self.class_weight_ = fitted.class_weight
         self.n_iter_ = fitted.n_iter
         self.fit_status_ = fitted.fit_status
-        vars(self).pop("n_features_in_", None)
+        self.__dict__.pop("n_features_in_", None)
         if fitted.training_rows is None:  # A callable kernel's rows need not have features.
             self.n_features_in_ = fitted.shape_fit[1]
 
@@ -128,12 +129,7 @@ class KernelClassifier(DuelClassifier):
         return len(unchanged_classes) >= 2 and self.gamma_ > 0
 
     def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: ArrayLike | None = None,
+        self, X: ArrayLike, y: ArrayLike, sample_weight: PerRow = None, *, groups: PerRow = None
     ) -> Self:
         """Train the duels, on all cores.
 

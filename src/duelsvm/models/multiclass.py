@@ -22,7 +22,7 @@ from duelsvm.learners.foreign import fit_duel, score_duel, score_duels, settings
 from duelsvm.models.classifier import DuelClassifier
 from duelsvm.models.limits import Limit, Use
 from duelsvm.models.prediction import DuelPredictor
-from duelsvm.models.validation import CV, as_sample, check_parameters, validated
+from duelsvm.models.validation import CV, PerRow, as_sample, check_parameters, validated
 from duelsvm.native.threads import count_threads
 from duelsvm.pickling import public
 from duelsvm.training.parts import FittedDuels
@@ -129,7 +129,7 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
         advice = "Its duels are not arrays. Use pickle or skops."
         return [Limit(subject, list(Use), advice, TypeError)]
 
-    def _check_takes_weights(self, sample_weight: ArrayLike | None) -> None:
+    def _check_takes_weights(self, sample_weight: PerRow) -> None:
         """Refuse whatever weighs the rows, if the estimator takes no weights."""
         name = type(self.estimator).__name__
         sources = {
@@ -196,25 +196,14 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
         return fitted, np.array(mistakes)
 
     def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: ArrayLike | None = None,
+        self, X: ArrayLike, y: ArrayLike, sample_weight: PerRow = None, *, groups: PerRow = None
     ) -> Self:
         """Fit a copy of the estimator for each duel.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows.
-        y : array-like of shape (n_samples,)
-            Their labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Passed on to the estimator.
-        groups : array-like of shape (n_samples,), default=None
-            The folds of `cv` keep each group on one side. A splitter is given them.
+        X, y, sample_weight, groups
+            As for `SVC`. The weights are passed on to the estimator.
 
         Returns
         -------

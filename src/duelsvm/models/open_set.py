@@ -30,7 +30,7 @@ from duelsvm.models.classifier import Classifier, assemble, require
 from duelsvm.models.kernel_classifier import KernelClassifier, LabelledRows
 from duelsvm.models.limits import Limit, Use, all_but
 from duelsvm.models.prediction import DuelPredictor, batches
-from duelsvm.models.validation import CV, check_parameters, read_sample
+from duelsvm.models.validation import CV, PerRow, check_parameters, read_sample
 from duelsvm.native.threads import count_threads, map_in_threads
 from duelsvm.pickling import public
 from duelsvm.training.fitting import train
@@ -369,7 +369,8 @@ class OpenSetClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
             "That would drop its threshold. Use its estimator_, or train without a reject rate."
         )
         yield Limit("An OpenSetClassifier", all_but(Use.SAVE, Use.UPDATE), advice)
-        yield from getattr(self, "estimator_", self.estimator)._limits()
+        svm = self._closed_set if self.__sklearn_is_fitted__() else self.estimator
+        yield from svm._limits()
 
     def _has_probabilities(self) -> bool:
         return True
@@ -401,12 +402,7 @@ class OpenSetClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         return replace(self._record, svm=assemble(svm, svm._record_with_costs(costs)))
 
     def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: ArrayLike | None = None,
+        self, X: ArrayLike, y: ArrayLike, sample_weight: PerRow = None, *, groups: PerRow = None
     ) -> Self:
         """Fit the estimator, and set the threshold from the folds that calibrate it.
 
@@ -457,14 +453,14 @@ class OpenSetClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         _, familiarity = self._record.classify(self._check_rows(X))
         return familiarity
 
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: PerRow = None) -> float:
         """Give the accuracy. A row whose label is no known class is right if it is refused."""
         winners = self._predictor.winners(self._check_rows(X))
-        labels = column_or_1d(np.asarray(y, object))
-        check_consistent_length(winners, labels, sample_weight)
         place = {label: number for number, label in enumerate(self.classes_.tolist())}
-        truth = [place.get(label, len(place)) for label in labels]
-        return float(np.average(winners == truth, weights=sample_weight))
+        truth = [place.get(label, len(place)) for label in column_or_1d(np.asarray(y, object))]
+        check_consistent_length(winners, truth, sample_weight)
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        return float(np.average(winners == truth, weights=weights))
 
     def with_classes(
         self, X_new: ArrayLike, y_new: ArrayLike, old: LabelledRows | None = None

@@ -24,14 +24,11 @@ from duelsvm.training.parts import Parts
 from duelsvm.training.probabilities import Calibration
 from duelsvm.training.sample import Sample
 from duelsvm.training.settings import Settings
+from duelsvm.training.splits import DEFAULT_FOLDS
 from duelsvm.training.trainer import Trainer
 
 # Of the old rows. With fewer, the support vectors trace only the old borders, not the classes.
 TRUSTED_SHARE = 0.33
-
-
-class StandInWarning(UserWarning):
-    """The support vectors are too few to stand in for the old rows."""
 
 
 def parameters_for_classes(settings: Settings, classes: Array) -> dict[str, Any]:
@@ -44,7 +41,7 @@ def parameters_for_classes(settings: Settings, classes: Array) -> dict[str, Any]
     if isinstance(settings.class_weight, dict):
         changes["class_weight"] = {k: v for k, v in settings.class_weight.items() if k in labels}
     if not isinstance(settings.cv, int) and not hasattr(settings.cv, "split"):
-        changes["cv"] = 5  # in place of fixed splits
+        changes["cv"] = DEFAULT_FOLDS  # in place of fixed splits
     return changes
 
 
@@ -161,7 +158,7 @@ def _join_rows(parts: Parts, new: Sample, old: Sample | None) -> JoinedRows:
                 "too few to stand in for them: old classes may be taken for new ones. "
                 "Give the old rows too, with `old`."
             )
-            warnings.warn(message, StandInWarning, stacklevel=5)
+            warnings.warn(message, stacklevel=5)
     return JoinedRows(sample, is_old, sizes, np.concatenate(numbers), n_old_rows + len(new_labels))
 
 
@@ -191,14 +188,13 @@ class NewDuels:
 
         # Plan a fit of all the classes with the old gamma, and solve only its new duels.
         sample = self.rows.sample
-        changes = parameters_for_classes(settings, sample.classes) | {
-            "gamma": parts.machine.kernel.gamma,
-            "class_weight": dict(
-                zip(sample.classes.tolist(), self._class_weights.tolist(), strict=True)
-            ),
-            "cv": settings.cv if isinstance(settings.cv, int) else 5,
-            "probability": keep_folds or "cv" in parts.pair_errors,
-        }
+        changes = parameters_for_classes(settings, sample.classes)
+        changes.update(
+            gamma=parts.machine.kernel.gamma,
+            class_weight=dict(zip(sample.classes.tolist(), self._class_weights, strict=True)),
+            cv=settings.cv if isinstance(settings.cv, int) else DEFAULT_FOLDS,
+            probability=keep_folds or "cv" in parts.pair_errors,
+        )
         plan = SolverPlan(replace(settings, **changes), sample)
         new_duels = np.flatnonzero(~self._is_old_duel)
         job = replace(plan.job, keep_folds=keep_folds)

@@ -28,6 +28,8 @@ from duelsvm.training.sample import TREE_METRICS, Sample
 
 CallableKernel: TypeAlias = Callable[[Any, Any], Any]
 CV: TypeAlias = int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None
+PerRow: TypeAlias = ArrayLike | None
+"""One value for each row, if there are any: weights, or groups."""
 
 QUICK_CHECK_VALUES = 2**19  # up to here, checking an array here beats `validate_data`
 MAX_CLASSES = 5000
@@ -191,7 +193,7 @@ def _check_classes(classes: Array, n_rows: int) -> None:
         )
 
 
-def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
+def check_weights(sample_weight: PerRow, n_rows: int) -> Array:
     """Give one finite, non-negative weight for each row."""
     if sample_weight is None:
         return np.ones(n_rows)
@@ -209,7 +211,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
     return weights
 
 
-def check_groups(groups: ArrayLike | None, n_rows: int) -> Array | None:
+def check_groups(groups: PerRow, n_rows: int) -> Array | None:
     """Give one group for each row, if there are groups."""
     if groups is None:
         return None
@@ -290,11 +292,7 @@ def kernel_rows(kernel: CallableKernel, training_rows: ArrayLike, rows: ArrayLik
 
 
 def as_sample(
-    X: Matrix,
-    y: ArrayLike,
-    sample_weight: ArrayLike | None,
-    groups: ArrayLike | None = None,
-    **origin: Any,
+    X: Matrix, y: ArrayLike, sample_weight: PerRow, groups: PerRow = None, **origin: Any
 ) -> Sample:
     """Join checked rows with their labels, weights and groups. `origin` goes to the `Sample`."""
     classes, labels = encode_labels(y)
@@ -309,11 +307,7 @@ def as_sample(
 
 
 def read_sample(
-    model: BaseEstimator,
-    X: Matrix,
-    y: ArrayLike,
-    sample_weight: ArrayLike | None,
-    groups: ArrayLike | None = None,
+    model: BaseEstimator, X: Matrix, y: ArrayLike, sample_weight: PerRow, groups: PerRow = None
 ) -> Sample:
     """Check an SVM's training data. The model only says what kernel it has, and is not changed."""
     kernel = model.kernel
@@ -339,7 +333,7 @@ def density_membership(
     y: ArrayLike,
     radius: float | None = None,
     *,
-    sample_weight: ArrayLike | None = None,
+    sample_weight: PerRow = None,
 ) -> Array:
     """Rate how much each row lies among its own class. The lowest are the likeliest mislabelled.
 
