@@ -9,7 +9,7 @@ from duelsvm.native import library as _library
 if TYPE_CHECKING:
     from duelsvm.evaluation.compare import compare
     from duelsvm.evaluation.reasons import reasons
-    from duelsvm.evaluation.reports import report
+    from duelsvm.evaluation.report import report
     from duelsvm.formats.model_file import load, save
     from duelsvm.models.cells import CellClassifier
     from duelsvm.models.compress import compress
@@ -58,7 +58,7 @@ __getattr__ = offer(
     density_membership="models.validation",
     load="formats.model_file",
     reasons="evaluation.reasons",
-    report="evaluation.reports",
+    report="evaluation.report",
     save="formats.model_file",
     compress="models.compress",
     accel="accel",
