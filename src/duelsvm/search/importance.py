@@ -1,4 +1,8 @@
-"""How much a model leans on each of the user's columns."""
+"""How much a model leans on each of the user's columns.
+
+`shuffling_losses` is the one loop that shuffles columns, whatever is measured. `importances` uses
+it on the held-out margins of the automatic search's winner, or else goes by its gradients.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,46 +15,14 @@ from duelsvm.core.kernels.functions import function_of
 from duelsvm.core.machine.gradients import squared_gradients
 from duelsvm.core.machine.model import Machine
 from duelsvm.core.sparse import compacted, with_columns_from
-from duelsvm.search.contest import Candidate, Contest, OwnDuels, weights_of
+from duelsvm.search.contest import Candidate, Contest
+from duelsvm.search.margins import OwnDuels
 from duelsvm.training.progress import progress_bar
 
-# How much a model leans on each of a table's columns, by shuffling one at a time.
-
-
-ROWS = 3000  # predicted for each column: a sample of a long table, or a short one several times
-MIN_ROWS, MAX_REPEATS = 50, 10
-MAX_COLUMNS = 20_000
-MAX_VALUES = 5 * 10**9  # read by all the predictions together; beyond it, fewer rows are used
-
-
-class RowSample:
-    """A uniform sample of a stream of rows."""
-
-    def __init__(self, size: int = ROWS) -> None:
-        self._size = size
-        self._random = np.random.default_rng(0)
-        self._parts: list[Array] = []
-
-    def add(self, X: Matrix, *beside: Array) -> None:
-        """Offer more rows, with their labels and the like."""
-        parts = [self._random.random(X.shape[0]), X, *beside]
-        if self._parts:
-            parts = [
-                sp.vstack(both, format="csr") if sp.issparse(both[0]) else np.concatenate(both)
-                for both in zip(self._parts, parts, strict=True)
-            ]
-        kept = np.argsort(parts[0])[: self._size]
-        self._parts = [part[kept] for part in parts]
-
-    def rows(self) -> list[Array]:
-        """Give the rows that were kept, in a random order, and what came beside them."""
-        return self._parts[1:]
-
-
-def affordable_rows(n_columns: int, X: Matrix) -> int:
-    """Count the rows to predict for each column."""
-    n_features = 1 + X.size // X.shape[0]
-    return max(MIN_ROWS, min(ROWS, MAX_VALUES // (n_columns * n_features)))
+MOST_ROWS = 1200  # that are shuffled, in all folds together
+LEAST_ROWS = 150
+MAX_SHUFFLED_COLUMNS = 200
+SHUFFLING_WORK = 5e9  # multiplications
 
 
 def shuffling_losses(
@@ -88,6 +60,119 @@ def shuffling_losses(
     return losses
 
 
+def importances(contest: Contest, best: Candidate, columns: dict[str, Array]) -> dict[str, float]:
+    """Share 1 out among the columns, given the features that each becomes.
+
+    Gradients miss a category that settles the answer by itself, as no plane is steep there. So
+    they serve only where there are too many columns to shuffle, or where none is missed.
+    """
+    sizes = np.zeros(len(columns))
+    if len(columns) <= MAX_SHUFFLED_COLUMNS:
+        sizes = _by_shuffling(contest, best, columns)
+    if not sizes.any():
+        sizes = _by_gradients(contest, best, columns)
+    if not sizes.any():
+        sizes = np.ones(len(columns))
+    return dict(zip(columns, (sizes / sizes.sum()).tolist(), strict=True))
+
+
+def _by_shuffling(contest: Contest, best: Candidate, columns: dict[str, Array]) -> Array:
+    """Give the margin that held-out rows lose when each column is shuffled among them."""
+    machine = best.models[-1].machine
+    n_folds = len(contest.folds)
+    work_a_row = 30 * len(machine.support) + machine.vectors.size + machine.coefficients.nnz
+    n_affordable = int(SHUFFLING_WORK / max(1, len(columns) * work_a_row))
+    n_rows = max(min(MOST_ROWS, n_affordable), LEAST_ROWS, 2 * n_folds)
+
+    def of_fold(fold: int, _: int) -> list[Array]:
+        parts = best.models[fold]
+        own_duels = OwnDuels(parts.referee.duels, parts.sizes)
+        rows = contest.folds[fold].test
+        rows = rows.take(np.random.default_rng(0).permutation(len(rows))[: n_rows // n_folds])
+
+        def total_margin(X: Matrix) -> Array:
+            margins = own_duels.margins(parts.machine.exact.scores(X), rows.labels)
+            return np.asarray(np.tanh(margins.scores.min(axis=1)) @ rows.weights_or_ones)
+
+        X = best.design.curves[fold].apply(rows.X)
+        return list(shuffling_losses(total_margin, X, columns).values())
+
+    return np.asarray(np.sum(contest.map_folds(of_fold), axis=0).clip(0))
+
+
+def _by_gradients(contest: Contest, best: Candidate, columns: dict[str, Array]) -> Array:
+    """Give the planes' typical gradient along each column, times that column's spread."""
+
+    def of_fold(fold: int, n_threads: int) -> list[float]:
+        curves = best.design.curves[fold]
+        machine = best.models[fold].machine
+        squares = squared_gradients(machine, len(curves.knots), n_threads).sum(axis=0)
+        variances = curves.curved(contest.folds[fold].train.X).var(axis=0)
+        of_feature = dict(enumerate(squares * variances))
+        if len(curves.features) and len(machine.support):
+            of_sparse = _along_sparse(machine, curves.features)
+            of_feature.update(zip(curves.features.tolist(), of_sparse, strict=True))
+        return [
+            sum(of_feature.get(feature, 0.0) for feature in features.tolist())
+            for features in columns.values()
+        ]
+
+    return np.asarray(np.sqrt(np.sum(contest.map_folds(of_fold), axis=0)))
+
+
+def _along_sparse(machine: Machine, features: Array) -> Array:
+    """Give each sparse feature's squared gradient times its variance.
+
+    It goes by each plane's linear part, since true gradients would be dense.
+    """
+    function = function_of(machine.kernel)
+    assert function.slope
+    slope = 2 * function.slope(machine.kernel, function.values(machine.kernel, np.ones(1)))
+    planes = machine.coefficients
+    vectors = compacted(machine.vectors, features)
+    squares = np.diff(planes.indptr) @ (planes @ vectors).power(2) * slope**2
+    variances = vectors.power(2).mean(axis=0) - vectors.mean(axis=0) ** 2
+    return np.asarray(squares * variances.clip(0))
+
+
+# For evaluation.
+
+ROWS = 3000  # predicted for each column: a sample of a long table, or a short one several times
+MIN_ROWS, MAX_REPEATS = 50, 10
+MAX_COLUMNS = 20_000
+MAX_VALUES = 5 * 10**9  # read by all the predictions together; beyond it, fewer rows are used
+
+
+class RowSample:
+    """A uniform sample of a stream of rows."""
+
+    def __init__(self, size: int = ROWS) -> None:
+        self._size = size
+        self._random = np.random.default_rng(0)
+        self._parts: list[Array] = []
+
+    def add(self, X: Matrix, *beside: Array) -> None:
+        """Offer more rows, with their labels and the like."""
+        parts = [self._random.random(X.shape[0]), X, *beside]
+        if self._parts:
+            parts = [
+                sp.vstack(both, format="csr") if sp.issparse(both[0]) else np.concatenate(both)
+                for both in zip(self._parts, parts, strict=True)
+            ]
+        kept = np.argsort(parts[0])[: self._size]
+        self._parts = [part[kept] for part in parts]
+
+    def rows(self) -> list[Array]:
+        """Give the rows that were kept, in a random order, and what came beside them."""
+        return self._parts[1:]
+
+
+def affordable_rows(n_columns: int, X: Matrix) -> int:
+    """Count the rows to predict for each column."""
+    n_features = 1 + X.size // X.shape[0]
+    return max(MIN_ROWS, min(ROWS, MAX_VALUES // (n_columns * n_features)))
+
+
 def permutation_importance(
     measure: Callable[[Matrix], Array], X: Matrix, columns: Mapping[str, Any], verbose: bool
 ) -> dict[str, Array]:
@@ -104,77 +189,3 @@ def permutation_importance(
             losses[name] = whole - np.mean(measured, axis=0)
             bar.update(1)
     return losses
-
-
-# How much each of the user's columns matters to the chosen model.
-
-
-SHUFFLED_ROWS, LEAST_ROWS = 1200, 150  # of all folds together
-MAX_SHUFFLED_COLUMNS = 200
-SHUFFLING_WORK = 5e9  # multiplications
-
-
-def _by_shuffling(contest: Contest, best: Candidate, columns: list[Array], n_rows: int) -> Array:
-    """Give the margin that held-out rows lose when a column is shuffled among them."""
-
-    def of_fold(fold: int, _: int) -> Array:
-        parts, rows = best.models[fold], contest.folds[fold][1]
-        some = np.random.default_rng(0).permutation(len(rows.labels))[: n_rows // len(best.models)]
-        X, own = (
-            best.design.curves[fold].apply(rows.X[some]),
-            OwnDuels(parts.referee.duels, parts.sizes),
-        )
-        donors = X[np.roll(np.arange(len(some)), 1)]
-        margins = [
-            own.margins(parts.machine.exact.scores(mixed), rows.labels[some]).scores.min(axis=1)
-            for mixed in (with_columns_from(X, donors, it) for it in [np.arange(0), *columns])
-        ]
-        kept = np.tanh(margins) @ weights_of(rows)[some]
-        return np.asarray(kept[0] - kept[1:])
-
-    return np.asarray(np.sum(contest.each(of_fold, range(len(best.models))), axis=0).clip(0))
-
-
-def _along_sparse(machine: Machine, features: Array) -> Array:
-    """Go by each plane's linear part, since gradients would be dense."""
-    vectors, kernel = compacted(machine.vectors, features), machine.kernel
-    function, planes = function_of(kernel), machine.coefficients
-    assert function.slope
-    slope = 2 * function.slope(kernel, function.values(kernel, np.ones(1)))
-    squares = np.diff(planes.indptr) @ (planes @ vectors).power(2) * slope**2
-    return np.asarray(squares * (vectors.power(2).mean(axis=0) - vectors.mean(axis=0) ** 2).clip(0))
-
-
-def _by_gradients(contest: Contest, best: Candidate, columns: list[Array]) -> Array:
-    """Give the planes' typical gradient along each column, times that column's spread."""
-
-    def of_fold(fold: int, n_threads: int) -> Array:
-        curves, machine = best.design.curves[fold], best.models[fold].machine
-        squares = squared_gradients(machine, len(curves.knots), n_threads).sum(axis=0)
-        weights = dict(enumerate(squares * curves.curved(contest.folds[fold][0].X).var(axis=0)))
-        if len(curves.features) and len(machine.support):
-            weights |= dict(
-                zip(curves.features.tolist(), _along_sparse(machine, curves.features), strict=True)
-            )
-        return np.array([sum(weights.get(k, 0.0) for k in it.tolist()) for it in columns])
-
-    return np.asarray(np.sqrt(np.sum(contest.each(of_fold, range(len(best.models))), axis=0)))
-
-
-def importances(contest: Contest, best: Candidate, columns: dict[str, Array]) -> dict[str, float]:
-    """Share 1 out among columns, given the features that each becomes.
-
-    Gradients miss a category that settles the answer by itself, as no plane is steep there. So
-    they serve only where there are too many columns to shuffle, or where none is missed.
-    """
-    places, machine = list(columns.values()), best.models[-1].machine
-    cost = len(places) * (
-        30 * len(machine.support) + machine.vectors.size + machine.coefficients.nnz
-    )
-    n_rows, sizes = int(min(SHUFFLED_ROWS, SHUFFLING_WORK / max(1, cost))), np.zeros(0)
-    if len(places) <= MAX_SHUFFLED_COLUMNS:
-        sizes = _by_shuffling(contest, best, places, max(n_rows, LEAST_ROWS, 2 * len(best.models)))
-    if not sizes.any():
-        sizes = _by_gradients(contest, best, places)
-    shares = sizes / sizes.sum() if sizes.any() else np.full(len(places), 1 / max(1, len(places)))
-    return dict(zip(columns, shares.tolist(), strict=True))
