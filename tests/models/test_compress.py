@@ -11,7 +11,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from duelsvm import NPSVC, SVC, CellClassifier, OpenSetClassifier, SVMSearchCV, compress, load, save
-from duelsvm.models import compress as compression
 
 
 @pytest.mark.parametrize("kind", [SVC, NPSVC])
@@ -54,7 +53,7 @@ def test_moving_the_vectors_brings_the_scores_nearer(monkeypatch):
         return np.abs(pair_scores(small, fresh + 1e4) - pair_scores(full, fresh + 1e4)).mean()
 
     moved = error()
-    monkeypatch.setattr(compression, "_moved", lambda vectors, _: vectors)
+    monkeypatch.setattr("duelsvm.models.compress._moved", lambda vectors, _: vectors)
     assert moved < 0.8 * error()
 
 
@@ -67,8 +66,8 @@ def test_any_kernel_on_dense_or_sparse_rows(kernel, data):
 
 
 def test_many_rows_are_sampled_and_many_planes_are_mixed(monkeypatch):
-    monkeypatch.setattr(compression, "MAX_FEATURE_VALUES", 30 * 600)
-    monkeypatch.setattr(compression, "MAX_PLANES", 8)
+    monkeypatch.setattr("duelsvm.models.compress.MAX_FEATURE_VALUES", 30 * 600)
+    monkeypatch.setattr("duelsvm.models.compress.MAX_PLANES", 8)
     X, y, fresh = blobs(2000, 6)
     full = SVC(class_weight="balanced").fit(X, y)
     assert compress(full, X, y, 30).score(fresh, y) > full.score(fresh, y) - 0.03

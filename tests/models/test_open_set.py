@@ -135,3 +135,13 @@ def test_classes_added_one_at_a_time_keep_the_reject_rate():
     for label in range(3, 20):
         model = model.with_classes(X[y == label], y[y == label], (X[y < label], y[y < label]))
     assert 0.025 < np.mean(model.predict(X_test) == model.unknown_label_) < 0.075
+
+
+def test_a_sample_of_many_rows_has_each_classs_weight_and_nearly_the_same_threshold(monkeypatch):
+    X, y, _ = blobs(2000, 3)
+    monkeypatch.setattr("duelsvm.models.open_set.MAX_ROWS", 500)
+    model = OpenSetClassifier(SVC(), reject_rate=0.2).fit(X, y)
+    evidence = model._record.evidence
+    assert 500 <= len(evidence.labels) <= 503
+    np.testing.assert_allclose(np.bincount(evidence.labels, evidence.weights), np.bincount(y))
+    assert np.mean(model.predict(X) == -1) == pytest.approx(0.2, abs=0.06)

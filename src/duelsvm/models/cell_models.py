@@ -108,9 +108,6 @@ class CellSettings:
         )
 
 
-Recipe = CellSettings
-
-
 def _sample_of(whole: Sample, rows: Array, cell_size: int) -> Sample:
     """Copy a cell's rows, and number its classes among themselves."""
     weights = whole.weights[rows]

@@ -7,7 +7,7 @@ gives the fitted `Parts`. A subclass adds only a constructor and its learner.
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -277,14 +277,3 @@ class KernelClassifier(DuelClassifier):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
-
-
-def use_threads(model: Any, n_jobs: int | None) -> Any:
-    """Call `_set_n_jobs`."""
-    model._set_n_jobs(n_jobs)
-    return model
-
-
-def named_costs(classifier: Any) -> Any:
-    """Give `_named_costs`."""
-    return classifier._named_costs
