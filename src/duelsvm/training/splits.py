@@ -67,7 +67,7 @@ class Splits:
         return replace(self, is_kept=is_kept)
 
     def usable(self, labels: Array) -> "Splits":
-        """Keep the splits that have two classes to train on, and a row to score. None may."""
+        """Keep the splits that have two classes to train on and a row to score, if any do."""
         pairs = [
             pair
             for pair, (train, test) in zip(self.pairs, self, strict=True)
@@ -118,8 +118,8 @@ def make_splits(
     X, y : default=None
         What a splitter is shown. By default it is shown the labels.
     among : ndarray of row numbers, default=None
-        Split only these rows, and at random if they are a single one of the groups. A list of
-        splits still speaks of all rows, and is left as it is.
+        In rising order. Split only these rows, and at random if they are a single one of the
+        groups. A list of splits still speaks of all rows, and is left as it is.
     """
     n_rows = len(labels)
     if cv is None:
@@ -130,14 +130,19 @@ def make_splits(
     if isinstance(cv, PredefinedSplit) or not is_rule:
         return _stored(check_cv(cv).split(), n_rows, dealing)
 
-    rows = np.arange(n_rows)
-    if among is not None and len(among) < n_rows:
-        rows = among
-        if groups is not None and is_one_group(groups[rows]) and not is_one_group(groups):
-            cv, groups = DEFAULT_FOLDS, None
-        labels, groups, X, y = (None if it is None else it[rows] for it in (labels, groups, X, y))
+    is_part = among is not None and len(among) < n_rows
+    rows = np.arange(n_rows) if among is None else among
+    labels = labels[rows]
+    if is_part and groups is not None:
+        if is_one_group(groups[rows]) and not is_one_group(groups):
+            cv = DEFAULT_FOLDS
+            groups = None
+        else:
+            groups = groups[rows]
 
     if hasattr(cv, "split"):
+        if is_part:
+            X, y = (None if given is None else given[rows] for given in (X, y))
         pairs = cv.split(labels if X is None else X, labels if y is None else y, groups)
         return _stored(((rows[train], rows[test]) for train, test in pairs), n_rows, dealing)
     if isinstance(cv, float):
@@ -149,7 +154,7 @@ def make_splits(
     else:
         fold_of = _deal_groups(int(cv), labels, groups, random_state)
     folds = [rows[fold_of == fold] for fold in np.flatnonzero(np.bincount(fold_of))]
-    is_kept = None if len(rows) == n_rows else np.bincount(rows, minlength=n_rows) > 0
+    is_kept = np.bincount(rows, minlength=n_rows) > 0 if is_part else None
     return Splits([(None, test) for test in folds], n_rows, is_kept)
 
 
@@ -179,7 +184,7 @@ def is_one_group(groups: Array) -> bool:
     return bool((groups == groups[:1]).all())
 
 
-def number_groups(groups: Array) -> tuple[Array, int]:
+def _number_groups(groups: Array) -> tuple[Array, int]:
     """Give each row its group's place in sorted order, and count the groups: two at least."""
     try:
         distinct, group_of = np.unique(groups, return_inverse=True)
@@ -218,7 +223,7 @@ def _deal_groups(n_folds: int, labels: Array, groups: Array, random_state: Seed)
 
     `StratifiedGroupKFold` balances a little better, but takes minutes on many groups.
     """
-    group_of, n_groups = number_groups(groups)
+    group_of, n_groups = _number_groups(groups)
     counts = sp.csr_array((np.ones(len(labels)), (group_of, labels)))
     keys = _random_keys(n_groups, random_state)
     order = np.lexsort((keys, -counts.sum(axis=1), counts.argmax(axis=1)))
@@ -234,7 +239,7 @@ def _hold_out(
     n_rows = len(labels)
     random = np.random.default_rng(random_state or 0)
     if groups is not None:
-        place_of, n_groups = number_groups(groups)
+        place_of, n_groups = _number_groups(groups)
         if not is_timed:
             place_of = random.permutation(n_groups)[place_of]
         # Take the last groups, as near to the share as whole groups come, but never all.
@@ -269,7 +274,7 @@ class ForwardFolds(BaseCrossValidator):  # type: ignore[misc]
         """Cut the rows into ``n_splits + 1`` periods; each but the first is held out in turn."""
         if groups is None:
             raise ValueError("ForwardFolds needs each row's time, as groups.")
-        time_of, n_times = number_groups(np.asarray(groups))
+        time_of, n_times = _number_groups(np.asarray(groups))
         n_periods = self.n_splits + 1
         if n_times <= n_periods:
             period_of = time_of
