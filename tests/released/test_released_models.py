@@ -16,6 +16,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from duelsvm import load, save
+from duelsvm.records import RECORDS, record_class
 
 HERE = Path(__file__).parent
 FILES = sorted([*HERE.glob("*/*.npz"), *HERE.glob("*/*.pickle")])
@@ -90,8 +91,15 @@ def test_a_pickle_opens_in_a_process_that_has_imported_nothing(name):
     assert int(subprocess.check_output([sys.executable, "-c", code], input=given)) == 4
 
 
+@pytest.mark.parametrize("name", RECORDS)
+def test_each_record_is_listed_where_it_is_defined(name):
+    # Otherwise it would still load, but new pickles would name its module.
+    kind = record_class(name)
+    assert f"{kind.__module__}.{kind.__name__}" == f"duelsvm.{RECORDS[name]}"
+
+
 @pytest.mark.parametrize("name", ["svc_warm", "npsvc_warm"])
-@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0", "0.3.0"])
 def test_a_warm_start_keeps_the_pickled_duels(release, name):
     model = opened(HERE / release / f"{name}.pickle")
     assert model.n_iter_.any()

@@ -14,7 +14,7 @@ from duelsvm.core.arrays import Array
 from duelsvm.core.kernels.functions import ABSOLUTE_DISTANCE, DOT, SQUARED_DISTANCE, function_of
 from duelsvm.formats.portable import FloatType, Portable, input_type, portable
 from duelsvm.models.limits import Use
-from duelsvm.strategies.radag import RESOLUTION
+from duelsvm.strategies.pairwise import RESOLUTION
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.table.intake import Input
 from duelsvm.table.steps import Operation
@@ -76,7 +76,7 @@ def _rounded(values: Array, dtype: FloatType) -> Array:
 def _numbered(operations: list[Operation]) -> tuple[list[str], dict[str, Array]]:
     """Give the operations' expressions and arrays, under names that no two share."""
     expressions = []
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for number, operation in enumerate(operations, 1):
         names = {name: f"{name}_{number}" for name in operation.arrays}
         expressions.append(operation.c.format(**names))

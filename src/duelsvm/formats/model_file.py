@@ -11,6 +11,7 @@ from typing import IO, Any
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from duelsvm.core.arrays import Array
 from duelsvm.formats.libsvm import read_libsvm_model
 from duelsvm.formats.output import PathLike, replacing
 from duelsvm.formats.stored_classifiers import restore_classifier, store_classifier
@@ -28,7 +29,7 @@ def _store(model: BaseEstimator) -> Stored:
     whole = unwrap(model)
     whole.check_plain(Use.SAVE.value)
     steps = []
-    step_arrays = {}
+    step_arrays: dict[str, Array] = {}
     for number, (name, step) in enumerate(whole.steps):
         entry, arrays = form_of(step, "store", Use.SAVE.value, "Use pickle or skops.")
         steps.append({"name": name, "type": type_of(step)} | entry)

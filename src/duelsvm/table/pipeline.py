@@ -148,7 +148,7 @@ class TablePipeline(Pipeline):  # type: ignore[misc]
     def score(
         self,
         X: ArrayLike,
-        y: ArrayLike | None = None,
+        y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         **params: Any,
     ) -> float:
