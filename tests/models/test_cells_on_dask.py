@@ -106,7 +106,7 @@ def test_a_cluster_survives_a_dead_worker_and_reads_a_folder(duelsvm, tmp_path, 
             labels = model.predict(da.from_array(fresh, 2000)).compute()
         flags = f"--cell-size 300 --scheduler {cluster.scheduler_address}"
         outcome = duelsvm(f"train rows {flags} --weight w -C 1 --test-size 0.2 --json")
-        duelsvm(f"train rows {flags} --groups w", fails_with="need all the rows here")
+        duelsvm(f"train rows {flags} --no-auto --groups w", fails_with="need all the rows here")
         pd.DataFrame(X).add_prefix("x").assign(label=y).to_csv("rows.csv", index=False)
         duelsvm(f"train rows.csv {flags} -C 1 --gamma scale --scale none -o csv.npz")
     assert (tmp_path / "died").exists()
