@@ -24,9 +24,9 @@ RECORDS = {
     "Memory": "training.warm_start.Memory",
     "Partition": "training.partition.Partition",
     "Parts": "training.parts.Parts",
-    "Planes": "training.jobs.Planes",
+    "Planes": "training.trainer.Planes",
     "Referee": "strategies.referee.Referee",
-    "Solution": "training.jobs.Solution",
+    "Solution": "training.trainer.Solution",
     "Walkover": "learners.foreign.Walkover",
 }
 

@@ -8,19 +8,19 @@ from sklearn.metrics import log_loss
 from duelsvm import SVC
 from duelsvm.models.validation import as_sample
 from duelsvm.training import plan
-from duelsvm.training.calibration import SCORED_ROWS, chances
+from duelsvm.training.probabilities import SCORED_ROWS, chances
 
 
 @pytest.mark.parametrize(("n_classes", "spread"), [(2, 1.5), (5, 0.7), (12, 0.6)])
 def test_the_log_loss_is_that_of_the_full_work(n_classes, spread, monkeypatch):
     X, y, fresh = blobs(8000, n_classes, 6, spread)
-    thrifty = SVC(C=3, probability=True).fit(X, y)
+    approximate = SVC(C=3, probability=True).fit(X, y)
     monkeypatch.setattr(plan, "MANY_ROWS", np.inf)
     full = SVC(C=3, probability=True).fit(X, y)
-    losses = [log_loss(y, it.predict_proba(fresh)) for it in (thrifty, full)]
+    losses = [log_loss(y, it.predict_proba(fresh)) for it in (approximate, full)]
     assert losses[0] != losses[1]
     assert losses[0] == pytest.approx(losses[1], rel=0.02)
-    assert np.array_equal(thrifty.dual_coef_, SVC(C=3).fit(X, y).dual_coef_)
+    assert np.array_equal(approximate.dual_coef_, SVC(C=3).fit(X, y).dual_coef_)
 
 
 @pytest.mark.parametrize(("one_in", "n_classes", "n_folds"), [(2, 2, 1), (30, 2, 5), (2, 3, 5)])
@@ -32,14 +32,14 @@ def test_only_two_large_classes_get_fewer_folds(one_in, n_classes, n_folds):
 
 
 @pytest.mark.parametrize("strategy", ["we", "apbdt"])
-def test_what_decides_a_label_is_never_spared(strategy):
+def test_what_decides_a_label_is_never_approximated(strategy):
     X, y, fresh = blobs(5000, 4, 4)
     models = [SVC(strategy=strategy, probability=it).fit(X, y) for it in (False, True)]
     assert np.array_equal(*(it.decision_function(fresh) for it in models))
 
 
 def test_hard_rows_are_sure_to_be_scored_and_every_row_may_be():
-    pulls = np.repeat([0.0, 0.1, 10], [20_000, 3000, 300])
-    chance = chances(pulls, SCORED_ROWS)
+    coefficient_norms = np.repeat([0.0, 0.1, 10], [20_000, 3000, 300])
+    chance = chances(coefficient_norms, SCORED_ROWS)
     assert chance.sum() == pytest.approx(SCORED_ROWS)
     assert 0 < chance[0] < chance[20_000] < chance[-1] == 1

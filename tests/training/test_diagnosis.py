@@ -8,7 +8,7 @@ from helpers import blobs
 from sklearn.exceptions import ConvergenceWarning
 
 from duelsvm import SVC
-from duelsvm.training import fitting as diagnosis
+from duelsvm.training import plan
 
 
 def test_the_warning_has_its_facts_as_fields_and_can_be_pickled():
@@ -33,7 +33,7 @@ def test_a_slow_duel_goes_on_with_the_iterations_that_the_others_left(monkeypatc
     X[:, :6] *= 1e-4
     unlimited = SVC(kernel="linear", C=100, max_iter=10**6).fit(X, y)
     in_all = 4 * int(unlimited.n_iter_.sum())
-    monkeypatch.setattr(diagnosis, "LOPSIDED_WORK", in_all * (diagnosis.ITERATION_OVERHEAD + 16))
+    monkeypatch.setattr(plan, "OUTSIZED_WORK", in_all * (plan.ITERATION_OVERHEAD + 16))
     model = SVC(kernel="linear", C=100).fit(X, y)
     assert model.n_iter_.max() > in_all / len(model.n_iter_)
     assert (model.dual_coef_ == unlimited.dual_coef_).all()

@@ -9,7 +9,7 @@ from helpers import blobs, pair_scores
 
 from duelsvm import NPSVC, SVC, SVMSearchCV
 from duelsvm.native import memory, threads
-from duelsvm.training import task as sharing
+from duelsvm.training import task
 
 
 def assert_same_bits(one, other):
@@ -41,13 +41,13 @@ def test_a_large_model_depends_on_neither_threads_nor_cache(kind):
 @pytest.mark.parametrize("kernel", ["rbf", "poly"])
 def test_tiles_of_classes_give_the_same_bits(kernel, monkeypatch):
     X, y, fresh = blobs(1230, 30, 200, 3.0)
-    tiled, by_tiles = [], sharing._by_tiles
-    monkeypatch.setattr(sharing, "_by_tiles", lambda *a: tiled.append(1) or by_tiles(*a))
-    monkeypatch.setattr(sharing, "TILE_OVERHEAD", 0)
+    tiled, by_tiles = [], task._by_tiles
+    monkeypatch.setattr(task, "_by_tiles", lambda *a: tiled.append(1) or by_tiles(*a))
+    monkeypatch.setattr(task, "TILE_OVERHEAD", 0)
     weights = (y > 5) * 1.0  # which leaves one tile empty
     model = SVC(kernel=kernel, cache_size=2, strategy="we").fit(X, y, weights)
     assert tiled
-    monkeypatch.setattr(sharing, "LOOKUP_COST", 1000)
+    monkeypatch.setattr(task, "LOOKUP_COST", 1000)
     alone = SVC(kernel=kernel, strategy="we").fit(X, y, weights)
     assert (pair_scores(model, fresh) == pair_scores(alone, fresh)).all()
     assert (model.pair_errors_ == alone.pair_errors_).all()

@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold
 
 from duelsvm import SVC
 from duelsvm.models.validation import as_sample
-from duelsvm.training.fitting import SolverPlan
+from duelsvm.training.plan import SolverPlan
 from duelsvm.training.sample import ParameterKeys
 from duelsvm.training.settings import Budget
 from duelsvm.training.trainer import Trainer

@@ -2,7 +2,7 @@
 
 To derive a model, change some parts::
 
-    smaller = assemble(model, replace(fitted_of(model), machine=..., n_support=...))
+    smaller = assemble(model, replace(model._record, machine=..., n_support=...))
 """
 
 from dataclasses import dataclass, field
@@ -23,13 +23,13 @@ UNKNOWN = -1
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FittedDuels:
-    """Trained duels, whoever fought them, and the strategy that plays them."""
+    """Trained duels, of any classifier, and the strategy that plays them."""
 
     classes: Array
     machine: Machine
     referee: Referee
     pair_errors: dict[str, Array] = field(default_factory=dict)
-    """Those of the three estimates that are known, with a value for each pair."""
+    """Each pair's estimated error, by those of "cv", "support" and "margin" that are known."""
     calibration: Calibration | None = None
     feature_names: Array | None = None
     costs: Array | None = None
@@ -37,7 +37,7 @@ class FittedDuels:
 
     @property
     def svms(self) -> list["Parts"]:
-        """List the package's own SVMs in the model: none, since other classifiers fight."""
+        """List the package's own SVMs in the model: none, since its duels are foreign."""
         return []
 
 
@@ -104,31 +104,29 @@ class Parts(FittedDuels):
     def normals(self) -> Matrix:
         """Give each linear plane's w, read-only, since prediction would not see a change."""
         normals = self.sign * (self.machine.coefficients @ self.machine.vectors)
-        (normals.data if sp.issparse(normals) else normals).flags.writeable = False
+        values = normals.data if sp.issparse(normals) else normals
+        values.flags.writeable = False
         return normals
 
     def check(self, planes_per_duel: int, may_have_spare_column: bool) -> None:
         """Compare the parts' sizes, since compiled code has no bounds checks."""
-        machine, referee = self.machine, self.referee
-        n_planes, n_vectors = referee.n_duels * planes_per_duel, len(machine.support)
-        shape = (0, 0)
+        machine = self.machine
+        n_duels = self.referee.n_duels
+        n_planes, n_vectors = machine.coefficients.shape
+        n_stored = n_features = 0
         if not is_precomputed(machine.kernel):
-            shape = n_vectors, self.shape_fit[1] + (may_have_spare_column and self.has_spare_column)
+            n_stored = n_vectors
+            n_features = self.shape_fit[1]
+            if may_have_spare_column and self.has_spare_column:
+                n_features += 1
+        by_class = (self.classes, self.n_support, self.class_weight)
         sizes = {
-            "classes": [
-                referee.n_classes,
-                *map(len, (self.classes, self.n_support, self.class_weight)),
-            ],
-            "duels": [machine.n_duels, referee.n_duels, *map(len, self.pair_errors.values())],
-            "planes": [
-                n_planes,
-                machine.coefficients.shape[0],
-                len(machine.biases),
-                len(self.n_iter),
-            ],
-            "support vectors": [n_vectors, machine.coefficients.shape[1], self.n_support.sum()],
-            "vectors": [shape[0], machine.vectors.shape[0]],
-            "features": [shape[1], machine.vectors.shape[1]],
+            "classes": [self.referee.n_classes, *map(len, by_class)],
+            "duels": [n_duels, machine.n_duels, *map(len, self.pair_errors.values())],
+            "planes": [n_planes, n_duels * planes_per_duel, len(machine.biases), len(self.n_iter)],
+            "support vectors": [n_vectors, len(machine.support), self.n_support.sum()],
+            "vectors": [n_stored, machine.vectors.shape[0]],
+            "features": [n_features, machine.vectors.shape[1]],
         }
         for what, counts in sizes.items():
             if len(set(counts)) > 1:
@@ -137,10 +135,13 @@ class Parts(FittedDuels):
 
 def libsvm_layout(machine: Machine, n_support: Array) -> Array:
     """Lay pairs' coefficients out as (classes - 1, support vectors): a row for each opponent."""
-    n_classes, planes = len(n_support), machine.coefficients
-    both = np.add(*np.triu_indices(n_classes, 1)).astype(np.int32)
+    n_classes = len(n_support)
+    planes = machine.coefficients
+    # Each coefficient has its vector's class, and the other class of its pair.
     own = np.repeat(np.arange(n_classes, dtype=np.int32), n_support)[planes.indices]
-    opponent = np.repeat(both, np.diff(planes.indptr)) - own
+    pair_sums = np.add(*np.triu_indices(n_classes, 1)).astype(np.int32)
+    opponent = np.repeat(pair_sums, np.diff(planes.indptr)) - own
+    # A vector's own class has no row, so the later opponents move up by one.
     layout = np.zeros((n_classes - 1, planes.shape[1]))
     layout[opponent - (opponent > own), planes.indices] = planes.data
     return layout

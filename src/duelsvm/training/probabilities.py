@@ -3,8 +3,10 @@
 Each duel's score becomes log-odds twice: by its own sigmoid, which is best given many rows, and
 by one slope shared with all duels, which is best given few. Each set of log-odds is coupled into
 class logits, and a softmax blends the two. The sum of its weights is the inverse temperature.
+All of it is fitted on out-of-fold scores.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import call
@@ -18,20 +20,149 @@ from duelsvm.core.arrays import Array, spans, starts_of
 from duelsvm.native.threads import map_in_threads
 from duelsvm.strategies.referee import Referee
 from duelsvm.strategies.strategy import Duels, log_odds_of
+from duelsvm.training.sample import Sample
+from duelsvm.training.splits import Fold
 
-# Platt's sigmoids, P(first side) = 1 / (1 + exp(A·score + B)), fitted for all duels at once.
+LEAD = 1e-9  # by which a winner stays ahead of the classes that it was pooled with
 
 
-MAX_STEPS = 100
-RIDGE = 1e-9  # keeps Newton's step finite when a duel's scores are all the same
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """What maps duels' scores to probabilities. A family may keep its sigmoids in the referee."""
+
+    sigmoids: Array = field(default_factory=lambda: np.empty((0, 2)))
+    """Platt's A and B for each duel, where P(first side) = 1 / (1 + exp(A·score + B))."""
+    shared_slope: float = 0.0
+    blend: Array = field(default_factory=lambda: np.ones(1))
+    """The weight of each set of logits."""
+    follows_winner: bool = True
+    """Whether the strategy's winner is made the most probable. Class weights would bias that."""
+
+    def logits(self, referee: Referee, scores: Array) -> Array:
+        """Turn (rows, duels) scores into the (1 or 2, rows, entrants) logits that are blended."""
+        has_sigmoids = len(self.sigmoids) > 0
+        if referee.n_classes == 2 and not referee.definition.needs_sigmoids:
+            sigmoid = self.sigmoids if has_sigmoids else np.array([[self.shared_slope, 0]])
+            logits = [np.column_stack([log_odds_of(sigmoid, scores), np.zeros(len(scores))])]
+        else:
+            if referee.family.keeps_sigmoids:
+                sigmoids = self.sigmoids if has_sigmoids else referee.sigmoids
+                log_odds = [log_odds_of(sigmoids, scores)]
+            else:
+                log_odds = [log_odds_of(self.sigmoids, scores), -self.shared_slope * scores]
+            logits = [referee.family.logits(referee.rules, each) for each in log_odds]
+        return np.stack(logits).take(referee.entrants, axis=2)
+
+    def probabilities(self, referee: Referee, scores: Array) -> Array:
+        """Turn (rows, duels) scores into (rows, classes) probabilities."""
+        blend = np.ones(1) if referee.definition.needs_sigmoids else self.blend
+        blended = (self.logits(referee, scores) * blend[:, None, None]).sum(axis=0)
+        probabilities = np.zeros((len(scores), referee.n_classes))
+        probabilities[:, referee.entrants] = softmax(blended, axis=1)
+        if not self.follows_winner:
+            return probabilities
+        return keep_winners_ahead(probabilities, referee.decide_scores(scores))
+
+
+def keep_winners_ahead(probabilities: Array, winners: Array) -> Array:
+    """Pool each row's winner with the classes that are as probable, and leave it just ahead."""
+    own = probabilities[np.arange(len(winners)), winners]
+    in_pool = probabilities >= own[:, None] * (1 - LEAD)
+    rows = np.flatnonzero(in_pool.sum(axis=1) > 1)
+    in_pool = in_pool[rows]
+    contested = probabilities[rows]
+    mean = (contested * in_pool).sum(axis=1) / in_pool.sum(axis=1)
+    pooled = np.where(in_pool, mean[:, None] * (1 - LEAD), contested)
+    pooled[np.arange(len(rows)), winners[rows]] += 1 - pooled.sum(axis=1)
+    probabilities[rows] = pooled
+    return probabilities
+
+
+# Out-of-fold scores, from the models that the folds trained.
+
+MAX_SCORES = 2**23  # of all rows and duels; beyond it, rows are sampled
+MIN_ROWS = 200
+# Where the hard rows are preferred, so many will do: in all, or for each class if that is more.
+SCORED_ROWS = 2000
+SCORED_CLASS_ROWS = 120
+EASY = 0.1  # a row's chance of being scored if it is no support vector, beside a typical one's
 
 
 class HeldOut(NamedTuple):
-    """Out-of-fold scores of every duel for some rows, with those rows' classes and weights."""
+    """Out-of-fold (rows, duels) scores, with those rows' classes and weights."""
 
     scores: Array
     labels: Array
     weights: Array
+
+
+def score_held_out(
+    score: Callable[[int | None, Array], Array],
+    folds: Sequence[Fold],
+    sample: Sample,
+    n_duels: int,
+    n_threads: int,
+    coefficient_norms: Array | None = None,
+) -> HeldOut:
+    """Score each fold's held-out rows.
+
+    ``score(fold, rows)`` gives (rows, duels) scores by a fold's model, or by the full one for None.
+    Given the size of each row's coefficients, this scores an importance sample of the rows.
+    """
+    held_out = np.array([fold.held_out for fold in folds], np.float64)
+    fold_of, rows = held_out.nonzero()
+    weights = held_out[fold_of, rows]
+
+    # Sample the rows in class order, so that each class keeps its share.
+    max_rows = max(MIN_ROWS, MAX_SCORES // n_duels)
+    n_wanted = max(SCORED_ROWS, SCORED_CLASS_ROWS * sample.n_classes)
+    by_class = np.argsort(sample.labels[rows], kind="stable")
+    kept = np.arange(len(rows))
+    # With only a few rows of each class, weights that stand for many would promise too much.
+    if coefficient_norms is not None and n_wanted <= max_rows:
+        chance = chances(coefficient_norms[rows[by_class]], n_wanted)
+        is_kept = np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0) > 0
+        kept = by_class[is_kept]
+        weights[kept] /= chance[is_kept]
+    elif len(rows) > max_rows:
+        kept = np.sort(by_class[np.linspace(0, len(rows) - 1, max_rows).astype(int)])
+    rows = rows[kept]
+    fold_of = fold_of[kept]
+    labels = sample.labels[rows]
+
+    # A fold knows nothing of a class that it holds out whole. The full model scores those rows,
+    # which would otherwise teach the calibration that the duels are always wrong.
+    full_model = len(folds)
+    knows_class = np.array([sample.by_class(fold.weights) > 0 for fold in folds])
+    scored_by = np.where(knows_class[fold_of, labels], fold_of, full_model)
+    scores = np.empty((len(rows), n_duels))
+
+    def fill(model: int) -> None:
+        is_own = scored_by == model
+        scores[is_own] = score(None if model == full_model else model, rows[is_own])
+
+    map_in_threads(fill, np.unique(scored_by).tolist(), n_threads)
+    return HeldOut(scores, labels, weights[kept])
+
+
+def chances(coefficient_norms: Array, n_wanted: int) -> Array:
+    """Give each row a chance that grows with its coefficients. They add up to `n_wanted`."""
+    if n_wanted >= len(coefficient_norms):
+        return np.ones(len(coefficient_norms))
+    of_vectors = coefficient_norms[coefficient_norms > 0]
+    importance = coefficient_norms + EASY * (of_vectors.mean() if len(of_vectors) else 1)
+    # The rows that are sure to be scored leave their excess to the others.
+    ranked = np.sort(importance)[::-1]
+    scales = (n_wanted - np.arange(len(ranked))) / np.cumsum(ranked[::-1])[::-1]
+    n_sure = np.argmax(scales * ranked <= 1)
+    return np.asarray(np.minimum(1, importance * scales[n_sure]))
+
+
+# Platt's sigmoids, fitted for all duels at once.
+
+MAX_STEPS = 100
+MAX_HALVINGS = 40
+RIDGE = 1e-9  # keeps Newton's step finite when a duel's scores are all the same
 
 
 class DuelScores(NamedTuple):
@@ -46,20 +177,26 @@ class DuelScores(NamedTuple):
 def own_scores(held_out: HeldOut, duels: Duels, n_classes: int) -> DuelScores:
     """Pick each duel's scores for the rows of its own classes."""
     sizes = np.bincount(held_out.labels, minlength=n_classes)
-    rows = np.argsort(held_out.labels, kind="stable")[spans(starts_of(sizes), duels.classes)]
+    by_class = np.argsort(held_out.labels, kind="stable")
+    rows = by_class[spans(starts_of(sizes), duels.classes)]
     repeats = sizes[duels.classes]
     duel = np.repeat(np.repeat(np.arange(duels.size), np.diff(duels.starts)), repeats)
     on_first = np.repeat(duels.on_first, repeats)
     return DuelScores(duel, held_out.scores[rows, duel], on_first, held_out.weights[rows])
 
 
-def fit_sigmoids(evidence: DuelScores, n_duels: int, with_offset: bool = True) -> Array:
-    """Minimise each duel's log-loss against Platt's targets by Newton's method; give (A, B)."""
-    duel, score, on_first, weight = evidence
+def fit_sigmoids(scores: DuelScores, n_duels: int, with_offset: bool = True) -> Array:
+    """Minimise each duel's log-loss against Platt's targets by Newton's method.
+
+    This gives (duels, 2): A and B, which is 0 unless `with_offset`.
+    """
+    duel, score, on_first, weight = scores
     starts = duel.searchsorted(np.arange(n_duels + 1))
+    # `total` adds up a value of each entry, with its weight, for each duel.
     total = sp.csr_array((weight, np.arange(len(duel)), starts), (n_duels, len(duel))).dot
 
-    n_first, n_second = total(on_first), total(~on_first)
+    n_first = total(on_first)
+    n_second = total(~on_first)
     target = np.where(on_first, ((n_first + 1) / (n_first + 2))[duel], (1 / (n_second + 2))[duel])
     # Scores of unit size, so that one ridge suits all duels.
     size = np.sqrt(total(score**2) / np.maximum(n_first + n_second, RIDGE))
@@ -67,151 +204,116 @@ def fit_sigmoids(evidence: DuelScores, n_duels: int, with_offset: bool = True) -
     score = score / size[duel]
 
     def evaluate(a: Array, b: Array) -> tuple[Array, Array]:
-        """Give each duel's loss, and each entry's probability."""
+        """Give each duel's loss, and each entry's probability, without overflow."""
         against = a[duel] * score + b[duel]
         odds = np.exp(-np.abs(against))
         losses = np.log(1 + odds) + (target - (against < 0)) * against
         return total(losses), np.where(against < 0, 1, odds) / (1 + odds)
 
-    a, b = np.zeros(n_duels), with_offset * np.log((n_second + 1) / (n_first + 1))
-    current, p = evaluate(a, b)
+    zeros = np.zeros(n_duels)
+    a = zeros
+    b = np.log((n_second + 1) / (n_first + 1)) if with_offset else zeros
+    loss, probability = evaluate(a, b)
     for _ in range(MAX_STEPS):
-        residual, variance = target - p, p * (1 - p)
-        slope_a, slope_b = total(residual * score), with_offset * total(residual)
-        aa, bb = total(variance * score**2) + RIDGE, total(variance) + RIDGE
-        ab = with_offset * total(variance * score)
+        # Solve each duel's 2 x 2 system. Its Hessian is [[aa, ab], [ab, bb]].
+        residual = target - probability
+        variance = probability * (1 - probability)
+        slope_a = total(residual * score)
+        slope_b = total(residual) if with_offset else zeros
+        aa = total(variance * score**2) + RIDGE
+        ab = total(variance * score) if with_offset else zeros
+        bb = total(variance) + RIDGE
         determinant = np.maximum(aa * bb - ab**2, RIDGE**2)
         step_a = (ab * slope_b - bb * slope_a) / determinant
         step_b = (ab * slope_a - aa * slope_b) / determinant
-        for _ in range(40):
-            tried, p = evaluate(a + step_a, b + step_b)
-            worse = tried > current * (1 + 1e-12) + 1e-12
-            if not worse.any():
+
+        # Halve the steps of the duels whose loss would rise.
+        for _ in range(MAX_HALVINGS):
+            new_loss, probability = evaluate(a + step_a, b + step_b)
+            is_worse = new_loss > loss * (1 + 1e-12) + 1e-12
+            if not is_worse.any():
                 break
-            step_a[worse] /= 2
-            step_b[worse] /= 2
-        a, b, current = a + step_a, b + step_b, tried
+            step_a[is_worse] /= 2
+            step_b[is_worse] /= 2
+        a = a + step_a
+        b = b + step_b
+        loss = new_loss
         if np.abs(step_a * slope_a + step_b * slope_b).max() < 1e-10:
             break
     return np.column_stack([a / size, b])
 
 
+# Fitting a whole calibration.
+
 CHUNK_SCORES = 2**18  # coupled at once, so that they stay in the cache
 MIN_CHUNK_ROWS = 16
-LEAD = 1e-9  # by which a winner stays ahead of the classes that it was pooled with
+MAX_BLEND_STEPS = 50
 PRIOR_ROWS = 1.0  # the pull of the blend towards temperature 1, for when no held-out row is wrong
 
 
-def keep_winners_ahead(probabilities: Array, winners: Array) -> Array:
-    """Pool a winner with the classes that are as probable or more, and leave it just ahead."""
-    own = probabilities[np.arange(len(winners)), winners]
-    in_pool = probabilities >= own[:, None] * (1 - LEAD)
-    rows = np.flatnonzero(in_pool.sum(axis=1) > 1)
-    in_pool, behind = in_pool[rows], probabilities[rows]
-    mean = (behind * in_pool).sum(axis=1) / in_pool.sum(axis=1)
-    behind = np.where(in_pool, mean[:, None] * (1 - LEAD), behind)
-    behind[np.arange(len(rows)), winners[rows]] += 1 - behind.sum(axis=1)
-    probabilities[rows] = behind
-    return probabilities
+def calibrate(
+    referee: Referee, held_out: HeldOut, is_weighted: bool, n_threads: int
+) -> Calibration:
+    """Fit to the data's own class shares, even if class weights have moved the boundaries."""
+    calibration = Calibration(follows_winner=not is_weighted)
+    n_duels = referee.duels.size
 
+    if referee.n_classes == 2 or not referee.family.keeps_sigmoids:
+        scores = own_scores(held_out, referee.duels, referee.n_classes)
+        as_one_duel = scores._replace(duel=np.zeros_like(scores.duel))
+        fit_own = partial(fit_sigmoids, scores, n_duels)
+        fit_shared = partial(fit_sigmoids, as_one_duel, 1, with_offset=False)
+        # Two classes need no blend, and an offset only if their boundary is not at even odds.
+        if referee.n_classes == 2 and is_weighted:
+            return replace(calibration, sigmoids=fit_own())
+        if referee.n_classes == 2:
+            return replace(calibration, shared_slope=float(fit_shared()[0, 0]))
+        own, shared = map_in_threads(call, [fit_own, fit_shared], n_threads)
+        calibration = replace(calibration, sigmoids=own, shared_slope=float(shared[0, 0]))
+    elif is_weighted and referee.definition.needs_sigmoids:
+        # The referee's own sigmoids were fitted with the class weights.
+        scores = own_scores(held_out, referee.duels, referee.n_classes)
+        calibration = replace(calibration, sigmoids=fit_sigmoids(scores, n_duels))
 
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    """What maps duels' scores to probabilities. A family may keep its sigmoids in the referee."""
-
-    sigmoids: Array = field(default_factory=lambda: np.empty((0, 2)))
-    shared_slope: float = 0.0
-    blend: Array = field(default_factory=lambda: np.ones(1))
-    follows_winner: bool = True
-    """Whether the strategy's winner is made the most probable. Class weights would bias that."""
-
-    def logits(self, referee: Referee, scores: Array) -> Array:
-        """Give the (1 or 2, rows, entrants) logits that are blended."""
-        if referee.n_classes == 2 and not referee.definition.needs_sigmoids:
-            sigmoid = self.sigmoids if len(self.sigmoids) else np.array([[self.shared_slope, 0]])
-            views = [np.column_stack([log_odds_of(sigmoid, scores), np.zeros(len(scores))])]
-        else:
-            if referee.family.keeps_sigmoids:
-                views = [
-                    log_odds_of(self.sigmoids if len(self.sigmoids) else referee.sigmoids, scores)
-                ]
-            else:
-                views = [log_odds_of(self.sigmoids, scores), -self.shared_slope * scores]
-            views = [referee.family.logits(referee.rules, log_odds) for log_odds in views]
-        return np.stack(views).take(referee.entrants, axis=2)
-
-    def probabilities(self, referee: Referee, scores: Array) -> Array:
-        """Give each row's probabilities."""
-        blend = np.ones(1) if referee.definition.needs_sigmoids else self.blend
-        blended = (self.logits(referee, scores) * blend[:, None, None]).sum(axis=0)
-        probabilities = np.zeros((len(scores), referee.n_classes))
-        probabilities[:, referee.entrants] = softmax(blended, axis=1)
-        if not self.follows_winner:
-            return probabilities
-        return keep_winners_ahead(probabilities, referee.decide_scores(scores))
+    step = max(MIN_CHUNK_ROWS, CHUNK_SCORES // n_duels)
+    chunks = np.split(held_out.scores, range(step, len(held_out.scores), step))
+    logits = map_in_threads(partial(calibration.logits, referee), chunks, n_threads)
+    column_of = np.zeros(referee.n_classes, np.int64)
+    column_of[referee.entrants] = np.arange(len(referee.entrants))
+    blend = _fit_blend(np.concatenate(logits, axis=1), column_of[held_out.labels], held_out.weights)
+    return replace(calibration, blend=blend)
 
 
 def _fit_blend(logits: Array, labels: Array, weights: Array) -> Array:
-    """Minimise the softmax's log-loss by Newton's method."""
-    rows, size = np.arange(len(labels)), len(logits)
-    logits = logits - logits[:, rows, labels, None]  # The true class's is now 0.
-    blend = prior = np.full(size, 1 / size)
+    """Weigh (sets, rows, classes) logits for the softmax's least log-loss, by Newton's method."""
+    n_sets = len(logits)
+    logits = logits - logits[:, np.arange(len(labels)), labels, None]  # The true class's is now 0.
+    prior = np.full(n_sets, 1 / n_sets)
 
     def evaluate(blend: Array) -> tuple[float, Array]:
-        """Give the loss and the probabilities."""
+        """Give the loss, and the (rows, classes) probabilities."""
         blended = np.einsum("v,vrc->rc", blend, logits)
         top = blended.max(axis=1)
         odds = np.exp(blended - top[:, None])
         sums = odds.sum(axis=1)
-        loss = (weights * (top + np.log(sums))).sum() + PRIOR_ROWS * (
-            (blend - prior) ** 2
-        ).sum() / 2
-        return float(loss), odds / sums[:, None]
+        log_loss = (weights * (top + np.log(sums))).sum()
+        penalty = PRIOR_ROWS * ((blend - prior) ** 2).sum() / 2
+        return float(log_loss + penalty), odds / sums[:, None]
 
-    current, probabilities = evaluate(blend)
-    for _ in range(50):
+    blend = prior
+    loss, probabilities = evaluate(blend)
+    for _ in range(MAX_BLEND_STEPS):
         means = np.einsum("rc,vrc->vr", probabilities, logits)
-        slope = (means * weights).sum(axis=1) + PRIOR_ROWS * (blend - prior)
-        spread = logits - means[..., None]
-        curvature = np.einsum("urc,vrc->uv", spread * (probabilities * weights[:, None]), spread)
-        step = np.linalg.solve(curvature + PRIOR_ROWS * np.eye(size), slope)
-        while (tried := evaluate(blend - step))[0] > current * (1 + 1e-12) + 1e-12:
+        gradient = (means * weights).sum(axis=1) + PRIOR_ROWS * (blend - prior)
+        centred = logits - means[..., None]
+        hessian = np.einsum("urc,vrc->uv", centred * (probabilities * weights[:, None]), centred)
+        step = np.linalg.solve(hessian + PRIOR_ROWS * np.eye(n_sets), gradient)
+        new_loss, probabilities = evaluate(blend - step)
+        while new_loss > loss * (1 + 1e-12) + 1e-12:
             step /= 2
-        blend, (current, probabilities) = blend - step, tried
-        if step @ slope < 1e-10:
+            new_loss, probabilities = evaluate(blend - step)
+        blend = blend - step
+        loss = new_loss
+        if step @ gradient < 1e-10:
             break
     return blend
-
-
-def _fit(referee: Referee, held_out: HeldOut, is_tilted: bool, n_threads: int) -> Calibration:
-    calibration = Calibration()
-    if is_tilted and referee.definition.needs_sigmoids:  # The referee's own are tilted too.
-        calibration = Calibration(
-            fit_sigmoids(own_scores(held_out, referee.duels, referee.n_classes), referee.n_duels)
-        )
-    if not referee.family.keeps_sigmoids or referee.n_classes == 2:
-        evidence = own_scores(held_out, referee.duels, referee.n_classes)
-        pooled = evidence._replace(duel=np.zeros_like(evidence.duel))
-        fit_shared = partial(fit_sigmoids, pooled, 1, with_offset=False)
-        if referee.n_classes == 2 and is_tilted:
-            return Calibration(fit_sigmoids(evidence, 1))
-        if referee.n_classes == 2:
-            return Calibration(shared_slope=float(fit_shared()[0, 0]))
-        fit_own = partial(fit_sigmoids, evidence, referee.duels.size)
-        own, shared = map_in_threads(call, [fit_own, fit_shared], n_threads)
-        calibration = Calibration(own, float(shared[0, 0]))
-    place = np.zeros(referee.n_classes, np.int64)
-    place[referee.entrants] = np.arange(len(referee.entrants))
-    step = max(MIN_CHUNK_ROWS, CHUNK_SCORES // referee.duels.size)
-    chunks = np.split(held_out.scores, range(step, len(held_out.scores), step))
-    pieces = map_in_threads(partial(calibration.logits, referee), chunks, n_threads)
-    logits = np.concatenate(pieces, axis=1)
-    return replace(calibration, blend=_fit_blend(logits, place[held_out.labels], held_out.weights))
-
-
-def calibrate(referee: Referee, held_out: HeldOut, is_tilted: bool, n_threads: int) -> Calibration:
-    """Fit on out-of-fold scores, to the data's own class shares.
-
-    Two classes get an offset only if class weights have tilted their boundary away from even odds.
-    """
-    return replace(_fit(referee, held_out, is_tilted, n_threads), follows_winner=not is_tilted)

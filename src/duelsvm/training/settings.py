@@ -1,9 +1,12 @@
-"""An estimator's checked parameters, frozen. Training reads these, and never an estimator."""
+"""An estimator's checked parameters, frozen. Training reads these, and never an estimator.
+
+`Settings` say what to train. A `Budget` says with which threads, memory and time.
+"""
 
 import math
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,101 +21,43 @@ from duelsvm.strategies.referee import Referee
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.strategies.strategy import Strategy
 
-# The resources of a training run, and its clock.
-
-
-class SharedDistances:
-    """The last distances that duels shared, which the next kernel may use again."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._last: tuple[Matrix, Hashable, Points] | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SharedDistances, ()  # They need not travel to another machine.
-
-    def among(self, X: Matrix, key: Hashable, compute: Callable[[], Points]) -> Points:
-        """Give the distances among some rows of X, and compute them only if they are not here."""
-        with holding(self._lock):
-            if (last := self._last) is None or last[0] is not X or last[1] != key:
-                self._last = last = None  # so that both are never in memory
-                self._last = last = X, key, compute()
-            return last[2]
-
-    def clear(self) -> None:
-        """Let go of their memory."""
-        self._last = None
-
-
-@dataclass
-class Budget:
-    """How to train. None of it changes a finished result."""
-
-    n_jobs: int | None = -1
-    cache_size: float = 200
-    deadline: float = math.inf
-    """In seconds since the epoch, which other machines can read too."""
-    verbose: bool = False
-    expected_passes: int = 1
-    """How many kernels will be tried on these rows."""
-    distances: SharedDistances = field(default_factory=SharedDistances)
-
-    @classmethod
-    def starting_now(
-        cls, n_jobs: int | None, cache_size: float, max_time: float | None, verbose: bool = False
-    ) -> "Budget":
-        """Start the clock."""
-        deadline = math.inf if max_time is None else time.time() + max_time
-        return cls(n_jobs, cache_size, deadline, verbose)
-
-    @property
-    def cache_bytes(self) -> int:
-        """Give the budget for kernel values."""
-        return int(min(self.cache_size * 2**20, 2**60))
-
-    @property
-    def time_left(self) -> float:
-        """Give the seconds until the deadline."""
-        return self.deadline - time.time()
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DuelSettings:
-    """Which duels to train and how to play them, whoever fights them. `SVC` describes each."""
+    """Which duels to train and how to play them, with any classifier. `SVC` describes each."""
 
     strategy: str
     pair_error: str
     vcf_threshold: float
-    class_order: Any
+    class_order: Sequence[Hashable] | None
     tree_metric: str
     break_ties: bool
     decision_function_shape: str
     probability: bool
-    class_weight: Any
+    class_weight: Mapping[Any, float] | str | None
     membership: str | None
     membership_radius: float | None
     cv: Any
-    random_state: Any
+    random_state: int | np.random.RandomState | None
     n_jobs: int | None
     verbose: bool | int
 
     @property
     def needs_held_out_scores(self) -> bool:
-        """Tell whether sigmoids are fitted, which also gives probabilities."""
+        """Tell whether sigmoids are fitted, for probabilities or for the strategy itself."""
         return self.probability or STRATEGIES[self.strategy].needs_sigmoids
 
     def needs_folds(self, strategy: Strategy) -> bool:
         """Tell whether training cross-validates the duels."""
-        return self.needs_held_out_scores or (
-            strategy.needs_pair_errors and self.pair_error == "cv"
-        )
+        needs_held_out_errors = strategy.needs_pair_errors and self.pair_error == "cv"
+        return self.needs_held_out_scores or needs_held_out_errors
 
     def in_class_order(self, classes: Array, entrants: Array) -> Array:
-        """Put the entrants in the order that the strategy starts from."""
+        """Put the entrants, as indices into `classes`, in the order the strategy starts from."""
         if self.class_order is None:
             return np.sort(entrants)
-        place = {label: number for number, label in enumerate(classes.tolist())}
-        order = np.array([place.get(label, -1) for label in self.class_order], np.int64)
+        index_of = {label: index for index, label in enumerate(classes.tolist())}
+        order = np.array([index_of.get(label, -1) for label in self.class_order], np.int64)
         if sorted(order) != list(range(len(classes))):
             raise ValueError(
                 f"class_order must list each class once. The classes are {classes.tolist()}, "
@@ -123,27 +68,29 @@ class DuelSettings:
 
     def referee(self, classes: Array, old: Referee, pair_errors: dict[str, Array]) -> Referee:
         """Set up the referee that these settings ask for, from what another one knows."""
-        is_ordered = STRATEGIES[self.strategy].needs_pair_errors
+        needs_errors = STRATEGIES[self.strategy].needs_pair_errors
+        # Other classifiers than ours have held-out errors, but no support vectors to count.
+        no_support = np.zeros(old.n_duels if pair_errors else 0)
         return replace(
             old,
             strategy=self.strategy,
             entrants=self.in_class_order(classes, old.entrants),
             break_ties=bool(self.break_ties),
             threshold=float(self.vcf_threshold),
-            errors=pair_errors[self.pair_error] if is_ordered else np.empty(0),
-            support_ratios=pair_errors.get("support", np.zeros(old.n_duels * bool(pair_errors))),
+            errors=pair_errors[self.pair_error] if needs_errors else np.empty(0),
+            support_ratios=pair_errors.get("support", no_support),
         )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Settings(DuelSettings):
-    """The same, for duels that the package's own solver trains."""
+    """The settings of duels that the package's own solver trains."""
 
     learner: Learner
     uses_svmlight_c: bool
     """Whether SVM-light's rule gives each duel a factor on the learner's C."""
     kernel_name: str
-    gamma: Any
+    gamma: float | str
     coef0: float
     degree: int
     tol: float
@@ -160,15 +107,16 @@ class Settings(DuelSettings):
 
     def kernel(self, rows: Spread, n_features: int) -> Kernel:
         """Give the kernel, with gamma as a number."""
-        function, gamma = self.function, self.gamma
+        function = self.function
         if function.scale_gamma is None:
             return Kernel(function.number)
+        gamma = self.gamma
         if isinstance(gamma, str):
             gamma = function.scale_gamma(rows) if gamma == "scale" else 1 / n_features
         return Kernel(function.number, float(gamma), float(self.coef0), int(self.degree))
 
-    def budget(self) -> Budget:
-        """Start the clock."""
+    def budget(self) -> "Budget":
+        """Give the budget of a fit that starts now."""
         return Budget.starting_now(self.n_jobs, self.cache_size, self.max_time, bool(self.verbose))
 
 
@@ -178,3 +126,59 @@ def check_score_shape(shape: str, strategy: str, n_classes: int) -> None:
         raise ValueError(
             f"decision_function_shape='ovo' needs a pairwise strategy, not {strategy!r}."
         )
+
+
+class SharedDistances:
+    """A cache of one table of distances, which the next kernel of a search may use again."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._last: tuple[Matrix, Hashable, Points] | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return SharedDistances, ()  # They need not travel to another machine.
+
+    def among(self, X: Matrix, key: Hashable, compute: Callable[[], Points]) -> Points:
+        """Give the distances among some rows of X, and compute them only if they are not here."""
+        with holding(self._lock):
+            last = self._last
+            if last is None or last[0] is not X or last[1] != key:
+                self._last = last = None  # so that both tables are never in memory
+                self._last = last = (X, key, compute())
+            return last[2]
+
+    def clear(self) -> None:
+        """Let go of their memory."""
+        self._last = None
+
+
+@dataclass
+class Budget:
+    """The resources of a training run, and its clock. None of it changes a finished result."""
+
+    n_jobs: int | None = -1
+    cache_size: float = 200
+    deadline: float = math.inf
+    """In seconds since the epoch, which other machines can read too."""
+    verbose: bool = False
+    expected_passes: int = 1
+    """How many kernels will be tried on these rows."""
+    distances: SharedDistances = field(default_factory=SharedDistances)
+
+    @classmethod
+    def starting_now(
+        cls, n_jobs: int | None, cache_size: float, max_time: float | None, verbose: bool = False
+    ) -> "Budget":
+        """Give a budget whose deadline is `max_time` seconds from now."""
+        deadline = math.inf if max_time is None else time.time() + max_time
+        return cls(n_jobs, cache_size, deadline, verbose)
+
+    @property
+    def cache_bytes(self) -> int:
+        """Give the budget for kernel values."""
+        return int(min(self.cache_size * 2**20, 2**60))
+
+    @property
+    def time_left(self) -> float:
+        """Give the seconds until the deadline."""
+        return self.deadline - time.time()

@@ -1,9 +1,13 @@
-"""A task: duels to solve, with the data that they need and the distances that they share."""
+"""A task: duels to solve, with all the data that they need, laid out as the solvers read it.
+
+Each duel usually computes its own kernel values. Where that would compute the same wide distances
+many times, `pieces` tabulates them once: all together if they fit, or else by tiles of classes.
+"""
 
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -21,53 +25,64 @@ from duelsvm.strategies.strategy import Duels
 from duelsvm.training.duel_loop import NONE, TaskArrays
 from duelsvm.training.settings import Budget
 
-# Which method solves a duel. Only its shape matters, so no budget or thread count can.
-
-
-NEWTON_WIDTH, SPARSE_NEWTON_WIDTH = 1024, 256  # features; a Newton step costs their cube
+# Linear duels get Newton's method up to so many features, since a step costs their cube.
+NEWTON_WIDTH = 1024
+SPARSE_NEWTON_WIDTH = 256
 # With fewer rows than these, SMO on cached kernel values is usually quicker.
-NEWTON_ROWS, SPARSE_ROWS, WIDE_ROWS = 4000, 1000, 4000
+NEWTON_ROWS = 4000
+SPARSE_ROWS = 1000
+WIDE_ROWS = 4000
 SQUARED_WIDTH_A_ROW = 16
 
 
 def choose_method(kernel: Kernel, X: Matrix) -> LinearMethod:
-    """Say how the large duels among some rows are solved, and which are large."""
+    """Say how large linear duels are solved, and from how many rows a duel is large.
+
+    Only the shape of X matters, so that no budget or count of threads changes a result.
+    """
     if not function_of(kernel).is_linear:
         return LinearMethod(sys.maxsize, by_newton=False)
-    width, is_sparse = X.shape[1], sp.issparse(X)
+    width = X.shape[1]
+    is_sparse = sp.issparse(X)
     if width <= (SPARSE_NEWTON_WIDTH if is_sparse else NEWTON_WIDTH):
         return LinearMethod(max(NEWTON_ROWS, width**2 // SQUARED_WIDTH_A_ROW), by_newton=True)
     return LinearMethod(SPARSE_ROWS if is_sparse else WIDE_ROWS, by_newton=False)
 
 
-# A task: duels to solve, with the data that they need.
+def planes_of(duels: Array, planes_per_duel: int) -> Array:
+    """List the planes of some duels."""
+    return (duels[:, None] * planes_per_duel + np.arange(planes_per_duel)).ravel()
 
 
 class BatchResult(NamedTuple):
-    """Results for some duels: the reports, and for each output its CSR matrix's three arrays."""
+    """The results of some duels. An *output* is a variant whose planes are kept."""
 
     duels: Array
     plane_reports: Array
+    """Of shape (variants, duels, planes of a duel)."""
     duel_reports: Array
+    """Of shape (variants, duels)."""
     lengths: Array
-    members: list[Array]
+    """Of shape (outputs, planes). With the next two, it makes a CSR matrix for each output."""
+    columns: list[Array]
     coefficients: list[Array]
     beaten: tuple[Array, ...]
-    """The (outputs, members) of watched rows that lost a duel."""
+    """The outputs and the columns of the watched rows that lost a duel."""
 
 
 class Origin(NamedTuple):
-    """A narrowed task's duels and members, as those of the whole task."""
+    """Where the duels and active rows of a narrowed task lie among those of the whole task."""
 
     duels: Array
-    members: Array
+    columns: Array
 
-    def restore(self, part: BatchResult) -> BatchResult:
+    def restore(self, result: BatchResult) -> BatchResult:
         """Put a narrowed task's result in the whole task's numbering."""
-        return part._replace(
-            duels=self.duels[part.duels],
-            members=[self.members.astype(np.int32)[local] for local in part.members],
-            beaten=(part.beaten[0], self.members[part.beaten[1]]),
+        outputs, beaten = result.beaten
+        return result._replace(
+            duels=self.duels[result.duels],
+            columns=[self.columns.astype(np.int32)[own] for own in result.columns],
+            beaten=(outputs, self.columns[beaten]),
         )
 
 
@@ -77,13 +92,16 @@ class Task:
 
     kernel: Kernel
     data: Prepared
-    dtype: Any
+    dtype: type
+    """Of the kernel values."""
     linear_method: LinearMethod
     work: TaskArrays
+    """The active rows, their weights and the variants, as the compiled loop reads them."""
     duels: Duels
     c_factors: Array
+    """Rows of factors on C, each with one for every duel."""
     given: Matrix | None
-    """Coefficients to start from, as CSR (planes, members)."""
+    """Coefficients to start from, as CSR of shape (planes, active rows)."""
 
     @computed_once
     def n_planes(self) -> int:
@@ -107,39 +125,36 @@ class Task:
 
     def given_for(self, duels: Array) -> Matrix | None:
         """Select the starting coefficients of some duels."""
-        planes = (duels[:, None] * self.n_planes + np.arange(self.n_planes)).ravel()
-        return None if self.given is None else self.given[planes]
+        return None if self.given is None else self.given[planes_of(duels, self.n_planes)]
 
     def narrowed(self, chosen: Array) -> tuple["Task", Origin]:
-        """Cut down to some duels and the members of their classes. The caller provides their X."""
-        duels, work = self.duels.take(chosen), self.work
+        """Cut down to some duels and the rows of their classes. The caller provides their X."""
+        work = self.work
+        duels = self.duels.take(chosen)
         classes = np.unique(duels.classes)
         kept = spans(work.class_starts, classes)
-        rows, sizes = work.members[kept], np.zeros(len(work.class_starts) - 1, np.int64)
+        sizes = np.zeros(len(work.class_starts) - 1, np.int64)
         sizes[classes] = np.diff(work.class_starts)[classes]
         given = self.given_for(chosen)
-        task = Task(
-            self.kernel,
-            self.data._replace(X=None, diagonal=self.data.diagonal[rows]),
-            self.dtype,
-            self.linear_method,
-            work._replace(
-                members=np.arange(len(rows)),
+        task = replace(
+            self,
+            data=self.data._replace(X=None, diagonal=self.data.diagonal[work.members[kept]]),
+            work=work._replace(
+                members=np.arange(len(kept)),
                 class_starts=starts_of(sizes),
                 weights=work.weights.take(kept, axis=1),
             ),
-            duels,
-            self.c_factors[:, chosen],
-            None if given is None else sp.csr_array(given[:, kept]),
+            duels=duels,
+            c_factors=self.c_factors[:, chosen],
+            given=None if given is None else sp.csr_array(given[:, kept]),
         )
         return task, Origin(chosen, kept)
 
 
-# Distances that are computed once for many duels: all together, or by tiles of classes.
+# Distances that are computed once for many duels.
 
-
-# In multiply-adds: what it costs to mirror and store a shared distance, and to look one up.
-STORE_COST, LOOKUP_COST = 64, 24
+STORE_COST = 64  # in multiply-adds, to mirror and store a shared distance
+LOOKUP_COST = 24  # and to look one up
 TILE_OVERHEAD = 1.25  # as each tile repeats the distances within its classes
 ROWS_NEEDED = 300  # the kernel rows that a duel of dense data typically asks for
 DISTANCES_SHARE = 0.6  # of the cache's budget
@@ -147,90 +162,100 @@ TILE_ROWS = 1500  # of each of a tile's two groups, so that it stays in the proc
 
 
 class Piece(NamedTuple):
-    """Some or all of a task's duels, with the points that their solvers read."""
+    """Some or all of a task's duels, with the rows or the distances that their solvers read."""
 
     task: Task
     points: Points
     origin: Origin | None = None
 
 
-def _gain(task: Task, n_passes: int) -> float:
-    """Compare each duel computing the rows that it needs with computing all distances once."""
-    X, sizes = task.data.X, task.duel_sizes().astype(float)
-    # Most rows of sparse data become support vectors.
-    needed = sizes if sp.issparse(X) else np.minimum(sizes, ROWS_NEEDED)
-    saved = (needed * sizes).sum() * n_passes * (X.shape[1] - LOOKUP_COST)
-    return float(saved / (len(task.work.members) ** 2 * (X.shape[1] / 2 + STORE_COST)))
-
-
-def _points(task: Task) -> Points:
-    X, centre, _, _, by_dots = task.data
-    return as_points(
-        X,
-        task.dtype,
-        centre,
-        relation=relation_of(task.kernel),
-        lookup=is_precomputed(task.kernel),
-        by_dots=by_dots,
-        vocabulary=vocabulary_of(X),
-    )
-
-
-def _all_together(task: Task, budget: Budget, n_threads: int) -> Piece:
-    # In the members' order, so that a duel reads a few runs of each row.
-    members, data, relation = task.work.members, task.data, relation_of(task.kernel)
-    key = task.dtype, relation, data.by_dots, data.centre is None, members.tobytes()
-
-    def compute() -> Points:
-        room = aligned_empty(padded(len(members)) ** 2, task.dtype)
-        wanted = WantedPairs(np.zeros(len(members), np.int64), 0)
-        return shared_distances(task.kernel, _points(task), members, wanted, room, n_threads)
-
-    distances = budget.distances.among(data.X, key, compute)
-    data = data._replace(diagonal=data.diagonal[members])
-    work = task.work._replace(members=np.arange(len(members)))
-    return Piece(replace(task, data=data, work=work), distances)
-
-
-def _by_tiles(task: Task, group_rows: int, n_threads: int) -> Iterator[Piece]:
-    """Take the pairs between two groups of classes, or within one, at a time."""
-    points, starts = _points(task), task.work.class_starts
-    group_of = starts[:-1] // group_rows
-    first, second = group_of[task.duels.classes].reshape(-1, 2).T
-    sizes, tile_of = np.bincount(group_of, np.diff(starts)), first * len(starts) + second
-    room = aligned_empty(padded(2 * int(sizes.max())) ** 2, task.dtype)
-    order = np.argsort(tile_of, kind="stable")
-    for chosen in np.split(order, np.flatnonzero(np.diff(tile_of[order])) + 1):
-        tile, origin = task.narrowed(chosen)
-        own, group = tile.work.class_starts, first[chosen[0]]
-        wanted = WantedPairs(np.zeros(own[-1], np.int64), 0)
-        if group != second[chosen[0]]:
-            n_leading = int(own[group_of.searchsorted(group, "right")])
-            wanted = WantedPairs(np.repeat(own[:-1], np.diff(own)), n_leading)
-        rows = task.work.members[origin.members]
-        if not len(rows):  # Its classes have no weight.
-            yield Piece(tile, points, origin)
-            continue
-        yield Piece(
-            tile, shared_distances(task.kernel, points, rows, wanted, room, n_threads), origin
-        )
-
-
 def pieces(task: Task, budget: Budget, n_threads: int) -> Iterator[Piece]:
     """Lay a task's points out. Each piece must be solved before the next is asked for."""
-    most_rows = int(np.sqrt(budget.cache_bytes * DISTANCES_SHARE / np.dtype(task.dtype).itemsize))
+    is_wide = not is_precomputed(task.kernel) and task.data.X.shape[1] > LOOKUP_COST
     # A fit that may be cut short should spend its time on duels.
     is_hurried = budget.expected_passes == 1 and budget.deadline < np.inf
-    is_wide = not is_precomputed(task.kernel) and task.data.X.shape[1] > LOOKUP_COST
     if is_wide and not is_hurried and task.duel_sizes().max() < task.linear_method.min_rows:
-        if len(task.work.members) <= most_rows and _gain(task, budget.expected_passes) > 1:
+        max_values = budget.cache_bytes * DISTANCES_SHARE / np.dtype(task.dtype).itemsize
+        max_rows = int(np.sqrt(max_values))
+        if len(task.work.members) <= max_rows and _gain(task, budget.expected_passes) > 1:
             yield _all_together(task, budget, n_threads)
             return
-        largest = int(np.diff(task.work.class_starts).max())
-        group_rows = min(max(TILE_ROWS, 4 * largest), most_rows // 2 - largest)
-        if task.duels.are_pairs and group_rows >= 3 * largest and _gain(task, 1) > TILE_OVERHEAD:
+        largest_class = int(np.diff(task.work.class_starts).max())
+        group_rows = min(max(TILE_ROWS, 4 * largest_class), max_rows // 2 - largest_class)
+        has_tiles = task.duels.are_pairs and group_rows >= 3 * largest_class
+        if has_tiles and _gain(task, 1) > TILE_OVERHEAD:
             budget.distances.clear()
             yield from _by_tiles(task, group_rows, n_threads)
             return
     budget.distances.clear()
     yield Piece(task, _points(task))
+
+
+def _gain(task: Task, n_passes: int) -> float:
+    """Give the work that a table of all distances saves the duels, over the work that it takes."""
+    width = task.data.X.shape[1]
+    sizes = task.duel_sizes().astype(float)
+    # Most rows of sparse data become support vectors.
+    needed = sizes if sp.issparse(task.data.X) else np.minimum(sizes, ROWS_NEEDED)
+    saved = (needed * sizes).sum() * n_passes * (width - LOOKUP_COST)
+    spent = len(task.work.members) ** 2 * (width / 2 + STORE_COST)
+    return float(saved / spent)
+
+
+def _points(task: Task) -> Points:
+    """Give the rows themselves, as compiled code reads them."""
+    data = task.data
+    return as_points(
+        data.X,
+        task.dtype,
+        data.centre,
+        relation=relation_of(task.kernel),
+        lookup=is_precomputed(task.kernel),
+        by_dots=data.by_dots,
+        vocabulary=vocabulary_of(data.X),
+    )
+
+
+def _all_together(task: Task, budget: Budget, n_threads: int) -> Piece:
+    """Tabulate all the distances, class by class, so that a duel reads a few runs of each row."""
+    rows = task.work.members
+    data = task.data
+
+    def compute() -> Points:
+        room = aligned_empty(padded(len(rows)) ** 2, task.dtype)
+        wanted = WantedPairs(np.zeros(len(rows), np.int64), 0)
+        return shared_distances(task.kernel, _points(task), rows, wanted, room, n_threads)
+
+    key = (task.dtype, relation_of(task.kernel), data.by_dots, data.centre is None, rows.tobytes())
+    distances = budget.distances.among(data.X, key, compute)
+    data = data._replace(diagonal=data.diagonal[rows])
+    work = task.work._replace(members=np.arange(len(rows)))
+    return Piece(replace(task, data=data, work=work), distances)
+
+
+def _by_tiles(task: Task, group_rows: int, n_threads: int) -> Iterator[Piece]:
+    """Group the classes, and take the pairs between two groups, or within one, at a time."""
+    points = _points(task)
+    class_starts = task.work.class_starts
+    group_of = class_starts[:-1] // group_rows
+    largest_group = int(np.bincount(group_of, np.diff(class_starts)).max())
+    room = aligned_empty(padded(2 * largest_group) ** 2, task.dtype)
+
+    first_group, second_group = group_of[task.duels.classes].reshape(-1, 2).T
+    tile_of = first_group * len(class_starts) + second_group
+    order = np.argsort(tile_of, kind="stable")
+    for chosen in np.split(order, np.flatnonzero(np.diff(tile_of[order])) + 1):
+        tile, origin = task.narrowed(chosen)
+        rows = task.work.members[origin.columns]
+        if not len(rows):  # Its classes have no weight.
+            yield Piece(tile, points, origin)
+            continue
+        wanted = WantedPairs(np.zeros(len(rows), np.int64), 0)
+        group = first_group[chosen[0]]
+        if group != second_group[chosen[0]]:
+            # No duel of this tile is between two classes of the same group.
+            starts = tile.work.class_starts
+            n_in_first_group = int(starts[group_of.searchsorted(group, "right")])
+            wanted = WantedPairs(np.repeat(starts[:-1], np.diff(starts)), n_in_first_group)
+        distances = shared_distances(task.kernel, points, rows, wanted, room, n_threads)
+        yield Piece(tile, distances, origin)

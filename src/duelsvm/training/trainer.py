@@ -1,9 +1,13 @@
-"""Turning jobs into variants of shared tasks, and the tasks' results into solutions."""
+"""Solving jobs: from the `Job`s of some fits to their `Solution`s.
+
+Jobs that share a kernel and duels become one `Task`. Each fit and each fold is one *variant* of
+that task: a learner with a set of row weights. All the variants of a duel are solved on one kernel
+cache. Kernel values are float32 wherever the result cannot show it.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,238 +18,375 @@ from duelsvm.core.kernels.layout import densified, shifted
 from duelsvm.core.kernels.precision import Prepared, prepare
 from duelsvm.core.machine.model import measure_rounding
 from duelsvm.training.duel_loop import COLD, GIVEN, NEIGHBOUR, NONE, VARIANT, TaskArrays
-from duelsvm.training.jobs import Job, Planes, Solution
+from duelsvm.training.plan import Job
 from duelsvm.training.progress import progress_bar
 from duelsvm.training.sample import Sample
 from duelsvm.training.settings import Budget
-from duelsvm.training.task import BatchResult, Task, choose_method
+from duelsvm.training.task import BatchResult, Task, choose_method, planes_of
 from duelsvm.training.workers import cluster_is_active, run_here, run_on_cluster
 
 # float32 is tried when the largest coefficient's rounding is within this share of the tolerance,
 FLOAT32_SHARE = 0.25
 # and accepted when that of all the coefficients together is within this share.
 ACCEPTED_SHARE = 0.5
-FLOAT32_TOLERANCE = 1e-5
+FLOAT32_TOLERANCE = 1e-5  # A finer tolerance always gets float64.
 MEASURED_FROM = 4000  # vectors of a plane, from which measuring costs far less than a polish
 
 
-class _Stack:
-    """Arrays to be stacked, one for each key, in the order in which they came."""
+@dataclass(frozen=True, eq=False)
+class Planes:
+    """Solved planes."""
 
-    def __init__(self) -> None:
-        self.arrays: dict[Hashable, tuple[int, Array]] = {}
+    coefficients: Matrix
+    """CSR, of shape (planes, active rows)."""
+    reports: Array
+    """Records of `PLANE_REPORT`, of shape (duels, planes of a duel)."""
 
-    def add(self, key: Hashable, array: Array) -> int:
-        return self.arrays.setdefault(key, (len(self.arrays), array))[0]
+    def take(self, duels: Array) -> "Planes":
+        """Select some duels."""
+        planes = planes_of(duels, self.reports.shape[1])
+        return Planes(self.coefficients[planes], self.reports[duels])
 
-    def stacked(self) -> Array:
-        return np.array([array for _, array in self.arrays.values()], np.float64)
+    def renumbered(self, new_columns: Array, n_columns: int) -> "Planes":
+        """Move column j to ``new_columns[j]``, which must keep each plane's columns in order."""
+        old = self.coefficients
+        indices = new_columns.astype(old.indices.dtype)[old.indices]
+        moved = sp.csr_array((old.data, indices, old.indptr), shape=(old.shape[0], n_columns))
+        return Planes(moved, self.reports)
+
+    @staticmethod
+    def join(parts: list["Planes"]) -> "Planes":
+        """Put some duels after others."""
+        coefficients = sp.vstack([part.coefficients for part in parts], format="csr")
+        return Planes(coefficients, np.concatenate([part.reports for part in parts]))
 
 
-def _list_variants(jobs: Sequence[Job], from_given: bool) -> tuple[Array, Array, Array]:
-    """Give the variants, and the weights and factors on C that they point to."""
-    weights, c_factors, unscaled = _Stack(), _Stack(), np.ones(jobs[0].duels.size)
-    variants, n_outputs = [], 0
-    for previous, job in zip([None, *jobs], jobs, strict=False):
-        keys, learner = job.keys, tuple(job.learner)
-        start = NEIGHBOUR if previous and previous.keys.weights == keys.weights else COLD
-        start = GIVEN if from_given else start
-        scale = c_factors.add(keys.c_factors, unscaled if job.c_factors is None else job.c_factors)
-        own = weights.add((keys.weights, "weights"), job.weights)
-        counts = weights.add((keys.weights, "counts"), job.counts)
-        watched = (
-            NONE if job.watched is None else weights.add((keys.weights, "watched"), job.watched)
+def check_finite(planes: Planes) -> None:
+    """Refuse a solution that overflowed."""
+    if not (np.isfinite(planes.reports["bias"]) & np.isfinite(planes.reports["size"])).all():
+        raise ValueError(
+            "The kernel's values overflowed, so the solution is not finite. "
+            "Scale the features, or lower gamma or degree."
         )
-        variants.append((learner, own, counts, watched, scale, start, n_outputs, 1.0))
-        n_outputs += 1
-        for number, fold in enumerate(job.folds):
-            own = weights.add((keys.folds, number, "weights"), fold.weights)
-            held_out = weights.add((keys.folds, number, "held out"), fold.held_out)
-            output = n_outputs if job.keep_folds else NONE
-            variants.append(
-                (learner, own, NONE, held_out, scale, NEIGHBOUR, output, job.fold_slack)
-            )
-            n_outputs += job.keep_folds
-    return np.array(variants, VARIANT), weights.stacked(), c_factors.stacked()
 
 
-def _collect(parts: list[BatchResult], output: int, order: Array, n_members: int) -> Matrix:
-    """Join one output's planes from all the parts, letting go of each piece as it is used."""
-    starts = starts_of(np.concatenate([part.lengths[output] for part in parts]))
-    members = np.concatenate([part.members[output] for part in parts])
-    coefficients = np.concatenate([part.coefficients[output] for part in parts])
-    for part in parts:
-        part.members[output] = part.coefficients[output] = np.empty(0)
-    starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
-    planes = sp.csr_array((coefficients, members, starts), shape=(len(starts) - 1, n_members))
-    if (order[1:] > order[:-1]).all():
-        return planes
-    per_duel = planes.shape[0] // len(order)
-    return planes[(order[:, None] * per_duel + np.arange(per_duel)).ravel()]
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A solved job."""
+
+    members: Array
+    """The active rows, which are those with any weight, class by class: the planes' columns."""
+    planes: Planes
+    fold_planes: tuple[Planes, ...]
+    support: Array
+    """Each duel's count of support vectors."""
+    mistakes: Array
+    """Each duel's count of held-out rows misclassified, over all folds."""
+    converged: Array
+    """Whether each duel reached the tolerance in all its planes and folds."""
+    beaten: Array | None = None
+    """The watched rows whose own class lost a duel, or nearly did."""
+
+    def take(self, duels: Array) -> "Solution":
+        """Select some duels."""
+        return Solution(
+            self.members,
+            self.planes.take(duels),
+            tuple(planes.take(duels) for planes in self.fold_planes),
+            self.support[duels],
+            self.mistakes[duels],
+            self.converged[duels],
+        )
+
+    @staticmethod
+    def merge(parts: list["Solution"], duels: list[Array]) -> "Solution":
+        """Put parts together in order, given the numbers of each part's duels."""
+        by_fold = zip(*(part.fold_planes for part in parts), strict=True)
+        joined = Solution(
+            parts[0].members,
+            Planes.join([part.planes for part in parts]),
+            tuple(Planes.join(list(planes)) for planes in by_fold),
+            np.concatenate([part.support for part in parts]),
+            np.concatenate([part.mistakes for part in parts]),
+            np.concatenate([part.converged for part in parts]),
+        )
+        return joined.take(np.argsort(np.concatenate(duels)))
 
 
 class Trainer:
-    """Solves jobs on one labelled data set."""
+    """Solves jobs on one sample."""
 
     def __init__(self, sample: Sample, budget: Budget) -> None:
-        self.X, self.sample, self.budget = densified(sample.X), sample, budget
+        self.sample = sample
+        self.budget = budget
+        self._X = densified(sample.X)
         self._last: tuple[Kernel, Prepared] | None = None
 
-    def _prepared(self, kernel: Kernel) -> Prepared:
-        if not self._last or self._last[0] != kernel:
-            self._last = kernel, prepare(self.X, kernel, centre_linear=True)
-        return self._last[1]
+    def train(self, job: Job, chosen: Array | None = None, given: Matrix | None = None) -> Solution:
+        """Solve a job, or only its `chosen` duels, from zero or from the `given` coefficients."""
+        dtype = self._float_type(job)
+        (solution,) = self._solve([job], dtype, chosen, given)
+        if chosen is None:
+            chosen = np.arange(len(solution.converged))
+        if job.pooled_iterations:
+            solution = self._retry_stopped(job, dtype, chosen, solution)
+        if dtype is np.float32 and self.budget.time_left > 0:
+            solution = self._polish(job, chosen, solution)
+        return solution
 
-    def _float_type(self, job: Job) -> Any:
-        scale = 1.0 if job.c_factors is None else job.c_factors.max()
-        largest = job.learner.largest_penalty * job.weights.max() * scale
-        tolerance = job.stop_rule.tolerance
-        rounding = self._prepared(job.kernel).noise * largest
-        safe = tolerance >= FLOAT32_TOLERANCE and rounding <= FLOAT32_SHARE * tolerance
-        return np.float32 if safe else np.float64
+    def train_together(self, jobs: Sequence[Job]) -> list[Solution]:
+        """Solve many jobs. Equal ones are solved once; the rest start from their neighbours."""
+        distinct, keys = _merge_equal(jobs)
+
+        # One task serves each group. Within it, the jobs of the same weights form a run of
+        # rising C, in which each starts from the one before.
+        groups: dict[tuple[type, Hashable], dict[Hashable, list[Hashable]]] = {}
+        for key in sorted(distinct, key=lambda key: distinct[key].learner.largest_penalty):
+            job = distinct[key]
+            shared = (job.kernel, job.keys.duels, job.stop_rule, job.learner.kind)
+            runs = groups.setdefault((self._float_type(job), shared), defaultdict(list))
+            runs[job.keys.weights].append(key)
+
+        solved: dict[Hashable, Solution] = {}
+        for (dtype, _), runs in groups.items():
+            group = [key for run in runs.values() for key in run]
+            solutions = self._solve([distinct[key] for key in group], dtype)
+            solved.update(zip(group, solutions, strict=True))
+        return [solved[key] for key in keys]
 
     def _solve(
-        self, jobs: Sequence[Job], dtype: Any, chosen: Array | None, given: Matrix | None = None
+        self,
+        jobs: Sequence[Job],
+        dtype: type,
+        chosen: Array | None = None,
+        given: Matrix | None = None,
     ) -> list[Solution]:
-        """Solve jobs that share their kernel, duels and stop rule, on one cache for each duel."""
-        first, prepared = jobs[0], self._prepared(jobs[0].kernel)
+        """Solve, as one task, jobs that share their kernel, duels and stop rule."""
+        kernel = jobs[0].kernel
+        data = self._prepared(kernel)
         variants, weights, c_factors = _list_variants(jobs, given is not None)
-        members, class_starts = self.sample.members(weights.max(axis=0))
-        work = TaskArrays(
-            members, class_starts, weights.take(members, axis=1), variants, first.stop_rule
-        )
-        duels = first.duels
+        rows, class_starts = self.sample.active_rows(weights.max(axis=0))
+        weights = weights.take(rows, axis=1)
+        work = TaskArrays(rows, class_starts, weights, variants, jobs[0].stop_rule)
+        duels = jobs[0].duels
         if chosen is not None:
-            duels, c_factors = duels.take(chosen), c_factors[:, chosen]
-        linear_method = choose_method(first.kernel, prepared.X)
-        task = Task(first.kernel, prepared, dtype, linear_method, work, duels, c_factors, given)
+            duels = duels.take(chosen)
+            c_factors = c_factors[:, chosen]
+        method = choose_method(kernel, data.X)
+        task = Task(kernel, data, dtype, method, work, duels, c_factors, given)
+
         run = run_on_cluster if cluster_is_active() else run_here
         with progress_bar(self.budget.verbose, duels.size, "Training", "duel") as bar:
-            parts = run(task, self.budget, lambda finished: bar.update(finished - bar.n))
+            batches = run(task, self.budget, lambda n_finished: bar.update(n_finished - bar.n))
 
-        parts.sort(key=lambda part: part.duels[0])
-        order = np.argsort(np.concatenate([part.duels for part in parts]))
-        reports = np.concatenate([part.plane_reports for part in parts], axis=1).take(order, 1)
-        totals = np.concatenate([part.duel_reports for part in parts], axis=1).take(order, 1)
-        is_beaten = np.zeros((task.n_outputs, len(members)), np.bool_)
-        for part in parts:
-            is_beaten[part.beaten] = True
-        solutions, index = [], 0
-        for job in jobs:
-            own = range(index, index + 1 + len(job.folds))
-            planes = [
-                Planes(_collect(parts, variants[k]["output"], order, len(members)), reports[k])
-                for k in own
-                if variants[k]["output"] != NONE
-            ]
-            if function_of(first.kernel).is_linear and prepared.centre is not None:
-                _undo_centring(planes, _along(prepared.X, prepared.centre)[members])
-            mistakes = totals["mistakes"][own[1:]].sum(axis=0)
-            converged: Any = reports["converged"][own].all(axis=(0, 2))
-            support = totals["support"][index]
-            beaten = None if job.watched is None else members[is_beaten[variants[index]["output"]]]
-            solutions.append(
-                Solution(
-                    members, planes[0], tuple(planes[1:]), support, mistakes, converged, beaten
-                )
-            )
-            index = own.stop
+        solutions = _gather_solutions(jobs, task, batches)
+        if function_of(kernel).is_linear and data.centre is not None:
+            _undo_centring(solutions, data.X, data.centre)
         return solutions
 
-    def _solve_on_pooled_iterations(
-        self, job: Job, dtype: Any, chosen: Array | None, given: Matrix | None
-    ) -> Solution:
-        """Solve, and then try the stopped duels again while the others have left enough over."""
-        (solution,) = self._solve([job], dtype, chosen, given)
-        spare = job.pooled_iterations
-        while spare and not solution.converged.all() and self.budget.time_left > 0:
-            stopped, done = np.flatnonzero(~solution.converged), np.flatnonzero(solution.converged)
+    def _prepared(self, kernel: Kernel) -> Prepared:
+        """Prepare the rows for a kernel, unless that was the last one."""
+        if not self._last or self._last[0] != kernel:
+            self._last = (kernel, prepare(self._X, kernel, centre_linear=True))
+        return self._last[1]
+
+    def _float_type(self, job: Job) -> type:
+        """Choose the type of a job's kernel values."""
+        c_factor = 1.0 if job.c_factors is None else job.c_factors.max()
+        largest_coefficient = job.learner.largest_penalty * job.weights.max() * c_factor
+        rounding = self._prepared(job.kernel).noise * largest_coefficient
+        tolerance = job.stop_rule.tolerance
+        is_safe = tolerance >= FLOAT32_TOLERANCE and rounding <= FLOAT32_SHARE * tolerance
+        return np.float32 if is_safe else np.float64
+
+    def _retry_stopped(self, job: Job, dtype: type, chosen: Array, solution: Solution) -> Solution:
+        """Solve the stopped duels again, while the pooled iterations can double their limit."""
+        while not solution.converged.all() and self.budget.time_left > 0:
+            stopped = np.flatnonzero(~solution.converged)
+            done = np.flatnonzero(solution.converged)
             spare = job.pooled_iterations - int(solution.planes.reports["iterations"].sum())
             limit = spare // (len(stopped) * job.learner.n_planes)
             if limit < 2 * job.stop_rule.max_iterations:
                 break
             job = replace(job, stop_rule=job.stop_rule._replace(max_iterations=limit))
-            (again,) = self._solve([job], dtype, stopped if chosen is None else chosen[stopped])
+            (again,) = self._solve([job], dtype, chosen[stopped])
             if self.budget.time_left > 0:
                 solution = Solution.merge([solution.take(done), again], [done, stopped])
         return solution
 
-    def _is_rough(self, job: Job, solution: Solution) -> Array:
-        """Tell for each duel whether float32 may have left it outside the tolerance."""
-        data, planes = self._prepared(job.kernel), solution.planes
-        limit, starts = ACCEPTED_SHARE * job.stop_rule.tolerance, planes.coefficients.indptr
-        is_rough: Array = data.noise * planes.reports["size"] > limit
-        is_rough &= solution.converged[:, None]
-        # One outlying row widens the bound for all.
-        for plane in np.flatnonzero(is_rough.ravel() & (np.diff(starts) >= MEASURED_FROM)):
-            own = planes.coefficients[[plane]]
-            rounding = measure_rounding(job.kernel, data, solution.members[own.indices], own.data)
-            is_rough.flat[plane] = rounding > limit
-        return np.asarray(is_rough.any(axis=1))
-
-    def train(self, job: Job, chosen: Array | None = None, given: Matrix | None = None) -> Solution:
-        """Solve a job, or some of its duels. Planes that float32 left inexact are polished."""
-        dtype = self._float_type(job)
-        solution = self._solve_on_pooled_iterations(job, dtype, chosen, given)
-        if dtype is np.float64 or self.budget.time_left <= 0:
-            return solution
+    def _polish(self, job: Job, chosen: Array, solution: Solution) -> Solution:
+        """Go on in float64 with the duels that float32 may have left outside the tolerance."""
         is_rough = self._is_rough(job, solution)
         if not is_rough.any():
             return solution
-        rough, fine = np.flatnonzero(is_rough), np.flatnonzero(~is_rough)
+        rough = np.flatnonzero(is_rough)
+        fine = np.flatnonzero(~is_rough)
         start = solution.planes.take(rough)
-        numbers = rough if chosen is None else chosen[rough]
-        (polished,) = self._solve([replace(job, folds=())], np.float64, numbers, start.coefficients)
-        polished.planes.reports["iterations"] += start.reports["iterations"]
+        without_folds = replace(job, folds=())
+        (polished,) = self._solve([without_folds], np.float64, chosen[rough], start.coefficients)
         # A polish that the deadline cut short is no better than what it started from.
         if self.budget.time_left <= 0:
             return solution
+        polished.planes.reports["iterations"] += start.reports["iterations"]
         planes = Planes.join([solution.planes.take(fine), polished.planes])
         planes = planes.take(np.argsort(np.concatenate([fine, rough])))
         converged = solution.converged & planes.reports["converged"].all(axis=1)
         return replace(solution, planes=planes, converged=converged)
 
-    def train_together(self, jobs: Sequence[Job]) -> list[Solution]:
-        """Solve many jobs. Equal ones are solved once; the rest start from their neighbours."""
-        merged, keys = _merge_equal(jobs)
-        groups: dict[Any, list[Any]] = defaultdict(list)
-        for key, job in sorted(merged.items(), key=lambda item: item[1].learner.largest_penalty):
-            shared = job.kernel, job.keys.duels, job.stop_rule, job.learner.kind
-            groups[self._float_type(job), *shared].append(key)
-        solved: dict[Any, Solution] = {}
-        for (dtype, *_), group in groups.items():
-            # Jobs of the same weights go side by side, so that each starts from the last.
-            by_weights: dict[Hashable, list[Any]] = defaultdict(list)
-            for key in group:
-                by_weights[merged[key].keys.weights].append(key)
-            group = [key for run in by_weights.values() for key in run]
-            solutions = self._solve([merged[key] for key in group], dtype, None)
-            solved.update(zip(group, solutions, strict=True))
-        return [solved[key] for key in keys]
+    def _is_rough(self, job: Job, solution: Solution) -> Array:
+        """Tell for each duel whether it converged, but with too much of float32's rounding."""
+        data = self._prepared(job.kernel)
+        planes = solution.planes
+        limit = ACCEPTED_SHARE * job.stop_rule.tolerance
+        is_rough: Array = data.noise * planes.reports["size"] > limit
+        is_rough &= solution.converged[:, None]
+        # One outlying row widens that bound for all, so measure the error of a large plane.
+        is_large = np.diff(planes.coefficients.indptr) >= MEASURED_FROM
+        for plane in np.flatnonzero(is_rough.ravel() & is_large):
+            own = planes.coefficients[[plane]]
+            rounding = measure_rounding(job.kernel, data, solution.members[own.indices], own.data)
+            is_rough.flat[plane] = rounding > limit
+        return np.asarray(is_rough.any(axis=1))
 
 
-def _along(X: Matrix, centre: Array) -> Array:
-    """Give (x - centre)·centre. Not by BLAS, whose threads would go on spinning beside ours."""
-    X = shifted(X, centre)
-    return np.asarray(X @ centre if sp.issparse(X) else np.einsum("ij,j->i", X, centre))
+# From jobs to the variants of a task.
 
 
-def _undo_centring(all_planes: list[Planes], along_centre: Array) -> None:
-    """Turn w·(x - centre) + b into w·x + b."""
-    for planes in all_planes:
-        planes.reports["bias"] -= (planes.coefficients @ along_centre).reshape(planes.reports.shape)
+def _merge_equal(jobs: Sequence[Job]) -> tuple[dict[Hashable, Job], list[Hashable]]:
+    """Give the distinct jobs by their keys, and each job's key.
 
-
-def _merge_equal(jobs: Sequence[Job]) -> tuple[dict[Any, Job], list[Any]]:
-    """Key each job by its work. One without folds rides along with its twin that has some."""
-    twins = {job.main_work: job for job in jobs if job.folds}
-    merged: dict[Any, Job] = {}
-    keys = []
+    A job without folds is served by one that has folds and is otherwise equal.
+    """
+    with_folds = {job.main_work: job for job in jobs if job.folds}
+    distinct: dict[Hashable, Job] = {}
+    keys: list[Hashable] = []
     for job in jobs:
-        lender = job if job.folds else twins.get(job.main_work, job)
-        keys.append(key := (job.main_work, lender.keys.folds))
-        keep = job.keep_folds or (key in merged and merged[key].keep_folds)
-        merged[key] = replace(
-            job, keys=lender.keys, folds=lender.folds, fold_slack=lender.fold_slack, keep_folds=keep
+        serving = job if job.folds else with_folds.get(job.main_work, job)
+        key = (job.main_work, serving.keys.folds)
+        keep_folds = job.keep_folds or (key in distinct and distinct[key].keep_folds)
+        distinct[key] = replace(serving, keep_folds=keep_folds)
+        keys.append(key)
+    return distinct, keys
+
+
+class _Stack:
+    """Arrays that become the rows of a matrix, one for each distinct key."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[Hashable, tuple[int, Array]] = {}
+
+    def add(self, key: Hashable, array: Array) -> int:
+        """Add an array unless its key is known, and give the number of its row."""
+        return self._arrays.setdefault(key, (len(self._arrays), array))[0]
+
+    def stacked(self) -> Array:
+        return np.array([array for _, array in self._arrays.values()], np.float64)
+
+
+def _list_variants(jobs: Sequence[Job], from_given: bool) -> tuple[Array, Array, Array]:
+    """Give a record of `VARIANT` for each job, followed by one for each of its folds.
+
+    The records point into two matrices, which come next: (any, rows) of weights, and (any, duels)
+    of factors on C.
+    """
+    weights = _Stack()
+    c_factors = _Stack()
+    ones = np.ones(jobs[0].duels.size)
+    variants = []
+    n_outputs = 0
+    for place, job in enumerate(jobs):
+        keys = job.keys
+        learner = tuple(job.learner)
+        scale = c_factors.add(keys.c_factors, ones if job.c_factors is None else job.c_factors)
+        own = weights.add((keys.weights, "weights"), job.weights)
+        counts = weights.add((keys.weights, "counts"), job.counts)
+        watched = NONE
+        if job.watched is not None:
+            watched = weights.add((keys.weights, "watched"), job.watched)
+        start = COLD
+        if from_given:
+            start = GIVEN
+        elif place > 0 and jobs[place - 1].keys.weights == keys.weights:
+            start = NEIGHBOUR
+        variants.append((learner, own, counts, watched, scale, start, n_outputs, 1.0))
+        n_outputs += 1
+
+        for number, fold in enumerate(job.folds):
+            own = weights.add((keys.folds, number, "weights"), fold.weights)
+            held_out = weights.add((keys.folds, number, "held out"), fold.held_out)
+            output = NONE
+            if job.keep_folds:
+                output = n_outputs
+                n_outputs += 1
+            slack = job.fold_slack
+            variants.append((learner, own, NONE, held_out, scale, NEIGHBOUR, output, slack))
+    return np.array(variants, VARIANT), weights.stacked(), c_factors.stacked()
+
+
+# From a task's results to the jobs' solutions.
+
+
+def _gather_solutions(
+    jobs: Sequence[Job], task: Task, batches: list[BatchResult]
+) -> list[Solution]:
+    """Regroup results that came by batches of duels into a solution for each job."""
+    rows = task.work.members
+    outputs = task.work.variants["output"]
+    batches.sort(key=lambda batch: batch.duels[0])
+    order = np.argsort(np.concatenate([batch.duels for batch in batches]))
+    # Both have a row for each variant, and a column for each duel.
+    of_planes = np.concatenate([batch.plane_reports for batch in batches], axis=1).take(order, 1)
+    of_duels = np.concatenate([batch.duel_reports for batch in batches], axis=1).take(order, 1)
+    is_beaten = np.zeros((task.n_outputs, len(rows)), np.bool_)
+    for batch in batches:
+        is_beaten[batch.beaten] = True
+
+    solutions = []
+    first = 0
+    for job in jobs:
+        own = range(first, first + 1 + len(job.folds))  # the fit's variant, and then its folds'
+        planes = [
+            Planes(_join_coefficients(batches, outputs[k], order, len(rows)), of_planes[k])
+            for k in own
+            if outputs[k] != NONE
+        ]
+        solution = Solution(
+            members=rows,
+            planes=planes[0],
+            fold_planes=tuple(planes[1:]),
+            support=of_duels["support"][first],
+            mistakes=of_duels["mistakes"][own[1:]].sum(axis=0),
+            converged=np.asarray(of_planes["converged"][own].all(axis=(0, 2))),
+            beaten=None if job.watched is None else rows[is_beaten[outputs[first]]],
         )
-    return merged, keys
+        solutions.append(solution)
+        first = own.stop
+    return solutions
+
+
+def _join_coefficients(
+    batches: list[BatchResult], output: int, order: Array, n_rows: int
+) -> Matrix:
+    """Join one output's planes as CSR, with the duels in `order`, and free the batches' copies."""
+    starts = starts_of(np.concatenate([batch.lengths[output] for batch in batches]))
+    columns = np.concatenate([batch.columns[output] for batch in batches])
+    values = np.concatenate([batch.coefficients[output] for batch in batches])
+    for batch in batches:
+        batch.columns[output] = batch.coefficients[output] = np.empty(0)
+    if starts[-1] < 2**31:
+        starts = starts.astype(np.int32)
+    planes = sp.csr_array((values, columns, starts), shape=(len(starts) - 1, n_rows))
+    if (order[1:] > order[:-1]).all():
+        return planes
+    return planes[planes_of(order, planes.shape[0] // len(order))]
+
+
+def _undo_centring(solutions: list[Solution], X: Matrix, centre: Array) -> None:
+    """Turn each linear plane's w·(x - centre) + b into w·x + b."""
+    X = shifted(X, centre)
+    # Not by BLAS, whose threads would go on spinning beside ours.
+    along_centre = np.asarray(X @ centre if sp.issparse(X) else np.einsum("ij,j->i", X, centre))
+    for solution in solutions:
+        for planes in (solution.planes, *solution.fold_planes):
+            offsets = planes.coefficients @ along_centre[solution.members]
+            planes.reports["bias"] -= offsets.reshape(planes.reports.shape)
