@@ -282,5 +282,7 @@ def _find_class(path: str, name: str) -> Any:
 
 def stand_in_for_old_modules() -> None:
     """Let pickle import the estimators' old modules."""
+    for path in ("estimators", "estimators.cells", "io", "io.model"):  # which Python imports first
+        _empty_module(path)
     for path in _ESTIMATOR_MODULES:
         vars(_empty_module(path))["__getattr__"] = partial(_find_class, path)

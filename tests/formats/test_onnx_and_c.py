@@ -158,7 +158,7 @@ def test_users_text_stays_text(tmp_path):
 
 @pytest.mark.parametrize("strategy", ONLY_IN_C)
 def test_onnx_refuses_a_strategy_by_name(strategy):
-    with pytest.raises(ValueError, match=f"'{strategy}'.*with_strategy.*to_c"):
+    with pytest.raises(ValueError, match=f"'{strategy}'.*with_strategy.*export to C"):
         to_onnx(SVC(strategy=strategy).fit(*blobs()[:2]))
 
 
