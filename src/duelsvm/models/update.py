@@ -18,14 +18,13 @@ from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.machine.model import Machine
 from duelsvm.models.validation import MAX_CLASSES
 from duelsvm.strategies.referee import Referee
-from duelsvm.training.fitting import SolverPlan
-from duelsvm.training.jobs import Planes, check_finite
 from duelsvm.training.parts import Parts
+from duelsvm.training.plan import SolverPlan
 from duelsvm.training.probabilities import Calibration
 from duelsvm.training.sample import Sample
 from duelsvm.training.settings import Settings
 from duelsvm.training.splits import DEFAULT_FOLDS
-from duelsvm.training.trainer import Trainer
+from duelsvm.training.trainer import Planes, Trainer, check_finite
 
 # Of the old rows. With fewer, the support vectors trace only the old borders, not the classes.
 TRUSTED_SHARE = 0.33
