@@ -114,6 +114,8 @@ def upgrade_state(estimator_class: type, state: dict[str, Any]) -> dict[str, Any
     class_names = {base.__name__ for base in estimator_class.__mro__}
     if "SVMSearchCV" in class_names:
         return {"return_train_score": False} | state
+    if "AutoClassifier" in class_names:
+        return {"encoder": None, "verbose": False} | state
     if "TableEncoder" in class_names:
         state.pop("merged_accents_", None)
         return _encoder_defaults(state) | state
