@@ -1,12 +1,15 @@
-"""A whole labelled data set, read for training."""
+"""A labelled file, read whole for training.
+
+Some columns have a role: the labels, and any groups, times or weights. The others are the features,
+which stay as they were written. It is the encoder that gives them their kinds.
+"""
 
 import logging
 import re
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,18 +21,17 @@ from duelsvm.formats.libsvm import LibsvmFile, check_not_precomputed
 from duelsvm.formats.sources import open_source
 from duelsvm.formats.tables import Progress, Table
 from duelsvm.models.validation import encode_labels
+from duelsvm.search.rows import Rows
 from duelsvm.table.columns import (
+    LOOKALIKES,
     MIN_ROWS_TO_JUDGE,
+    can_be_row_names,
+    has_lookalikes,
     holds_dates,
-    holds_percentages,
     holds_text,
-    is_filled,
-    is_text,
-    prose_columns,
-    useless_columns,
-    with_types,
+    log_outliers,
 )
-from duelsvm.table.encoder import AutoEncoder, TableEncoder, learn
+from duelsvm.table.encoder import DECIMAL_MARK, TableEncoder
 from duelsvm.table.labels import unified, value_or_text
 from duelsvm.table.sparse import SPARSE_UP_TO, SparseEncoder
 from duelsvm.table.values import (
@@ -40,39 +42,272 @@ from duelsvm.table.values import (
     check_date_format,
     composed,
     is_quoted,
-    list_length,
     listed,
     marks_gap,
     match_names,
     name_key,
-    parse_number,
     place_of,
 )
 
 logger = logging.getLogger(__name__)
 
-# Which rows have labels, which labels are one class, and whether they can be classes at all.
-
-
-LOOKALIKES = "differ only in letter case, spacing or a full stop"
 MANY_VALUES = 30  # more than a scale of grades has
-_PLAUSIBLE = ("none", "-", "--")  # These mark gaps among numbers, but may well be classes.
+CHUNKS_A_NOTICE = 4  # about a second's reading
+_PLAUSIBLE_CLASSES = ("none", "-", "--")  # although they mark gaps among numbers
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user said about the columns, each by its name or by its number from 1."""
+
+    target: str | None = None
+    groups: str | None = None
+    time: str | None = None
+    weight: str | None = None
+    drop: Collection[str] = ()
+    text: Collection[str] = ()
+    words: Collection[str] = ()
+    use: Collection[str] = ()
+    missing: Collection[str] = ()
+    date_format: str | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A file's rows, with their labels as text, and the unfitted encoder for their features."""
+
+    rows: Rows
+    encoder: TableEncoder | SparseEncoder
+    uses: dict[str, str | None] = field(default_factory=dict)
+    """What became of each of a table's columns, in order; None for those left to the encoder."""
+    file_columns: list[str] = field(default_factory=list)
+    has_header: bool = False
+    subheaders: tuple[tuple[str, ...], ...] = ()
+
+    def teach_layout(self, encoder: TableEncoder | SparseEncoder) -> None:
+        """Tell a fitted encoder how the file was laid out, so that it can read others like it."""
+        if isinstance(encoder, TableEncoder):
+            column_of = {use: name for name, use in self.uses.items()}
+            encoder.target_ = column_of["labels"]
+            encoder.weight_ = column_of.get("weight")
+            encoder.groups_ = column_of.get("groups")
+            encoder.file_columns_ = self.file_columns
+            encoder.has_names_ = self.has_header
+            encoder.subheaders_ = self.subheaders
+
+    def column_uses(self, encoder: TableEncoder | SparseEncoder) -> dict[str, str]:
+        """Say what became of each column, once an encoder has been fitted."""
+        return {name: use or encoder._column_uses[name] for name, use in self.uses.items()}
+
+
+def read_dataset(spec: str, options: ReadOptions, roles: Roles) -> Dataset:
+    """Read a labelled data set, telling of whatever is skipped or suspect."""
+    with open_source(spec, options) as source:
+        if isinstance(source, LibsvmFile):
+            return _from_libsvm(source, roles)
+        return from_table(source, roles)
+
+
+def _from_libsvm(file: LibsvmFile, roles: Roles) -> Dataset:
+    for option, value in vars(roles).items():
+        if value:
+            raise ValueError(f"it is in LIBSVM's format, so `{option}` does not apply.")
+    X, labels = file.whole(_reading_progress())
+    check_not_precomputed(X)
+    has_label = labelled_rows(labels, None)
+    labels = unified(labels[has_label], value_or_text)
+    check_target(labels, None)
+    first_index = int(X.indices.min(initial=1))
+    X = X[has_label][:, first_index:]
+    if X.nnz > SPARSE_UP_TO * X.shape[0] * X.shape[1]:
+        log_outliers((f"feature {k}", it) for k, it in enumerate(X.toarray().T, first_index))
+    return Dataset(Rows.checked(X, labels), SparseEncoder(first_index=first_index))
+
+
+def from_table(table: Table, roles: Roles) -> Dataset:
+    """Read all of an open table."""
+    if roles.date_format is not None:
+        check_date_format(roles.date_format)
+    columns = table.columns + table.index_columns
+    text = find_columns(roles.text, columns, "text")
+    words = find_columns(roles.words, columns, "words")
+    use = find_columns(roles.use, table.columns, "use")
+    column_of = _assign_roles(table, roles)
+
+    uses = dict.fromkeys(table.index_columns, "left out: the stored index")
+    if table.weight:
+        uses[table.weight] = "left out: another column has the weights"
+    uses |= dict.fromkeys(find_columns(roles.drop, columns, "drop"), "left out: --drop")
+    uses |= {name: role for role, name in column_of.items()}
+
+    as_written = [*text, *words, *(name for role, name in column_of.items() if role != "weight")]
+    frame = table.whole(as_written, _reading_progress())
+    for notice in table.skipped.notices():
+        logger.info(notice)
+    first = table.row_names
+    if first and first not in (*uses, *text, *words, *use) and _are_row_names(frame[first]):
+        uses[first] = "left out: row names"
+    features = [name for name in table.columns if name not in uses]
+    if not features:
+        raise ValueError("no feature columns are left.")
+
+    encoder = TableEncoder(
+        missing=tuple(roles.missing),
+        date_format=roles.date_format,
+        text=tuple(name for name in text if name in features),
+        words=tuple(name for name in words if name in features),
+        use=tuple(name for name in use if name in features),
+    )
+    X = _as_features(table, frame[features], [*text, *words])
+    side = blanked(frame[list(column_of.values())], roles.missing, table.decimal)
+    rows = _labelled(X, side, column_of, table, roles.date_format)
+
+    # An index that pandas numbered by itself is nothing that the user put in the file.
+    shown = [name for name in columns if name != "index" or name in (*table.columns, *side)]
+    return Dataset(
+        rows,
+        encoder,
+        uses={name: uses.get(name) for name in shown},
+        file_columns=[it for it in columns if it in table.columns or it == column_of["labels"]],
+        has_header=table.has_header,
+        subheaders=table.subheaders,
+    )
+
+
+def _as_features(table: Table, frame: pd.DataFrame, text: Collection[str]) -> pd.DataFrame:
+    """Give the feature columns with what only the file knows: its dates, and its decimal mark."""
+    frame = table.with_dates(frame, text)
+    # ARFF and Parquet store even names as categories, which the encoder would take for a wish.
+    for name, column in frame.select_dtypes("category").items():
+        if column.nunique() >= MIN_ROWS_TO_JUDGE and column.nunique() >= column.count() / 2:
+            plain = column.astype(object)
+            if holds_text(plain, table.decimal) and not holds_dates(plain):
+                frame[name] = plain
+    if table.decimal != ".":
+        frame.attrs[DECIMAL_MARK] = table.decimal
+    return frame
+
+
+def _labelled(
+    X: pd.DataFrame,
+    side: pd.DataFrame,
+    column_of: dict[str, str],
+    table: Table,
+    date_format: str | None,
+) -> Rows:
+    """Join the features to the labels, groups and weights of the side columns."""
+    target = column_of["labels"]
+    labels = unified(as_text(side[target]), composed)
+    has_label = labelled_rows(labels, target)
+    if not has_label.all():
+        X, side, labels = X[has_label], side[has_label], labels[has_label]
+    check_target(labels, target)
+
+    groups = weights = None
+    if "groups" in column_of:
+        groups = _group_numbers(side[column_of["groups"]], table.decimal)
+    if "time" in column_of:
+        times = table.with_dates(side, ())[column_of["time"]]
+        groups = _row_times(times, table.decimal, date_format)
+    if "weight" in column_of:
+        weights = row_weights(side[column_of["weight"]], table.decimal)
+        if not weights.any():
+            raise ValueError(f"every weight in column {column_of['weight']!r} is 0.")
+    return Rows.checked(X, labels, weights, groups, is_timed="time" in column_of)
+
+
+def _reading_progress() -> Progress:
+    chunks = count(1)
+
+    def tell(n_rows: int) -> None:
+        if next(chunks) % CHUNKS_A_NOTICE == 0:
+            logger.info(f"Read {n_rows:,} rows so far...")
+
+    return tell
+
+
+# Which column has which role
+
+
+def find_columns(asked: Collection[str], columns: list[str], option: str) -> list[str]:
+    """Find the columns that an option names: by name, in a list with commas, or by number."""
+    found = []
+    for text in asked:
+        names = [text] if match_names([text], columns) else text.split(",")
+        for name in names:
+            match = match_names([name], columns)
+            if match:
+                found.append(match[name])
+            elif name.isdecimal() and 1 <= int(name) <= len(columns):
+                found.append(columns[int(name) - 1])
+            else:
+                raise ValueError(
+                    f"`{option.lstrip('-')}` {name!r} is not among its columns: {listed(columns, 12)}."
+                )
+    return found
+
+
+def _assign_roles(table: Table, roles: Roles) -> dict[str, str]:
+    """Find the column of each role: "labels", and any of "groups", "time" and "weight"."""
+    columns = table.columns + table.index_columns
+    asked = {
+        "groups": roles.groups,
+        "time": roles.time,
+        "weight": roles.weight or table.weight,
+        "target": roles.target,
+    }
+    column_of: dict[str, str] = {}
+    for option, name in asked.items():
+        if name is None:
+            continue
+        column, *more = find_columns([name], columns, option)
+        if more:
+            raise ValueError(f"`{option}` takes one column, and {name!r} names several.")
+        for other, taken in column_of.items():
+            if taken == column:
+                raise ValueError(f"`{other}` and `{option}` both name the column {column!r}.")
+        column_of[option] = column
+    if roles.target is None:
+        not_free = {*column_of.values(), *find_columns(roles.drop, columns, "drop")}
+        column_of["target"] = _last_column([it for it in table.columns if it not in not_free])
+    column_of["labels"] = column_of.pop("target")
+    return column_of
+
+
+def _last_column(columns: list[str]) -> str:
+    """Give the default target, with a warning if another column's name is likelier."""
+    if len(columns) < 2:
+        raise ValueError("it needs two columns at least. If it has them, name the `separator`.")
+    likely = [name for name in columns if name_key(name) in ("label", "labels", "class", "target")]
+    if likely and name_key(columns[-1]) not in TARGET_NAMES:
+        logger.warning(
+            f"the labels are taken from the last column, {columns[-1]!r}. "
+            f"If they are in {likely[0]!r}, name it with `target`."
+        )
+    return columns[-1]
+
+
+def _are_row_names(column: pd.Series) -> bool:
+    """Decide about a first column with no heading, and say what was decided."""
+    if can_be_row_names(column):
+        logger.info("Leaving out the first column: with no heading, it is taken for row names.")
+        return True
+    logger.warning(
+        "the first column has no heading, but its fractions cannot be row names, "
+        "so it is a feature. Leave it out with `drop=1`."
+    )
+    return False
+
+
+# The labels
 
 
 def _about(target: str | None) -> str:
-    return "" if target is None else f" The target is {target!r}; choose another with --target."
+    return "" if target is None else f" The target is {target!r}; choose another with `target`."
 
 
-def has_lookalikes(values: Collection[str]) -> bool:
-    """Tell whether some values differ only as a slip of the hand would make them."""
-    return len({name_key(value).rstrip(".") for value in values}) < len(values)
-
-
-def labelled_rows(
-    labels: Array,
-    target: str | None,
-) -> Array:
-    """Find the rows that have a label, and tell of the others."""
+def labelled_rows(labels: Array, target: str | None) -> Array:
+    """Mark the rows that have a label, and tell of the others."""
     has_label: Array = labels != ""
     if not has_label.any():
         raise ValueError(f"it has no labelled rows.{_about(target)}")
@@ -81,167 +316,66 @@ def labelled_rows(
     return has_label
 
 
-def _has_fractions(numbers: list[float | None]) -> bool:
-    return any(number and number % 1 > 0 for number in numbers)
-
-
-def _is_measurement(labels: Array, numbers: list[float | None]) -> bool:
-    """Tell measured labels from numbered classes, which are whole and are seldom rare."""
-    if len(numbers) <= MANY_VALUES or numbers.count(None) > len(numbers) / 10:
-        return False
-    counts = np.bincount(pd.factorize(labels)[0])
-    return bool(
-        _has_fractions(numbers) or np.mean(counts < 3) >= 0.1 or len(counts) > len(labels) / 10
-    )
-
-
-def check_target(
-    labels: Array,
-    target: str | None,
-) -> None:
+def check_target(labels: Array, target: str | None) -> None:
     """Refuse labels that cannot be classes, before anything is spent on them."""
-    where, distinct = _about(target), pd.unique(labels)
+    codes, distinct = pd.factorize(labels)
+    about = _about(target)
     numbers = list(map(value_of, distinct[:1000]))
+    has_fractions = any(number and number % 1 > 0 for number in numbers)
     mostly_lone = len(labels) >= MIN_ROWS_TO_JUDGE and len(distinct) > len(labels) / 2
-    if mostly_lone and _has_fractions(numbers):
+    if mostly_lone and has_fractions:
         raise ValueError(
             f"its {len(labels):,} rows have {len(distinct):,} different labels, with fractions: "
-            f"that is a regression target, not classes.{where}"
+            f"that is a regression target, not classes.{about}"
         )
     if len(distinct) < 2:
         raise ValueError(
-            f"every row has the label {distinct[0]!r}; training needs two classes.{where}"
+            f"every row has the label {distinct[0]!r}; training needs two classes.{about}"
         )
     try:
         encode_labels(labels)
     except ValueError as error:
-        raise ValueError(f"{error}{where}") from error
+        raise ValueError(f"{error}{about}") from error
+
+    # Numbered classes are whole, and are seldom rare. Measurements are not.
+    are_many_numbers = len(numbers) > MANY_VALUES and numbers.count(None) <= len(numbers) / 10
+    are_rare = np.mean(np.bincount(codes) < 3) >= 0.1 or len(distinct) > len(labels) / 10
     if mostly_lone:
-        logger.warning(f"{len(distinct):,} classes in only {len(labels):,} rows.{where}")
-    elif _is_measurement(labels, numbers):
+        logger.warning(f"{len(distinct):,} classes in only {len(labels):,} rows.{about}")
+    elif are_many_numbers and (has_fractions or are_rare):
         logger.warning(
             f"the labels are {len(distinct):,} different numbers in {len(labels):,} rows, "
             "which looks like a measurement. Each will be a class of its own, so training may be "
-            f"slow and of little use.{where}"
+            f"slow and of little use.{about}"
         )
-    if quoted := list(filter(is_quoted, distinct)):
+    _log_odd_spellings(distinct.tolist())
+
+
+def _log_odd_spellings(classes: list[str]) -> None:
+    quoted = list(filter(is_quoted, classes))
+    if quoted:
         logger.warning(
             f"labels such as {quoted[0]} keep their quotes. Single quotes are removed "
             "only from a text file that has them around every text field, and nowhere else."
         )
-    if has_lookalikes(distinct):
+    if has_lookalikes(classes):
         logger.warning(f"some labels {LOOKALIKES}; each is its own class.")
-    values = Counter(map(value_or_text, distinct))
-    if equal := [label for label in distinct if values[value_or_text(label)] > 1]:
+    n_spellings = Counter(map(value_or_text, classes))
+    equal = [label for label in classes if n_spellings[value_or_text(label)] > 1]
+    if equal:
         logger.warning(
             f"the labels {listed(equal)} spell equal numbers in different ways; "
             "each is its own class."
         )
-    if gaps := [
-        label for label in distinct if marks_gap(label) and label.lower() not in _PLAUSIBLE
-    ]:
+    gaps = [it for it in classes if marks_gap(it) and it.lower() not in _PLAUSIBLE_CLASSES]
+    if gaps:
         logger.warning(
             f"the label {gaps[0]!r} is a class of its own. If it means that the label "
-            f"is unknown, pass --missing {gaps[0]!r} to skip those rows."
+            f"is unknown, pass `missing` {gaps[0]!r} to skip those rows."
         )
 
 
-# Telling the user what became of each feature column.
-
-
-def _tell_of_categories(
-    name: str,
-    values: set[str],
-    was_asked: bool,
-    decimal: str,
-) -> None:
-    if has_lookalikes(values):
-        logger.warning(f"some values of {name!r} {LOOKALIKES}; each is its own category.")
-    numbers = {value: parse_number(value, decimal) for value in values}
-    words = sorted(value for value, number in numbers.items() if number is None)
-    if not was_asked and words and any(n is not None and n == n for n in numbers.values()):
-        logger.info(
-            f"Column {name!r} mixes numbers with words such as {listed(words, 2)}, so it is read "
-            "as categories. If a word stands for a gap, name it with --missing."
-        )
-
-
-def describe(
-    features: pd.DataFrame, text: Collection[str], decimal: str, flags_gaps: bool
-) -> dict[str, str]:
-    """Say what each feature column becomes, and tell of what is filled or suspect."""
-    if len(categorical := features.select_dtypes("category").columns):
-        logger.info(f"One-hot encoding the text column(s) {listed(categorical)}.")
-    uses, n_empty, ticked = {}, 0, []
-    for name, column in features.items():
-        if is_text(column):
-            values = set(map(composed, column.cat.categories)) - {""}
-            _tell_of_categories(
-                name,
-                values,
-                name in text,
-                decimal,
-            )
-            use = f"category of {len(values):,}"
-        elif (length := list_length(column)) is not None:
-            use = f"list of {length:,} numbers"
-        else:
-            use = "date" if column.dtype.kind == "M" else "number"
-        n_gaps = len(column) - int(is_filled(column).sum())
-        if n_gaps and is_text(column) and len(values) == 1:
-            ticked.append(name)
-        uses[name] = use + f", {n_gaps:,} gap{'s' * (n_gaps > 1)} filled" * (n_gaps > 0)
-        n_empty += n_gaps
-    if n_empty:
-        logger.info(
-            f"Filling {n_empty:,} empty cell(s) with their column's median or commonest value."
-        )
-    if ticked and not flags_gaps:
-        logger.warning(
-            f"the column(s) {listed(ticked)} hold one word, which fills their gaps too, "
-            "so they tell the model nothing. If a gap means no, write a word in it, or use --auto."
-        )
-    return uses
-
-
-# Warnings about numbers that lie far from the others in a training table.
-
-
-SQUEEZE = 30  # A range this many times that of the usual values leaves them all but equal.
-
-
-def _outlier(values: Array) -> tuple[float, float, float] | None:
-    """Give the farthest value and the range of the usual ones, if scaling would squeeze those."""
-    # Distinct values, as a column that is mostly 0 is not squeezed by its other values.
-    distinct = np.unique(values)
-    distinct = distinct[~np.isnan(distinct)] / 2
-    if len(distinct) < 3:
-        return None
-    trim = len(distinct) // 10
-    cores = [distinct[trim:-trim]] if trim else [distinct[1:], distinct[:-1]]
-    low, high = min(((core[0], core[-1]) for core in cores), key=lambda ends: ends[1] - ends[0])
-    if (distinct[-1] - distinct[0]) / SQUEEZE <= high - low:
-        return None
-    if 2 * np.count_nonzero((values >= 2 * low) & (values <= 2 * high)) < np.isfinite(values).sum():
-        return None
-    farthest = distinct[0] if low - distinct[0] > distinct[-1] - high else distinct[-1]
-    return 2 * farthest, 2 * low, 2 * high
-
-
-def outlier_warnings(columns: Iterable[tuple[str, Array]]) -> Iterator[str]:
-    """Name the training columns that a few values stretch."""
-    found = {name: outlier for name, values in columns if (outlier := _outlier(values))}
-    if found:
-        (name, (farthest, low, high)), *others = found.items()
-        also = f" The same holds for {listed([name for name, _ in others])}." if others else ""
-        yield (
-            f"column {name!r} holds {farthest:.10g}, far from its usual values "
-            f"({low:g} to {high:g}), which the model will hardly tell apart. Correct it or, if it "
-            f"stands for a gap in a table, name it with --missing.{also}"
-        )
-
-
-# The columns that say how to split and weigh the rows, and never become features.
+# The columns that say how to split and weigh the rows
 
 
 def _refuse(column: pd.Series, is_bad: Array, fault: str) -> None:
@@ -255,30 +389,28 @@ def _group_key(name: str, decimal: str) -> Hashable:
     return composed(name) if isinstance(value, str) or re.match(r"0\d", name) else value
 
 
-def group_codes(
-    column: pd.Series,
-    decimal: str,
-) -> Array:
+def _group_numbers(column: pd.Series, decimal: str) -> Array:
     """Give each group a number, in the order in which they appear."""
     names = as_text(column)
-    _refuse(column, names == "", "the group is missing, and --groups needs one for every row")
-    codes, groups = pd.factorize(unified(names, lambda name: _group_key(name, decimal)))
+    _refuse(column, names == "", "the group is missing, and `groups` needs one for every row")
+    numbers, groups = pd.factorize(unified(names, lambda name: _group_key(name, decimal)))
     keys = [_group_key(name_key(group).lstrip("0"), decimal) for group in groups]
-    if (is_alike := pd.Index(keys, dtype=object).duplicated(keep=False)).any():
+    is_alike = pd.Index(keys, dtype=object).duplicated(keep=False)
+    if is_alike.any():
         logger.warning(
             f"the groups {listed(groups[is_alike])} differ only in letter case, spacing "
             "or leading zeros; each is its own group."
         )
-    return np.asarray(codes, np.int64)
+    return np.asarray(numbers, np.int64)
 
 
-def row_times(column: pd.Series, decimal: str, date_format: str | None) -> Array:
+def _row_times(column: pd.Series, decimal: str, date_format: str | None) -> Array:
     """Give each row's time: a number as it is, or a date as seconds."""
     if holds_dates(column, date_format) or holds_text(column, decimal):
         times = as_seconds(column, date_format)
     else:
         times = as_numbers(column.to_frame(), decimal)[:, 0]
-    _refuse(column, np.isnan(times), "the time is missing, and --time needs one for every row")
+    _refuse(column, np.isnan(times), "the time is missing, and `time` needs one for every row")
     return times
 
 
@@ -288,296 +420,3 @@ def row_weights(column: pd.Series, decimal: str) -> Array:
     _refuse(column, np.isnan(weights), "the weight is missing")
     _refuse(column, weights < 0, "the weight is negative")
     return weights
-
-
-CHUNKS_A_NOTICE = 4  # about a second's reading
-
-
-@dataclass(frozen=True)
-class Roles:
-    """What the user said about the columns."""
-
-    target: str | None = None
-    drop: Collection[str] = ()
-    text: Collection[str] = ()
-    groups: str | None = None
-    time: str | None = None
-    weight: str | None = None
-    missing: Collection[str] = ()
-    date_format: str | None = None
-    words: Collection[str] = ()
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """Raw features, as a typed frame or a sparse matrix, and their labels as text."""
-
-    features: Any
-    labels: Array
-    target: str | None = None
-    file_columns: list[str] = field(default_factory=list)
-    has_header: bool = False
-    first_index: int = 1
-    groups: Array | None = None
-    """Each row's group as a whole number; or its time as a number, if `is_timed`."""
-    is_timed: bool = False
-    weights: Array | None = None
-    column_uses: dict[str, str] = field(default_factory=dict)
-    """What became of each of the file's columns, in their order."""
-    missing: tuple[str, ...] = ()
-    date_format: str | None = None
-    percentages: tuple[str, ...] = ()
-    subheaders: tuple[tuple[str, ...], ...] = ()
-    words: tuple[str, ...] = ()
-    """The columns to be read as prose."""
-    is_for_auto: bool = False
-
-    def take(self, rows: Array) -> "Dataset":
-        """Select some rows."""
-        features = getattr(self.features, "iloc", self.features)[rows]
-        groups, weights = (None if it is None else it[rows] for it in (self.groups, self.weights))
-        return replace(
-            self, features=features, labels=self.labels[rows], groups=groups, weights=weights
-        )
-
-    def fit_encoder(self, scale: str) -> Any:
-        """Learn the encoding, and what it takes to read files like this one."""
-        if not isinstance(self.features, pd.DataFrame):
-            return SparseEncoder(scale, self.first_index).fit(self.features)
-        encoder = (AutoEncoder if self.is_for_auto else TableEncoder)(
-            scale, self.missing, self.date_format
-        )
-        learn(encoder, self.features, self.words)
-        encoder.file_columns_, encoder.target_ = self.file_columns, self.target
-        encoder.has_names_, encoder.percentages_ = self.has_header, self.percentages
-        encoder.subheaders_ = self.subheaders
-        column_of = {use: name for name, use in self.column_uses.items()}
-        encoder.weight_, encoder.groups_ = column_of.get("weight"), column_of.get("groups")
-        return encoder
-
-
-def find_columns(asked: Collection[str], columns: list[str], flag: str) -> list[str]:
-    """Find the columns that a flag names: by name, as a list with commas, or by number from 1."""
-    found = []
-    for text in asked:
-        for name in [text] if match_names([text], columns) else text.split(","):
-            if match := match_names([name], columns):
-                found.append(match[name])
-            elif name.isdecimal() and 1 <= int(name) <= len(columns):
-                found.append(columns[int(name) - 1])
-            else:
-                raise ValueError(
-                    f"{flag} {name!r} is not among its columns: {listed(columns, 12)}."
-                )
-    return found
-
-
-def _progress() -> Progress:
-    chunks = count(1)
-
-    def tell(n_rows: int) -> None:
-        if next(chunks) % CHUNKS_A_NOTICE == 0:
-            logger.info(f"Read {n_rows:,} rows so far...")
-
-    return tell
-
-
-def _last_column(
-    columns: list[str],
-) -> str:
-    """Give the default target, with a warning if another column's name is likelier."""
-    if len(columns) < 2:
-        raise ValueError("it needs two columns at least. If it has them, name the --sep.")
-    likely = [name for name in columns if name_key(name) in ("label", "labels", "class", "target")]
-    if likely and name_key(columns[-1]) not in TARGET_NAMES:
-        logger.warning(
-            f"the labels are taken from the last column, {columns[-1]!r}. "
-            f"If they are in {likely[0]!r}, name it with --target."
-        )
-    return columns[-1]
-
-
-def _assign_roles(
-    table: Table,
-    roles: Roles,
-) -> dict[str, str]:
-    """Find the column of each role: "labels", and any of "groups", "time" and "weight"."""
-    asked = {"groups": roles.groups, "time": roles.time, "weight": roles.weight or table.weight}
-    columns, found = table.columns + table.index_columns, dict[str, str]()
-    for flag, name in (asked | {"target": roles.target}).items():
-        if name is None:
-            continue
-        column, *more = find_columns([name], columns, f"--{flag}")
-        if more:
-            raise ValueError(f"--{flag} takes one column, and {name!r} names several.")
-        if same := [other for other in found if found[other] == column]:
-            raise ValueError(f"--{same[0]} and --{flag} both name the column {column!r}.")
-        found[flag] = column
-    if roles.target is None:
-        taken = {*found.values(), *find_columns(roles.drop, columns, "--drop")}
-        found["target"] = _last_column(
-            [n for n in table.columns if n not in taken],
-        )
-    return {"labels" if flag == "target" else flag: name for flag, name in found.items()}
-
-
-def _are_row_names(
-    column: pd.Series,
-) -> bool:
-    """Decide about a first column with no heading."""
-    if column.dtype.kind == "f" and (column[np.isfinite(column)] % 1 > 0).any():
-        logger.warning(
-            "the first column has no heading, but its fractions cannot be row names, "
-            "so it is a feature. Leave it out with --drop 1."
-        )
-        return False
-    logger.info("Leaving out the first column: with no heading, it is taken for row names.")
-    return True
-
-
-def from_table(table: Table, roles: Roles, is_for_auto: bool = False) -> Dataset:
-    """Read all of an open table."""
-    columns, decimal = table.columns + table.index_columns, table.decimal
-    if roles.date_format is not None:
-        check_date_format(roles.date_format)
-    words = find_columns(roles.words, columns, "--words")
-    text = find_columns(roles.text, columns, "--text")
-    if both := [name for name in words if name in text]:
-        raise ValueError(f"--text and --words both name the column {both[0]!r}.")
-    text += words
-    named = _assign_roles(
-        table,
-        roles,
-    )
-    target = named["labels"]
-    uses = dict.fromkeys(table.index_columns, "left out: the stored index")
-    if table.weight:
-        uses[table.weight] = "left out: --weight names another column"
-    uses |= dict.fromkeys(find_columns(roles.drop, columns, "--drop"), "left out: --drop")
-    uses |= {name: role for role, name in named.items()}
-    as_written = [*text, *(name for role, name in named.items() if role != "weight")]
-    frame = table.whole(as_written, _progress())
-    for notice in table.skipped.notices():
-        logger.info(notice)
-    first = table.row_names
-    if (
-        first
-        and first not in (*uses, *text)
-        and _are_row_names(
-            frame[first],
-        )
-    ):
-        uses[first] = "left out: row names"
-    used = [name for name in table.columns if name not in uses]
-    side = blanked(frame[list(named.values())], roles.missing, decimal)
-    frame = blanked(frame[used], roles.missing, decimal)
-
-    labels = unified(as_text(side[target]), composed)
-    if not (
-        has_label := labelled_rows(
-            labels,
-            target,
-        )
-    ).all():
-        labels, side, frame = labels[has_label], side[has_label], frame[has_label]
-    check_target(
-        labels,
-        target,
-    )
-    groups = (
-        group_codes(
-            side[named["groups"]],
-            decimal,
-        )
-        if "groups" in named
-        else None
-    )
-    if "time" in named:
-        times = table.with_dates(side[[named["time"]]], ())[named["time"]]
-        groups = row_times(times, decimal, roles.date_format)
-    weights = row_weights(side[named["weight"]], decimal) if "weight" in named else None
-    if weights is not None and not weights.any():
-        raise ValueError(f"every weight in column {named['weight']!r} is 0.")
-
-    written, frame = (
-        frame,
-        with_types(table.with_dates(frame, text), decimal, text, roles.date_format),
-    )
-    numeric = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f"]
-    percentages = tuple(name for name in numeric if holds_percentages(written[name]))
-    del written
-    if is_for_auto:
-        words += [name for name in prose_columns(frame) if name not in text]
-    for name, reason in useless_columns(frame, text, words).items():
-        uses[name] = f"left out: {reason}"
-        del frame[name]
-    if frame.columns.empty:
-        advice = " Read its prose with --auto or --words." * ("left out: prose" in uses.values())
-        raise ValueError(f"no feature columns are left.{advice}")
-    words = [name for name in words if name in frame]
-    uses |= dict.fromkeys(words, "words") | describe(
-        frame.drop(columns=words), text, decimal, is_for_auto
-    )
-    if roles.date_format and "time" not in named and frame.select_dtypes("datetime").empty:
-        logger.warning(f"no column holds dates written as {roles.date_format!r}.")
-    numbers = ((name, it.to_numpy()) for name, it in frame.items() if it.dtype.kind == "f")
-    for warning in outlier_warnings(numbers):
-        logger.warning(warning)
-    # An index that pandas numbered by itself is nothing that the user put in the file.
-    shown = [n for n in columns if n != "index" or n in table.columns or n in named.values()]
-    return Dataset(
-        frame,
-        labels,
-        target,
-        [name for name in columns if name in table.columns or name == target],
-        table.has_header,
-        groups=groups,
-        is_timed="time" in named,
-        weights=weights,
-        column_uses={name: uses[name] for name in shown},
-        missing=tuple(roles.missing),
-        date_format=roles.date_format,
-        percentages=tuple(name for name in percentages if name in frame),
-        subheaders=table.subheaders,
-        words=tuple(words),
-        is_for_auto=is_for_auto,
-    )
-
-
-def _from_libsvm(
-    file: LibsvmFile,
-    roles: Roles,
-) -> Dataset:
-    if given := [name.replace("_", "-") for name, value in vars(roles).items() if value]:
-        raise ValueError(f"it is in LIBSVM's format, so --{given[0]} does not apply.")
-    X, labels = file.whole(_progress())
-    check_not_precomputed(X)
-    has_label = labelled_rows(
-        labels,
-        None,
-    )
-    labels = unified(labels[has_label], value_or_text)
-    check_target(
-        labels,
-        None,
-    )
-    first_index = int(X.indices.min(initial=1))
-    X = X[has_label][:, first_index:]
-    if X.nnz > SPARSE_UP_TO * X.shape[0] * X.shape[1]:
-        columns = ((f"feature {k}", it) for k, it in enumerate(X.toarray().T, first_index))
-        for warning in outlier_warnings(columns):
-            logger.warning(warning)
-    return Dataset(X, labels, first_index=first_index)
-
-
-def read_dataset(
-    spec: str, options: ReadOptions, roles: Roles, is_for_auto: bool = False
-) -> Dataset:
-    """Read a labelled data set, telling of whatever is skipped, filled or suspect."""
-    with open_source(spec, options) as source:
-        if isinstance(source, LibsvmFile):
-            return _from_libsvm(
-                source,
-                roles,
-            )
-        return from_table(source, roles, is_for_auto)

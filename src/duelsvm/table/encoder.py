@@ -1,29 +1,51 @@
-"""The command line's encoding, as a scikit-learn transformer."""
+"""The table encoder: a raw table in, features out.
 
+`TableEncoder.fit` is the one place where columns get their kinds, for Python and for the commands.
+The features come in this order:
+
+1. each column of numbers or dates,
+2. the items of each column of lists,
+3. each text column's categories, one-hot,
+4. a flag for each column that often has gaps (only in an `AutoEncoder`),
+5. the terms of each column of prose, which are sparse and are never scaled.
+"""
+
+import logging
 import warnings
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain
 from types import MappingProxyType
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import leading_columns, resized
 from duelsvm.pickling import public
 from duelsvm.table.columns import (
+    describe_column,
     holds_percentages,
     is_filled,
-    marked_words,
+    log_remarks,
     prose_columns,
     useless_columns,
     with_types,
 )
-from duelsvm.table.intake import Input, RangeWatch, rounded, warn_of_unfamiliar
+from duelsvm.table.intake import (
+    Input,
+    Intake,
+    RangeWatch,
+    locate_by_position,
+    rounded,
+    warn_of_unfamiliar,
+)
 from duelsvm.table.scalers import SCALES, implied_ranges, learn_scaling, unscaled
 from duelsvm.table.values import (
     as_frame,
@@ -41,290 +63,62 @@ from duelsvm.table.values import (
     slabs,
 )
 
-# Prose as TF-IDF features, of words and of pairs of words.
+if TYPE_CHECKING:
+    from sklearn.feature_extraction.text import TfidfVectorizer
 
+logger = logging.getLogger(__name__)
 
-MAX_TERMS = 100_000  # of one column: the commonest are kept
-
-
-def _vectoriser(**more: Any) -> Any:
-    from sklearn.feature_extraction.text import TfidfVectorizer  # Few tables need it.
-
-    return TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, strip_accents="unicode", **more)
-
-
-def learn_words(column: pd.Series) -> tuple[list[str], Array]:
-    """Give the terms that occur in two rows at least, and their weights."""
-    try:
-        fitted = _vectoriser(min_df=2, max_features=MAX_TERMS).fit(as_text(column))
-    except ValueError:  # No word occurs twice.
-        return [], np.empty(0)
-    return fitted.get_feature_names_out().tolist(), fitted.idf_
-
-
-def weigh_words(column: pd.Series, terms: list[str], idf: Array) -> Matrix:
-    """Give each row's terms their weights, so that the row has length 1."""
-    vectoriser = _vectoriser(vocabulary=terms)
-    vectoriser.idf_ = idf
-    return vectoriser.transform(as_text(column))
-
-
-# What a table encoder has learned, and how that turns columns into features.
-
-
+DECIMAL_MARK = "decimal mark"  # the key, in a frame's `attrs`, of its file's mark if that is ","
 SECONDS_A_DAY = 86_400
-
-
-class Encoding:
-    """The parameters and the fitted attributes of a `TableEncoder`."""
-
-    is_thorough: ClassVar[bool] = False
-    """Whether it flags gaps, reads prose, and keeps only the commoner of many categories."""
-    scale: str
-    numbers_: list[str]
-    """The columns that are one number each, dates included."""
-    medians_: Array
-    categories_: dict[str, list[str]]
-    """Each text column's categories, the commonest first: it fills the empty fields."""
-    columns_: list[str]
-    """The features, in the order of the training table."""
-    centre_: Array
-    factor_: Array
-    file_columns_: list[str]
-    """All columns of the training file, by which one without a header is read."""
-    target_: str | None
-    has_names_: bool
-    # What follows has defaults, for the encoders of version 0.1.
-    missing: tuple[str, ...] = ()
-    date_format: str | None = None
-    dates_: tuple[str, ...] = ()
-    percentages_: tuple[str, ...] = ()
-    """The number columns that were written with a percent sign, and so divided by 100."""
-    lists_: Mapping[str, int] = MappingProxyType({})
-    """Each list column's length."""
-    ranges_: Array | None = None
-    """The lowest and the highest encoded value of each of `numbers_`, in training."""
-    weight_: str | None = None
-    """The training file's column of weights."""
-    groups_: str | None = None
-    """And its column of groups."""
-    subheaders_: tuple[tuple[str, ...], ...] = ()
-    """The fields of the training file's header, below its first line."""
-    gaps_: tuple[str, ...] = ()
-    """The columns for which a feature says whether the value was missing."""
-    capped_: tuple[str, ...] = ()
-    """The text columns whose rarer categories were left out."""
-    words_: Mapping[str, list[str]] = MappingProxyType({})
-    """Each prose column's terms. Their features come last, and are sparse and never scaled."""
-    idf_: Mapping[str, Array] = MappingProxyType({})
-    composes_: bool = False
-    """Whether an accented letter is the same, written as one character or as two."""
-    merged_accents_: bool = False
-    """Whether training saw a category written in both of those ways."""
-
-
-def locate(encoding: Encoding, present: list[Any], by_name: bool) -> dict[str, Any]:
-    """Find the features, and the target if it is there, among a table's columns."""
-    found = match_names([*encoding.columns_, *filter(None, [encoding.target_])], present)
-    missing = [name for name in encoding.columns_ if name not in found]
-    if by_name and (encoding.has_names_ or not missing):
-        if missing:
-            raise ValueError(f"the model needs the missing column(s) {listed(missing)}.")
-        return found
-    without_target = [name for name in encoding.file_columns_ if name != encoding.target_]
-    for layout in (encoding.file_columns_, without_target, encoding.columns_):
-        if len(layout) == len(present):
-            return dict(zip(layout, present, strict=True))
-    raise ValueError(
-        f"it has {len(present)} columns and no names to match, but the model takes "
-        f"{len(encoding.columns_)} features."
-    )
-
-
-def _one_hot(encoding: Encoding, column: pd.Series, tally: Counter[str]) -> Array:
-    categories = encoding.categories_[column.name]
-    codes, seen = pd.factorize(as_text(column))
-    if encoding.composes_:
-        seen = np.array(list(map(composed, seen)), object)
-    place = {"": 0} | {category: number for number, category in enumerate(categories)}
-    known = match_names(seen, categories)
-    hot = np.array([place.get(known.get(text, text), -1) for text in seen], int)[codes]
-    tally["empty"] += int((seen == "")[codes].sum())
-    tally["unknown"] += int((hot < 0).sum()) * (column.name not in encoding.capped_)
-    return np.asarray(hot[:, None] == np.arange(len(categories)))
-
-
-def unfilled(encoding: Encoding, frame: pd.DataFrame, decimal: str, tally: Counter[str]) -> Array:
-    """Give the unscaled features, with NaN for the numbers that are missing."""
-    numbers, dates, lists = encoding.numbers_, encoding.dates_, encoding.lists_
-    widths, at = [*lists.values(), *map(len, encoding.categories_.values())], len(numbers)
-    values = np.empty((len(frame), at + sum(widths) + len(encoding.gaps_)))
-    places = np.flatnonzero([name not in dates for name in numbers])
-    for slab in slabs(len(frame), len(places)):
-        part = frame[[numbers[place] for place in places[slab]]]
-        values[:, places[slab] if dates else slab] = as_numbers(part, decimal)
-    for name in dates:
-        values[:, numbers.index(name)] = (
-            as_seconds(frame[name], encoding.date_format) / SECONDS_A_DAY
-        )
-    for name, width in zip([*lists, *encoding.categories_], widths, strict=True):
-        if name in lists:
-            values[:, at : at + width] = list_values(frame[name], width)
-        else:
-            values[:, at : at + width] = _one_hot(encoding, frame[name], tally)
-        at += width
-    for place, name in enumerate(encoding.gaps_, at):
-        is_text = name in encoding.categories_
-        values[:, place] = (
-            as_text(frame[name]) == "" if is_text else np.isnan(values[:, numbers.index(name)])
-        )
-    return values
-
-
-def fill(encoding: Encoding, values: Array, tally: Counter[str]) -> None:
-    """Put the medians in the gaps."""
-    numbers = values[:, : len(encoding.medians_)]
-    is_missing = np.isnan(numbers)
-    tally["empty"] += int(np.count_nonzero(is_missing))
-    np.copyto(numbers, encoding.medians_, where=is_missing)
-
-
-def encode(encoding: Encoding, columns: pd.DataFrame, decimal: str, tally: Counter[str]) -> Matrix:
-    """Encode columns that have been located, counting gaps and unknown categories."""
-    columns = blanked(columns.set_axis(encoding.columns_, axis=1), encoding.missing, decimal)
-    values = unfilled(encoding, columns, decimal, tally)
-    fill(encoding, values, tally)
-    values -= encoding.centre_
-    values *= encoding.factor_
-    words = [
-        weigh_words(columns[n], it, encoding.idf_[n])
-        for n, it in encoding.words_.items()
-        if it and len(values)
-    ]
-    return (
-        sp.csr_array(sp.hstack([sp.csr_array(values), *words], format="csr")) if words else values
-    )
-
+MAX_TERMS = 100_000  # of one column of prose: the commonest are kept
+MAX_ONE_HOT = 5000
+MAX_ONE_HOT_VALUES = 500_000_000
+# What an `AutoEncoder` keeps: categories of one column, of all columns, and one-hot values in all.
+KEPT_CATEGORIES = 250
+KEPT_ONE_HOT = 1500
+KEPT_VALUES = 50_000_000
+MIN_GAPS = 3  # from which their flag could be told from chance
 
 # By the day that they fall on. A date format with no date gives that of 1 January 1900.
 _TIMES_OF_DAY = {0.0: "days since midnight", -25567.0: "days since midnight, less 25567"}
 
 
-def _of_number(encoding: Encoding, name: str, median: float) -> Input:
-    if name in encoding.dates_:
-        return {"column": name, "date": _TIMES_OF_DAY.get(median // 1, "days since 1970-01-01")}
-    if name in encoding.percentages_:
-        return {"column": name, "percent": "35% is 0.35"}
-    return {"column": name}
+class LeftOutWarning(UserWarning):
+    """A column can say nothing of a new row, so the encoder does not use it."""
 
 
-def inputs_of(encoding: Encoding) -> list[Input]:
-    """Say what each feature is made of, up to the flags of gaps."""
-    medians = zip(encoding.numbers_, encoding.medians_.tolist(), strict=False)
-    features = [_of_number(encoding, name, median) for name, median in medians]
-    for name, length in encoding.lists_.items():
-        features += [{"column": name, "item": item} for item in range(length)]
-    for name, categories in encoding.categories_.items():
-        features += [{"column": name, "equals": category} for category in categories]
-    return features
+@contextmanager
+def quiet_encoding() -> Iterator[None]:
+    """Keep the encoders of folds from saying again what that of the whole table has said."""
+    remarks = logging.getLogger("duelsvm.table")
+    level = remarks.level
+    remarks.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore", category=LeftOutWarning):
+            yield
+    finally:
+        remarks.setLevel(level)
 
 
-def features_of(encoding: Encoding) -> list[Input]:
-    """Say what each feature is made of."""
-    flags = [{"column": name, "gap": "missing"} for name in encoding.gaps_]
-    words = [{"column": name, "term": term} for name, it in encoding.words_.items() for term in it]
-    return inputs_of(encoding) + flags + words
+def _vectoriser(**settings: object) -> "TfidfVectorizer":
+    """Give what weighs the words of prose, and its pairs of words."""
+    from sklearn.feature_extraction.text import TfidfVectorizer  # Few tables need it.
 
-
-def range_watch(encoding: Encoding) -> RangeWatch:
-    """Give what notices numbers that lie far from those of training."""
-    if (ends := encoding.ranges_) is None:
-        ends = implied_ranges(encoding.scale, encoding.factor_[: len(encoding.numbers_)])
-    return RangeWatch(encoding.numbers_, ends, encoding.dates_)
-
-
-# Learning an encoding from a frame whose columns have their types.
-
-
-MAX_ONE_HOT = 5000
-MAX_ONE_HOT_VALUES = 500_000_000
-# What a thorough encoder keeps: of one column, of all columns, and in values.
-KEPT_CATEGORIES, KEPT_ONE_HOT, KEPT_VALUES = 250, 1500, 50_000_000
-MIN_GAPS = 3  # from which their flag could be told from chance
-
-
-def _cap_categories(encoding: Encoding, n_rows: int) -> None:
-    categories, room = encoding.categories_, min(KEPT_ONE_HOT, KEPT_VALUES // n_rows)
-    widths, limits = (
-        np.array([len(it) for it in categories.values()]),
-        range(KEPT_CATEGORIES, 2, -1),
+    return TfidfVectorizer(
+        ngram_range=(1, 2), sublinear_tf=True, strip_accents="unicode", **settings
     )
-    limit = next((it for it in limits if np.minimum(widths, it).sum() <= room), 2)
-    encoding.capped_ = tuple(name for name, it in categories.items() if len(it) > limit)
-    encoding.categories_ = {name: it[:limit] for name, it in categories.items()}
 
 
-def _learn_categories(encoding: Encoding, frame: pd.DataFrame, names: list[str]) -> None:
-    encoding.composes_, encoding.merged_accents_, encoding.categories_ = True, False, {}
-    for name in names:
-        written, counts = Counter(as_text(frame[name])), Counter[str]()
-        for spelling, count in written.items():
-            counts[composed(spelling)] += count
-        encoding.merged_accents_ |= len(counts) < len(written)
-        encoding.categories_[name] = sorted(counts.keys() - {""}, key=lambda c: (-counts[c], c))
-    if encoding.is_thorough:
-        _cap_categories(encoding, len(frame))
-        return
-    widths = {name: len(categories) for name, categories in encoding.categories_.items()}
-    if (width := sum(widths.values())) > MAX_ONE_HOT or width * len(frame) > MAX_ONE_HOT_VALUES:
-        widest = max(widths, key=widths.__getitem__)
-        raise ValueError(
-            f"text columns would become {width:,} one-hot features; the limit is "
-            f"{min(MAX_ONE_HOT, MAX_ONE_HOT_VALUES // len(frame)):,}. Column {widest!r} has "
-            f"{widths[widest]:,} values: if it is an identifier or free text, --drop it."
-        )
-
-
-def learn(encoding: Encoding, frame: pd.DataFrame, words: Collection[str] = ()) -> None:
-    """Learn the fill values, the categories and the scaling of all of a frame's columns."""
-    encoding.columns_ = encoding.file_columns_ = frame.columns.tolist()
-    encoding.target_, encoding.has_names_ = None, True
-    encoding.gaps_, encoding.words_, encoding.idf_ = (), {}, {}
-    kinds = {name: dtype.kind for name, dtype in frame.dtypes.items() if name not in words}
-    encoding.numbers_ = [name for name, kind in kinds.items() if kind in "fM"]
-    encoding.dates_ = tuple(name for name, kind in kinds.items() if kind == "M")
-    lengths = {name: list_length(frame[name]) for name, kind in kinds.items() if kind == "O"}
-    encoding.lists_ = {name: length for name, length in lengths.items() if length is not None}
-    _learn_categories(encoding, frame, [name for name in lengths if name not in encoding.lists_])
-    if vocabularies := {name: learn_words(frame[name]) for name in frame.columns if name in words}:
-        encoding.words_ = {name: terms for name, (terms, _) in vocabularies.items()}
-        encoding.idf_ = {name: idf for name, (_, idf) in vocabularies.items()}
-    if not (kinds or any(encoding.words_.values())):
-        raise ValueError(f"no word of column {next(iter(words))!r} occurs in two rows.")
-    if encoding.is_thorough:
-        n_gaps = frame[encoding.numbers_].isna().sum().to_dict()
-        n_gaps |= {name: (~is_filled(frame[name])).sum() for name in encoding.categories_}
-        encoding.gaps_ = tuple(name for name, count in n_gaps.items() if count >= MIN_GAPS)
-
-    values = unfilled(encoding, frame, ".", Counter())
-    encoding.medians_ = np.zeros(len(encoding.numbers_) + sum(encoding.lists_.values()))
-    for slab in slabs(len(values), len(encoding.medians_)):
-        encoding.medians_[slab] = pd.DataFrame(values[:, slab]).median().fillna(0)
-    fill(encoding, values, Counter())
-    encoding.centre_, encoding.factor_ = learn_scaling(values, encoding.scale)
-    ends = np.array([values.min(axis=0), values.max(axis=0)])
-    encoding.ranges_ = ((ends - encoding.centre_) * encoding.factor_)[:, : len(encoding.numbers_)]
-
-
-PARTS = ("equals", "item", "gap", "term")  # what tells one column's features apart
+def _has_names(frame: pd.DataFrame) -> bool:
+    return not isinstance(frame.columns, pd.RangeIndex)
 
 
 @public
-class TableEncoder(TransformerMixin, BaseEstimator, Encoding):  # type: ignore[misc]
+class TableEncoder(TransformerMixin, BaseEstimator, Intake):  # type: ignore[misc]
     """Turns a raw table into features, as ``duelsvm train`` does.
 
-    It finds columns by name, fills gaps, one-hot encodes text, and scales. Empty columns, prose and
-    identifiers are left out, with a warning; a column of the ``category`` type always stays.
+    It finds columns by name, fills gaps, one-hot encodes text, and scales. Empty columns, prose,
+    row names and identifiers are left out, with a warning; a column of the ``category`` type stays.
 
     The output has the numbers and dates first, then the values of each column of lists, and then
     each text column's categories. A date is the days since 1970.
@@ -333,10 +127,16 @@ class TableEncoder(TransformerMixin, BaseEstimator, Encoding):  # type: ignore[m
     ----------
     scale : {"minmax", "standard", "none"}, default="minmax"
         To [-1, 1]; to mean 0 and variance 1; or not at all.
-    missing : tuple of str, default=()
+    missing : list of str, default=()
         Words that stand for a gap.
     date_format : str, default=None
         How dates are written, if not year first.
+    text : list of column names, default=()
+        Columns to read as categories, even if they hold numbers.
+    words : list of column names, default=()
+        Columns to read as prose. Their TF-IDF features come last, and make the output sparse.
+    use : list of column names, default=()
+        Columns to keep, which would otherwise be left out.
 
     Attributes
     ----------
@@ -355,25 +155,48 @@ class TableEncoder(TransformerMixin, BaseEstimator, Encoding):  # type: ignore[m
     ['age', 'town_Bern', 'town_Genf']
     """
 
+    _is_automatic: ClassVar[bool] = False
+
+    columns_: list[str]
+    numbers_: list[str]  # the columns that are one number each, dates included
+    dates_: tuple[str, ...] = ()
+    percentages_: tuple[str, ...] = ()  # written with a percent sign, and so divided by 100
+    lists_: Mapping[str, int] = MappingProxyType({})  # with the length of each one's lists
+    categories_: dict[str, list[str]]
+    capped_: tuple[str, ...] = ()  # the text columns whose rarer categories were left out
+    gaps_: tuple[str, ...] = ()  # the columns that have a flag for their gaps
+    words_: Mapping[str, list[str]] = MappingProxyType({})  # with each one's terms
+    idf_: Mapping[str, Array] = MappingProxyType({})
+    composes_: bool = False  # whether an accented letter is the same as one character or as two
+    medians_: Array  # of the numbers and the lists' items
+    centre_: Array
+    factor_: Array
+    ranges_: Array | None = None  # (2, numbers): training's lowest and highest encoded values
+    file_columns_: list[str]  # all of the training table's, by which one with no header is read
+    has_names_: bool
+
+    date_format: str | None = None
+    text: Collection[str] = ()
+    words: Collection[str] = ()
+    use: Collection[str] = ()
+
     def __init__(
-        self, scale: str = "minmax", missing: tuple[str, ...] = (), date_format: str | None = None
+        self,
+        scale: str = "minmax",
+        missing: Collection[str] = (),
+        date_format: str | None = None,
+        text: Collection[str] = (),
+        words: Collection[str] = (),
+        use: Collection[str] = (),
     ) -> None:
         self.scale = scale
         self.missing = missing
         self.date_format = date_format
+        self.text = text
+        self.words = words
+        self.use = use
 
-    def _check_parameters(self) -> None:
-        if not isinstance(self.scale, str) or self.scale not in SCALES:
-            raise ValueError(f"scale must be one of {listed(SCALES)}, not {self.scale!r}.")
-        words = self.missing
-        if not isinstance(words, list | tuple | set) or not all(
-            isinstance(it, str) for it in words
-        ):
-            raise TypeError(f"missing must be a list of words, not {words!r}.")
-        if self.date_format is not None:
-            check_date_format(self.date_format)
-
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: object = None) -> Self:
         """Learn each column's kind, its fill value, its categories and its scaling.
 
         Parameters
@@ -385,27 +208,13 @@ class TableEncoder(TransformerMixin, BaseEstimator, Encoding):  # type: ignore[m
         -------
         self
         """
-        self._check_parameters()
-        given = as_frame(X)
-        if 0 in given.shape:
-            raise ValueError(
-                f"X has {len(given)} sample(s) and {given.shape[1]} feature(s) "
-                f"(shape={given.shape}) while a minimum of 1 is required."
-            )
-        names = distinct(list(map(str, given.columns)))
-        written = blanked(given.set_axis(names, axis=1), self.missing)
-        frame = with_types(written, date_format=self.date_format)
-        words = [*marked_words(X), *prose_columns(frame)] if self.is_thorough else []
-        useless = useless_columns(frame, list(written.select_dtypes("category")), words)
-        if len(useless) == len(names):
-            is_prose = " or prose, which AutoClassifier reads" * ("prose" in useless.values())
-            raise ValueError(f"Every column of X is empty{is_prose}.")
-        for name, reason in useless.items():
-            warnings.warn(f"TableEncoder leaves out column {name!r}: {reason}.", stacklevel=2)
-        learn(self, frame.drop(columns=list(useless)) if useless else frame, words)
-        self.file_columns_, self.has_names_ = names, _has_names(given)
-        self.percentages_ = tuple(it for it in self.numbers_ if holds_percentages(written[it]))
+        self._learn(self._typed_columns(X))
         return self
+
+    def fit_transform(self, X: Any, y: object = None) -> Matrix:
+        """Do as `fit` and `transform` do, but read the fields only once."""
+        frame = self._typed_columns(X)
+        return self._with_words(self._learn(frame), frame)
 
     def transform(self, X: Any) -> Matrix:
         """Encode a frame by its column names, or an array by position.
@@ -419,62 +228,422 @@ class TableEncoder(TransformerMixin, BaseEstimator, Encoding):  # type: ignore[m
 
         Returns
         -------
-        ndarray of shape (n_samples, n_features_out)
+        {ndarray, sparse matrix} of shape (n_samples, n_features_out)
         """
         check_is_fitted(self)
         frame = as_frame(X)
-        found = locate(self, frame.columns.tolist(), _has_names(frame))
-        tally: Counter[str] = Counter()
-        features = encode(self, frame[[found[name] for name in self.columns_]], ".", tally)
-        warn_of_unfamiliar(features, range_watch(self), tally["unknown"])
+        found = self._find(frame.columns.tolist(), _has_names(frame))
+        columns = frame[[found[name] for name in self.columns_]]
+        counts: Counter[str] = Counter()
+        features = self.encode(columns, _decimal_mark(X), counts)
+        warn_of_unfamiliar(features, self.watch(), counts["unknown"])
         return features
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         """Name the features: ``age`` for a number, ``town_Bern`` or ``vector_0`` for the rest."""
         check_is_fitted(self)
-        own = self._taken if self.has_names_ else [f"x{k}" for k in range(self.n_features_in_)]
+        own = self._fitted_columns
+        if not self.has_names_:
+            own = [f"x{place}" for place in range(len(own))]
         given = own if input_features is None else list(input_features)
         if len(given) != len(own):
             raise ValueError(f"input_features should have length equal to {len(own)}.")
         if self.has_names_ and given != own:
             raise ValueError("input_features is not equal to feature_names_in_.")
-        renamed, names = dict(zip(self._taken, given, strict=True)), dict[str, None]()
-        for feature in features_of(self):
-            part = next((feature[key] for key in PARTS if key in feature), None)
-            name = str(renamed[feature["column"]]) + ("" if part is None else f"_{part}")
+
+        renamed = dict(zip(self._fitted_columns, given, strict=True))
+        names: dict[str, None] = {}
+        for feature in self._features():
+            parts = [feature[key] for key in ("equals", "item", "gap", "term") if key in feature]
+            name = "_".join(map(str, [renamed[feature["column"]], *parts]))
             while name in names:  # Column "a_b" meets category "b" of column "a".
                 name += "_"
             names[name] = None
         return np.array(list(names), object)
 
-    def output_columns(self) -> dict[str, Array]:
-        """Give, for each column that it uses, the places of the features that it becomes."""
-        places: dict[str, list[int]] = {name: [] for name in self.columns_}
-        for place, feature in enumerate(features_of(self)):
-            places[feature["column"]].append(place)
-        return {name: np.array(own, np.intp) for name, own in places.items()}
-
     @property
-    def _taken(self) -> list[str]:
-        """List the columns that `fit` was given. The command line gave it only the features."""
+    def _fitted_columns(self) -> list[str]:
+        """The columns that a refit takes. A training file also had labels and the like."""
         return self.columns_ if self.target_ else self.file_columns_
 
     @property
     def n_features_in_(self) -> int:
         """The number of columns that it was fitted on."""
-        return len(self._taken)
+        return len(self._fitted_columns)
 
     @property
     def feature_names_in_(self) -> Array:
         """Their names, if they had any."""
         if not self.has_names_:
             raise AttributeError("It was fitted on columns with no names.")
-        return np.array(self._taken, object)
+        return np.array(self._fitted_columns, object)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
+
+    # Fitting
+
+    def _check_parameters(self) -> None:
+        if not isinstance(self.scale, str) or self.scale not in SCALES:
+            raise ValueError(f"scale must be one of {listed(SCALES)}, not {self.scale!r}.")
+        is_list = isinstance(self.missing, list | tuple | set)
+        if not (is_list and all(isinstance(word, str) for word in self.missing)):
+            raise TypeError(f"missing must be a list of words, not {self.missing!r}.")
+        if self.date_format is not None:
+            check_date_format(self.date_format)
+
+    def _named_by(self, parameter: str, columns: list[str]) -> list[str]:
+        """Find the columns that `text`, `words` or `use` names."""
+        asked = getattr(self, parameter)
+        if isinstance(asked, str) or not isinstance(asked, Collection):
+            raise TypeError(f"{parameter} must be a list of columns, not {asked!r}.")
+        found = match_names(list(map(str, asked)), columns)
+        for name in map(str, asked):
+            if name not in found:
+                raise ValueError(
+                    f"`{parameter}` {name!r} is not among the columns: {listed(columns, 12)}."
+                )
+        return list(found.values())
+
+    def _typed_columns(self, X: Any) -> pd.DataFrame:
+        """Decide what becomes of each column, and give those that are used with their types."""
+        self._check_parameters()
+        given = as_frame(X)
+        if 0 in given.shape:
+            raise ValueError(
+                f"X has {len(given)} sample(s) and {given.shape[1]} feature(s) "
+                f"(shape={given.shape}) while a minimum of 1 is required."
+            )
+        names = distinct(list(map(str, given.columns)))
+        text, words, use = (self._named_by(it, names) for it in ("text", "words", "use"))
+        for name in set(text) & set(words):
+            raise ValueError(f"`text` and `words` both name the column {name!r}.")
+
+        decimal = _decimal_mark(X)
+        written = blanked(given.set_axis(names, axis=1), self.missing, decimal)
+        frame = with_types(written, decimal, [*text, *words], self.date_format)
+        for name in prose_columns(frame):
+            if name not in text and (self._is_automatic or name in use):
+                words.append(name)
+
+        useless = useless_columns(frame, {*text, *words, *use, *written.select_dtypes("category")})
+        if len(useless) == len(names):
+            advice = " Read its prose with `words`." if "prose" in useless.values() else ""
+            raise ValueError(f"no feature columns are left.{advice}")
+        for name, reason in useless.items():
+            advice = "" if reason == "empty" else " Keep it with `use`."
+            message = f"The encoder leaves out column {name!r}: {reason}.{advice}"
+            warnings.warn(message, LeftOutWarning, stacklevel=3)
+            del frame[name]
+
+        self.file_columns_ = names
+        self.has_names_ = _has_names(given)
+        self.target_ = self.weight_ = self.groups_ = None
+        self.subheaders_ = ()
+        self.columns_ = frame.columns.tolist()
+        self.words_ = {name: [] for name in self.columns_ if name in words}
+        numbers = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f"]
+        self.percentages_ = tuple(name for name in numbers if holds_percentages(written[name]))
+        self._column_uses = {name: f"left out: {reason}" for name, reason in useless.items()}
+        for name, column in frame.items():
+            self._column_uses[name] = "words" if name in words else describe_column(column)
+
+        plain = frame.drop(columns=list(self.words_)) if self.words_ else frame
+        if self.date_format and plain.select_dtypes("datetime").empty:
+            logger.info(f"No feature column holds dates written as {self.date_format!r}.")
+        log_remarks(plain, text, decimal, flags_gaps=self._is_automatic)
+        return frame
+
+    def _learn(self, frame: pd.DataFrame) -> Array:
+        """Learn from typed columns, and give their features, all but the terms."""
+        kinds = {name: it.kind for name, it in frame.dtypes.items() if name not in self.words_}
+        self.numbers_ = [name for name, kind in kinds.items() if kind in "fM"]
+        self.dates_ = tuple(name for name, kind in kinds.items() if kind == "M")
+        lengths = {name: list_length(frame[name]) for name, kind in kinds.items() if kind == "O"}
+        self.lists_ = {name: length for name, length in lengths.items() if length is not None}
+        self._learn_categories(frame, [name for name in lengths if name not in self.lists_])
+        self._learn_terms(frame)
+        if not (kinds or any(self.words_.values())):
+            raise ValueError(f"no word of column {self.columns_[0]!r} occurs in two rows.")
+
+        self.gaps_ = ()
+        if self._is_automatic:
+            n_gaps = frame[self.numbers_].isna().sum().to_dict()
+            n_gaps |= {name: (~is_filled(frame[name])).sum() for name in self.categories_}
+            self.gaps_ = tuple(name for name, count in n_gaps.items() if count >= MIN_GAPS)
+
+        values = self._unfilled(frame, ".", Counter())
+        self.medians_ = np.zeros(len(self.numbers_) + sum(self.lists_.values()))
+        for slab in slabs(len(values), len(self.medians_)):
+            self.medians_[slab] = pd.DataFrame(values[:, slab]).median().fillna(0)
+        self._fill(values, Counter())
+
+        self.centre_, self.factor_ = learn_scaling(values, self.scale)
+        self._rescale(values)
+        numbers = values[:, : len(self.numbers_)]
+        self.ranges_ = np.array([numbers.min(axis=0), numbers.max(axis=0)])
+        return values
+
+    def _learn_categories(self, frame: pd.DataFrame, names: list[str]) -> None:
+        self.composes_ = True
+        self.categories_ = {}
+        for name in names:
+            counts: Counter[str] = Counter()
+            for spelling, count in Counter(as_text(frame[name])).items():
+                counts[composed(spelling)] += count
+            del counts[""]
+            self.categories_[name] = sorted(counts, key=lambda it: (-counts[it], it))
+
+        widths = np.array([len(categories) for categories in self.categories_.values()], int)
+        if self._is_automatic:
+            room = min(KEPT_ONE_HOT, KEPT_VALUES // len(frame))
+            cap = KEPT_CATEGORIES
+            while cap > 2 and np.minimum(widths, cap).sum() > room:
+                cap -= 1
+            self.capped_ = tuple(name for name, it in self.categories_.items() if len(it) > cap)
+            self.categories_ = {name: it[:cap] for name, it in self.categories_.items()}
+            return
+        self.capped_ = ()
+        limit = min(MAX_ONE_HOT, MAX_ONE_HOT_VALUES // len(frame))
+        if widths.sum() > limit:
+            raise ValueError(
+                f"text columns would become {widths.sum():,} one-hot features; the limit is "
+                f"{limit:,}. Column {names[widths.argmax()]!r} has {widths.max():,} values: if it "
+                "is an identifier or free text, leave it out."
+            )
+
+    def _learn_terms(self, frame: pd.DataFrame) -> None:
+        """Find the terms of prose that occur in two rows at least, and their weights."""
+        terms, weights = {}, {}
+        for name in self.words_:
+            try:
+                fitted = _vectoriser(min_df=2, max_features=MAX_TERMS).fit(as_text(frame[name]))
+            except ValueError:  # No word occurs twice.
+                terms[name] = []
+                weights[name] = np.empty(0)
+            else:
+                terms[name] = fitted.get_feature_names_out().tolist()
+                weights[name] = fitted.idf_
+        self.words_ = terms
+        self.idf_ = weights
+
+    # From columns to features
+
+    def _find(self, present: list[Any], by_name: bool) -> dict[str, Any]:
+        """Find its columns, and the target if that is there, among a table's columns."""
+        wanted = [*self.columns_, self.target_] if self.target_ else self.columns_
+        found = match_names(wanted, present)
+        missing = [name for name in self.columns_ if name not in found]
+        if by_name and not missing:
+            return found
+        if by_name and self.has_names_:
+            raise ValueError(f"the model needs the missing column(s) {listed(missing)}.")
+        without_target = [name for name in self.file_columns_ if name != self.target_]
+        for layout in (self.file_columns_, without_target, self.columns_):
+            if len(layout) == len(present):
+                return dict(zip(layout, present, strict=True))
+        raise ValueError(
+            f"it has {len(present)} columns and no names to match, but the model takes "
+            f"{len(self.columns_)} features."
+        )
+
+    def locate(
+        self, present: list[str], by_name: bool, target: str | None, row_names: str | None
+    ) -> list[str]:
+        """Find its columns among a file's: by name, or else by the training table's layout."""
+        if not (self.target_ or (self.has_names_ and by_name)):  # The labels had no place in it.
+            present = locate_by_position(present, len(self.file_columns_), target, row_names)
+        found = self._find(present, by_name)
+        return [found[name] for name in self.columns_]
+
+    def find_target(self, present: list[str], by_name: bool) -> str | None:
+        """Find the column that held the labels in training."""
+        return self._find(present, by_name).get(self.target_) if self.target_ else None
+
+    def encode(self, columns: pd.DataFrame, decimal: str, counts: Counter[str]) -> Matrix:
+        """Encode the located columns, and count the "empty" fields and "unknown" categories."""
+        columns = blanked(columns.set_axis(self.columns_, axis=1), self.missing, decimal)
+        values = self._unfilled(columns, decimal, counts)
+        self._fill(values, counts)
+        self._rescale(values)
+        return self._with_words(values, columns)
+
+    def encode_matrix(self, X: Matrix) -> Matrix:
+        """Encode the rows of a LIBSVM file."""
+        return self.encode(as_frame(X), ".", Counter())
+
+    def _unfilled(self, frame: pd.DataFrame, decimal: str, counts: Counter[str]) -> Array:
+        """Give the unscaled features, all but the terms, with NaN for the missing numbers."""
+        width = len(self.numbers_) + sum(self.lists_.values())
+        width += sum(map(len, self.categories_.values())) + len(self.gaps_)
+        values = np.empty((len(frame), width))
+
+        places = np.flatnonzero([name not in self.dates_ for name in self.numbers_])
+        for slab in slabs(len(frame), len(places)):
+            numbers = as_numbers(frame[[self.numbers_[it] for it in places[slab]]], decimal)
+            values[:, places[slab] if self.dates_ else slab] = numbers  # A slice is quicker.
+        for name in self.dates_:
+            days = as_seconds(frame[name], self.date_format) / SECONDS_A_DAY
+            values[:, self.numbers_.index(name)] = days
+
+        start = len(self.numbers_)
+        for name, length in self.lists_.items():
+            values[:, start : start + length] = list_values(frame[name], length)
+            start += length
+        for name, categories in self.categories_.items():
+            values[:, start : start + len(categories)] = self._one_hot(frame[name], counts)
+            start += len(categories)
+        for place, name in enumerate(self.gaps_, start):
+            if name in self.categories_:
+                values[:, place] = as_text(frame[name]) == ""
+            else:
+                values[:, place] = np.isnan(values[:, self.numbers_.index(name)])
+        return values
+
+    def _one_hot(self, column: pd.Series, counts: Counter[str]) -> Array:
+        """Give (rows, categories) of bool. A gap is the commonest category; a new value is none."""
+        categories = self.categories_[column.name]
+        codes, seen = pd.factorize(as_text(column))
+        if self.composes_:
+            seen = np.array(list(map(composed, seen)), object)
+        place_of = {"": 0} | {category: place for place, category in enumerate(categories)}
+        known = match_names(seen, categories)
+        places = np.array([place_of.get(known.get(it, it), -1) for it in seen], int)[codes]
+        counts["empty"] += int((seen == "")[codes].sum())
+        if column.name not in self.capped_:
+            counts["unknown"] += int((places < 0).sum())
+        return np.asarray(places[:, None] == np.arange(len(categories)))
+
+    def _fill(self, values: Array, counts: Counter[str]) -> None:
+        numbers = values[:, : len(self.medians_)]
+        is_missing = np.isnan(numbers)
+        counts["empty"] += int(np.count_nonzero(is_missing))
+        np.copyto(numbers, self.medians_, where=is_missing)
+
+    def _rescale(self, values: Array) -> None:
+        values -= self.centre_
+        values *= self.factor_
+
+    def _with_words(self, values: Array, frame: pd.DataFrame) -> Matrix:
+        """Add the terms' weights. Those of one column have length 1 in each row."""
+        blocks = []
+        for name, terms in self.words_.items():
+            if terms and len(values):
+                vectoriser = _vectoriser(vocabulary=terms)
+                vectoriser.idf_ = self.idf_[name]
+                blocks.append(vectoriser.transform(as_text(frame[name])))
+        if not blocks:
+            return values
+        return sp.csr_array(sp.hstack([sp.csr_array(values), *blocks], format="csr"))
+
+    # What the columns and the features are, for readers of files, exports and explanations
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that it looks for, if it knows them by name."""
+        return self.columns_ if self.has_names_ else []
+
+    @property
+    def width(self) -> int:
+        """The number of columns that it uses."""
+        return len(self.columns_)
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of dense features."""
+        return len(self.centre_)
+
+    def text_places(self) -> list[int]:
+        """List the columns of categories, dates and prose."""
+        written = {*self.categories_, *self.dates_, *self.words_}
+        return [place for place, name in enumerate(self.columns_) if name in written]
+
+    def typical_numbers(self) -> dict[int, float]:
+        """Give the training median of each column of numbers, by its place."""
+        place_of = {name: place for place, name in enumerate(self.columns_)}
+        medians = zip(self.numbers_, self.medians_.tolist(), strict=False)
+        return {place_of[name]: median for name, median in medians}
+
+    def watch(self) -> RangeWatch:
+        """Give what notices numbers that lie far from those of training."""
+        ranges = self.ranges_
+        if ranges is None:
+            ranges = implied_ranges(self.scale, self.factor_[: len(self.numbers_)])
+        return RangeWatch(self.numbers_, ranges, self.dates_)
+
+    def inputs(self) -> list[Input]:
+        """Describe an export's inputs: the numbers, items and categories, before any filling."""
+        inputs: list[Input] = []
+        for name, median in zip(self.numbers_, self.medians_.tolist(), strict=False):
+            inputs.append({"column": name})
+            if name in self.dates_:
+                inputs[-1]["date"] = _TIMES_OF_DAY.get(median // 1, "days since 1970-01-01")
+            elif name in self.percentages_:
+                inputs[-1]["percent"] = "35% is 0.35"
+        for name, length in self.lists_.items():
+            inputs += [{"column": name, "item": item} for item in range(length)]
+        for name, categories in self.categories_.items():
+            inputs += [{"column": name, "equals": category} for category in categories]
+        return inputs
+
+    def _features(self) -> list[Input]:
+        features = self.inputs()
+        features += [{"column": name, "gap": "missing"} for name in self.gaps_]
+        for name, terms in self.words_.items():
+            features += [{"column": name, "term": term} for term in terms]
+        return features
+
+    def sources(self) -> Array:
+        """Give the input that each feature starts from. A gap's flag takes its column's first."""
+        columns = [it["column"] for it in self.inputs()]
+        return np.array([*range(len(columns)), *map(columns.index, self.gaps_)], np.int64)
+
+    def output_columns(self) -> dict[str, Array]:
+        """Give, for each column that it uses, the places of the features that it becomes."""
+        places: dict[str, list[int]] = {name: [] for name in self.columns_}
+        for place, feature in enumerate(self._features()):
+            places[feature["column"]].append(place)
+        return {name: np.array(own, np.intp) for name, own in places.items()}
+
+    def terms(self) -> dict[int, str]:
+        """Give the word behind each feature of prose."""
+        return dict(enumerate(chain(*self.words_.values()), len(self.centre_)))
+
+    def fill_values(self) -> Array:
+        """Give the unscaled features of a typical row: medians, commonest categories, no gaps."""
+        commonest = [np.arange(len(categories)) == 0 for categories in self.categories_.values()]
+        return np.concatenate([self.medians_, *commonest, np.zeros(len(self.gaps_))])
+
+    def typical_row(self) -> Matrix:
+        """Encode that row, as (1, features). It has no words."""
+        row = self.fill_values()[None]
+        self._rescale(row)
+        n_terms = sum(map(len, self.words_.values()))
+        return resized(sp.csr_array(row), row.size + n_terms) if n_terms else row
+
+    def decode(self, X: Matrix, name: str, features: Array) -> list[Any]:
+        """Give back a column's values. A filled gap shows its filling, unless it has a flag."""
+        if name in self.words_ or name in self.lists_:
+            return [""] * X.shape[0]
+        scaled = leading_columns(X, len(self.centre_))[:, features]
+        values = unscaled(scaled, self.centre_[features], self.factor_[features])
+
+        shown: list[Any]
+        categories = self.categories_.get(name)
+        if categories:
+            is_hot = values[:, : len(categories)] > 0.5
+            shown = [categories[row.argmax()] if row.any() else "(another)" for row in is_hot]
+        elif name in self.dates_:
+            moments = pd.to_datetime(np.rint(values[:, 0] * SECONDS_A_DAY), unit="s")
+            shown = [str(moment).removesuffix(" 00:00:00") for moment in moments]
+        else:
+            shown = rounded(values[:, 0])
+        if name in self.gaps_:
+            for row in np.flatnonzero(values[:, -1] > 0.5):
+                shown[row] = "(missing)"
+        return shown
 
 
 @public
@@ -485,45 +654,8 @@ class AutoEncoder(TableEncoder):
     with hundreds of categories, it keeps the commoner ones.
     """
 
-    is_thorough = True
+    _is_automatic = True
 
 
-def _has_names(frame: pd.DataFrame) -> bool:
-    return not isinstance(frame.columns, pd.RangeIndex)
-
-
-# From features back to the values that a user would recognise.
-
-
-MISSING, OTHER = "(missing)", "(another)"
-
-
-def fill_values(encoding: Encoding) -> Array:
-    """Give the medians, then the commonest categories, and then no gaps."""
-    commonest = [np.arange(len(categories)) == 0 for categories in encoding.categories_.values()]
-    return np.concatenate([encoding.medians_, *commonest, np.zeros(len(encoding.gaps_))])
-
-
-def typical_row(encoding: Encoding) -> Matrix:
-    """Encode those values. The row has no words."""
-    row = ((fill_values(encoding) - encoding.centre_) * encoding.factor_)[None]
-    n_words = sum(map(len, encoding.words_.values()))
-    return resized(sp.csr_array(row), row.size + n_words) if n_words else row
-
-
-def decode(encoding: Encoding, X: Matrix, name: str, features: Array) -> list[Any]:
-    """Give a column's values. A filled gap shows its filling, unless it has a flag."""
-    if name in encoding.words_ or name in encoding.lists_:
-        return [""] * X.shape[0]
-    head = leading_columns(X, len(encoding.centre_))[:, features]
-    values = unscaled(head, encoding.centre_[features], encoding.factor_[features])
-    if categories := encoding.categories_.get(name):
-        is_hot = np.column_stack([values[:, : len(categories)] > 0.5, np.ones(len(values))])
-        shown = [[*categories, OTHER][k] for k in is_hot.argmax(axis=1)]
-    elif name in encoding.dates_:
-        moments = pd.to_datetime(np.rint(values[:, 0] * SECONDS_A_DAY), unit="s")
-        shown = [str(it).removesuffix(" 00:00:00") for it in moments]
-    else:
-        shown = rounded(values[:, 0])
-    is_gap = (values[:, -1] > 0.5) & (name in encoding.gaps_)
-    return [MISSING if gap else value for value, gap in zip(shown, is_gap, strict=True)]
+def _decimal_mark(X: object) -> str:
+    return str(X.attrs.get(DECIMAL_MARK, ".")) if isinstance(X, pd.DataFrame) else "."

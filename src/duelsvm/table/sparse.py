@@ -12,13 +12,13 @@ from duelsvm.pickling import public
 from duelsvm.storage import Archive, ensure
 from duelsvm.table.intake import Intake, RangeWatch, rounded, warn_of_unfamiliar
 from duelsvm.table.scalers import SCALES, implied_ranges, learn_scaling, unscaled
-from duelsvm.table.steps import Scaling, StepKind, Stored, scaled_by
+from duelsvm.table.steps import Operation, Scaling, StepKind, Stored, scaled_by
 
 SPARSE_UP_TO = 0.5  # the share of nonzeros up to which a LIBSVM file is scaled without a shift
 
 
 @public
-class SparseEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class SparseEncoder(TransformerMixin, BaseEstimator, Intake):  # type: ignore[misc]
     """Keeps the width of a LIBSVM file and scales it, leaving sparse data sparse.
 
     Parameters
@@ -41,7 +41,7 @@ class SparseEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.scale = scale
         self.first_index = first_index
 
-    def fit(self, X: Matrix, y: Any = None) -> Self:
+    def fit(self, X: Matrix, y: object = None) -> Self:
         """Learn the width and the scaling."""
         X = canonical(sp.csr_array(X, dtype=np.float64))
         n_rows, self.width_ = X.shape
@@ -55,8 +55,9 @@ class SparseEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             spread[:] = 0
             np.maximum.at(spread, place, np.abs(X.data))
         elif self.scale == "standard":
-            mean, square = (np.bincount(place, X.data**power) / n_rows for power in (1, 2))
-            spread = np.sqrt(np.where(square - mean**2 > 1e-12 * square, square - mean**2, 0))
+            mean_square = np.bincount(place, X.data**2) / n_rows
+            variance = mean_square - (np.bincount(place, X.data) / n_rows) ** 2
+            spread = np.sqrt(np.where(variance > 1e-12 * mean_square, variance, 0))
         self.centre_ = np.empty(0)
         self.factor_ = np.divide(1, spread, out=np.zeros(len(spread)), where=spread > 1e-300)
         return self
@@ -67,43 +68,45 @@ class SparseEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, X: Any) -> Matrix:
         """Cut or pad rows to the training width, and scale them."""
-        intake = _SparseIntake(self)
-        warn_of_unfamiliar(scaled := intake.transform(X), intake.watch())
+        scaled = self.encode_matrix(X if sp.issparse(X) else np.asarray(X))
+        warn_of_unfamiliar(scaled, self.watch())
         return scaled
 
-    def _scaled(self, X: Any) -> Matrix:
-        X = resized(
-            canonical(sp.csr_array(X if sp.issparse(X) else np.asarray(X), dtype=np.float64)),
-            self.width_,
-        )
-        if len(self.centre_):
+    def encode_matrix(self, X: Matrix) -> Matrix:
+        """Do the same, with no warning."""
+        X = resized(canonical(sp.csr_array(X, dtype=np.float64)), self.width_)
+        if not self.stays_sparse:
             return (X.toarray() - self.centre_) * self.factor_
         if self.scale == "none":
             return X
         return scaled_columns(X, self.features_, self.factor_)
 
+    @property
+    def width(self) -> int:
+        """The number of columns in training."""
+        return self.width_
 
-class _SparseIntake(Intake):
-    def __init__(self, encoder: SparseEncoder) -> None:
-        stays_sparse = not len(encoder.centre_)
-        super().__init__([], encoder.width_, encoder._scaled, encoder.first_index, stays_sparse)
-        self._encoder = encoder
-
-    def output_columns(self) -> dict[str, Array]:
-        used = self._encoder.features_.tolist()
-        return {f"feature {k + self.first_index}": np.array([k]) for k in used}
-
-    def decode(self, X: Matrix, name: str, features: Array) -> list[Any]:
-        encoder, place = self._encoder, self._encoder.features_.searchsorted(features[0])
-        values = compacted(X, features).toarray()[:, 0] if sp.issparse(X) else X[:, features[0]]
-        centre = encoder.centre_[place] if len(encoder.centre_) else 0
-        return rounded(unscaled(values, centre, encoder.factor_[place]))
+    @property
+    def stays_sparse(self) -> bool:
+        """Whether the columns are only divided."""
+        return not len(self.centre_)
 
     def watch(self) -> RangeWatch | None:
+        """Give what notices numbers far from those of training. Sparse data is not checked."""
         if self.stays_sparse:
             return None
-        ends = implied_ranges(self._encoder.scale, self._encoder.factor_)
-        return RangeWatch(list(self.output_columns()), ends)
+        return RangeWatch(list(self.output_columns()), implied_ranges(self.scale, self.factor_))
+
+    def output_columns(self) -> dict[str, Array]:
+        """Give the place of each column that was ever other than 0."""
+        return {f"feature {k + self.first_index}": np.array([k]) for k in self.features_.tolist()}
+
+    def decode(self, X: Matrix, name: str, features: Array) -> list[Any]:
+        """Give back one column's values."""
+        place = self.features_.searchsorted(features[0])
+        values = compacted(X, features).toarray()[:, 0] if sp.issparse(X) else X[:, features[0]]
+        centre = 0 if self.stays_sparse else self.centre_[place]
+        return rounded(unscaled(values, centre, self.factor_[place]))
 
 
 def _store(encoder: SparseEncoder) -> Stored:
@@ -114,7 +117,8 @@ def _store(encoder: SparseEncoder) -> Stored:
 def _restore(document: dict[str, Any], archive: Archive, width: int) -> SparseEncoder:
     ensure(document["scale"] in SCALES, "its scaling is unknown")
     encoder = SparseEncoder(document["scale"], int(bool(document["first_index"])))
-    encoder.width_, encoder.features_ = width, archive.integers("features", 0, width, None)
+    encoder.width_ = width
+    encoder.features_ = archive.integers("features", 0, width, None)
     encoder.factor_ = archive.floats("factor", len(encoder.features_))
     encoder.centre_ = archive.floats("centre", None)
     is_whole = not len(encoder.centre_) or len(encoder.centre_) == len(encoder.factor_) == width
@@ -127,12 +131,16 @@ def _scaling(encoder: SparseEncoder) -> Scaling | None:
     return None if encoder.scale == "none" else Scaling(centre, encoder.factor_, encoder.features_)
 
 
+def _operations(encoder: SparseEncoder) -> list[Operation]:
+    scaling = _scaling(encoder)
+    return [scaled_by(scaling.spread(encoder.width_))] if scaling else []
+
+
 SPARSE = StepKind(
     types=(SparseEncoder,),
     describe=lambda encoder: SCALES[encoder.scale],
-    intake=_SparseIntake,
     store=_store,
     restore=_restore,
-    operations=lambda it: [scaled_by(own.spread(it.width_))] if (own := _scaling(it)) else [],
+    operations=_operations,
     scaling=_scaling,
 )
