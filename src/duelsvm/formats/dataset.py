@@ -97,6 +97,8 @@ class Dataset:
 
     def column_uses(self, encoder: TableEncoder | SparseEncoder) -> dict[str, str]:
         """Say what became of each column, once an encoder has been fitted."""
+        if not isinstance(encoder, TableEncoder):
+            return {}
         return {name: use or encoder._column_uses[name] for name, use in self.uses.items()}
 
 

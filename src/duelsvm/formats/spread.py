@@ -1,30 +1,38 @@
 """A folder of Parquet files that Dask's workers read, and of which only a sample comes here.
 
-The sample settles what a whole table otherwise would: the columns' roles, and their encoding.
+A whole model is first fitted on the sample, which settles the encoding, the warp and the settings.
+Its classifier is then fitted again on all the rows, which the workers pass through those steps.
 """
 
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from duelsvm.core.arrays import Array, starts_of
-from duelsvm.formats.dataset import Dataset, Roles, from_table, row_weights
+from duelsvm.formats.dataset import row_weights
 from duelsvm.formats.parquet import arrow_table, open_folder
 from duelsvm.formats.tables import Table, extra
-from duelsvm.table.encoder import TableEncoder, encode
+from duelsvm.table.encoder import TableEncoder
+from duelsvm.table.pipeline import TablePipeline, transform_by
 from duelsvm.table.values import as_text, blanked, composed
 
-SAMPLE_ROWS, SAMPLE_FIELDS = 300_000, 2**23
+if TYPE_CHECKING:
+    import pyarrow
+    import pyarrow.dataset
+
+SAMPLE_ROWS = 300_000
+SAMPLE_FIELDS = 2**23
 
 
 class Excerpt(NamedTuple):
-    """Some rows as an Arrow table, and their numbers in the whole folder."""
+    """Some rows, and their numbers in the whole folder."""
 
-    rows: Any
+    rows: "pyarrow.Table"
     numbers: Array
 
     def table(self) -> Table:
@@ -37,8 +45,8 @@ class Excerpt(NamedTuple):
 class RowGroup:
     """One row group, and the chance by which its rows are held out or sampled."""
 
-    fragment: Any
-    schema: Any
+    fragment: "pyarrow.dataset.Fragment"
+    schema: "pyarrow.Schema"
     seed: tuple[int, int]
     test_size: float
     first_row: int
@@ -52,25 +60,30 @@ class RowGroup:
 
 
 @dataclass(frozen=True)
-class RowEncoding:
-    """What turns any of the rows into features, labels and weights."""
+class _Steps:
+    """What a worker needs to turn a row group into features, labels and weights."""
 
     encoder: TableEncoder
-    spellings: dict[str, str]
+    later_steps: list[tuple[str, object]]
+    class_of: dict[str, str]  # by each label's composed spelling
 
     def apply(self, rows: Excerpt) -> tuple[Array, Array, Array]:
-        """Encode the rows that have a label."""
-        encoder, target = self.encoder, str(self.encoder.target_)
-        text = [target, *encoder.categories_, *encoder.dates_]
-        frame = rows.table().whole(text, lambda _: None)
+        encoder = self.encoder
+        target = str(encoder.target_)
+        frame = rows.table().whole([target, *encoder.categories_, *encoder.dates_], lambda _: None)
+
         codes, written = pd.factorize(as_text(blanked(frame[[target]], encoder.missing)[target]))
-        spelled = [self.spellings.get(label, label) for label in map(composed, written)]
-        labels = np.array(spelled, object)[codes]
-        frame, labels = frame[labels != ""], labels[labels != ""]
+        classes = [self.class_of.get(label, label) for label in map(composed, written)]
+        labels = np.array(classes, object)[codes]
+        frame = frame[labels != ""]
+
+        X = encoder.encode(frame[encoder.columns_], ".", Counter())
         weights = np.ones(len(frame))
-        if encoder.weight_ and len(frame):
-            weights = row_weights(frame[encoder.weight_], ".")
-        return encode(encoder, frame[encoder.columns_], ".", Counter()), labels, weights
+        if len(frame):
+            X = transform_by(self.later_steps, X)
+            if encoder.weight_:
+                weights = row_weights(frame[encoder.weight_], ".")
+        return X, labels[labels != ""], weights
 
 
 class SpreadTable:
@@ -79,48 +92,46 @@ class SpreadTable:
     def __init__(self, folder: str, test_size: float | None, seed: int | None) -> None:
         whole, schema = open_folder(Path(folder))
         groups = [it for file in whole.get_fragments() for it in file.split_by_row_group()]
-        firsts = 1 + starts_of([group.row_groups[0].num_rows for group in groups])
+        starts = starts_of([group.row_groups[0].num_rows for group in groups])
         self._groups = [
-            RowGroup(group, schema, (seed or 0, number), test_size or 0.0, int(firsts[number]))
+            RowGroup(group, schema, (seed or 0, number), test_size or 0.0, 1 + int(starts[number]))
             for number, group in enumerate(groups)
         ]
-        if not (n_rows := int(firsts[-1]) - 1):
+        n_rows = int(starts[-1])
+        if not n_rows:
             raise ValueError("it has no rows.")
         self._share = min(SAMPLE_ROWS, SAMPLE_FIELDS / len(schema)) / n_rows
 
-    def sample(self, is_test: bool) -> Excerpt:
+    def sample(self, is_test: bool) -> Table:
         """Fetch some of the training rows, or of the held-out ones."""
-        dask, arrow = extra("dask", "dask"), extra("pyarrow", "parquet")
+        dask = extra("dask", "dask")
         reads = [dask.delayed(group.read)(is_test, self._share) for group in self._groups]
-        rows, numbers = zip(*dask.compute(*reads), strict=True)
-        return Excerpt(arrow.concat_tables(rows), np.concatenate(numbers))
+        parts, numbers = zip(*dask.compute(*reads), strict=True)
+        rows = extra("pyarrow", "parquet").concat_tables(parts)
+        return Excerpt(rows, np.concatenate(numbers)).table()
 
-    def learn(
-        self,
-        roles: Roles,
-        scale: str,
-    ) -> tuple[Dataset, RowEncoding]:
-        """Give a sample of the training rows, and the encoding that it leads to."""
-        dataset = from_table(
-            self.sample(is_test=False).table(),
-            roles,
-        )
-        spellings = {composed(label): label for label in pd.unique(dataset.labels)}
-        encoder: Any = dataset.fit_encoder(scale)
-        return dataset, RowEncoding(encoder, spellings)
+    def refit(self, model: TablePipeline) -> TablePipeline:
+        """Give a model of the sample a classifier that has been fitted on all the training rows."""
+        (_, encoder), *later_steps, (name, classifier) = model.steps
+        for column in encoder.words_:
+            raise ValueError(
+                f"The prose of column {column!r} needs all the rows here. Leave out `scheduler`, "
+                "or leave the column out with `drop`."
+            )
+        steps = _Steps(encoder, later_steps, {composed(it): it for it in classifier.classes_})
 
-    def training_rows(self, encoding: RowEncoding) -> tuple[Any, Any, Any]:
-        """Give all the training rows' features, labels and weights, as Dask arrays."""
-        dask, arrays = extra("dask", "dask"), extra("dask.array", "dask")
-        apply = dask.delayed(encoding.apply)
+        dask = extra("dask", "dask")
+        arrays = extra("dask.array", "dask")
+        apply = dask.delayed(steps.apply)
         blocks = [apply(dask.delayed(group.read)(False)) for group in self._groups]
-        kinds = [
-            ((np.nan, len(encoding.encoder.centre_)), float),
-            ((np.nan,), object),
-            ((np.nan,), float),
-        ]
-        X, y, weights = (
-            arrays.concatenate([arrays.from_delayed(block[k], *kind) for block in blocks])
-            for k, kind in enumerate(kinds)
-        )
-        return X, y, weights
+
+        def joined(place: int, shape: tuple[float, ...], dtype: type) -> object:
+            return arrays.concatenate([arrays.from_delayed(it[place], shape, dtype) for it in blocks])
+
+        X = joined(0, (np.nan, encoder.n_outputs), float)
+        y = joined(1, (np.nan,), object)
+        weights = joined(2, (np.nan,), float)
+        refitted = clone(classifier).fit(X, y, sample_weight=weights)
+        if classifier._costs is not None:  # It was chosen to answer by its probabilities.
+            refitted = refitted.with_costs({})
+        return TablePipeline([*model.steps[:-1], (name, refitted)])

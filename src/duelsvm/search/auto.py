@@ -1,48 +1,79 @@
-"""The automatic model as a scikit-learn classifier."""
+"""The automatic model as a scikit-learn classifier. It is what ``duelsvm train`` fits.
+
+Its `fit` has three steps: encode the table, search for a warp and the SVM's settings
+(`stages.py`), and fit that SVM on all the warped rows.
+"""
 
 import copy
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import TimeSeriesSplit
-from sklearn.utils import check_array
+from sklearn.utils import Tags, check_array
 from sklearn.utils.metaestimators import available_if
 
 from duelsvm.core.arrays import Array
+from duelsvm.models.classifier import Classifier
 from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.svc import SVC
 from duelsvm.models.validation import check_parameters
-from duelsvm.pickling import public
+from duelsvm.pickling import PickledPlainly, public
 from duelsvm.search.rows import Rows
-from duelsvm.search.stages import AutoSearch, Choice
-from duelsvm.table.encoder import AutoEncoder
-from duelsvm.table.intake import expecting_unfamiliar_rows
-from duelsvm.table.pipeline import TablePipeline, with_encoder
+from duelsvm.search.stages import AutoSearch
+from duelsvm.search.trials import in_words
+from duelsvm.table.encoder import AutoEncoder, TableEncoder
+from duelsvm.table.pipeline import TablePipeline, unwrap, with_encoder
 from duelsvm.table.sparse import SparseEncoder
 from duelsvm.training.sample import entrants_among
-
-ON_CELLS = "An exact fit of {:,} rows would take too long, so the model is fitted on cells."
-
-
-def _has_probabilities(model: "AutoClassifier") -> bool:
-    return model.estimator is None or hasattr(model.estimator, "predict_proba")
+from duelsvm.training.splits import ForwardFolds, Split
 
 
-def _by_column(choice: Choice, encoder: Any) -> Array:
-    if isinstance(encoder, SparseEncoder):
-        shares = np.zeros(encoder.width_)
-        shares[encoder.features_] = list(choice.importances.values())
-        return shares
-    return np.array([choice.importances.get(name, 0.0) for name in encoder.file_columns_])
+@dataclass(frozen=True)
+class Tuning:
+    """What a search chose, and by how much evidence."""
+
+    params: dict[str, Any]
+    scores: Array
+    """The chosen setting's, on each of the splits."""
+    splits: list[Split]
+    n_settings: int
+    n_rows: int
+    """The rows that it went by. They are fewer than all if it kept to a sample."""
+    n_scored: float
+    """The held-out rows behind the scores."""
+    n_skipped: int = 0
+    """The splits that were not needed, as the others held out enough rows."""
+
+
+def fit_chosen(classifier: Classifier, rows: Rows, params: dict[str, Any], verbose: bool) -> None:
+    """Make the last fit, on all the encoded rows. Ctrl-C still leaves the user its setting."""
+    was_verbose = classifier._svm.verbose
+    classifier._svm.verbose = was_verbose or verbose
+    try:
+        rows.fit(classifier)
+    except KeyboardInterrupt as interruption:
+        if params:
+            interruption.add_note(f"The best setting was {in_words(params)}.")
+        raise
+    # The wish for progress was about this fit, and is no parameter of the model.
+    classifier._svm.verbose = classifier._closed_set._svm.verbose = was_verbose
+
+
+def _estimator_has(method: str) -> Any:
+    def check(model: "AutoClassifier") -> bool:
+        return hasattr(model._given_estimator, method)
+
+    return available_if(check)
 
 
 @public
-class AutoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Learns from a raw table which columns matter, and where along each one, and tunes an SVM.
 
     The result is one ordinary SVM behind an encoder and a warp, so it saves, exports, compresses
@@ -60,6 +91,11 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         order of time, give a `TimeSeriesSplit`.
     max_time : float, default=None
         About how many seconds it may take. The last fit always runs to its end.
+    encoder : TableEncoder, default=None
+        Says how to read the columns: which are categories or prose, which words stand for gaps,
+        and how dates are written. Its `scale` is not used, as the scaling is chosen too.
+    verbose : bool, default=False
+        Whether to show progress.
 
     Attributes
     ----------
@@ -88,43 +124,33 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     # Under metadata routing, groups that are meant for an outer splitter must not be an error.
     __metadata_request__fit: ClassVar = {"groups": False}
 
+    _may_use_cells = True  # A model that is to be compressed has to be a single SVM.
+    _pipeline: TablePipeline
+    _tuning: Tuning | None = None
+
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: Classifier | None = None,
         scoring: Any = None,
         cv: Any = None,
         max_time: float | None = None,
+        encoder: TableEncoder | SparseEncoder | None = None,
+        verbose: bool = False,
     ) -> None:
         self.estimator = estimator
         self.scoring = scoring
         self.cv = cv
         self.max_time = max_time
+        self.encoder = encoder
+        self.verbose = verbose
 
-    def _checked_estimator(self) -> Any:
-        check_parameters("AutoClassifier", {"max_time": self.max_time})
-        if self.cv is not None:
-            check_parameters("AutoClassifier", {"cv": self.cv})
-        estimator = SVC(probability=True) if self.estimator is None else self.estimator
-        if not isinstance(getattr(estimator, "_svm", None), KernelClassifier):
-            raise TypeError(f"estimator must be duelsvm's SVC or NPSVC, not {estimator!r}.")
-        (estimator := clone(estimator))._settings()
-        if isinstance(self.cv, TimeSeriesSplit) and isinstance(estimator._svm.cv, int):
-            estimator._svm.cv = self.cv  # so that it calibrates on later rows too
-        return estimator
-
-    def _checked(self, X: Any, reset: bool) -> Any:
-        """Check a matrix. A table or a record is the encoder's to check, by its names."""
-        if hasattr(X, "columns") or not (sp.issparse(X) or hasattr(X, "__array__")):
-            return X
-        X = check_array(X, "csr", dtype=None, ensure_all_finite=sp.issparse(X), input_name="X")
-        if not reset and X.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {X.shape[1]} features, but AutoClassifier is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        return X
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Encode the table, search, and fit the chosen SVM on all the rows.
 
         Parameters
@@ -138,22 +164,84 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         -------
         self
         """
-        estimator, X = self._checked_estimator(), self._checked(X, reset=True)
+        estimator = self._checked_estimator()
+        X = self._checked_rows(X, reset=True)
         rows = Rows.checked(X, y, sample_weight, groups)
-        entrants_among(np.bincount(rows.labels, rows.weights))
-        encoder = (SparseEncoder if sp.issparse(X) else AutoEncoder)("none").fit(X)
-        with expecting_unfamiliar_rows():
-            rows = replace(rows, X=encoder.transform(X))
+        entrants_among(np.bincount(rows.labels, rows.weights))  # refuses a single class
+
+        encoder = self._new_encoder(X)
+        rows = rows.with_features(encoder.fit_transform(X))
+
         search = AutoSearch(estimator, self.scoring, self.max_time, rows, encoder)
-        choice = search.run(self.cv, bool(estimator._svm.verbose))
+        choice = search.run(self.cv, bool(self.verbose or estimator._svm.verbose), self._may_use_cells)
         if choice.went_on_cells:
-            warnings.warn(ON_CELLS.format(len(rows.labels)), stacklevel=2)
-        fitted = replace(rows, X=choice.warp.transform(rows.X)).fit(choice.estimator)
-        self._pipeline = with_encoder(encoder, choice.finished(fitted), choice.warp)
-        self.best_params_, self.best_score_ = choice.params, float(choice.scores.mean())
-        self.feature_importances_ = _by_column(choice, encoder)
+            warnings.warn(
+                f"An exact fit of {len(rows):,} rows would take too long, so the model is fitted "
+                "on cells.",
+                stacklevel=2,
+            )
+
+        rows = rows.with_features(choice.warp.transform(rows.X))
+        fit_chosen(choice.estimator, rows, choice.params, self.verbose)
+        self._pipeline = with_encoder(encoder, choice.finished(choice.estimator), choice.warp)
+
+        self.best_params_ = choice.params
+        self.best_score_ = float(choice.scores.mean())
+        self.feature_importances_ = _by_column(choice.importances, encoder)
         self.n_features_in_ = len(self.feature_importances_)
+        self._tuning = None
+        if choice.splits:
+            sides = [side for split in choice.splits for side in split]
+            self._tuning = Tuning(
+                choice.params,
+                choice.scores,
+                list(choice.splits),
+                n_settings=choice.n_tried,
+                n_rows=len(np.unique(np.concatenate(sides))),
+                n_scored=sum(len(test) for _, test in choice.splits),
+            )
         return self
+
+    @property
+    def _given_estimator(self) -> Classifier:
+        return SVC(probability=True) if self.estimator is None else self.estimator
+
+    def _checked_estimator(self) -> Classifier:
+        """Check the parameters, and give a copy of the estimator that the search may change."""
+        check_parameters("AutoClassifier", {"max_time": self.max_time, "verbose": self.verbose})
+        if self.cv is not None:
+            check_parameters("AutoClassifier", {"cv": self.cv})
+        if not isinstance(getattr(self._given_estimator, "_svm", None), KernelClassifier):
+            raise TypeError(f"estimator must be duelsvm's SVC or NPSVC, not {self.estimator!r}.")
+        estimator: Classifier = clone(self._given_estimator)
+        estimator._settings()
+        is_forward = isinstance(self.cv, TimeSeriesSplit | ForwardFolds)
+        if is_forward and isinstance(estimator._svm.cv, int):
+            estimator._svm.cv = self.cv  # so that it calibrates on later rows too
+        return estimator
+
+    def _new_encoder(self, X: Any) -> TableEncoder | SparseEncoder:
+        """Make an encoder that reads the columns as asked, and leaves the scaling to the warp."""
+        given = self.encoder
+        if given is None:
+            given = SparseEncoder() if sp.issparse(X) else TableEncoder()
+        if not isinstance(given, TableEncoder | SparseEncoder):
+            raise TypeError(f"encoder must be a TableEncoder, not {given!r}.")
+        kind = AutoEncoder if isinstance(given, TableEncoder) else SparseEncoder
+        return kind(**given.get_params() | {"scale": "none"})
+
+    def _checked_rows(self, X: Any, reset: bool = False) -> Any:
+        """Check a matrix. A table or a record is the encoder's to check, by its names."""
+        is_matrix = sp.issparse(X) or hasattr(X, "__array__")
+        if hasattr(X, "columns") or not is_matrix:
+            return X
+        X = check_array(X, "csr", dtype=None, ensure_all_finite=sp.issparse(X), input_name="X")
+        if not reset and X.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but AutoClassifier is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return X
 
     @property
     def pipeline_(self) -> TablePipeline:
@@ -172,37 +260,60 @@ class AutoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The columns' names, if they had any."""
         return np.asarray(self.pipeline_[0].feature_names_in_)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any) -> Array:
         """Classify raw rows."""
-        return self.pipeline_.predict(self._checked(X, reset=False))
+        return np.asarray(self.pipeline_.predict(self._checked_rows(X)))
 
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Any) -> Array:
         """Give the classes' scores, as `SVC` does."""
-        return self.pipeline_.decision_function(self._checked(X, reset=False))
+        return np.asarray(self.pipeline_.decision_function(self._checked_rows(X)))
 
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Any:
+    @_estimator_has("predict_proba")  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
         """Give calibrated probabilities of the classes."""
-        return self.pipeline_.predict_proba(self._checked(X, reset=False))
+        return np.asarray(self.pipeline_.predict_proba(self._checked_rows(X)))
+
+    @_estimator_has("score_samples")  # type: ignore[untyped-decorator]
+    def score_samples(self, X: Any) -> Array:
+        """Say how familiar each row is, as `OpenSetClassifier` does."""
+        return np.asarray(self.pipeline_.score_samples(self._checked_rows(X)))
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Give the estimator's accuracy. In an open set, a refused stranger counts as right."""
+        whole = unwrap(self.pipeline_)
+        return float(whole.classifier.score(whole.transform(self._checked_rows(X)), y, sample_weight))
+
+    def with_costs(self, costs: dict[Any, float]) -> Self:
+        """Do as `SVC.with_costs` does."""
+        return self._with(self.pipeline_.with_costs(costs))
+
+    def with_classes(self, X_new: Any, y_new: ArrayLike, old: tuple[Any, Any] | None = None) -> Self:
+        """Do as `SVC.with_classes` does, on raw rows. The encoding and the warp stay."""
+        return self._with(self.pipeline_.with_classes(X_new, y_new, old))
+
+    def without_classes(self, labels: ArrayLike) -> Self:
+        """Do as `SVC.without_classes` does."""
+        return self._with(self.pipeline_.without_classes(labels))
 
     def _with(self, pipeline: TablePipeline) -> Self:
         other: Self = copy.copy(self)
         other._pipeline = pipeline
         return other
 
-    def with_costs(self, costs: Any) -> Self:
-        """Do as `SVC.with_costs` does."""
-        return self._with(self.pipeline_.with_costs(costs))
+    def __getstate__(self) -> dict[str, Any]:
+        # The splits are as long as the training table, and only the command's summary reads them.
+        return super().__getstate__() | {"_tuning": None}
 
-    def with_classes(self, X_new: Any, y_new: Any, old: Any = None) -> Self:
-        """Do as `SVC.with_classes` does, on raw rows. The encoding and the warp stay."""
-        return self._with(self.pipeline_.with_classes(X_new, y_new, old))
-
-    def without_classes(self, labels: Any) -> Self:
-        """Do as `SVC.without_classes` does."""
-        return self._with(self.pipeline_.without_classes(labels))
-
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
+
+
+def _by_column(importances: dict[str, float], encoder: TableEncoder | SparseEncoder) -> Array:
+    """Give a share to each of the table's columns, which is 0 for those that were left out."""
+    if isinstance(encoder, TableEncoder):
+        return np.array([importances.get(name, 0.0) for name in encoder.file_columns_])
+    shares = np.zeros(encoder.width_)
+    shares[encoder.features_] = list(importances.values())
+    return shares

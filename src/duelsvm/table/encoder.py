@@ -13,10 +13,9 @@ The features come in this order:
 import logging
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -28,7 +27,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import leading_columns, resized
-from duelsvm.pickling import public
+from duelsvm.pickling import PickledPlainly, public
 from duelsvm.table.columns import (
     describe_column,
     holds_percentages,
@@ -114,7 +113,7 @@ def _has_names(frame: pd.DataFrame) -> bool:
 
 
 @public
-class TableEncoder(TransformerMixin, BaseEstimator, Intake):  # type: ignore[misc]
+class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # type: ignore[misc]
     """Turns a raw table into features, as ``duelsvm train`` does.
 
     It finds columns by name, fills gaps, one-hot encodes text, and scales. Empty columns, prose,
@@ -159,26 +158,22 @@ class TableEncoder(TransformerMixin, BaseEstimator, Intake):  # type: ignore[mis
 
     columns_: list[str]
     numbers_: list[str]  # the columns that are one number each, dates included
-    dates_: tuple[str, ...] = ()
-    percentages_: tuple[str, ...] = ()  # written with a percent sign, and so divided by 100
-    lists_: Mapping[str, int] = MappingProxyType({})  # with the length of each one's lists
+    dates_: tuple[str, ...]
+    percentages_: tuple[str, ...]  # written with a percent sign, and so divided by 100
+    lists_: dict[str, int]  # with the length of each one's lists
     categories_: dict[str, list[str]]
-    capped_: tuple[str, ...] = ()  # the text columns whose rarer categories were left out
-    gaps_: tuple[str, ...] = ()  # the columns that have a flag for their gaps
-    words_: Mapping[str, list[str]] = MappingProxyType({})  # with each one's terms
-    idf_: Mapping[str, Array] = MappingProxyType({})
-    composes_: bool = False  # whether an accented letter is the same as one character or as two
+    capped_: tuple[str, ...]  # the text columns whose rarer categories were left out
+    gaps_: tuple[str, ...]  # the columns that have a flag for their gaps
+    words_: dict[str, list[str]]  # with each one's terms
+    idf_: dict[str, Array]
+    composes_: bool  # whether an accented letter is the same as one character or as two
     medians_: Array  # of the numbers and the lists' items
     centre_: Array
     factor_: Array
-    ranges_: Array | None = None  # (2, numbers): training's lowest and highest encoded values
+    ranges_: Array | None  # (2, numbers): training's lowest and highest encoded values
     file_columns_: list[str]  # all of the training table's, by which one with no header is read
     has_names_: bool
-
-    date_format: str | None = None
-    text: Collection[str] = ()
-    words: Collection[str] = ()
-    use: Collection[str] = ()
+    _column_uses: dict[str, str]  # what became of each column in this process's fit, in words
 
     def __init__(
         self,
