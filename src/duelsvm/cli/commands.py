@@ -31,7 +31,8 @@ def _several(
 ) -> Callable[[shared.Command], shared.Command]:
     def convert(context: Any, parameter: Any, values: tuple[str, ...]) -> list[str]:
         chosen = [word.strip().lower() for value in values for word in value.split(",")]
-        if unknown := set(chosen) - {*allowed, "all"}:
+        unknown = set(chosen) - {*allowed, "all"}
+        if unknown:
             raise click.BadParameter(f"{unknown.pop()!r} is not one of {', '.join(allowed)}, all.")
         if not chosen and default:
             return [default]
@@ -48,8 +49,7 @@ def _several(
     click.option(
         "--auto/--no-auto",
         default=None,
-        help="Learn which columns matter, and choose the kernel; or follow LIBSVM's recipe.  "
-        "[default: auto, unless -C, --gamma, --kernel or --scale is given]",
+        help="The automatic model (the default), or LIBSVM's recipe.",
     ),
     shared.target,
     shared.drop,
@@ -70,7 +70,7 @@ def _several(
 )
 @option_group(
     "Answers and reports",
-    click.option("--probability", is_flag=True, help="Calibrate, for predict --proba."),
+    click.option("--probability", is_flag=True, help="Calibrate, as the automatic model always does."),
     shared.costs,
     click.option(
         "--reject-rate",
@@ -83,7 +83,7 @@ def _several(
     click.option(
         "--plot",
         metavar="FILE",
-        help="Plot the tuning's scores over C and gamma; with --auto, the leading columns' warps.",
+        help="Plot the leading columns' warps; with --no-auto, the scores over C and gamma.",
     ),
     shared.as_json,
 )
@@ -139,7 +139,10 @@ def _several(
 )
 @shared.reading
 def train(**options: Any) -> None:
-    """Train a model, tuning whichever of C and gamma is not given.
+    """Train a model that learns which columns matter, and tunes itself.
+
+    With --no-auto, or any of -C, --gamma, --kernel and --scale, it follows LIBSVM's recipe: it
+    scales the columns, and tunes whichever of C and gamma is not given.
 
     The labels are the last column, unless --target names another. For example:
 
@@ -260,7 +263,13 @@ def update(**options: Any) -> None:
     help="For libsvm: write text labels as 1, 2, ..., and list them in FILE.labels.",
 )
 @click.option("--name", help="For c: the start of its functions' names.  [default: model]")
-@click.option("--double", is_flag=True, help="For onnx and c: take float64 rows, not float32.")
+@click.option(
+    "--double",
+    "dtype",
+    flag_value="float64",
+    default="float32",
+    help="For onnx and c: take float64 rows, not float32.",
+)
 @click.option(
     "--inputs",
     type=click.Choice(["matrix", "columns"], case_sensitive=False),
@@ -277,7 +286,7 @@ def export(**options: Any) -> None:
 @click.argument("data", nargs=-1, required=True)
 @option_group(
     "Start here",
-    click.option("--auto", is_flag=True, help="Add the automatic model of train --auto."),
+    click.option("--auto", is_flag=True, help="Add the automatic model that train builds."),
     _several("--peer", "peers", ("boosting", "forest", "logistic"), None, "none"),
     shared.target,
     shared.drop,

@@ -1,15 +1,24 @@
-"""Groups of options that several commands take."""
+"""The options that several commands take, and how they become the library's objects.
+
+Help must come at once, so the library is imported only inside the functions.
+"""
 
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from cloup import option_group
 
 from duelsvm.core.kernels import KERNEL_MODULES
 from duelsvm.models import KERNEL_ESTIMATORS
+
+if TYPE_CHECKING:
+    from duelsvm.formats.csv_layout import ReadOptions
+    from duelsvm.formats.dataset import Roles
+    from duelsvm.models.kernel_classifier import KernelClassifier
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -88,6 +97,7 @@ drop = click.option("--drop", metavar="COL", multiple=True, help="Leave columns 
 columns = _group(
     click.option("--text", metavar="COL", multiple=True, help="Treat columns as categories."),
     click.option("--words", metavar="COL", multiple=True, help="Treat columns as prose."),
+    click.option("--use", metavar="COL", multiple=True, help="Keep columns that would be left out."),
     click.option(
         "--missing", metavar="WORD", multiple=True, help="A word that stands for an empty cell."
     ),
@@ -182,7 +192,7 @@ jobs = click.option("--jobs", "--n-jobs", "n_jobs", type=int, help="Threads.  [d
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster.")
 
 
-def take_read_options(options: dict[str, Any]) -> Any:
+def take_read_options(options: dict[str, Any]) -> "ReadOptions":
     """Remove the `reading` group from a command's options."""
     from duelsvm.formats.csv_layout import ReadOptions
 
@@ -192,14 +202,13 @@ def take_read_options(options: dict[str, Any]) -> Any:
     return ReadOptions(**{name: options.pop(name) for name in names})
 
 
-def take_roles(options: dict[str, Any]) -> Any:
+def take_roles(options: dict[str, Any]) -> "Roles":
     """Remove what the options say of the columns' roles."""
     from duelsvm.formats.dataset import Roles
 
     if options["groups"] is not None and options["time"] is not None:
         raise click.UsageError("Give --groups or --time, not both.")
-    names = ("target", "drop", "text", "groups", "time", "weight", "missing", "date_format")
-    return Roles(**{name: options.pop(name) for name in (*names, "words")})
+    return Roles(**{role.name: options.pop(role.name) for role in fields(Roles)})
 
 
 def take_scoring(options: dict[str, Any]) -> str:
@@ -214,7 +223,8 @@ def checked_scorer(name: str) -> str:
 
     from sklearn.metrics import get_scorer_names
 
-    if (name := name.lower()) not in get_scorer_names():
+    name = name.lower()
+    if name not in get_scorer_names():
         near = get_close_matches(name, get_scorer_names()) or ["accuracy", "f1_macro"]
         raise click.UsageError(
             f"--scoring {name!r} is not one of scikit-learn's scorers. Try {' or '.join(near)}."
@@ -264,7 +274,8 @@ def command_line() -> str:
         name = option.name or ""
         if not was_given(name) or name in ("report", "output", "plot", "checkpoint", "scheduler"):
             continue
-        value, flag = context.params[name], option.opts[:1] * isinstance(option, click.Option)
+        value = context.params[name]
+        flag = option.opts[:1] if isinstance(option, click.Option) else []
         if isinstance(value, bool):
             words.append((option.opts if value else option.secondary_opts)[0])
             continue

@@ -1,133 +1,276 @@
-"""What ``duelsvm train`` says of its model: for people, and for scripts."""
+"""What the commands say of a model, and what ``train`` adds about how it was tuned and tested."""
 
 from collections import Counter
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from duelsvm.cli.description import describe
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from duelsvm.cli.console import show, show_facts, show_json
+from duelsvm.evaluation.scores import Evaluation, Score
+from duelsvm.formats.dataset import Roles
+from duelsvm.models.cells import CellClassifier
+from duelsvm.models.classifier import Classifier
+from duelsvm.models.open_set import OpenSetClassifier
+from duelsvm.search.auto import AutoClassifier
 from duelsvm.search.metrics import Metric
-from duelsvm.workflow.request import Result
-from duelsvm.workflow.shrinking import Size
+from duelsvm.search.recipe import Recipe
+from duelsvm.table.pipeline import TablePipeline, intake_of, kind_of, unwrap
+from duelsvm.table.scalers import SCALES
+from duelsvm.table.values import listed
+from duelsvm.training.parts import UNKNOWN, Parts
 
 SMALL_TABLE = 300  # rows
 LEADING_COLUMNS = 6
-COLUMNS_SHOWN = 30  # Beyond it, plain numbers are only counted.
+COLUMNS_SHOWN = 30  # Beyond it, the commonest kind of column is only counted.
 
 
-def column_lines(uses: dict[str, str]) -> dict[str, str]:
-    """Say what became of each column."""
-    if len(uses) <= COLUMNS_SHOWN:
-        return uses
-    commonest, count = Counter(uses.values()).most_common(1)[0]
-    others = {name: use for name, use in uses.items() if use != commonest}
-    return others | {f"the other {count:,}": commonest}
+def _settings(classifier: Classifier, is_imported: bool) -> str:
+    svm = classifier._svm
+    function = classifier._settings().function
+    settings = ["SVC" if is_imported else type(svm).__name__, f"{function.name} kernel"]
+    if not is_imported:  # LIBSVM's file does not say.
+        settings.append(f"C={svm.C}" if isinstance(svm.C, str) else f"C={svm.C:g}")
+    if function.scale_gamma:
+        settings.append(f"gamma={classifier.gamma_:g}")
+    if function.has_degree:
+        settings.append(f"degree={svm.degree}")
+    if svm.membership:
+        settings.append("density memberships")
+    if hasattr(classifier, "predict_proba"):
+        settings.append("probabilities")
+    return ", ".join(settings)
 
 
-def _size(size: Size, metric: Metric) -> str:
-    room = f"{size.bytes / 1e6:,.1f} MB" if size.bytes >= 1e6 else f"{size.bytes / 1e3:.0f} kB"
-    return f"{size.vectors:,} vectors, {room}, {metric.show(size.score)}"
+def _duels_and_vectors(svms: list[Parts]) -> str:
+    n_duels = sum(svm.referee.n_duels for svm in svms)
+    n_vectors = sum(len(svm.machine.support) for svm in svms)
+    kind = "shared" if any(svm.is_compressed for svm in svms) else "support"
+    text = f"{n_duels:,} {'duel' if n_duels == 1 else 'duels'}, {n_vectors:,} {kind} vectors"
+    if any(svm.fit_status for svm in svms):
+        text += ", some stopped short"
+    return text
 
 
-def _count_rows(result: Result) -> int:
-    return int(result.model[-1]._record.shape_fit[0])
+def _training_rows(classifier: Classifier) -> str:
+    if isinstance(classifier, CellClassifier):
+        return f"{classifier._record.shape_fit[0]:,} rows"
+    (svm,) = classifier._record.svms
+    if svm.class_sizes is not None and UNKNOWN in svm.class_sizes:  # an old model, updated
+        return f"up to {svm.n_rows:,} rows"
+    return f"{svm.n_rows:,} rows"
 
 
-def facts(result: Result, output: str) -> dict[str, str]:
-    """Give the lines for people."""
-    lines, metric, n_rows = describe(result.model), result.metric, _count_rows(result)
-    cv = (tuning := result.tuning) and tuning.score
-    show, words, roles = metric.show, metric.words, result.request.roles
-    words = f"weighted {words}" if roles.weight and metric.takes_weights() else words
-    split_by = " by time" if roles.time else " by group" if roles.groups else ""
-    if tuning and tuning.score.value == tuning.score.value:  # It is NaN if time ran out at once.
-        of_all = f" of {tuning.n_splits + tuning.n_skipped}" * bool(tuning.n_skipped)
-        how = f"cross-validated {words} ({tuning.n_splits}{of_all} folds{split_by})"
-        if tuning.n_splits == 1 and result.request.is_auto:
-            how = f"validated {words} (one split{split_by})"
-        text = f"{show(tuning.score.value)} {how}"
-        if tuning.n_rows < n_rows:
-            text += f", measured on a sample of {tuning.n_rows:,} rows"
-        names = (
-            ["warp, kernel, C", "gamma"]
-            if result.request.is_auto
-            else sorted(result.request.to_tune)
-        )
-        if tuned := " and ".join(names):
-            lines["Tuned"] = f"{tuned} over {tuning.n_settings} settings: {text}"
-        else:
-            lines["Score"] = text
-    if result.importances:
-        leading = list(result.importances.items())[:LEADING_COLUMNS]
-        lines["Matters"] = ", ".join(
-            f"{name} {share:.{int(share < 0.01)}%}" for name, share in leading
-        )
-    if result.test:
-        lines["Test"] = (
-            f"{show(result.test.value)} {words} on {result.n_test_rows:,} rows, "
-            f"held out{split_by} before any tuning ({metric.show_interval(result.test.interval)})"
-        )
-    if result.nested:
-        lines["Nested"] = (
-            f"{show(result.nested.value)} {words}, with all tuning repeated inside outer folds"
-            f"{split_by} ({metric.show_interval(result.nested.interval)})"
-        )
-    elif "Tuned" in lines and n_rows < SMALL_TABLE:
-        lines["Note"] = "on so few rows, the best of many settings flatters; --nested does not"
-    if result.sizes:
-        before, after = (_size(size, metric) for size in result.sizes)
-        rows = "test rows" if result.test else "training rows, so use --test-size to judge it"
-        lines["Compressed"] = f"from {before} to {after} {words} on the {rows}"
-    if result.refused is not None:
-        lines["Refused"] = f"{result.refused:.2%} of the test rows; the score leaves that aside"
-    scores = {"in the folds": cv, "on the test rows": result.test}
-    if not cv:
-        scores["in the folds"] = result.nested
-    if baselines := [f"{show(it.baseline)} {where}" for where, it in scores.items() if it]:
-        lines["Baseline"] = f"{metric.constant_answer} gets {' and '.join(baselines)}"
-    if result.advice:
-        lines["Advice"] = result.advice
-    rows = f"the {n_rows:,} rows that were not held out" if result.test else f"all {n_rows:,} rows"
-    return lines | {"Saved": f"{output}, fitted on {rows}"}
+def describe(model: BaseEstimator) -> dict[str, str]:
+    """Sum up a fitted model, with its steps, as titles and their lines."""
+    whole = unwrap(model)
+    classifier = whole.classifier
+    svms = classifier._record.svms
+    is_imported = any(svm.has_spare_column for svm in svms)
 
-
-def fields_for_scripts(result: Result, output: str) -> dict[str, Any]:
-    """Give the fields of ``--json``."""
-    tuning, test, classifier = result.tuning, result.test, result.model[-1]
-    found: dict[str, Any] = {
-        "scoring": result.metric.name,
-        "weighted": bool(result.request.roles.weight) and result.metric.takes_weights(),
-        "cv_score": tuning and tuning.score.value,
-        "cv_baseline": tuning and tuning.score.baseline,
-        "cv_rows": tuning and tuning.n_rows,
-        "fitted_rows": _count_rows(result),
-        "advice": result.advice,
+    features = f"{classifier.n_features_in_:,} features"
+    data = [features, "from LIBSVM"] if is_imported else [_training_rows(classifier), features]
+    steps = dict.fromkeys(kind_of(step).describe(step) for _, step in whole.steps)
+    if len(steps) > 1:
+        steps.pop(SCALES["none"], None)  # A later step does the scaling.
+    target = intake_of(whole).target_
+    where = f" in {target!r}" if target else ""
+    facts = {
+        "Data": ", ".join([*data, *steps]),
+        "Classes": f"{len(classifier.classes_):,}{where}: {listed(classifier.classes_)}",
+        "Model": _settings(classifier, is_imported),
+        "Strategy": f"{classifier._svm.strategy}, {_duels_and_vectors(svms)}",
     }
-    if test:
-        found |= {
-            "test_score": test.value,
-            "test_baseline": test.baseline,
-            "test_interval": test.interval,
-            "test_rows": result.n_test_rows,
-        }
-    if nested := result.nested:
-        found |= {
-            "nested_score": nested.value,
-            "nested_baseline": nested.baseline,
-            "nested_interval": nested.interval,
-        }
-    if result.request.costs:
-        found["costs"] = result.request.costs
-    if result.refused is not None:
-        found["test_refused"] = result.refused
-    if result.sizes:
-        before, after = (size._asdict() for size in result.sizes)
-        found["compression"] = {"before": before, "after": after}
-    params = {"C": classifier._svm.C} | ({"gamma": classifier.gamma_} if classifier.gamma_ else {})
-    if result.importances:
-        params |= {"kernel": classifier._svm.kernel} | (tuning.params if tuning else {})
-        found["importance"] = result.importances
-    return found | {"params": params, "columns": result.column_uses, "model": output}
+    if classifier._named_costs:
+        costs = ", ".join(f"{label} {cost:g}" for label, cost in classifier._named_costs.items())
+        facts["Answers"] = f"by cost times probability; a miss costs {costs}, and any other 1"
+    elif classifier._costs is not None:
+        facts["Answers"] = "the most probable class"
+    if isinstance(classifier, CellClassifier):
+        sizes = classifier.cell_sizes_
+        facts["Cells"] = f"{len(sizes):,}, of {sizes.min():,} to {sizes.max():,} rows"
+    if isinstance(classifier, OpenSetClassifier):
+        facts["Refuses"] = (
+            f"unfamiliar rows as {classifier.unknown_label_!r}, and about "
+            f"{100 * classifier.reject_rate:g}% of known ones"
+        )
+    return facts
 
 
-def record(result: Result, command: str) -> dict[str, str]:
-    """Give what a report needs so that the training can be repeated."""
-    return {"Command": command} | describe(result.model)
+class Size(NamedTuple):
+    """A model's size and score."""
+
+    vectors: int
+    bytes: int
+    score: float
+
+    def in_words(self, metric: Metric) -> str:
+        """Give the three on one line."""
+        room = f"{self.bytes / 1e6:,.1f} MB" if self.bytes >= 1e6 else f"{self.bytes / 1e3:.0f} kB"
+        return f"{self.vectors:,} vectors, {room}, {metric.show(self.score)}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """A model that was just trained, and how it was tuned and tested."""
+
+    model: TablePipeline
+    output: str
+    roles: Roles
+    column_uses: dict[str, str]
+    metric: Metric
+    costs: dict[str, float]
+    fitted: AutoClassifier | Recipe
+    tuned: Score | None
+    tested: Evaluation | None
+    nested: Evaluation | None
+    sizes: tuple[Size, Size] | None  # before and after compressing
+    advice: str | None
+
+    @property
+    def importances(self) -> dict[str, float]:
+        """Each column's share in an automatic model, the largest first."""
+        if not isinstance(self.fitted, AutoClassifier):
+            return {}
+        return dict(sorted(self.fitted._importances.items(), key=lambda item: -item[1]))
+
+    @property
+    def _n_rows(self) -> int:
+        return int(self.model[-1]._record.shape_fit[0])
+
+    @property
+    def _is_weighted(self) -> bool:
+        return bool(self.roles.weight) and self.metric.takes_weights()
+
+    @property
+    def _score_name(self) -> str:
+        return f"weighted {self.metric.words}" if self._is_weighted else self.metric.words
+
+    @property
+    def _split_by(self) -> str:
+        if self.roles.time:
+            return " by time"
+        return " by group" if self.roles.groups else ""
+
+    def show(self, as_json: bool) -> None:
+        """Print it for people, or for scripts."""
+        if as_json:
+            show_json(self._fields())
+            return
+        show_facts(describe(self.model) | self._tuning_lines() | self._test_lines())
+        if self.column_uses:
+            show("\nColumns")
+            show_facts({f"  {name}": use for name, use in self._column_lines().items()})
+
+    def _column_lines(self) -> dict[str, str]:
+        if len(self.column_uses) <= COLUMNS_SHOWN:
+            return self.column_uses
+        ((commonest, count),) = Counter(self.column_uses.values()).most_common(1)
+        others = {name: use for name, use in self.column_uses.items() if use != commonest}
+        return others | {f"the other {count:,}": commonest}
+
+    def _tuning_lines(self) -> dict[str, str]:
+        lines = {}
+        tuning = self.fitted._tuning
+        if tuning and self.tuned and not np.isnan(self.tuned.value):  # as if time ran out at once
+            is_auto = isinstance(self.fitted, AutoClassifier)
+            n_splits = len(tuning.splits)
+            of_all = f" of {n_splits + tuning.n_skipped}" if tuning.n_skipped else ""
+            how = f"cross-validated {self._score_name} ({n_splits}{of_all} folds{self._split_by})"
+            if n_splits == 1 and is_auto:
+                how = f"validated {self._score_name} (one split{self._split_by})"
+            score = f"{self.metric.show(self.tuned.value)} {how}"
+            if tuning.n_rows < self._n_rows:
+                score += f", measured on a sample of {tuning.n_rows:,} rows"
+
+            names = "warp, kernel, C and gamma" if is_auto else " and ".join(sorted(self.fitted.tuned))
+            if names:
+                lines["Tuned"] = f"{names} over {tuning.n_settings} settings: {score}"
+            else:
+                lines["Score"] = score
+        if self.importances:
+            leading = list(self.importances.items())[:LEADING_COLUMNS]
+            lines["Matters"] = ", ".join(
+                f"{name} {share:.1%}" if share < 0.01 else f"{name} {share:.0%}"
+                for name, share in leading
+            )
+        return lines
+
+    def _test_lines(self) -> dict[str, str]:
+        metric = self.metric
+        lines = {}
+        if self.tested:
+            score = self.tested.score
+            lines["Test"] = (
+                f"{metric.show(score.value)} {self._score_name} on {self.tested.n_rows:,} rows, "
+                f"held out{self._split_by} before any tuning "
+                f"({metric.show_interval(score.interval)})"
+            )
+        if self.nested:
+            score = self.nested.score
+            lines["Nested"] = (
+                f"{metric.show(score.value)} {self._score_name}, with all tuning repeated inside "
+                f"outer folds{self._split_by} ({metric.show_interval(score.interval)})"
+            )
+        elif "Tuned" in self._tuning_lines() and self._n_rows < SMALL_TABLE:
+            lines["Note"] = "on so few rows, the best of many settings flatters; --nested does not"
+        if self.sizes:
+            before, after = (size.in_words(metric) for size in self.sizes)
+            rows = "test rows" if self.tested else "training rows, so use --test-size to judge it"
+            lines["Compressed"] = f"from {before} to {after} {self._score_name} on the {rows}"
+        if self.tested and self.tested.refused is not None:
+            share = self.tested.refused
+            lines["Refused"] = f"{share:.2%} of the test rows; the score leaves that aside"
+
+        baselines = []
+        in_folds = self.tuned or (self.nested.score if self.nested else None)
+        if in_folds:
+            baselines.append(f"{metric.show(in_folds.baseline)} in the folds")
+        if self.tested:
+            baselines.append(f"{metric.show(self.tested.score.baseline)} on the test rows")
+        if baselines:
+            lines["Baseline"] = f"{metric.constant_answer} gets {' and '.join(baselines)}"
+        if self.advice:
+            lines["Advice"] = self.advice
+
+        rows = f"all {self._n_rows:,} rows"
+        if self.tested:
+            rows = f"the {self._n_rows:,} rows that were not held out"
+        return lines | {"Saved": f"{self.output}, fitted on {rows}"}
+
+    def _fields(self) -> dict[str, Any]:
+        tuning = self.fitted._tuning
+        fields: dict[str, Any] = {
+            "scoring": self.metric.name,
+            "weighted": self._is_weighted,
+            "cv_score": self.tuned.value if self.tuned else None,
+            "cv_baseline": self.tuned.baseline if self.tuned else None,
+            "cv_rows": tuning.n_rows if tuning else None,
+            "fitted_rows": self._n_rows,
+            "advice": self.advice,
+        }
+        for name, evaluation in {"test": self.tested, "nested": self.nested}.items():
+            if evaluation:
+                fields[f"{name}_score"] = evaluation.score.value
+                fields[f"{name}_baseline"] = evaluation.score.baseline
+                fields[f"{name}_interval"] = evaluation.score.interval
+        if self.tested:
+            fields["test_rows"] = self.tested.n_rows
+            if self.tested.refused is not None:
+                fields["test_refused"] = self.tested.refused
+        if self.costs:
+            fields["costs"] = self.costs
+        if self.sizes:
+            before, after = self.sizes
+            fields["compression"] = {"before": before._asdict(), "after": after._asdict()}
+
+        classifier = self.model[-1]
+        params = {"C": classifier._svm.C}
+        if classifier.gamma_:
+            params["gamma"] = classifier.gamma_
+        if self.importances:
+            params["kernel"] = classifier._svm.kernel
+            params |= tuning.params if tuning else {}
+            fields["importance"] = self.importances
+        return fields | {"params": params, "columns": self.column_uses, "model": self.output}

@@ -1,117 +1,353 @@
-"""``duelsvm train``."""
+"""``duelsvm train``: read a table, build one estimator from the flags, fit it, score it, print.
 
+The estimator is an `AutoClassifier`, or with ``--no-auto`` a `Recipe`. Both give a `pipeline_`,
+which is the model that is saved.
+"""
+
+import io
 import logging
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
+from sklearn.base import clone
 
 from duelsvm.cli import options as shared
-from duelsvm.cli import summary
-from duelsvm.cli.console import (
-    check_output,
-    lines_of_progress,
-    listener,
-    show,
-    show_facts,
-    show_json,
-    write_figure,
-)
-from duelsvm.formats.model_file import save
-from duelsvm.workflow.request import Request
-from duelsvm.workflow.training import train_table
+from duelsvm.cli.console import check_output, write_figure
+from duelsvm.cli.summary import Size, Summary, describe
+from duelsvm.evaluation.scores import Evaluation, Score, check_metric, evaluate, judge
+from duelsvm.formats.dataset import Dataset, Roles, from_table, read_dataset
+from duelsvm.formats.model_file import save, write_model
+from duelsvm.formats.sources import naming
+from duelsvm.models.cells import CellClassifier
+from duelsvm.models.classifier import Classifier
+from duelsvm.models.compress import check_vector_count, compress
+from duelsvm.models.kernel_classifier import KernelClassifier
+from duelsvm.models.open_set import OpenSetClassifier
+from duelsvm.models.prediction import costs_by_class
+from duelsvm.search.auto import AutoClassifier
+from duelsvm.search.metrics import Metric
+from duelsvm.search.recipe import Recipe
+from duelsvm.search.rows import Rows
+from duelsvm.formats.spread import SpreadTable
+from duelsvm.table.encoder import quiet_encoding
+from duelsvm.table.intake import expecting_unfamiliar_rows
+from duelsvm.table.labels import matched_costs
+from duelsvm.table.pipeline import TablePipeline
+from duelsvm.training.progress import progress_lines
+from duelsvm.training.splits import ForwardFolds, Splits, stratified_sample
 
 logger = logging.getLogger(__name__)
 
 AUTO_CHOOSES = ("-C", "--gamma", "--kernel", "--degree", "--coef0", "--scale")
+SCORED_ROWS = 20_000  # of the training rows, to compare a compressed model with the full one
 
 
-def run(
-    data: str,
-    output: str,
-    auto: bool | None,
-    learner: str,
-    scale: str,
-    test_size: float | None,
-    nested: bool,
-    costs: dict[str, float],
-    report: str | None,
-    cell_size: int | None,
-    max_vectors: int | None,
-    reject_rate: float | None,
-    unknown_label: str | None,
-    plot: str | None,
-    as_json: bool,
-    scheduler: str | None,
-    **options: Any,
-) -> None:
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    """The command's own flags. Those of reading, and the SVM's parameters, are not among them."""
+
+    data: str
+    output: str
+    auto: bool
+    scale: str
+    scoring: str | None
+    max_time: float | None
+    costs: dict[str, float]
+    test_size: float | None
+    nested: bool
+    cell_size: int | None
+    max_vectors: int | None
+    reject_rate: float | None
+    unknown_label: str | None
+    scheduler: str | None
+    report: str | None
+    plot: str | None
+    as_json: bool
+
+
+def run(learner: str, **options: Any) -> None:
     """Run the command."""
-    check_output(output, [data])
-    check_output(plot, [data, output], figure=True)
-    check_output(report, [data, output, *filter(None, [plot])])
+    read_options = shared.take_read_options(options)
+    roles = shared.take_roles(options)
     shared.check_learners([learner], options)
-    chosen = [flag for flag in AUTO_CHOOSES if shared.was_given(flag.lstrip("-"))]
-    if auto is None:
-        auto = not chosen
-    if auto and chosen:
-        raise click.UsageError(f"--auto chooses {chosen[0]} by itself, so leave one of them out.")
-    if not (to_tune := shared.names_to_tune(options)) and plot:
-        raise click.UsageError("--plot shows the tuning, so leave out -C or --gamma.")
+    flags = _take_flags(options)
+    svm = shared.build_classifier(learner, options)
 
-    exclusive = {
-        "--cell-size": cell_size,
-        "--max-vectors": max_vectors,
-        "--reject-rate": reject_rate,
-    }
-    if len(given := [flag for flag, value in exclusive.items() if value is not None]) > 1:
-        raise click.UsageError(f"{given[0]} and {given[1]} cannot be combined.")
-    if unknown_label is not None and reject_rate is None:
-        raise click.UsageError("--unknown-label needs --reject-rate.")
-    if unknown_label is not None and not unknown_label.strip():
-        raise click.UsageError("--unknown-label cannot be empty.")
+    with shared.on_cluster(flags.scheduler), progress_lines(), expecting_unfamiliar_rows():
+        # Read, and refuse now whatever would fail only after the fit.
+        spread = None
+        if flags.scheduler and flags.cell_size and Path(flags.data).is_dir():
+            spread, dataset, test = _read_samples(flags, roles, svm.random_state)
+            train = dataset.rows
+        else:
+            dataset = read_dataset(flags.data, read_options, roles)
+            train, test = _hold_out(dataset.rows, flags, svm.random_state)
+        costs = _checked_costs(flags, train)
+        metric = _metric(flags, svm, train, costs)
+        folds = train.split(svm.cv, svm.random_state).usable(train.labels)
+        check_metric(metric, train, test, folds)
 
-    is_scorer_given, scoring = bool(options["scoring"]), shared.take_scoring(options)
-    options["probability"] |= bool(costs or report)
-    request = Request(
-        data=data,
-        read_options=shared.take_read_options(options),
-        roles=shared.take_roles(options),
-        always_scores=bool(as_json or is_scorer_given),
-        scoring=None if costs and not is_scorer_given else scoring,
+        # Fit, and save at once, so that no later fault loses the model.
+        start = time.perf_counter()
+        estimator = _build_estimator(flags, svm, dataset, metric)
+        with naming(flags.data):
+            fitted = _fit(estimator, train, flags)
+            dataset.teach_layout(fitted.pipeline_[0])
+            full = spread.refit(fitted.pipeline_) if spread else fitted.pipeline_
+        full = _with_costs(full, costs)
+        model = _compressed(full, train, flags.max_vectors)
+        seconds = time.perf_counter() - start
+        save(model, flags.output)
+
+        # Score.
+        tuned = _tuned_score(fitted, metric, train)
+        tested = evaluate(metric, [(model, train, test)]) if test else None
+        nested = None
+        if flags.nested or (flags.report and not test):
+            nested = _evaluate_nested(estimator, train, folds, flags, costs, metric)
+        verdict = judge(model, [it for it in (tested, nested) if it], tuned=tuned, train=train)
+        sizes = None
+        if flags.max_vectors:
+            scored = test or train.take(stratified_sample(train.labels, SCORED_ROWS))
+            sizes = _measure(full, scored, metric), _measure(model, scored, metric)
+
+    summary = Summary(
+        model=model,
+        output=flags.output,
+        roles=roles,
+        column_uses=dataset.column_uses(model[0]),
+        metric=metric,
         costs=costs,
-        is_nested=nested or bool(report and not test_size),
-        svm=shared.build_classifier(learner, options),
-        scale="none" if auto else scale,
-        is_auto=auto,
-        auto_folds=options["cv"] if shared.was_given("cv") else None,
-        to_tune=to_tune,
-        test_size=test_size,
-        cell_size=cell_size,
-        max_vectors=max_vectors,
-        reject_rate=reject_rate,
-        unknown_label=unknown_label or "unknown",
-        is_on_cluster=bool(scheduler),
+        fitted=fitted,
+        tuned=tuned,
+        tested=tested,
+        nested=nested,
+        sizes=sizes,
+        advice=verdict.advice,
     )
-    with shared.on_cluster(scheduler), lines_of_progress():
-        result = train_table(request, listener(), keep=lambda model: save(model, output))
+    summary.show(flags.as_json)
+    logger.info(f"Trained in {seconds:.1f} s.")
 
-    if as_json:
-        show_json(summary.fields_for_scripts(result, output))
+    reported = tested or nested
+    if flags.report and reported:
+        from duelsvm.evaluation.report import write_report  # It imports matplotlib.
+
+        source = _whence_the_rows(roles, None if tested else len(folds))
+        record = {"Command": shared.command_line()} | describe(model)
+        write_report(reported, verdict, source, record, flags.report)
+        logger.info(f"Wrote {flags.report}.")
+    if flags.plot:
+        _plot(summary, flags.plot)
+
+
+def _take_flags(options: dict[str, Any]) -> Flags:
+    """Remove the command's own flags, and refuse those that contradict one another."""
+    chosen = [flag for flag in AUTO_CHOOSES if shared.was_given(flag.lstrip("-"))]
+    if options["auto"] is None:
+        options["auto"] = not chosen
+    elif options["auto"] and chosen:
+        raise click.UsageError(f"--auto chooses {chosen[0]} by itself, so leave one of them out.")
+    if options["plot"] and not shared.names_to_tune(options):
+        raise click.UsageError("--plot shows the tuning, so leave out -C or --gamma.")
+    flags = Flags(**{name: options.pop(name) for name in Flags.__annotations__})
+
+    check_output(flags.output, [flags.data])
+    check_output(flags.plot, [flags.data, flags.output], figure=True)
+    check_output(flags.report, filter(None, [flags.data, flags.output, flags.plot]))
+    exclusive = {
+        "--cell-size": flags.cell_size,
+        "--max-vectors": flags.max_vectors,
+        "--reject-rate": flags.reject_rate,
+    }
+    given = [flag for flag, value in exclusive.items() if value is not None]
+    if len(given) > 1:
+        raise click.UsageError(f"{given[0]} and {given[1]} cannot be combined.")
+    if flags.unknown_label is not None and flags.reject_rate is None:
+        raise click.UsageError("--unknown-label needs --reject-rate.")
+    if flags.unknown_label is not None and not flags.unknown_label.strip():
+        raise click.UsageError("--unknown-label cannot be empty.")
+    if flags.scoring:
+        shared.checked_scorer(flags.scoring)
+    return flags
+
+
+def _hold_out(rows: Rows, flags: Flags, seed: int | None) -> tuple[Rows, Rows | None]:
+    """Give the training rows, and any test rows."""
+    if not flags.test_size:
+        return rows, None
+    with naming(flags.data):
+        ((train, test),) = rows.split(flags.test_size, seed)
+    return rows.take_for_training(train), rows.take(test)
+
+
+def _read_samples(
+    flags: Flags, roles: Roles, seed: int | None
+) -> tuple[SpreadTable, Dataset, Rows | None]:
+    """Leave a folder's rows to Dask's workers. Fetch a sample to train on, and any to test on."""
+    if roles.groups or roles.time or roles.words:
+        raise ValueError(
+            "--groups, --time and --words need all the rows here, so leave out --scheduler."
+        )
+    with naming(flags.data):
+        spread = SpreadTable(flags.data, flags.test_size, seed)
+        dataset = from_table(spread.sample(is_test=False), roles)
+        test = from_table(spread.sample(is_test=True), roles).rows if flags.test_size else None
+    logger.info(f"The columns, the tuning and the scores go by a sample of {len(dataset.rows):,} rows.")
+    return spread, dataset, test
+
+
+def _checked_costs(flags: Flags, train: Rows) -> dict[str, float]:
+    """Check the flags that depend on the classes, and give the costs by the classes' spellings."""
+    classes = np.unique(train.y)
+    unknown_label = flags.unknown_label or "unknown"
+    if flags.reject_rate is not None and unknown_label in classes:
+        raise ValueError(
+            f"{unknown_label!r} is a class of {flags.data}. Choose another --unknown-label."
+        )
+    if flags.max_vectors:
+        check_vector_count(flags.max_vectors, len(classes))
+    costs = matched_costs(flags.costs, classes)
+    if costs:
+        costs_by_class(costs, classes)  # refuses a label that is no class
+    return costs
+
+
+def _metric(flags: Flags, svm: KernelClassifier, train: Rows, costs: dict[str, float]) -> Metric:
+    if flags.scoring:
+        name = shared.checked_scorer(flags.scoring)
+    elif costs:
+        name = None  # the mean cost
     else:
-        show_facts(summary.facts(result, output))
-        if uses := summary.column_lines(result.column_uses):
-            show("\nColumns")
-            show_facts({f"  {name}": use for name, use in uses.items()})
-    logger.info(f"Trained in {result.seconds:.1f} s.")
-    if report:
-        from duelsvm.workflow.reporting import report_training
+        name = "balanced_accuracy" if svm.class_weight else "accuracy"
+    return Metric.named(name, train.y, costs or None)
 
-        report_training(result, summary.record(result, shared.command_line()), report)
-        logger.info(f"Wrote {report}.")
-    if plot and result.importances:
-        from duelsvm.evaluation.plots import draw_warps
 
-        write_figure(draw_warps(result.model, result.importances), plot)
-    elif plot and result.search:
-        from duelsvm.plots import search_scores
+def _build_estimator(
+    flags: Flags, svm: KernelClassifier, dataset: Dataset, metric: Metric
+) -> AutoClassifier | Recipe:
+    """Turn the flags into one unfitted estimator."""
+    svm = clone(svm)
+    if flags.auto or flags.costs or flags.report or metric.needs_probabilities:
+        svm.probability = True
+    classifier: Classifier = svm
+    if flags.cell_size:
+        classifier = CellClassifier(svm, flags.cell_size)
+    elif flags.reject_rate is not None:
+        classifier = OpenSetClassifier(svm, flags.reject_rate, flags.unknown_label or "unknown")
 
-        write_figure(search_scores(result.search), plot)
+    verbose = sys.stderr.isatty()
+    if flags.auto:
+        cv = svm.cv if shared.was_given("cv") else None
+        return AutoClassifier(classifier, metric, cv, flags.max_time, dataset.encoder, verbose)
+    svm.max_time = flags.max_time
+    return Recipe(
+        classifier,
+        clone(dataset.encoder).set_params(scale=flags.scale),
+        metric,
+        svm.cv,
+        tuned=shared.names_to_tune(click.get_current_context().params),
+        always_scores=bool(flags.as_json or flags.scoring),
+        warns_if_long=not flags.scheduler,
+        verbose=verbose,
+    )
+
+
+def _fit(estimator: AutoClassifier | Recipe, rows: Rows, flags: Flags) -> AutoClassifier | Recipe:
+    """Fit a clone, which validates on later rows if the rows have times."""
+    estimator = clone(estimator)
+    if rows.is_timed:
+        estimator.cv = ForwardFolds(estimator.estimator._svm.cv)
+    if isinstance(estimator, Recipe):
+        return rows.fit(estimator)
+
+    estimator._may_use_cells = not flags.max_vectors
+    if not estimator.verbose:
+        logger.info("Learning which columns matter, and tuning...")
+    if rows.fit(estimator)._tuning is None:
+        logger.info("There were too few rows, or no time, to cross-validate; using the defaults.")
+    return estimator
+
+
+def _with_costs(model: TablePipeline, costs: dict[str, float]) -> TablePipeline:
+    known = {label: cost for label, cost in costs.items() if label in model.classes_}
+    return model.with_costs(known) if known else model  # An outer fold may lack a class.
+
+
+def _compressed(model: TablePipeline, rows: Rows, n_vectors: int | None) -> TablePipeline:
+    if not n_vectors:
+        return model
+    n_support = len(model[-1].support_)
+    if n_support > n_vectors:
+        logger.info(f"Compressing {n_support:,} vectors to {n_vectors:,}...")
+    return compress(model, rows.X, rows.y, n_vectors, sample_weight=rows.weights, groups=rows.groups)
+
+
+def _tuned_score(fitted: AutoClassifier | Recipe, metric: Metric, train: Rows) -> Score | None:
+    tuning = fitted._tuning
+    if tuning is None:
+        return None
+    return Score.best_of(
+        metric, tuning.scores, train, tuning.splits, tuning.n_settings, tuning.n_scored
+    )
+
+
+def _evaluate_nested(
+    estimator: AutoClassifier | Recipe,
+    rows: Rows,
+    folds: Splits,
+    flags: Flags,
+    costs: dict[str, float],
+    metric: Metric,
+) -> Evaluation:
+    """Score in a way that tuning cannot flatter: all of training is repeated in outer folds."""
+    if len(folds) < 2:
+        raise ValueError("There are too few rows or groups for outer folds. The model was saved.")
+    estimator = clone(estimator).set_params(verbose=False)
+    trials = []
+    for number, (own, held_out) in enumerate(folds, 1):
+        logger.info(f"Training again without fold {number} of {len(folds)}...")
+        train = rows.take_for_training(own)
+        with quiet_encoding():
+            model = _with_costs(_fit(estimator, train, flags).pipeline_, costs)
+        trials.append((_compressed(model, train, flags.max_vectors), train, rows.take(held_out)))
+    return evaluate(metric, trials)
+
+
+def _measure(model: TablePipeline, rows: Rows, metric: Metric) -> Size:
+    """Measure a model's file, and score it on some rows."""
+    file = io.BytesIO()
+    write_model(model, file)
+    try:
+        score = metric.rate(model[-1], model[:-1].transform(rows.X), rows.y, rows.weights)
+    except ValueError:  # The summary's own score warns of it.
+        score = np.nan
+    return Size(len(model[-1].support_), file.getbuffer().nbytes, score)
+
+
+def _whence_the_rows(roles: Roles, n_outer_folds: int | None) -> str:
+    """Tell a report's reader why its rows are a fair test."""
+    source = "They were held out before any tuning, so the model has never seen them."
+    if n_outer_folds:
+        source = (
+            f"They are out-of-fold rows: training was repeated {n_outer_folds} times, "
+            "tuning and all, and each row was answered by a model that had not seen it."
+        )
+    if roles.groups:
+        return f"{source} No {roles.groups} was on both sides."
+    if roles.time:
+        return f"{source} They are later than the rows trained on."
+    return source
+
+
+def _plot(summary: Summary, path: str) -> None:
+    from duelsvm.evaluation.plots import draw_warps, search_scores
+
+    if summary.importances:
+        write_figure(draw_warps(summary.model, summary.importances), path)
+    elif hasattr(summary.fitted, "search_"):
+        write_figure(search_scores(summary.fitted.search_), path)

@@ -187,6 +187,7 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
 
         self.best_params_ = choice.params
         self.best_score_ = float(choice.scores.mean())
+        self._importances = choice.importances
         self.feature_importances_ = _by_column(choice.importances, encoder)
         self.n_features_in_ = len(self.feature_importances_)
         self._tuning = None
