@@ -1,5 +1,8 @@
 """What becomes of each column of a training table."""
 
+import warnings
+from collections import namedtuple
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +12,7 @@ from duelsvm.formats import tables
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.dataset import Roles, read_dataset
 
+Read = namedtuple("Read", "rows encoder column_uses")
 VISITS = pd.DataFrame(
     {
         "dose": [1.5, 2.5, 3.5, 4.5],
@@ -28,20 +32,23 @@ def read(tmp_path, caplog):
         frame.to_csv(tmp_path / "data", index=False)
         caplog.clear()
         dataset = read_dataset(str(tmp_path / "data"), ReadOptions(), Roles(**roles))
-        return dataset, "\n".join(caplog.messages)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            encoder = dataset.encoder.fit(dataset.rows.X)
+        notices = [*caplog.messages, *(str(warning.message) for warning in caught)]
+        return Read(dataset.rows, encoder, dataset.column_uses(encoder)), "\n".join(notices)
 
     return reading
 
 
 def test_side_columns_are_no_features(read):
     dataset, _ = read(VISITS, groups="who", weight="trust", drop=["when"])
-    assert (dataset.groups.tolist(), dataset.weights.tolist()) == ([0, 1, 0], [1, 0, 2.5])
+    assert (dataset.rows.groups.tolist(), dataset.rows.weights.tolist()) == ([0, 1, 0], [1, 0, 2.5])
     fates = ["number", "labels", "groups", "left out: --drop", "weight"]
     assert list(dataset.column_uses.items()) == list(zip(VISITS, fates, strict=True))
-    encoder = dataset.take(np.array([0, 1])).fit_encoder("minmax")
+    encoder = dataset.encoder.fit(dataset.rows.X[:2])
     assert encoder.transform(VISITS[["dose"]]).ravel().tolist() == [-1, 1, 3, 5]
     dataset, _ = read(VISITS, time="when", target="outcome")
-    assert (dataset.is_timed, dataset.groups.tolist()) == (True, [86_400, 60, 0])
+    assert (dataset.rows.is_timed, dataset.rows.groups.tolist()) == (True, [86_400, 60, 0])
 
 
 @pytest.mark.parametrize(
@@ -49,7 +56,7 @@ def test_side_columns_are_no_features(read):
     [
         ("groups", ["a", None], "line 3, column 'it': the group is missing"),
         ("time", [1, None], "line 3, column 'it': the time is missing"),
-        ("time", ["03/04/2021", "05/04/2021"], "line 2, column 'it'.*--date-format"),
+        ("time", ["03/04/2021", "05/04/2021"], "line 2, column 'it'.*date_format"),
         ("weight", [1, -1], "line 3, column 'it': the weight is negative"),
         ("weight", [1, np.inf], "line 3, column 'it': the value is infinite"),
         ("weight", [1, None], "line 3, column 'it': the weight is missing"),
@@ -67,14 +74,14 @@ def test_regular_words_among_numbers_are_levels_but_not_among_measurements(read)
     assert dataset.column_uses["seats"] == "category of 3"
     assert "'seats' mixes numbers with words such as '6+'" in notices
     frame["seats"] = [f"{k}.5" if k % 6 else "unknown" for k in range(60)]
-    with pytest.raises(ValueError, match=r"'unknown' is not a number.*--missing"):
+    with pytest.raises(ValueError, match=r"'unknown' is not a number.*missing"):
         read(frame)
     assert read(frame, missing=["unknown"])[0].column_uses["seats"] == "number, 10 gaps filled"
 
 
 def test_equal_numbers_stay_apart_as_labels_with_a_warning(read):
     dataset, notices = read(VISITS[["dose"]].assign(y=["2", "2.0", "3", "3"]))
-    assert len(set(dataset.labels)) == 3
+    assert len(set(dataset.rows.y)) == 3
     assert "'2', '2.0' spell equal numbers" in notices
 
 
@@ -83,7 +90,7 @@ def test_words_that_begin_late_leave_earlier_cells_as_written(read, monkeypatch)
     dataset, notices = read(
         pd.DataFrame({"code": ["007", "1.50"] * 2000 + ["none of these"] * 200, "y": [0, 1] * 2100})
     )
-    assert set(dataset.features["code"]) == {"007", "1.50", "none of these"}
+    assert set(dataset.rows.X["code"]) == {"007", "1.50", "none of these"}
     assert "rows so far" in notices
 
 
@@ -108,8 +115,8 @@ def test_a_passenger_list_needs_only_its_target(read):
     assert [name for name in fates if "left out" in fates[name]] == ["PassengerId", "Name"]
     assert fates["Age"] == "number, 100 gaps filled"
     assert all(f"{name!r}" in notices for name in ("PassengerId", "Name", "Ticket"))
-    encoder = dataset.take(np.arange(400)).fit_encoder("minmax")
-    X, y = encoder.transform(dataset.features), dataset.labels
+    encoder = dataset.encoder
+    X, y = encoder.transform(dataset.rows.X), dataset.rows.y
     assert SVC(C=10).fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.8
     places = np.concatenate(list(encoder.output_columns().values()))
     assert sorted(places) == list(range(X.shape[1]))
@@ -130,12 +137,12 @@ def test_a_group_is_one_however_its_number_is_written(read):
     who = ["12", "12.0", "1.2e1", "012", str(2**60), str(2**60 + 1)]
     frame = pd.DataFrame({"x": np.arange(6) + 0.5, "who": who, "y": ["a", "b"] * 3})
     dataset, notices = read(frame, groups="who")
-    assert dataset.groups.tolist() == [0, 0, 0, 1, 2, 3]
+    assert dataset.rows.groups.tolist() == [0, 0, 0, 1, 2, 3]
     assert "the groups '12', '012' differ only" in notices
     frame = pd.DataFrame(
         {"x": ["0,5", "1,5"] * 2, "who": ["3", "3,0", "4", "4"], "y": list("abab")}
     )
-    assert read(frame, groups="who")[0].groups.tolist() == [0, 0, 1, 1]
+    assert read(frame, groups="who")[0].rows.groups.tolist() == [0, 0, 1, 1]
 
 
 def test_a_measured_target_gets_a_warning_and_numbered_classes_do_not(read):

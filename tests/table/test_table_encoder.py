@@ -117,6 +117,9 @@ def test_every_way_in_matches_labels_by_one_rule(duelsvm):
     [
         (TableEncoder(scale="robust"), FRAME, "scale must be"),
         (TableEncoder(missing="n/a"), FRAME, "list of words"),
+        (TableEncoder(text="job"), FRAME, "list of columns"),
+        (TableEncoder(use=["jobs"]), FRAME, "'jobs' is not among the columns"),
+        (TableEncoder(text=["job"], words=["job"]), FRAME, "both name"),
         (TableEncoder(), FRAME[:0], "0 sample"),
         (TableEncoder(), FRAME["job"], "Expected a table"),
         (TableEncoder(), FRAME[["job", "job"]], "more than one column"),

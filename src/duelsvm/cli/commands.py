@@ -12,7 +12,7 @@ import cloup
 from cloup import option_group
 
 from duelsvm.cli import options as shared
-from duelsvm.models import CELL_SIZE, MAX_VECTORS
+from duelsvm.models import CELL_SIZE, LEARNERS, MAX_VECTORS
 from duelsvm.strategies import STRATEGY_MODULES
 
 
@@ -70,7 +70,9 @@ def _several(
 )
 @option_group(
     "Answers and reports",
-    click.option("--probability", is_flag=True, help="Calibrate, as the automatic model always does."),
+    click.option(
+        "--probability", is_flag=True, help="Calibrate, as the automatic model always does."
+    ),
     shared.costs,
     click.option(
         "--reject-rate",
@@ -123,7 +125,7 @@ def _several(
     ),
     click.option(
         "--learner",
-        type=click.Choice(shared.LEARNERS, case_sensitive=False),
+        type=click.Choice(LEARNERS, case_sensitive=False),
         default="svm",
         show_default=True,
         help="What fights each duel.",
@@ -301,7 +303,7 @@ def export(**options: Any) -> None:
 @option_group(
     "The methods",
     _several("--strategy", "strategies", STRATEGY_MODULES, None, "those over pairs"),
-    _several("--learner", "learners", shared.LEARNERS, "svm"),
+    _several("--learner", "learners", LEARNERS, "svm"),
     _several("--membership", "memberships", ("none", "density"), "none"),
     shared.methods,
 )

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 from cloup import option_group
 
+import duelsvm
 from duelsvm.core.kernels import KERNEL_MODULES
-from duelsvm.models import KERNEL_ESTIMATORS
+from duelsvm.models import LEARNERS, OWN_PARAMETERS
 
 if TYPE_CHECKING:
     from duelsvm.formats.csv_layout import ReadOptions
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from duelsvm.models.kernel_classifier import KernelClassifier
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-
-LEARNERS = {entry.learner: entry for entry in KERNEL_ESTIMATORS if entry.learner}
 
 
 def _choice(*names: str) -> "click.Choice[str]":
@@ -97,7 +96,9 @@ drop = click.option("--drop", metavar="COL", multiple=True, help="Leave columns 
 columns = _group(
     click.option("--text", metavar="COL", multiple=True, help="Treat columns as categories."),
     click.option("--words", metavar="COL", multiple=True, help="Treat columns as prose."),
-    click.option("--use", metavar="COL", multiple=True, help="Keep columns that would be left out."),
+    click.option(
+        "--use", metavar="COL", multiple=True, help="Keep columns that would be left out."
+    ),
     click.option(
         "--missing", metavar="WORD", multiple=True, help="A word that stands for an empty cell."
     ),
@@ -232,31 +233,24 @@ def checked_scorer(name: str) -> str:
     return name
 
 
-def _foreign_parameters(learners: list[str]) -> dict[str, str]:
-    """Give the parameters that none of these learners takes, each with a learner that does."""
-    own = {name for learner in learners for name in LEARNERS[learner].own_parameters}
-    return {
-        name: learner
-        for learner, entry in LEARNERS.items()
-        for name in entry.own_parameters
-        if name not in own
-    }
-
-
 def check_learners(learners: list[str], options: dict[str, Any]) -> None:
     """Refuse options that no chosen learner would read."""
-    for name, owner in _foreign_parameters(learners).items():
-        if options[name] is not None:
-            flag, chosen = "--" + name.replace("_", "-"), " or ".join(learners)
+    for name, owner in OWN_PARAMETERS.items():
+        if options[name] is not None and owner not in learners:
+            flag = "--" + name.replace("_", "-")
+            chosen = " or ".join(learners)
             raise click.UsageError(f"{flag} applies to --learner {owner}, not to {chosen}.")
 
 
-def build_classifier(learner: str, options: dict[str, Any]) -> Any:
+def build_classifier(learner: str, options: dict[str, Any]) -> "KernelClassifier":
     """Make and check a classifier from the options that were given."""
-    foreign = _foreign_parameters([learner])
-    given = {k: value for k, value in options.items() if value is not None and k not in foreign}
-    classifier = LEARNERS[learner].load()(**given)
-    classifier._settings()
+    given = {
+        name: value
+        for name, value in options.items()
+        if value is not None and OWN_PARAMETERS.get(name, learner) == learner
+    }
+    classifier: KernelClassifier = getattr(duelsvm, LEARNERS[learner])(**given)
+    classifier._settings()  # refuses a value that is out of range
     return classifier
 
 

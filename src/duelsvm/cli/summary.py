@@ -184,7 +184,9 @@ class Summary:
             if tuning.n_rows < self._n_rows:
                 score += f", measured on a sample of {tuning.n_rows:,} rows"
 
-            names = "warp, kernel, C and gamma" if is_auto else " and ".join(sorted(self.fitted.tuned))
+            names = (
+                "warp, kernel, C and gamma" if is_auto else " and ".join(sorted(self.fitted.tuned))
+            )
             if names:
                 lines["Tuned"] = f"{names} over {tuning.n_settings} settings: {score}"
             else:

@@ -23,6 +23,7 @@ from duelsvm.evaluation.scores import Evaluation, Score, check_metric, evaluate,
 from duelsvm.formats.dataset import Dataset, Roles, from_table, read_dataset
 from duelsvm.formats.model_file import save, write_model
 from duelsvm.formats.sources import naming
+from duelsvm.formats.spread import SpreadTable
 from duelsvm.models.cells import CellClassifier
 from duelsvm.models.classifier import Classifier
 from duelsvm.models.compress import check_vector_count, compress
@@ -33,7 +34,6 @@ from duelsvm.search.auto import AutoClassifier
 from duelsvm.search.metrics import Metric
 from duelsvm.search.recipe import Recipe
 from duelsvm.search.rows import Rows
-from duelsvm.formats.spread import SpreadTable
 from duelsvm.table.encoder import quiet_encoding
 from duelsvm.table.intake import expecting_unfamiliar_rows
 from duelsvm.table.labels import matched_costs
@@ -76,7 +76,7 @@ def run(learner: str, **options: Any) -> None:
     roles = shared.take_roles(options)
     shared.check_learners([learner], options)
     flags = _take_flags(options)
-    svm = shared.build_classifier(learner, options)
+    svm = shared.build_classifier(learner, options | {"max_time": flags.max_time})
 
     with shared.on_cluster(flags.scheduler), progress_lines(), expecting_unfamiliar_rows():
         # Read, and refuse now whatever would fail only after the fit.
@@ -197,7 +197,9 @@ def _read_samples(
         spread = SpreadTable(flags.data, flags.test_size, seed)
         dataset = from_table(spread.sample(is_test=False), roles)
         test = from_table(spread.sample(is_test=True), roles).rows if flags.test_size else None
-    logger.info(f"The columns, the tuning and the scores go by a sample of {len(dataset.rows):,} rows.")
+    logger.info(
+        f"The columns, the tuning and the scores go by a sample of {len(dataset.rows):,} rows."
+    )
     return spread, dataset, test
 
 
@@ -242,9 +244,9 @@ def _build_estimator(
 
     verbose = sys.stderr.isatty()
     if flags.auto:
+        svm.max_time = None  # The limit is the search's: a fit that was cut short is of no use.
         cv = svm.cv if shared.was_given("cv") else None
         return AutoClassifier(classifier, metric, cv, flags.max_time, dataset.encoder, verbose)
-    svm.max_time = flags.max_time
     return Recipe(
         classifier,
         clone(dataset.encoder).set_params(scale=flags.scale),
@@ -284,7 +286,9 @@ def _compressed(model: TablePipeline, rows: Rows, n_vectors: int | None) -> Tabl
     n_support = len(model[-1].support_)
     if n_support > n_vectors:
         logger.info(f"Compressing {n_support:,} vectors to {n_vectors:,}...")
-    return compress(model, rows.X, rows.y, n_vectors, sample_weight=rows.weights, groups=rows.groups)
+    return compress(
+        model, rows.X, rows.y, n_vectors, sample_weight=rows.weights, groups=rows.groups
+    )
 
 
 def _tuned_score(fitted: AutoClassifier | Recipe, metric: Metric, train: Rows) -> Score | None:

@@ -126,7 +126,9 @@ class SpreadTable:
         blocks = [apply(dask.delayed(group.read)(False)) for group in self._groups]
 
         def joined(place: int, shape: tuple[float, ...], dtype: type) -> object:
-            return arrays.concatenate([arrays.from_delayed(it[place], shape, dtype) for it in blocks])
+            return arrays.concatenate(
+                [arrays.from_delayed(it[place], shape, dtype) for it in blocks]
+            )
 
         X = joined(0, (np.nan, encoder.n_outputs), float)
         y = joined(1, (np.nan,), object)

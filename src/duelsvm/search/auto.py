@@ -173,7 +173,9 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
         rows = rows.with_features(encoder.fit_transform(X))
 
         search = AutoSearch(estimator, self.scoring, self.max_time, rows, encoder)
-        choice = search.run(self.cv, bool(self.verbose or estimator._svm.verbose), self._may_use_cells)
+        choice = search.run(
+            self.cv, bool(self.verbose or estimator._svm.verbose), self._may_use_cells
+        )
         if choice.went_on_cells:
             warnings.warn(
                 f"An exact fit of {len(rows):,} rows would take too long, so the model is fitted "
@@ -282,13 +284,17 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Give the estimator's accuracy. In an open set, a refused stranger counts as right."""
         whole = unwrap(self.pipeline_)
-        return float(whole.classifier.score(whole.transform(self._checked_rows(X)), y, sample_weight))
+        return float(
+            whole.classifier.score(whole.transform(self._checked_rows(X)), y, sample_weight)
+        )
 
     def with_costs(self, costs: dict[Any, float]) -> Self:
         """Do as `SVC.with_costs` does."""
         return self._with(self.pipeline_.with_costs(costs))
 
-    def with_classes(self, X_new: Any, y_new: ArrayLike, old: tuple[Any, Any] | None = None) -> Self:
+    def with_classes(
+        self, X_new: Any, y_new: ArrayLike, old: tuple[Any, Any] | None = None
+    ) -> Self:
         """Do as `SVC.with_classes` does, on raw rows. The encoding and the warp stay."""
         return self._with(self.pipeline_.with_classes(X_new, y_new, old))
 

@@ -134,7 +134,9 @@ class Recipe(BaseEstimator):  # type: ignore[misc]
         )
 
 
-def _naming_the_column(warning: Warning | str, encoder: TableEncoder | SparseEncoder) -> Warning | str:
+def _naming_the_column(
+    warning: Warning | str, encoder: TableEncoder | SparseEncoder
+) -> Warning | str:
     """Have a warning about an outsized feature speak of the user's column instead."""
     if not isinstance(warning, EarlyStopWarning) or warning.column is None:
         return warning
@@ -176,7 +178,9 @@ def _tell_if_long(svm: KernelClassifier, rows: Rows, n_settings: int) -> None:
     power = np.clip(np.log2(times[-1] / times[-2]), 1.7, 2.1)
     one_fit = times[-1] * (n_rows / size) ** power
     if n_fits * one_fit > LONG_SECONDS:
-        in_all = f", and {_roughly(n_fits * one_fit)} with the cross-validation" if n_settings else ""
+        in_all = (
+            f", and {_roughly(n_fits * one_fit)} with the cross-validation" if n_settings else ""
+        )
         logger.info(
             f"An exact fit of {n_rows:,} rows will take roughly {_roughly(one_fit)}{in_all}. "
             'With `cell_size="auto"` it is far quicker, for a little accuracy.'

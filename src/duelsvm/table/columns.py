@@ -331,7 +331,9 @@ def log_remarks(frame: pd.DataFrame, text: Collection[str], decimal: str, flags_
 
     n_gaps = sum(_count_gaps(column) for _, column in frame.items())
     if n_gaps:
-        logger.info(f"Filling {n_gaps:,} empty cell(s) with their column's median or commonest value.")
+        logger.info(
+            f"Filling {n_gaps:,} empty cell(s) with their column's median or commonest value."
+        )
     if ticks and not flags_gaps:
         logger.warning(
             f"the column(s) {listed(ticks)} hold one word, which fills their gaps too, so they "

@@ -121,7 +121,9 @@ def _restore(document: dict[str, Any], archive: Archive, width: int) -> TableEnc
     n_dense = width - sum(map(len, encoder.words_.values()))
     encoder.centre_ = archive.floats("centre", n_dense)
     encoder.factor_ = archive.floats("factor", n_dense)
-    encoder.medians_ = archive.floats("medians", len(encoder.numbers_) + sum(encoder.lists_.values()))
+    encoder.medians_ = archive.floats(
+        "medians", len(encoder.numbers_) + sum(encoder.lists_.values())
+    )
     encoder.idf_ = {
         name: archive.floats(f"idf{number}", len(terms))
         for number, (name, terms) in enumerate(encoder.words_.items())
