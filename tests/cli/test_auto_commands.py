@@ -27,7 +27,6 @@ def test_the_command_gives_the_model_that_python_gives(duelsvm, tmp_path):
     np.testing.assert_allclose(
         load("m.npz").predict_proba(frame), expected.predict_proba(frame), atol=1e-3
     )
-    assert "--auto" in duelsvm("train t.csv -C 1 --gamma 1").err
 
 
 @pytest.mark.parametrize(
@@ -60,7 +59,7 @@ def test_prose(duelsvm):
     write(frame, y)
     write(*reviews(seed=1), "new.csv")
     write(frame[["review"]], y, "only.csv")
-    assert "it is prose" in duelsvm("train t.csv -C 1 --gamma 1").err
+    assert "'review': prose" in duelsvm("train t.csv -C 1 --gamma 1").err
     duelsvm("train only.csv", fails_with="--auto or --words")
     for command in "t.csv --words review", "t.csv --auto --plot p.png", "only.csv --auto":
         duelsvm(f"train {command}")

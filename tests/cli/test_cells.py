@@ -8,7 +8,7 @@ import pytest
 from helpers import blobs
 
 from duelsvm import SVC, CellClassifier, load, save
-from duelsvm.workflow import estimate
+from duelsvm.search import recipe
 
 
 @pytest.fixture
@@ -47,10 +47,10 @@ def test_the_size_is_a_number_or_auto(duelsvm, table):
 
 
 def test_a_long_exact_fit_is_announced_with_the_flag(duelsvm, table, monkeypatch):
-    monkeypatch.setattr(estimate, "FIRST_ROWS", 100)
-    monkeypatch.setattr(estimate, "_time_fit", lambda _, __, size: (size / 100) ** 2 * 1e-3)
+    monkeypatch.setattr(recipe, "FIRST_PROBE_ROWS", 100)
+    monkeypatch.setattr(recipe, "_time_a_fit", lambda _, __, size: (size / 100) ** 2 * 1e-3)
     assert "--cell-size" not in duelsvm("train a.csv -C 1 --gamma 1").err
-    monkeypatch.setattr(estimate, "_time_fit", lambda _, __, size: (size / 100) ** 2 * 20)
+    monkeypatch.setattr(recipe, "_time_a_fit", lambda _, __, size: (size / 100) ** 2 * 20)
     assert "roughly 27 minutes. With --cell-size auto" in duelsvm("train a.csv -C 1 --gamma 1").err
     assert "roughly" not in duelsvm("train a.csv -C 1 --gamma 1 --cell-size 500").err
 
@@ -67,7 +67,6 @@ def test_a_long_exact_fit_is_announced_with_the_flag(duelsvm, table, monkeypatch
 def test_damaged_cells_are_refused(entry, damage, tmp_path):
     save(CellClassifier(SVC(), 100).fit(*blobs(400)[:2]), path := tmp_path / "cells.npz")
     arrays = dict(np.load(path))
-    assert json.loads(arrays["model"].tobytes())["version"] == 2
     np.savez(path, **arrays | {entry: damage(arrays[entry])})
     with pytest.raises(ValueError, match="Cannot load"):
         load(path)

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import blobs, loans, reviews
+from sklearn.model_selection import TimeSeriesSplit
 
-from duelsvm import SVC, AutoClassifier, OpenSetClassifier, TableEncoder, load
+from duelsvm import SVC, AutoClassifier, OpenSetClassifier, TableEncoder, load, save
 
 
 @pytest.mark.parametrize("table", [loans, reviews])
@@ -67,6 +68,7 @@ def test_row_names_that_pandas_wrote_are_left_out_by_both(duelsvm):
     )
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
 def test_an_automatic_open_set_is_right_to_refuse_strangers():
     X, y, _ = blobs(200, 4, spread=0.2)
     model = AutoClassifier(OpenSetClassifier(SVC(), 0.1)).fit(X[y < 3], y[y < 3])
@@ -74,3 +76,10 @@ def test_an_automatic_open_set_is_right_to_refuse_strangers():
     assert model.score(X[y == 3], y[y == 3]) == is_refused.mean() > 0.5
     assert model.score_samples(X[y == 3]).mean() < model.score_samples(X[y < 3]).mean()
     assert not hasattr(AutoClassifier(), "score_samples")
+
+
+def test_a_model_that_was_validated_on_later_rows_can_be_saved(tmp_path):
+    X, y, fresh = blobs(120, 2)
+    model = AutoClassifier(cv=TimeSeriesSplit(3)).fit(X, y)
+    save(model, tmp_path / "model.npz")
+    assert (load(tmp_path / "model.npz").predict(fresh) == model.predict(fresh)).all()

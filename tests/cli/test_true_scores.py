@@ -98,7 +98,7 @@ def test_update_counts_the_rows_that_stay(duelsvm):
 
 
 def test_too_many_classes_for_probabilities_are_refused_before_tuning(duelsvm, monkeypatch):
-    monkeypatch.delattr("duelsvm.workflow.tuning.tune")
+    monkeypatch.delattr("duelsvm.search.recipe.Recipe._tune")
     y = [f"c{k}" for k in np.arange(3134 * 3) % 3134]
     table(np.random.default_rng(0).random((len(y), 1)), y).to_csv("t.csv", index=False)
     duelsvm("train t.csv -o m.npz --probability", fails_with="16.01 GiB; the limit is 16")

@@ -18,6 +18,7 @@ from sklearn.base import clone
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, write_figure
+from duelsvm.cli.main import _as_flags as as_flags
 from duelsvm.cli.summary import Size, Summary, describe
 from duelsvm.evaluation.scores import Evaluation, Score, check_metric, evaluate, judge
 from duelsvm.formats.dataset import Dataset, Roles, from_table, read_dataset
@@ -128,7 +129,7 @@ def run(learner: str, **options: Any) -> None:
         tested=tested,
         nested=nested,
         sizes=sizes,
-        advice=verdict.advice,
+        advice=as_flags(verdict.advice) if verdict.advice else None,
     )
     summary.show(flags.as_json)
     logger.info(f"Trained in {seconds:.1f} s.")

@@ -51,18 +51,17 @@ class Tuning:
     """The splits that were not needed, as the others held out enough rows."""
 
 
-def fit_chosen(classifier: Classifier, rows: Rows, params: dict[str, Any], verbose: bool) -> None:
+def fit_chosen(chosen: Classifier, given: Classifier, rows: Rows, params: dict[str, Any]) -> None:
     """Make the last fit, on all the encoded rows. Ctrl-C still leaves the user its setting."""
-    was_verbose = classifier._svm.verbose
-    classifier._svm.verbose = was_verbose or verbose
     try:
-        rows.fit(classifier)
+        rows.fit(chosen)
     except KeyboardInterrupt as interruption:
         if params:
             interruption.add_note(f"The best setting was {in_words(params)}.")
         raise
-    # The wish for progress was about this fit, and is no parameter of the model.
-    classifier._svm.verbose = classifier._closed_set._svm.verbose = was_verbose
+    # Progress and forward folds were for these rows. The model keeps the parameters it was given.
+    for svm in (chosen._svm, chosen._closed_set._svm):
+        svm.set_params(verbose=given._svm.verbose, cv=given._svm.cv)
 
 
 def _estimator_has(method: str) -> Any:
@@ -173,9 +172,8 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
         rows = rows.with_features(encoder.fit_transform(X))
 
         search = AutoSearch(estimator, self.scoring, self.max_time, rows, encoder)
-        choice = search.run(
-            self.cv, bool(self.verbose or estimator._svm.verbose), self._may_use_cells
-        )
+        verbose = bool(self.verbose or estimator._svm.verbose)
+        choice = search.run(self.cv, verbose, self._may_use_cells)
         if choice.went_on_cells:
             warnings.warn(
                 f"An exact fit of {len(rows):,} rows would take too long, so the model is fitted "
@@ -184,7 +182,8 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
             )
 
         rows = rows.with_features(choice.warp.transform(rows.X))
-        fit_chosen(choice.estimator, rows, choice.params, self.verbose)
+        choice.estimator._svm.verbose = verbose
+        fit_chosen(choice.estimator, self._given_estimator, rows, choice.params)
         self._pipeline = with_encoder(encoder, choice.finished(choice.estimator), choice.warp)
 
         self.best_params_ = choice.params

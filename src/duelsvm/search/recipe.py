@@ -87,9 +87,10 @@ class Recipe(BaseEstimator):  # type: ignore[misc]
         self._tuning = self._tune(searched, rows) if is_scored else None
         params = self._tuning.params if self._tuning else {}
         searched.set_params(**params)
+        svm.verbose = self.verbose
 
         with warnings.catch_warnings(record=True, action="always") as caught:
-            fit_chosen(classifier, rows, params, self.verbose)
+            fit_chosen(classifier, self.estimator, rows, params)
         for warning in caught:
             warnings.warn(_naming_the_column(warning.message, encoder), stacklevel=2)
         self.pipeline_ = with_encoder(encoder, classifier)

@@ -78,6 +78,7 @@ KEPT_ONE_HOT = 1500
 KEPT_VALUES = 50_000_000
 MIN_GAPS = 3  # from which their flag could be told from chance
 
+_TO_KEEP = {"empty": "", "prose": " Read it with `words`."}
 # By the day that they fall on. A date format with no date gives that of 1 January 1900.
 _TIMES_OF_DAY = {0.0: "days since midnight", -25567.0: "days since midnight, less 25567"}
 
@@ -328,7 +329,7 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
             advice = " Read its prose with `words`." if "prose" in useless.values() else ""
             raise ValueError(f"no feature columns are left.{advice}")
         for name, reason in useless.items():
-            advice = "" if reason == "empty" else " Keep it with `use`."
+            advice = _TO_KEEP.get(reason, " Keep it with `use`.")
             message = f"The encoder leaves out column {name!r}: {reason}.{advice}"
             warnings.warn(message, LeftOutWarning, stacklevel=3)
             del frame[name]
