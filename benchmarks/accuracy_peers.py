@@ -27,7 +27,7 @@ RANDOM_SETTINGS = {
 
 
 def plain_recipe(scale="minmax", probability=True):
-    """Do as ``duelsvm train`` does: scale, tune an RBF kernel's C and gamma, and fit."""
+    """Do as ``train --no-auto`` does: scale, tune an RBF kernel's C and gamma, and fit."""
 
     def fit(X, y):
         start = time.perf_counter()

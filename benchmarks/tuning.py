@@ -75,7 +75,7 @@ def train_with_no_flags(folder, name):
     with tempfile.TemporaryDirectory() as scratch:
         data, model = Path(scratch, "train.csv"), Path(scratch, "model.npz")
         pd.DataFrame(X).add_prefix("x").assign(label=y).to_csv(data, index=False)
-        command = [sys.executable, "-m", "duelsvm", "train", data, "-o", model]
+        command = [sys.executable, "-m", "duelsvm", "train", data, "--no-auto", "-o", model]
         seconds, _ = timed(lambda: subprocess.run(command, check=True, capture_output=True), most=1)
         return seconds, 100 * load(model).score(X_test, y_test.astype(str))
 
@@ -106,7 +106,7 @@ def large(folder):
         with tempfile.TemporaryDirectory() as scratch:
             data, model = Path(scratch, "all.csv"), Path(scratch, "model.npz")
             cut(pd.read_csv(folder / f"{name}.csv.gz")).to_csv(data, index=False)
-            command = [sys.executable, "-m", "duelsvm", "train", data, "-o", model]
+            command = [sys.executable, "-m", "duelsvm", "train", data, "--no-auto", "-o", model]
             run = partial(subprocess.check_output, stderr=subprocess.DEVNULL)
             seconds, said = timed(run, [*command, "--test-size", "0.2", "--json"], most=1)
         result = json.loads(said)

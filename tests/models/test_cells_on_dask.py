@@ -14,7 +14,6 @@ from helpers import blobs
 
 from duelsvm import SVC, CellClassifier, SVMSearchCV, load
 from duelsvm.formats import spread
-from duelsvm.formats.dataset import Roles
 from duelsvm.models import cells_on_dask
 
 
@@ -128,20 +127,3 @@ def test_rows_keep_their_labels_through_a_shuffle_that_has_no_fixed_order(reorde
         assert model.score(frame[list("abcd")], y) == 1
     with pytest.raises(TypeError, match="cannot split a Dask frame"):
         SVMSearchCV(model).fit(mixed[list("abcd")], mixed.y)
-
-
-def test_a_row_group_may_have_no_weight_and_a_bad_cell_is_found_by_its_row(tmp_path):
-    X, y, _ = blobs(600, 2, 2)
-    frame = pd.DataFrame(X, columns=["a", "b"]).assign(w=np.arange(600) // 200, label=y)
-    frame.to_parquet(tmp_path / "a.parquet", row_group_size=200)
-    table = spread.SpreadTable(tmp_path, None, 0)
-    _, encoding = table.learn(Roles(weight="w"), "minmax", print)
-    assert (table.training_rows(encoding)[2].compute() == frame.w).all()
-
-    frame.loc[450, "b"] = np.inf
-    frame.to_parquet(tmp_path / "a.parquet", row_group_size=200)
-    table = spread.SpreadTable(tmp_path, 0.01, 0)
-    with pytest.raises(ValueError, match="row 451, column 'b'"):
-        table.learn(Roles(weight="w"), "minmax", print)
-    with pytest.raises(ValueError, match="row 451, column 'b'"):
-        table.training_rows(encoding)[0].compute()

@@ -13,7 +13,7 @@ from cloup import option_group
 
 from duelsvm.cli import options as shared
 from duelsvm.models import CELL_SIZE, LEARNERS, MAX_VECTORS
-from duelsvm.strategies import STRATEGY_MODULES
+from duelsvm.strategies import STRATEGY_NAMES
 
 
 def _cell_size(context: Any, parameter: Any, value: str | None) -> int | None:
@@ -120,7 +120,7 @@ def _several(
     "Other methods",
     click.option(
         "--strategy",
-        type=click.Choice(STRATEGY_MODULES, case_sensitive=False),
+        type=click.Choice(STRATEGY_NAMES, case_sensitive=False),
         help="How the duels choose a class.  [default: max_wins]",
     ),
     click.option(
@@ -302,7 +302,7 @@ def export(**options: Any) -> None:
 )
 @option_group(
     "The methods",
-    _several("--strategy", "strategies", STRATEGY_MODULES, None, "those over pairs"),
+    _several("--strategy", "strategies", STRATEGY_NAMES, None, "those over pairs"),
     _several("--learner", "learners", LEARNERS, "svm"),
     _several("--membership", "memberships", ("none", "density"), "none"),
     shared.methods,

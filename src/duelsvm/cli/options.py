@@ -13,7 +13,7 @@ import click
 from cloup import option_group
 
 import duelsvm
-from duelsvm.core.kernels import KERNEL_MODULES
+from duelsvm.core.kernels import KERNEL_NAMES
 from duelsvm.models import LEARNERS, OWN_PARAMETERS
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ svm = _group(
         callback=_number_or("scale", "auto"),
         help="The kernel's gamma, or 'scale' or 'auto'.",
     ),
-    click.option("--kernel", type=_choice(*KERNEL_MODULES), help="The kernel.  [default: rbf]"),
+    click.option("--kernel", type=_choice(*KERNEL_NAMES), help="The kernel.  [default: rbf]"),
     click.option("--degree", type=int, help="Of the polynomial kernel.  [default: 3]"),
     click.option(
         "--coef0", type=float, help="Of the polynomial and sigmoid kernels.  [default: 0]"
