@@ -38,3 +38,14 @@ def test_the_reports_command_repeats_the_run(metric, duelsvm):
     command = re.search("<th>Command</th><td>duelsvm (.*?)</td>", page)[1]
     duelsvm("", *shlex.split(command), "-o", "again.csv")
     pd.testing.assert_series_equal(*(pd.read_csv(it)[metric] for it in ("r.csv", "again.csv")))
+
+
+def test_each_notice_names_its_data_set(duelsvm):
+    table = pd.DataFrame({"x": np.arange(120) % 7, "label": np.arange(120) % 3})
+    table.to_csv("clean.csv", index=False)
+    table.insert(1, "name", [f"person {row}" for row in range(120)])
+    table.assign(label=table["label"].mask(table.index == 5)).to_csv("messy.csv", index=False)
+    notices = duelsvm("compare clean.csv messy.csv --strategy we -C 1 --gamma 1").err.splitlines()
+    assert len(notices) == 2
+    assert all("messy: " in notice for notice in notices)
+    assert any("'name'" in notice for notice in notices)

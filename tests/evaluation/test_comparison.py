@@ -3,6 +3,7 @@ import io
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import PAIRWISE, blobs
 from matplotlib.figure import Figure
@@ -14,8 +15,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
-from duelsvm import NPSVC, SVC, SVMSearchCV, compare, plots
-from duelsvm.evaluation import compare as comparison
+from duelsvm import NPSVC, SVC, CellClassifier, OpenSetClassifier, SVMSearchCV, compare, plots
+from duelsvm.evaluation.compare import _cross_validate
 from duelsvm.training.fitting import SolverPlan
 from duelsvm.training.trainer import Trainer
 
@@ -56,15 +57,16 @@ def test_tuning_rescues_a_bad_setting():
 
 
 def test_an_interrupted_run_resumes(tmp_path, monkeypatch):
-    datasets, sizes, run = {"a": DATA, "b": blobs()[:2]}, [], comparison._cross_validate
+    datasets = {"a": DATA, "b": blobs()[:2]}
+    sizes = []
 
-    def stop_once(methods, data, *rest):
-        sizes.append(len(data.rows.X))
+    def stop_once(methods, rows, *rest):
+        sizes.append(len(rows))
         if len(sizes) == 2:
             raise KeyboardInterrupt
-        return run(methods, data, *rest)
+        return _cross_validate(methods, rows, *rest)
 
-    monkeypatch.setattr(comparison, "_cross_validate", stop_once)
+    monkeypatch.setattr("duelsvm.evaluation.compare._cross_validate", stop_once)
     with pytest.raises(KeyboardInterrupt):
         compare({"m": SVC()}, datasets, checkpoint=tmp_path)
     assert len(compare({"m": SVC()}, datasets, checkpoint=tmp_path).folds) == 10
@@ -154,19 +156,64 @@ def test_weights_and_groups_are_used_as_scikit_learn_would():
         assert result.folds["balanced_accuracy"][fold] == pytest.approx(expected)
 
 
-def test_with_times_every_inner_split_validates_on_later_rows(monkeypatch):
-    times, jobs, plan = np.arange(200), [], SolverPlan.__init__
+def watch_jobs(monkeypatch):
+    """Give a list that collects the job of each plan."""
+    jobs = []
+    plan = SolverPlan.__init__
 
     def watching(self, *arguments, **more):
         plan(self, *arguments, **more)
         jobs.append(self.job)
 
     monkeypatch.setattr(SolverPlan, "__init__", watching)
+    return jobs
+
+
+def test_with_times_every_inner_split_validates_on_later_rows(monkeypatch):
+    jobs = watch_jobs(monkeypatch)
+    times = np.arange(200)
     compare({"m": SVC(strategy="we")}, {"d": DATA}, cv=2, times=times, tune={"C": [1, 2]})
     sides = [(job.weights, job.watched) for job in jobs if job.watched is not None]
     sides += [fold[:2] for job in jobs for fold in job.folds]
     assert len(sides) > 100
     assert all(np.flatnonzero(a).max() < np.flatnonzero(b).min() for a, b in sides)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        OpenSetClassifier,
+        lambda svm: OpenSetClassifier(svm, cv=3),
+        lambda svm: CellClassifier(svm, 500),
+        lambda svm: make_pipeline(MinMaxScaler(), OpenSetClassifier(svm)),
+    ],
+)
+def test_with_times_a_wrapped_svm_validates_on_later_rows_too(wrap, monkeypatch):
+    jobs = watch_jobs(monkeypatch)
+    method = wrap(SVC(strategy="we", probability=True))
+    compare({"m": method}, {"d": DATA}, cv=2, times=np.arange(200))
+    sides = [fold[:2] for job in jobs for fold in job.folds]
+    assert sides
+    assert all(np.flatnonzero(a).max() < np.flatnonzero(b).min() for a, b in sides)
+
+
+def test_names_and_identifiers_are_left_out_as_in_training():
+    X, y = DATA
+    frame = pd.DataFrame(X).add_prefix("x")
+    named = frame.assign(name=[f"person {row}" for row in range(len(y))])
+    with pytest.warns(UserWarning, match="leaves out column 'name'") as caught:
+        folds = compare({"m": SVC()}, {"named": (named, y), "bare": (frame, y)}, cv=3).folds
+    assert len(caught) == 1
+    for measure in ("accuracy", "support_vectors"):
+        by_set = folds.pivot_table(measure, "fold", "dataset")
+        np.testing.assert_array_equal(by_set["named"], by_set["bare"])
+
+
+def test_a_column_keeps_its_type_in_folds_that_show_only_its_numbers():
+    X, y = DATA
+    sizes = ["1", "2"] * 75 + ["large", "small"] * 25
+    frame = pd.DataFrame(X).add_prefix("x").assign(size=sizes)
+    assert compare({"m": SVC()}, {"d": (frame, y)}, cv=KFold(4)).folds["accuracy"].min() > 0.3
 
 
 def test_the_report_records_how_to_repeat_it(tmp_path):

@@ -1,9 +1,11 @@
-"""``duelsvm compare``."""
+"""``duelsvm compare``: methods on files, in a way that can be interrupted and taken up again."""
 
 import logging
 import os
 import re
 import shutil
+import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,24 +14,54 @@ from pathlib import Path
 from typing import Any
 
 import joblib
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, lines_of_progress, listener, show
-from duelsvm.evaluation.compare import Comparison, compare, peer_named
-from duelsvm.formats.csv_layout import ReadOptions
-from duelsvm.formats.dataset import Roles, read_dataset
+from duelsvm.cli.console import check_output, show
+from duelsvm.evaluation.compare import Comparison, Procedure, run_comparison, type_columns
+from duelsvm.evaluation.peers import peer_named
+from duelsvm.formats.dataset import read_dataset
 from duelsvm.formats.output import inert, replacing
+from duelsvm.formats.sources import naming
 from duelsvm.search.auto import AutoClassifier
-from duelsvm.search.metrics import needs_probabilities
+from duelsvm.search.metrics import Metric
 from duelsvm.strategies.row_loop import PAIRWISE, STRATEGIES
-from duelsvm.table.columns import marked_as_words
 from duelsvm.table.values import listed
-from duelsvm.workflow.listener import Listener
+from duelsvm.training.progress import progress_lines
 
 logger = logging.getLogger(__name__)
 
-# Comparing methods on files, in a way that can be interrupted and taken up again.
+Methods = dict[str, BaseEstimator]
+
+
+def _svms(
+    learners: list[str], memberships: list[str], strategies: list[str], options: dict[str, Any]
+) -> Methods:
+    """Build an SVM for each combination, named by what is not the default."""
+    methods = {}
+    for learner, membership, strategy in product(learners, memberships, strategies):
+        name = strategy if learners == ["svm"] else f"{learner} {strategy}"
+        own: dict[str, str | None] = {"strategy": strategy, "membership": None}
+        if membership != "none":
+            name += f" {membership}"
+            own["membership"] = membership
+        methods[name] = shared.build_classifier(learner, options | own)
+    return methods
+
+
+def _distinct_on_two_classes(methods: Methods, keeps_all: bool) -> Methods:
+    """Keep one of the methods that differ only in how they would order their one duel."""
+    first_of_kind: dict[str, str] = {}
+    for name, model in methods.items():
+        kind = name
+        if hasattr(model, "strategy"):
+            moves_boundary = STRATEGIES[model.strategy].needs_sigmoids
+            kind = repr(model if moves_boundary else clone(model).set_params(strategy="max_wins"))
+        first_of_kind.setdefault(kind, name)
+    if repeats := [name for name in methods if name not in first_of_kind.values()]:
+        left_out = "" if keeps_all else f" Leaving out {listed(repeats)}."
+        logger.info(f"With two classes there is one duel, so strategies cannot differ.{left_out}")
+    return methods if keeps_all else {name: methods[name] for name in first_of_kind.values()}
 
 
 def _short_names(specs: tuple[str, ...]) -> dict[str, str]:
@@ -41,66 +73,48 @@ def _short_names(specs: tuple[str, ...]) -> dict[str, str]:
     }
 
 
-def _distinct_on_two_classes(
-    methods: dict[str, Any],
-    keeps_all: bool,
-) -> dict[str, Any]:
-    """Keep one of the methods that differ only in how they would order their one duel."""
-    kept: dict[str, str] = {}
-    for name, model in methods.items():
-        if not hasattr(model, "strategy"):
-            kept[name] = name
-            continue
-        is_own = STRATEGIES[model.strategy].needs_sigmoids  # Its sigmoid moves the boundary.
-        kept.setdefault(
-            repr(clone(model).set_params(strategy=model.strategy if is_own else "max_wins")), name
-        )
-    if same := [name for name in methods if name not in kept.values()]:
-        left_out = f" Leaving out {listed(same)}." * (not keeps_all)
-        logger.info(f"With two classes there is one duel, so strategies cannot differ.{left_out}")
-    return methods if keeps_all else {name: methods[name] for name in kept.values()}
-
-
 @contextmanager
-def comparing_tables(
-    methods: dict[str, Any],
-    data: tuple[str, ...],
-    options: ReadOptions,
-    roles: Roles,
-    listener: Listener,
-    folder: Path,
-    keeps_all: bool,
-    **arguments: Any,
-) -> Iterator[Comparison]:
-    """Run `compare`. Finished data sets are kept in a folder until the results have been used."""
-    has_auto = any(isinstance(it, AutoClassifier) for it in methods.values())
-    tables = {
-        name: read_dataset(spec, options, roles, has_auto)
-        for name, spec in _short_names(data).items()
-    }
-    if all(len(set(it.labels)) == 2 for it in tables.values()):
-        methods = _distinct_on_two_classes(
-            methods,
-            keeps_all,
-        )
-    scratch = None
-    if arguments.get("checkpoint") is None and len(tables) > 1 and os.access(folder, os.W_OK):
-        scratch = arguments["checkpoint"] = (
-            folder / f".duelsvm-compare-{joblib.hash(list(methods))[:8]}"
-        )
-        if scratch.exists():
-            logger.info(f"Resuming from {scratch}.")
-    yield compare(
-        methods,
-        {name: (marked_as_words(it.features, it.words), it.labels) for name, it in tables.items()},
-        verbose=listener.shows_progress,
-        groups={name: it.groups for name, it in tables.items() if not it.is_timed},
-        times={name: it.groups for name, it in tables.items() if it.is_timed},
-        sample_weight={name: it.weights for name, it in tables.items()},
-        **arguments,
-    )
-    if scratch:
-        shutil.rmtree(scratch, ignore_errors=True)
+def _notices_about(name: str) -> Iterator[None]:
+    """Put a data set's name before each notice and warning."""
+
+    def add_name(record: logging.LogRecord) -> bool:
+        record.msg = f"{name}: {record.getMessage()}"
+        record.args = None
+        return True
+
+    handlers = list(logging.getLogger("duelsvm").handlers)
+    for handler in handlers:
+        handler.addFilter(add_name)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: logger.warning(str(message))
+            yield
+    finally:
+        for handler in handlers:
+            handler.removeFilter(add_name)
+
+
+def _scratch_folder(methods: Methods, report: str | None) -> Path | None:
+    """Choose where to keep finished data sets until all the results have been written."""
+    parent = Path(report or ".").parent
+    if not os.access(parent, os.W_OK):
+        return None
+    folder = parent / f".duelsvm-compare-{joblib.hash(list(methods))[:8]}"
+    if folder.exists():
+        logger.info(f"Resuming from {folder}.")
+    return folder
+
+
+def _write(comparison: Comparison, report: str | None, output: str | None) -> None:
+    if report:
+        record = (("Command", shared.command_line()), *comparison.record)
+        replace(comparison, record=record).report(report)
+        logger.info(f"Wrote {report}.")
+    if output:
+        folds = comparison.folds.assign(dataset=comparison.folds["dataset"].map(inert))
+        with replacing(output, text=True) as file:
+            folds.to_csv(file, index=False, lineterminator="\n")
+    show(comparison)
 
 
 def run(
@@ -114,58 +128,54 @@ def run(
     learners: list[str],
     memberships: list[str],
     strategies: list[str],
+    scale: str,
+    cv: int,
+    scheduler: str | None,
     **options: Any,
 ) -> None:
     """Run the command."""
     check_output(report, data)
     check_output(output, [*data, *filter(None, [report])])
     shared.check_learners(learners, options)
-
-    read_options, roles = shared.take_read_options(options), shared.take_roles(options)
+    read_options = shared.take_read_options(options)
+    roles = shared.take_roles(options)
     scoring = shared.take_scoring(options)
-    options["probability"] = needs_probabilities(scoring) or None
-    scale, scheduler, cv = (options.pop(name) for name in ("scale", "scheduler", "cv"))
-    methods, usual = {}, ["max_wins"] if auto or peers else PAIRWISE
-    for learner, membership, strategy in product(learners, memberships, strategies or usual):
-        parts = (
-            [learner] * (learners != ["svm"]) + [strategy] + [membership] * (membership != "none")
-        )
-        own = {"strategy": strategy, "membership": None if membership == "none" else membership}
-        methods[" ".join(parts)] = shared.build_classifier(learner, options | own)
+
+    # Beside other kinds of method, one strategy is enough, and untuned it would lose unfairly.
+    has_rivals = auto or bool(peers)
+    tune = tune or has_rivals
+    usual_strategies = ["max_wins"] if has_rivals else list(PAIRWISE)
+    options["probability"] = Metric(scoring).needs_probabilities or None
+    methods = _svms(learners, memberships, strategies or usual_strategies, options)
     if auto:
         svm = clone(next(iter(methods.values()))).set_params(probability=True, max_time=None)
         methods["auto"] = AutoClassifier(svm, max_time=options["max_time"])
-    methods |= {
-        name: peer_named(name, options["class_weight"], options["n_jobs"]) for name in peers
-    }
-    tune = tune or auto or bool(peers)  # or the plain recipe would lose unfairly
-    if (not_given := shared.names_to_tune(options)) and not tune:
-        logger.info(
-            f"Using the default {' and '.join(sorted(not_given))}; --tune would choose better."
+    for name in peers:
+        methods[name] = peer_named(name, options["class_weight"], options["n_jobs"])
+    not_given = shared.names_to_tune(options)
+    if not_given and not tune:
+        names = " and ".join(sorted(not_given))
+        logger.info(f"Using the default {names}; --tune would choose better.")
+    procedure = Procedure(cv, options["random_state"], scoring, not_given if tune else False, scale)
+
+    with shared.on_cluster(scheduler), progress_lines():
+        datasets = {}
+        typed = {}
+        for name, spec in _short_names(data).items():
+            with _notices_about(name):
+                dataset = read_dataset(spec, read_options, roles)
+                with naming(spec):
+                    typed[name] = type_columns(dataset.encoder, dataset.rows, methods)
+            datasets[name] = dataset.rows
+        if all(len(rows.classes) == 2 for rows in datasets.values()):
+            methods = _distinct_on_two_classes(methods, keeps_all=bool(strategies))
+
+        scratch = None
+        if checkpoint is None and len(datasets) > 1:
+            scratch = _scratch_folder(methods, report)
+        comparison = run_comparison(
+            methods, datasets, typed, procedure, checkpoint or scratch, sys.stderr.isatty()
         )
-    run = comparing_tables(
-        methods,
-        data,
-        read_options,
-        roles,
-        listener(),
-        Path(report or ".").parent,
-        keeps_all=bool(strategies),
-        cv=cv,
-        tune=tune and not_given,
-        random_state=options["random_state"],
-        scale=scale,
-        checkpoint=checkpoint,
-        scoring=scoring,
-    )
-    with shared.on_cluster(scheduler), lines_of_progress(), run as comparison:
-        if report:
-            command = "Command", shared.command_line()
-            replace(comparison, record=(command, *comparison.record)).report(report)
-            logger.info(f"Wrote {report}.")
-        if output:
-            with replacing(output, text=True) as file:
-                folds = comparison.folds
-                folds = folds.assign(dataset=folds["dataset"].map(inert))
-                folds.to_csv(file, index=False, lineterminator="\n")
-        show(comparison)
+    _write(comparison, report, output)
+    if scratch:
+        shutil.rmtree(scratch, ignore_errors=True)

@@ -1,1 +1,1 @@
-"""Comparing methods: cross-validation, statistics, plots and the report."""
+"""Judging models: scores and the verdict on one, its reasons, comparisons, plots and reports."""

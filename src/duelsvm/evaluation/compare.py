@@ -1,85 +1,49 @@
-"""Cross-validating many methods on many data sets, on the same folds."""
+"""Cross-validating many methods on many data sets, on the same folds.
+
+`compare` checks its arguments, and makes `Rows` of each data set. `run_comparison` does the work,
+for it and for the command. On each fold it encodes the rows, fits the methods and measures them.
+"""
 
 import json
 import pickle
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import get_scorer
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.sparse import compacted
-from duelsvm.evaluation.shared_fits import Procedure, SplitData, fit_all, record_of, split_all
-from duelsvm.evaluation.significance import SHARES, Measurements
-from duelsvm.formats.dataset import Dataset
+from duelsvm.core.arrays import count_rows
+from duelsvm.evaluation.conclusions import SHARES, Measurements
+from duelsvm.evaluation.pages import in_full, versions
+from duelsvm.evaluation.shared_fits import WhatToTune, fit_all
 from duelsvm.formats.output import PathLike, replacing
 from duelsvm.models.classifier import DuelClassifier
-from duelsvm.models.validation import check_parameters
+from duelsvm.models.validation import CV, check_parameters
 from duelsvm.search.auto import AutoClassifier
-from duelsvm.search.metrics import Metric, Scoring, needs_probabilities
+from duelsvm.search.metrics import Metric, Scorer, count_labels
 from duelsvm.search.rows import Rows, take_rows
-from duelsvm.table.columns import marked_words, with_types
+from duelsvm.table.encoder import AutoEncoder, TableEncoder, quiet_encoding
 from duelsvm.table.intake import expecting_unfamiliar_rows
-from duelsvm.table.pipeline import last_step, unwrap
+from duelsvm.table.pipeline import unwrap
 from duelsvm.table.scalers import SCALES
+from duelsvm.table.sparse import SparseEncoder
 from duelsvm.table.values import as_frame
 from duelsvm.training.progress import progress_bar
+from duelsvm.training.splits import Seed, Splits
 
-# Other kinds of classifier, from scikit-learn, to compare with on one's own data.
+Methods = Mapping[str, BaseEstimator]
+Encoder = TableEncoder | SparseEncoder
 
-
-MAX_DENSE_COLUMNS = 2000
-
-
-class Boosting(HistGradientBoostingClassifier):  # type: ignore[misc]
-    """Boosted trees, which take the commonest columns of a sparse matrix, made dense."""
-
-    def _dense(self, X: Matrix) -> Array:
-        return np.asarray(compacted(X, self.kept_).toarray() if sp.issparse(X) else X)
-
-    def fit(self, X: Matrix, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the trees."""
-        used, counts = np.unique(X.indices if sp.issparse(X) else [], return_counts=True)
-        self.kept_ = np.sort(used[np.argsort(-counts, kind="stable")[:MAX_DENSE_COLUMNS]])
-        super().fit(self._dense(X), y, sample_weight)
-        return self
-
-    def predict(self, X: Matrix) -> Any:
-        """Classify rows."""
-        return super().predict(self._dense(X))
-
-    def predict_proba(self, X: Matrix) -> Any:
-        """Give the classes' probabilities."""
-        return super().predict_proba(self._dense(X))
-
-    def decision_function(self, X: Matrix) -> Any:
-        """Give the classes' scores."""
-        return super().decision_function(self._dense(X))
-
-
-def peer_named(name: str, class_weight: Any, n_jobs: int | None) -> Any:
-    """Give a peer with its defaults, but for what keeps it from failing or wavering."""
-    shared = {"class_weight": class_weight, "random_state": 0}
-    return {
-        # Early stopping refuses a class of one row, and without L2 a rare class diverges.
-        "boosting": Boosting(early_stopping=False, l2_regularization=1.0, **shared),
-        "forest": RandomForestClassifier(300, n_jobs=n_jobs or -1, **shared),
-        "logistic": LogisticRegression(max_iter=2000, **shared),
-    }[name]
-
-
-# The outcome of a comparison, and what can be concluded from it.
+ROWS_FOR_DUEL_COUNTS = 1000
 
 
 class Comparison(Measurements):
@@ -98,133 +62,234 @@ class Comparison(Measurements):
 
     def report(self, path: PathLike) -> None:
         """Write the verdict, tables and figures as one self-contained HTML file."""
-        from duelsvm.evaluation.reports import render_report
+        from duelsvm.evaluation.comparison_report import write_comparison
 
-        render_report(self, path)
-
-
-ROWS_FOR_DUEL_COUNTS = 1000
+        write_comparison(self, path)
 
 
-def _procedure_for(procedure: Procedure, rows: Rows) -> Procedure:
-    """Tell a scorer of one class, such as f1, which class that is."""
-    if not isinstance(procedure.scoring, str):
-        return procedure
-    return procedure._replace(scoring=Metric.named(procedure.scoring, rows.y).scorer)
+class Procedure(NamedTuple):
+    """How every method is prepared and judged. The fields are those of `compare`."""
+
+    cv: CV
+    random_state: Seed
+    scoring: str | Scorer
+    tune: WhatToTune
+    scale: str
+
+    def metric_for(self, rows: Rows) -> Metric:
+        """Give the metric for one data set, whose labels decide what a score of one class rates."""
+        if isinstance(self.scoring, str):
+            return Metric.named(self.scoring, rows.y)
+        return Metric.of(self.scoring)
+
+    def split(self, name: str, rows: Rows) -> Splits:
+        """Split one data set."""
+        try:
+            splits = rows.split(self.cv, self.random_state)
+            if isinstance(self.cv, Integral):
+                splits = splits.usable(rows.labels)
+            if len(splits) < 2:
+                raise ValueError("It has too few rows or classes for two folds.")
+        except ValueError as error:
+            raise ValueError(f"Data set {name!r}: {error}") from error
+        return splits
 
 
-def _count_duels(model: Any, rows: Rows) -> float:
-    whole, n_rows = unwrap(model, fitted=False), len(rows.labels)
-    if not isinstance(svm := whole.classifier, DuelClassifier):
+# Encoding.
+
+
+def _prepares_its_own_data(method: BaseEstimator) -> bool:
+    """Tell whether a method is automatic or a pipeline, or a search or the like around one."""
+    if isinstance(method, Pipeline | AutoClassifier):
+        return True
+    inner = getattr(method, "estimator", None)
+    return inner is not None and _prepares_its_own_data(inner)
+
+
+def type_columns(encoder: Encoder, rows: Rows, methods: Methods) -> Encoder:
+    """Fit a copy of an encoder to a whole table, only to decide what each column is.
+
+    A fold's rows might decide otherwise, and then fail on the others. Prose is read as words if an
+    automatic model would read it, so that all the methods get the same columns.
+    """
+    if isinstance(encoder, SparseEncoder):
+        return encoder
+    reads_prose = any(isinstance(method, AutoClassifier) for method in methods.values())
+    kind = AutoEncoder if reads_prose else TableEncoder
+    return kind(**encoder.get_params()).fit(rows.X)
+
+
+def _fold_encoder(typed: Encoder, scale: str) -> Encoder:
+    """Give an unfitted encoder that takes the columns as they were typed."""
+    if isinstance(typed, SparseEncoder):
+        return SparseEncoder(scale)
+    own = {"scale": scale, "text": tuple(typed.categories_), "words": tuple(typed.words_)}
+    return TableEncoder(**typed.get_params() | own)
+
+
+def _used_columns(rows: Rows, typed: Encoder) -> Rows:
+    if isinstance(typed, SparseEncoder):
+        return rows.with_features(sp.csr_array(rows.X))
+    frame = as_frame(rows.X).set_axis(typed.file_columns_, axis=1)
+    return rows.with_features(frame[typed.columns_])
+
+
+# Measuring.
+
+
+def _mean_duels(model: BaseEstimator, rows: Rows) -> float:
+    """Count the duels that are played for a row, on a sample."""
+    whole = unwrap(model, fitted=False)
+    svm = whole.classifier
+    if not isinstance(svm, DuelClassifier):
         return np.nan
-    X = take_rows(rows.X, np.arange(0, n_rows, max(1, n_rows // ROWS_FOR_DUEL_COUNTS)))
+    step = max(1, len(rows) // ROWS_FOR_DUEL_COUNTS)
+    X = whole.transform(take_rows(rows.X, np.arange(0, len(rows), step)))
     predictor: Any = svm._predictor
-    return float(predictor.count_duels(svm._check_rows(whole.transform(X))).mean())
+    return float(predictor.count_duels(svm._check_rows(X)).mean())
 
 
-def _measure(model: Any, rows: Rows, procedure: Procedure) -> dict[str, float]:
-    every, (_, last) = np.arange(len(rows.labels)), last_step(model)
-    model.predict(take_rows(rows.X, every[:1]))  # so that none is charged for laying its model out
+def _measure(model: BaseEstimator, rows: Rows, metric: Metric) -> dict[str, float]:
+    """Measure a model on held-out rows."""
+    if not rows.weights_or_ones.any():
+        raise ValueError("The rows that one fold holds out all have weight 0, so it has no score.")
+    model.predict(take_rows(rows.X, np.arange(1)))  # so that laying the model out is not timed
     start = time.perf_counter()
     is_right = model.predict(rows.X) == rows.y
     seconds = time.perf_counter() - start
-    weights = np.ones(len(every)) if rows.weights is None else rows.weights
-    totals, hits = np.bincount(rows.labels, weights), np.bincount(rows.labels, weights * is_right)
-    if not totals.any():
-        raise ValueError("The rows that one fold holds out all have weight 0, so it has no score.")
-    measured = {
-        "accuracy": float(hits.sum() / totals.sum()),
-        "balanced_accuracy": float((hits[totals > 0] / totals[totals > 0]).mean()),
+
+    # The two accuracies do not ask what a wrong answer was.
+    predicted = np.where(is_right, rows.labels, len(rows.classes))
+    counts = count_labels(rows.labels, predicted, rows.weights_or_ones)
+    measured = {name: Metric(name).of_counts(counts) for name in SHARES}
+    if metric.name not in SHARES:
+        measured[metric.name] = float(metric(model, rows.X, rows.y, rows.weights))
+        if not np.isfinite(measured[metric.name]):
+            raise ValueError(f"One fold has no {metric.name}. Do its held-out rows lack a class?")
+
+    classifier = unwrap(model, fitted=False).classifier
+    n_vectors = len(classifier.support_) if hasattr(classifier, "support_") else np.nan
+    return measured | {
         "predict_time": seconds,
-        "duels": _count_duels(model, rows),
-        "support_vectors": float(len(last.support_)) if hasattr(last, "support_") else np.nan,
+        "duels": _mean_duels(model, rows),
+        "support_vectors": float(n_vectors),
     }
-    if (metric := procedure.metric) not in SHARES:
-        scoring = Scoring(model, procedure.scoring, "raise")
-        measured[metric] = float(scoring.of_model(rows, model, every))
-        if not np.isfinite(measured[metric]):
-            raise ValueError(f"One fold has no {metric}. Do its held-out rows lack a class?")
-    return measured
 
 
-def _prepares_its_own_data(method: Any) -> bool:
-    """Tell whether a method is automatic or a pipeline, or a search or the like around one."""
-    inner = getattr(method, "estimator", None)
-    return isinstance(method, Pipeline | AutoClassifier) or (
-        inner is not None and _prepares_its_own_data(inner)
-    )
-
-
-def _encodable(rows: Rows) -> Rows:
-    X = rows.X
-    X = sp.csr_array(X) if sp.issparse(X) else with_types(as_frame(X).rename(columns=str))
-    return replace(rows, X=X)
-
-
-def _encoded(train: Rows, test: Rows, scale: str, words: tuple[str, ...]) -> tuple[Rows, Rows]:
-    encoder = Dataset(
-        train.X,
-        train.y,
-        has_header=True,
-        file_columns=list(getattr(train.X, "columns", [])),
-        words=words,
-    ).fit_encoder(scale)
-    return replace(train, X=encoder.transform(train.X)), replace(test, X=encoder.transform(test.X))
+def _with_defaults(method: BaseEstimator, metric: Metric, typed: Encoder | None) -> BaseEstimator:
+    """Give an automatic model the comparison's metric and columns, unless it has its own."""
+    if not isinstance(method, AutoClassifier):
+        return method
+    method = clone(method)
+    if method.scoring is None:
+        method.scoring = metric
+    if method.encoder is None and typed is not None:
+        method.encoder = _fold_encoder(typed, "none")
+    return method
 
 
 def _cross_validate(
-    methods: Mapping[str, Any], data: SplitData, procedure: Procedure, report: Callable[[int], None]
+    methods: Methods,
+    rows: Rows,
+    splits: Splits,
+    typed: Encoder | None,
+    procedure: Procedure,
+    count_folds: Callable[[int], object],
 ) -> list[dict[str, Any]]:
-    pipelines = {name: it for name, it in methods.items() if _prepares_its_own_data(it)}
-    bare = {name: it for name, it in methods.items() if name not in pipelines}
-    encodable = _encodable(data.rows) if bare else data.rows
+    """Give the measurements of each method on each fold of one data set."""
+    metric = procedure.metric_for(rows)
+    on_raw = {}
+    on_encoded = {}
+    for name, method in methods.items():
+        if _prepares_its_own_data(method):
+            on_raw[name] = _with_defaults(method, metric, typed)
+        else:
+            on_encoded[name] = method
+    table = rows if typed is None else _used_columns(rows, typed)
+
+    def measure_all(some: Methods, train: Rows, test: Rows) -> dict[str, dict[str, float]]:
+        return {
+            name: {"fit_time": seconds, **_measure(model, test, metric)}
+            for name, model, seconds in fit_all(some, train, metric, procedure.tune)
+        }
+
     results = []
-    for fold, sides in enumerate(data.splits):
+    for fold, (trained, held_out) in enumerate(splits):
         measured = {}
-        for some, rows in ((pipelines, data.rows), (bare, encodable)):
-            if not some:
-                continue
-            train, test = map(rows.take, sides)
-            if some is bare:
-                train, test = _encoded(train, test, procedure.scale, marked_words(data.rows.X))
-            for name, model, seconds in fit_all(some, train, data.is_timed, procedure):
-                measured[name] = {"fit_time": seconds, **_measure(model, test, procedure)}
+        if on_raw:
+            measured |= measure_all(on_raw, rows.take_for_training(trained), rows.take(held_out))
+        if on_encoded:
+            assert typed is not None
+            encoder = _fold_encoder(typed, procedure.scale)
+            train = table.take_for_training(trained)
+            train = train.with_features(encoder.fit_transform(train.X))
+            test = table.take(held_out)
+            test = test.with_features(encoder.transform(test.X))
+            measured |= measure_all(on_encoded, train, test)
         results += [{"method": name, "fold": fold, **measured[name]} for name in methods]
-        report(1)
+        count_folds(1)
     return results
 
 
-def _check_scoring(scoring: Any, methods: Mapping[str, Any]) -> None:
-    if not (isinstance(scoring, str) or callable(scoring)):
-        raise TypeError(f"scoring must be one scorer, or its name, not {scoring!r}.")
-    get_scorer(scoring)
+# What it takes to repeat a comparison, as lines of text.
+
+
+def _describe_data(rows: Rows) -> str:
+    facts = [f"{len(rows):,} rows"]
+    if len(getattr(rows.X, "shape", ())) > 1:
+        facts.append(f"{rows.X.shape[1]:,} columns")
+    facts.append(f"{len(rows.classes):,} classes")
+    if rows.groups is not None:
+        facts.append(f"{len(set(rows.groups.tolist())):,} {'times' if rows.is_timed else 'groups'}")
+    if rows.weights is not None:
+        facts.append("weighted")
+    digest = joblib.hash((rows.X, rows.y, rows.weights, rows.groups))[:12]
+    return f"{', '.join(facts)}; digest {digest}"
+
+
+def _describe_folds(rows: Rows, splits: Splits, cv: CV) -> str:
+    if not isinstance(cv, Integral):
+        how = f"by {in_full(cv)}" if hasattr(cv, "split") else "as given"
+    elif rows.is_timed:
+        how = f"cv={cv}, each validated on later rows"
+    else:
+        how = f"cv={cv}, shuffled, {'stratified' if rows.groups is None else 'by group'}"
+    return f"{len(splits)} ({how}); digest {joblib.hash(list(splits))[:12]}"
+
+
+def _describe_grid(tune: WhatToTune) -> str:
+    if not tune:
+        return "not tuned"
+    if tune is True or isinstance(tune, set | frozenset):
+        names = "C and gamma" if tune is True else " and ".join(sorted(tune))
+        return f"{names} of each SVM, found coarse to fine inside each fold"
+    return f"{in_full(tune)}, inside each fold"
+
+
+def _record(
+    methods: Methods, datasets: Mapping[str, Rows], splits: dict[str, Splits], procedure: Procedure
+) -> tuple[tuple[str, str], ...]:
+    record = {f"Data: {name}": _describe_data(rows) for name, rows in datasets.items()}
+    for name, rows in datasets.items():
+        record[f"Folds: {name}"] = _describe_folds(rows, splits[name], procedure.cv)
     for name, method in methods.items():
-        if needs_probabilities(scoring) and not hasattr(method, "predict_proba"):
-            raise ValueError(
-                f"{scoring} needs probabilities, and method {name!r} gives none. "
-                "An SVM needs probability=True."
-            )
+        record[f"Method: {name}"] = in_full(method)
+    metrics = (in_full(procedure.metric_for(rows)) for rows in datasets.values())
+    record |= {
+        "Metric": ", ".join(dict.fromkeys(metrics)),
+        "Seed": "0" if procedure.random_state is None else str(procedure.random_state),
+        "Grid": _describe_grid(procedure.tune),
+        "Scaling": f"{procedure.scale}, for all but pipelines",
+        "Versions": versions(),
+    }
+    return tuple(record.items())
 
 
-def _check_grid(tune: Any, methods: Mapping[str, Any]) -> None:
-    """Refuse a step's parameter that no method has, since each leaves out those that it lacks."""
-    for grid in tune if isinstance(tune, list | tuple) else [tune]:
-        for name in grid if isinstance(grid, Mapping) else ():
-            if "__" in name and not any(name in it.get_params() for it in methods.values()):
-                raise ValueError(f"tune names {name!r}, which is a parameter of no method.")
+# The whole comparison.
 
 
-def _check_entries(methods: Any, datasets: Any) -> None:
-    if not isinstance(methods, Mapping) or not isinstance(datasets, Mapping):
-        raise TypeError("compare takes two dicts, as in compare({'svc': SVC()}, {'mine': (X, y)}).")
-    if not methods or not datasets:
-        raise ValueError("compare needs at least one method and one data set.")
-    for name, method in methods.items():
-        if hasattr(method, "__sklearn_tags__") and get_tags(method).input_tags.pairwise:
-            raise ValueError(f"Method {name!r} needs a precomputed matrix; compare gives features.")
-
-
-def _checkpoint_file(folder: PathLike, *work: Any) -> Path:
+def _checkpoint_file(folder: PathLike, *work: object) -> Path:
+    """Name the file for some results by a digest of all that they depend on."""
     try:
         key = joblib.hash(work)
     except pickle.PicklingError as error:
@@ -233,17 +298,91 @@ def _checkpoint_file(folder: PathLike, *work: Any) -> Path:
     return Path(folder, f"{key}.json")
 
 
+def run_comparison(
+    methods: Methods,
+    datasets: Mapping[str, Rows],
+    typed: Mapping[str, Encoder],
+    procedure: Procedure,
+    checkpoint: PathLike | None,
+    verbose: bool,
+) -> Comparison:
+    """Compare methods on checked rows. `typed` has what `type_columns` gave for each data set."""
+    # Labels of a fixed type sort faster than objects.
+    datasets = {
+        name: replace(rows, y=np.array(rows.classes.tolist())[rows.labels])
+        for name, rows in datasets.items()
+    }
+    splits = {name: procedure.split(name, rows) for name, rows in datasets.items()}
+    record = _record(methods, datasets, splits, procedure)
+
+    frames = []
+    with progress_bar(verbose, sum(map(len, splits.values())), "Comparing", "fold") as bar:
+        for name, rows in datasets.items():
+            work = rows, splits[name], typed.get(name), procedure
+            saved = None
+            if checkpoint is not None:
+                saved = _checkpoint_file(checkpoint, list(methods.items()), *work)
+            if saved and saved.exists():
+                results = json.loads(saved.read_text("utf-8"))
+                bar.update(len(splits[name]))
+            else:
+                with quiet_encoding(), expecting_unfamiliar_rows():
+                    results = _cross_validate(methods, *work, bar.update)
+                if saved:
+                    with replacing(saved, text=True) as file:
+                        json.dump(results, file)
+            frames.append(pd.DataFrame(results).assign(dataset=name))
+
+    metric = Metric.of(procedure.scoring).name
+    columns = list(Comparison.COLUMNS)
+    if metric not in columns:
+        columns.insert(columns.index("fit_time"), metric)
+    return Comparison(pd.concat(frames, ignore_index=True)[columns], metric, record)
+
+
+def _check_methods(methods: Methods, scoring: str | Scorer, tune: WhatToTune) -> None:
+    if not (isinstance(scoring, str) or callable(scoring)):
+        raise TypeError(f"scoring must be one scorer, or its name, not {scoring!r}.")
+    needs_probabilities = Metric.of(scoring).needs_probabilities
+    for name, method in methods.items():
+        if hasattr(method, "__sklearn_tags__") and get_tags(method).input_tags.pairwise:
+            raise ValueError(f"Method {name!r} needs a precomputed matrix; compare gives features.")
+        if needs_probabilities and not hasattr(method, "predict_proba"):
+            raise ValueError(
+                f"{scoring} needs probabilities, and method {name!r} gives none. "
+                "An SVM needs `probability=True`."
+            )
+    # Each method leaves out the steps' parameters that it lacks, so a typo would go unnoticed.
+    for grid in tune if isinstance(tune, list | tuple) else [tune]:
+        for name in grid if isinstance(grid, Mapping) else ():
+            if "__" in name and not any(name in it.get_params() for it in methods.values()):
+                raise ValueError(f"tune names {name!r}, which is a parameter of no method.")
+
+
+def _by_data_set(parameter: str, values: Any, datasets: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Give `groups`, `times` or `sample_weight` under the data sets' names."""
+    if values is None:
+        return {}
+    if not isinstance(values, Mapping):
+        if len(datasets) > 1:
+            raise TypeError(f"With several data sets, {parameter} must be a dict with their names.")
+        return dict.fromkeys(datasets, values)
+    if unknown := [name for name in values if name not in datasets]:
+        raise ValueError(f"{parameter} names {unknown[0]!r}, which is not one of the data sets.")
+    return values
+
+
 def compare(
-    methods: Mapping[str, Any],
+    methods: Methods,
     datasets: Mapping[str, tuple[Any, Any]],
     *,
-    cv: Any = 5,
-    tune: Any = False,
-    random_state: Any = None,
+    cv: CV = 5,
+    tune: WhatToTune = False,
+    random_state: Seed = None,
     verbose: int = 0,
     scale: str = "minmax",
     checkpoint: PathLike | None = None,
-    scoring: Any = "accuracy",
+    scoring: str | Scorer | None = "accuracy",
     groups: Any = None,
     times: Any = None,
     sample_weight: Any = None,
@@ -256,7 +395,8 @@ def compare(
         Names and classifiers: this package's, or any of scikit-learn's kind.
     datasets : dict
         Names and ``(X, y)`` pairs. A frame may have text columns and empty cells; the methods
-        get it encoded, as an array. But a `Pipeline` or an `AutoClassifier` gets `X` as it is.
+        get it as `TableEncoder` encodes it. But a `Pipeline` or an `AutoClassifier` gets `X` as it
+        is.
     cv : int or splitter, default=5
         A count gives stratified folds, shuffled by `random_state`.
     tune : bool, or a `param_grid`, default=False
@@ -283,36 +423,36 @@ def compare(
         Its `folds`, `summary` and `scores` are DataFrames.
     """
     check_parameters("compare", {"cv": cv, "random_state": random_state})
-    _check_entries(methods, datasets)
+    if not isinstance(methods, Mapping) or not isinstance(datasets, Mapping):
+        raise TypeError("compare takes two dicts, as in compare({'svc': SVC()}, {'mine': (X, y)}).")
+    if not methods or not datasets:
+        raise ValueError("compare needs at least one method and one data set.")
     if scale not in SCALES:
         raise ValueError(f"scale must be one of {tuple(SCALES)}, not {scale!r}.")
-    scoring = "accuracy" if scoring is None else scoring
-    metric = scoring if isinstance(scoring, str) else "score"
-    procedure = Procedure(metric, scoring, tune, scale)
-    _check_scoring(scoring, methods)
-    _check_grid(tune, methods)
-    prepared = split_all(
-        datasets, cv, random_state, groups=groups, times=times, sample_weight=sample_weight
-    )
-    procedures = {name: _procedure_for(procedure, data.rows) for name, data in prepared.items()}
-    record = record_of(methods, prepared, procedure, cv, random_state)
+    if scoring is None:
+        scoring = "accuracy"
+    _check_methods(methods, scoring, tune)
+    groups = _by_data_set("groups", groups, datasets)
+    times = _by_data_set("times", times, datasets)
+    weights = _by_data_set("sample_weight", sample_weight, datasets)
 
-    frames = []
-    total = sum(len(data.splits) for data in prepared.values())
-    with progress_bar(bool(verbose), total, "Comparing", "fold") as bar:
-        for name, data in prepared.items():
-            saved = None
-            if checkpoint is not None:
-                saved = _checkpoint_file(checkpoint, [*methods.items()], data, procedure)
-            if saved and saved.exists():
-                rows = json.loads(saved.read_text("utf-8"))
-                bar.update(len(data.splits))
-            else:
-                with expecting_unfamiliar_rows():
-                    rows = _cross_validate(methods, data, procedures[name], bar.update)
-                if saved:
-                    with replacing(saved, text=True) as file:
-                        json.dump(rows, file)
-            frames.append(pd.DataFrame(rows).assign(dataset=name))
-    columns = dict.fromkeys([*Comparison.COLUMNS[:5], metric, *Comparison.COLUMNS[5:]])
-    return Comparison(pd.concat(frames, ignore_index=True)[list(columns)], metric, record)
+    checked = {}
+    typed = {}
+    needs_encoding = not all(map(_prepares_its_own_data, methods.values()))
+    for name, (X, y) in datasets.items():
+        if count_rows(X) != count_rows(y):
+            raise ValueError(f"Data set {name!r} has {count_rows(X)} rows but {len(y)} labels.")
+        is_timed = times.get(name) is not None
+        if is_timed and groups.get(name) is not None:
+            raise ValueError(f"Data set {name!r} has both groups and times; give one.")
+        own_groups = times[name] if is_timed else groups.get(name)
+        try:
+            checked[name] = Rows.checked(X, y, weights.get(name), own_groups, is_timed)
+            if needs_encoding:
+                encoder = SparseEncoder() if sp.issparse(X) else TableEncoder()
+                typed[name] = type_columns(encoder, checked[name], methods)
+        except ValueError as error:
+            raise ValueError(f"Data set {name!r}: {error}") from error
+
+    procedure = Procedure(cv, random_state, scoring, tune, scale)
+    return run_comparison(methods, checked, typed, procedure, checkpoint, bool(verbose))

@@ -1,39 +1,55 @@
-"""Plots of models, searches and comparisons."""
+"""Plots of one fitted model or search, and the canvas and colours that all the plots share.
 
+Figures are made without pyplot, which would keep them alive and may need a display. Every name that
+comes from the user passes through `plain_text`.
+"""
+
+import math
 from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import (
-    FuncFormatter,
-    LogLocator,
-    MaxNLocator,
-    NullFormatter,
-    PercentFormatter,
-)
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.core.arrays import Array
-from duelsvm.evaluation.significance import SHARES, Measurements, beaten_in_rank, bonferroni_dunn
+from duelsvm.evaluation.predictions import Confusions, Predictions, label_texts
 from duelsvm.models.prediction import Explanation, describe_side
+from duelsvm.search.metrics import Metric
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.table.encoder import SECONDS_A_DAY
 from duelsvm.table.pipeline import intake_of, last_step, unwrap
 from duelsvm.table.values import reading_order
 
-# What all the plots share: their canvas, their colours, and names that stay text.
+BLUE = "#1f6fb2"
+ORANGE = "#d95f02"
+GREY = "#8a8f98"
 
-
-BLUE, ORANGE, GREY = "#1f6fb2", "#d95f02", "#8a8f98"
 LONGEST_NAME = 28
+FEW_CLASSES = 30  # Up to here, names have the full size, and a matrix has room for its counts.
+MOST_TICKS = 120
+NUMBERED_CELLS = 200  # of a search's grid
+
+WARPED_COLUMNS = 6
+WARPS_A_ROW = 3
+N_BARS = 8
+
+PAIR_ERRORS = {
+    "cv": "cross-validated error",
+    "support": "support vectors",
+    "margin": "‖w‖, of the largest",
+}
 
 
-def plain_text(name: Any) -> str:
+def plain_text(name: object) -> str:
     """Shorten a user's name for something, and keep matplotlib from reading it as mathematics."""
     text = " ".join(str(name).split())
     if len(text) > LONGEST_NAME:
@@ -42,54 +58,47 @@ def plain_text(name: Any) -> str:
 
 
 def canvas(ax: Axes | None, width: float, height: float) -> tuple[Figure, Axes]:
-    """Use the given axes, or make a figure that pyplot need not keep alive."""
+    """Use the given axes, or make a figure of so many inches."""
     if ax is None:
         ax = Figure((width, height), dpi=130, layout="constrained").add_subplot()
     return cast(Figure, ax.figure), ax
 
 
-def label_size(n_labels: int) -> float:
-    """Choose a font size for a run of class names."""
-    return 9 if n_labels <= 30 else 7
-
-
-def name_ticks(ax: Axes, along: str, names: Sequence[Any], most: int = 120) -> None:
+def _name_ticks(axis: Axis, names: Sequence[object]) -> None:
     """Put names at 0, 1, 2, ...: all of them, or every few if they could not be read."""
-    step = -(-len(names) // most)
+    step = math.ceil(len(names) / MOST_TICKS)
     labels = [plain_text(name) for name in names[::step]]
-    upright = along == "x" and (len(labels) > 30 or max(map(len, labels)) > 3)
-    axis = ax.xaxis if along == "x" else ax.yaxis
-    axis.set_ticks(
-        range(0, len(names), step), labels, fontsize=label_size(len(names)), rotation=90 * upright
-    )
+    is_crowded = len(labels) > FEW_CLASSES or max(map(len, labels)) > 3
+    rotation = 90 if isinstance(axis, XAxis) and is_crowded else 0
+    size = 9 if len(names) <= FEW_CLASSES else 7
+    axis.set_ticks(range(0, len(names), step), labels, fontsize=size, rotation=rotation)
 
 
-# Plots of one fitted model.
+def _inches_for(n_classes: int) -> float:
+    """Give the length that so many class names need."""
+    n_large = min(n_classes, FEW_CLASSES)
+    return float(np.clip(0.3 * n_large + 0.06 * (n_classes - n_large), 3, 13))
 
 
-NUMBERED_CLASSES = 30  # up to here, a confusion matrix has room for its counts
+def _fitted_classifier(model: BaseEstimator) -> Any:
+    classifier = unwrap(model).classifier
+    check_is_fitted(classifier)
+    return classifier
 
 
-def _classifier(model: Any) -> Any:
-    check_is_fitted(model := unwrap(model).classifier)
-    return model
+# Classes against classes.
 
 
-def _extent(n_classes: int) -> float:
-    """Give the inches that so many class names need."""
-    return float(np.clip(0.3 * min(n_classes, 30) + 0.06 * max(0, n_classes - 30), 3, 13))
-
-
-def _class_matrix(
-    values: Array, classes: Sequence[Any], legend: str, ax: Axes | None
+def _draw_class_matrix(
+    values: Array, classes: Sequence[object], legend: str, ax: Axes | None
 ) -> tuple[Figure, Axes]:
-    side = _extent(len(classes))
+    side = _inches_for(len(classes))
     figure, ax = canvas(ax, side + 2.6, side + 1.6)
     # The square root lets small values show beside large ones.
     image = ax.imshow(values, cmap="Blues", norm=PowerNorm(0.5, 0, np.nanmax(values) or 1))
     figure.colorbar(image, ax=ax, label=legend, format=PercentFormatter(1), shrink=0.7)
-    name_ticks(ax, "x", classes)
-    name_ticks(ax, "y", classes)
+    _name_ticks(ax.xaxis, classes)
+    _name_ticks(ax.yaxis, classes)
     return figure, ax
 
 
@@ -97,122 +106,130 @@ def draw_confusion(counts: pd.DataFrame, ax: Axes | None = None) -> Figure:
     """Draw a square frame of counts: true classes down, predicted ones across."""
     values = counts.to_numpy()
     shares = values / np.maximum(values.sum(axis=1, keepdims=True), 1)
-    figure, ax = _class_matrix(shares, counts.index.tolist(), "share of the true class", ax)
-    if len(values) <= NUMBERED_CLASSES:
+    figure, ax = _draw_class_matrix(shares, counts.index.tolist(), "share of the true class", ax)
+    if len(values) <= FEW_CLASSES:
+        size = 9 if len(values) <= 10 else 7
         for i, j in np.argwhere(values):
             colour = "white" if shares[i, j] > 0.35 * shares.max() else "black"
-            size = 9 if len(values) <= 10 else 7
             ax.text(j, i, str(values[i, j]), ha="center", va="center", color=colour, size=size)
     accuracy = values.trace() / values.sum()
     ax.set(xlabel="predicted", ylabel="true", title=f"Confusion matrix: {accuracy:.1%} right")
     return figure
 
 
-def confusion_matrix(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Figure:
+def confusion_matrix(model: BaseEstimator, X: Any, y: ArrayLike, ax: Axes | None = None) -> Figure:
     """Plot which classes a model takes for which, on the given rows."""
-    true, predicted = (np.asarray(labels).astype(str) for labels in (y, model.predict(X)))
-    classes = pd.unique(np.concatenate([np.asarray(model.classes_).astype(str), true]))
-    classes = classes[reading_order(classes)]
-    return draw_confusion(
-        pd.crosstab(true, predicted).reindex(index=classes, columns=classes, fill_value=0), ax
-    )
+    classes = np.sort(label_texts(model.classes_))
+    predictions = Predictions.of_labels(classes, y, model.predict(X))
+    return draw_confusion(Confusions(classes, [predictions]).matrix(), ax)
 
 
-def pair_errors(model: Any, ax: Axes | None = None) -> Figure:
+def pair_errors(model: BaseEstimator, ax: Axes | None = None) -> Figure:
     """Plot each pair's estimated error: the dark cells are the classes hardest to tell apart."""
-    model = _classifier(model)
-    legends = {
-        "cv": "cross-validated error",
-        "support": "support vectors",
-        "margin": "‖w‖, of the largest",
-    }
-    order = reading_order(model.classes_)
-    errors, classes = model.pair_errors_[np.ix_(order, order)], model.classes_[order].tolist()
-    figure, ax = _class_matrix(errors, classes, legends[model.pair_error], ax)
+    svm = _fitted_classifier(model)
+    order = reading_order(svm.classes_)
+    errors = svm.pair_errors_[np.ix_(order, order)]
+    classes = svm.classes_[order].tolist()
+    figure, ax = _draw_class_matrix(errors, classes, PAIR_ERRORS[svm.pair_error], ax)
     ax.set_title("Pair errors")
     return figure
 
 
-def class_tree(model: Any, ax: Axes | None = None) -> Figure:
+def class_tree(model: BaseEstimator, ax: Axes | None = None) -> Figure:
     """Plot the tree of a "bdt" or "apbdt" model. Each fork is one duel."""
-    model = _classifier(model)
-    children = model._record.referee.children.tolist()
+    svm = _fitted_classifier(model)
+    children = svm._record.referee.children.tolist()
     if not children:
         trees = " and ".join(repr(name) for name, it in STRATEGIES.items() if it.family.grow_tree)
-        raise ValueError(f"Strategy {model.strategy!r} has no tree; {trees} do.")
-    depth, leaves, pending = {0: 0}, [], [0]
+        raise ValueError(f"Strategy {svm.strategy!r} has no tree; {trees} do.")
+
+    # Walk the tree for each node's depth, and the order of the leaves. Class k's leaf is ~k.
+    depth = {0: 0}
+    leaves = []
+    pending = [0]
     while pending:
-        if (node := pending.pop()) < 0:
+        node = pending.pop()
+        if node < 0:
             leaves.append(node)
         else:
             depth.update(dict.fromkeys(children[node], depth[node] + 1))
             pending += reversed(children[node])
+
+    # A fork stands halfway between its children, whose numbers are higher than its own.
+    figure, ax = canvas(ax, 7, _inches_for(len(leaves)) * 0.85 + 1)
     height: dict[int, float] = {leaf: place for place, leaf in enumerate(leaves)}
-    deepest = max(depth.values())
-    figure, ax = canvas(ax, 7, _extent(len(leaves)) * 0.85 + 1)
     for node in reversed(range(len(children))):
         first, second = children[node]
         height[node] = (height[first] + height[second]) / 2
         across = [depth[first], depth[node], depth[node], depth[second]]
-        ax.plot(across, [height[first]] * 2 + [height[second]] * 2, color=BLUE, linewidth=1.2)
+        down = [height[first], height[first], height[second], height[second]]
+        ax.plot(across, down, color=BLUE, linewidth=1.2)
+
     ends = [depth[leaf] for leaf in leaves]
-    ax.hlines(range(len(leaves)), ends, deepest + 0.3, GREY, "dotted", linewidth=0.7)
+    right = max(ends) + 0.3
+    ax.hlines(range(len(leaves)), ends, right, GREY, "dotted", linewidth=0.7)
     ax.scatter(ends, range(len(leaves)), 10, BLUE)
     ax.yaxis.tick_right()
-    name_ticks(ax, "y", [model.classes_[~leaf] for leaf in leaves])
+    _name_ticks(ax.yaxis, [svm.classes_[~leaf] for leaf in leaves])
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(xlim=(-0.2, deepest + 0.3), ylim=(len(leaves) - 0.4, -0.6))
+    ax.set(xlim=(-0.2, right), ylim=(len(leaves) - 0.4, -0.6))
     ax.set(xlabel="duels from the root", title="Class tree")
     ax.spines[["top", "left", "right"]].set_visible(False)
     return figure
 
 
+# The duels of one row.
+
+
 def _draw_one_duel(explanation: Explanation, ax: Axes | None) -> Figure:
     """Draw the only score there is, on the line between the two classes."""
-    duel, (figure, ax) = explanation[0], canvas(ax, 6, 1.9)
-    reach = max(1.5, 1.2 * abs(duel.score))
+    duel = explanation[0]
+    figure, ax = canvas(ax, 6, 1.9)
     ax.barh(0, duel.score, 0.4, color=BLUE)
     ax.axvline(0, color=GREY)
-    sides = (plain_text(describe_side(side)) for side in (duel.second, duel.first))
-    ax.set(
-        xlim=(-reach, reach),
-        ylim=(-0.6, 0.6),
-        yticks=[],
-        xlabel="← {}      score      {} →".format(*sides),
-    )
+    reach = max(1.5, 1.2 * abs(duel.score))
+    ax.set(xlim=(-reach, reach), ylim=(-0.6, 0.6), yticks=[])
+    left = plain_text(describe_side(duel.second))
+    right = plain_text(describe_side(duel.first))
+    ax.set_xlabel(f"← {left}      score      {right} →")
     ax.set_title(f"The one duel chose {plain_text(explanation.prediction)}", loc="left")
     ax.spines[["top", "left", "right"]].set_visible(False)
     return figure
 
 
 def draw_explanation(
-    explanation: Explanation, classes: Sequence[Any], ax: Axes | None = None
+    explanation: Explanation, classes: Sequence[object], ax: Axes | None = None
 ) -> Figure:
     """Draw duels in the order played, each as a line between its sides' classes."""
-    if not len(explanation):
+    n_duels = len(explanation)
+    if not n_duels:
         raise ValueError("That row's cell has one class, so there are no duels to plot.")
-    classes = [classes[number] for number in reading_order(classes)]
     if len(classes) == 2:
         return _draw_one_duel(explanation, ax)
-    place = {label: number for number, label in enumerate(classes)}
-    figure, ax = canvas(
-        ax, float(np.clip(3 + 0.16 * len(explanation), 5.5, 14)), _extent(len(classes)) * 0.85 + 1.4
-    )
-    marks: dict[bool, list[tuple[int, int]]] = {True: [], False: []}
+    classes = [classes[number] for number in reading_order(classes)]
+    places = {label: place for place, label in enumerate(classes)}
+
+    # There is a mark for each class on each side of each duel.
+    records = []
     for number, duel in enumerate(explanation, 1):
-        for side, won in ((duel.first, duel.score > 0), (duel.second, not duel.score > 0)):
-            marks[won] += [
-                (number, place[label]) for label in (side if isinstance(side, tuple) else [side])
-            ]
-    lines = pd.DataFrame(marks[True] + marks[False]).groupby(0)[1]
-    ax.vlines(lines.min().index, lines.min(), lines.max(), GREY, linewidth=0.6, zorder=1)
-    size = 28 if max(len(explanation), len(classes)) <= 60 else 10
-    winners, losers = np.transpose(marks[True]), np.transpose(marks[False])
-    ax.scatter(winners[0], winners[1], size, BLUE, label="won")
-    ax.scatter(losers[0], losers[1], size, ORANGE, marker="x", linewidths=1, label="lost")
-    chosen = place[explanation.prediction]
+        first_won = duel.score > 0
+        for side, has_won in ((duel.first, first_won), (duel.second, not first_won)):
+            labels = side if isinstance(side, tuple) else [side]
+            records += [(number, places[label], has_won) for label in labels]
+    marks = pd.DataFrame(records, columns=["duel", "place", "has_won"])
+    won = marks[marks["has_won"]]
+    lost = marks[~marks["has_won"]]
+    spans = marks.groupby("duel")["place"].agg(["min", "max"])
+
+    width = float(np.clip(3 + 0.16 * n_duels, 5.5, 14))
+    figure, ax = canvas(ax, width, _inches_for(len(classes)) * 0.85 + 1.4)
+    ax.vlines(spans.index, spans["min"], spans["max"], GREY, linewidth=0.6, zorder=1)
+    size = 28 if max(n_duels, len(classes)) <= 60 else 10
+    ax.scatter(won["duel"], won["place"], size, BLUE, label="won")
+    ax.scatter(lost["duel"], lost["place"], size, ORANGE, marker="x", linewidths=1, label="lost")
+    chosen = places[explanation.prediction]
     ax.axhspan(chosen - 0.5, chosen + 0.5, color=BLUE, alpha=0.12, linewidth=0)
-    name_ticks(ax, "y", classes)
+    _name_ticks(ax.yaxis, classes)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(ylim=(len(classes) - 0.4, -0.6), xlabel="duel")
     ax.set_title(f"{explanation.strategy} chose {plain_text(explanation.prediction)}", loc="left")
@@ -220,26 +237,26 @@ def draw_explanation(
     return figure
 
 
-def duels_played(model: Any, row: Any, ax: Axes | None = None) -> Figure:
+def duels_played(model: BaseEstimator, row: Any, ax: Axes | None = None) -> Figure:
     """Plot the duels that the strategy plays for one row, with their winners and losers."""
-    if (whole := unwrap(model)).steps:
+    whole = unwrap(model)
+    if whole.steps:
         row = whole.transform(row if np.ndim(row) == 2 else pd.DataFrame([row]))
-    classifier = _classifier(model)
+    classifier = _fitted_classifier(model)
     return draw_explanation(classifier.explain(row), classifier.classes_.tolist(), ax)
 
 
-# The leading columns' warps, in their own units.
-
-
-N_COLUMNS, PER_ROW, N_BARS = 6, 3, 8
+# An automatic model's warps, in the columns' own units.
 
 
 def _draw_curve(ax: Axes, knots: Array, heights: Array, is_date: bool) -> None:
     # The outermost knots are the extremes and beyond, which would squeeze the rest into a corner.
     shown = slice(2, -2) if knots[2] < knots[-3] else slice(1, -1)
-    along = (knots[shown] * SECONDS_A_DAY).astype("datetime64[s]") if is_date else knots[shown]
+    along = knots[shown]
+    if is_date:
+        along = (along * SECONDS_A_DAY).astype("datetime64[s]")
+        ax.tick_params("x", labelrotation=30)
     ax.plot(along, heights[shown] - heights[shown][0], color=BLUE, marker=".")
-    ax.tick_params("x", labelrotation=30 * is_date)
     if not is_date:
         ax.xaxis.set_major_locator(MaxNLocator(5))
 
@@ -247,75 +264,86 @@ def _draw_curve(ax: Axes, knots: Array, heights: Array, is_date: bool) -> None:
 def _draw_bars(ax: Axes, names: list[str], sizes: Array) -> None:
     largest = np.argsort(-sizes, kind="stable")[:N_BARS]
     ax.bar(range(len(largest)), sizes[largest], color=BLUE)
-    labels = [plain_text(names[k]) for k in largest]
+    labels = [plain_text(names[place]) for place in largest]
     ax.set_xticks(range(len(largest)), labels, rotation=30, ha="right", fontsize=8)
 
 
-def draw_warps(model: Any, importances: dict[str, float]) -> Figure:
-    """Draw a curve for each column of numbers, and bars for the parts of any other."""
+def _draw_warp(
+    ax: Axes, encoder: BaseEstimator, warp: BaseEstimator, name: str, features: Array
+) -> None:
+    """Draw a curve for a column of numbers, and bars for the features of any other."""
+    curves = warp.curves_
+    n_curved = len(curves.knots)
+    gap_flags = range(n_curved - len(getattr(encoder, "gaps_", ())), n_curved)
+    own = [feature for feature in features if feature not in gap_flags]
+    if not own or own[0] >= n_curved:
+        ax.text(0.5, 0.5, "sparse, and so only scaled", ha="center", transform=ax.transAxes)
+        ax.set_xticks([])
+    elif len(own) == 1 and name not in getattr(encoder, "categories_", ()):
+        is_date = name in getattr(encoder, "dates_", ())
+        _draw_curve(ax, curves.knots[own[0]], curves.heights[own[0]], is_date)
+    else:
+        names = encoder.get_feature_names_out()[features]
+        rises = curves.heights[features, -2] - curves.heights[features, 1]
+        _draw_bars(ax, [each.removeprefix(f"{name}_") for each in names], rises)
+
+
+def draw_warps(model: BaseEstimator, importances: dict[str, float]) -> Figure:
+    """Draw the warps of the first columns of `importances`, on one scale."""
     whole = unwrap(model)
-    (_, encoder), (_, warp) = whole.steps
-    curves, columns = warp.curves_, intake_of(whole).output_columns()
-    leading, n_curved = list(importances)[:N_COLUMNS], len(curves.knots)
-    across, down = min(PER_ROW, len(leading)), -(-len(leading) // PER_ROW)
+    encoder, warp = (step for _, step in whole.steps)
+    columns = intake_of(whole).output_columns()
+    leading = list(importances)[:WARPED_COLUMNS]
+    across = min(WARPS_A_ROW, len(leading))
+    down = math.ceil(len(leading) / WARPS_A_ROW)
     figure = Figure((0.8 + 3.2 * across, 0.6 + 2.7 * down), dpi=130, layout="constrained")
-    flags = range(n_curved - len(getattr(encoder, "gaps_", ())), n_curved)
-    first = None
     for number, name in enumerate(leading, 1):
+        first = figure.axes[0] if figure.axes else None
         ax = figure.add_subplot(down, across, number, sharey=first)
-        first, own = first or ax, [k for k in columns[name] if k not in flags]
-        if not own or own[0] >= n_curved:
-            ax.text(0.5, 0.5, "sparse, and so only scaled", ha="center", transform=ax.transAxes)
-            ax.set_xticks([])
-        elif len(own) == 1 and name not in getattr(encoder, "categories_", ()):
-            is_date = name in getattr(encoder, "dates_", ())
-            _draw_curve(ax, curves.knots[own[0]], curves.heights[own[0]], is_date)
-        else:
-            parts = encoder.get_feature_names_out()[columns[name]]
-            rises = curves.heights[columns[name], -2] - curves.heights[columns[name], 1]
-            _draw_bars(ax, [part.removeprefix(f"{name}_") for part in parts], rises)
+        _draw_warp(ax, encoder, warp, name, columns[name])
         ax.set_title(f"{plain_text(name)}: {importances[name]:.0%}", fontsize=10)
     figure.supylabel("distance, as the kernel sees it", fontsize=10)
     figure.suptitle("The steeper, the more a difference matters")
     return figure
 
 
-# Plots of searches and comparisons.
+# A search's scores.
 
 
-NUMBERED_CELLS = 200
+def _tick(value: object) -> str:
+    if isinstance(value, float) and value < 1000:
+        return f"{value:.3g}"
+    return plain_text(value).removesuffix(".0")
 
 
-def _tick(value: Any) -> str:
-    return (
-        f"{value:.3g}"
-        if isinstance(value, float) and value < 1000
-        else plain_text(value).removesuffix(".0")
-    )
+def _in_order(values: set[Any]) -> list[Any]:
+    """Sort a parameter's values: numbers, then tuples, then words such as "scale"."""
+    return sorted(values, key=lambda it: (isinstance(it, str), isinstance(it, tuple), it))
 
 
-def search_scores(search: Any, ax: Axes | None = None) -> Figure:
+def _c_and_gamma(search: BaseEstimator, setting: dict[str, Any]) -> tuple[Any, ...]:
+    """Give the C and the gamma of one of a search's settings, whether or not they were tuned."""
+    prefix, svm = last_step(search.estimator)
+    if hasattr(svm, "estimator"):
+        prefix += "estimator__"
+        svm = svm.estimator
+    return tuple(setting.get(prefix + it, getattr(svm, it, "default")) for it in ("C", "gamma"))
+
+
+def search_scores(search: BaseEstimator, ax: Axes | None = None) -> Figure:
     """Plot a search's mean score over C and gamma, at the best of any other parameters."""
     check_is_fitted(search, "cv_results_")
     results = search.cv_results_
     metric = search.refit if isinstance(search.refit, str) and search.multimetric_ else "score"
     if f"mean_test_{metric}" not in results:
         raise ValueError("With several scores, refit must name the one to plot.")
-    prefix, svm = last_step(search.estimator)
-    if hasattr(svm, "estimator"):
-        prefix, svm = f"{prefix}estimator__", svm.estimator
-    fixed = {prefix + name: getattr(svm, name, "default") for name in ("C", "gamma")}
-    cells: dict[tuple[Any, Any], float] = {}
+
+    cells: dict[tuple[Any, ...], float] = {}
     for setting, score in zip(results["params"], results[f"mean_test_{metric}"], strict=True):
-        key = tuple((fixed | setting)[name] for name in fixed)
-        cells[key] = np.fmax(cells.get(key, np.nan), score)
-    cs, gammas = (
-        sorted(
-            set(values),
-            key=lambda value: (type(value) in (str, tuple), str(type(value) is str), value),
-        )
-        for values in zip(*cells, strict=True)
-    )
+        cell = _c_and_gamma(search, setting)
+        cells[cell] = np.fmax(cells.get(cell, np.nan), score)
+    cs = _in_order({c for c, _ in cells})
+    gammas = _in_order({gamma for _, gamma in cells})
     grid = np.array([[cells.get((c, gamma), np.nan) for gamma in gammas] for c in cs])
     if np.isnan(grid).all():
         raise ValueError("The search finished no setting, so there is nothing to plot.")
@@ -323,111 +351,22 @@ def search_scores(search: Any, ax: Axes | None = None) -> Figure:
     figure, ax = canvas(ax, max(5.5, 2.6 + 0.62 * len(gammas)), max(3.2, 1.6 + 0.42 * len(cs)))
     norm = PowerNorm(3, np.nanmin(grid), np.nanmax(grid) + 1e-9)  # The best scores matter most.
     image = ax.imshow(grid, cmap="Blues", norm=norm, origin="lower", aspect="auto")
-    name = (
-        search.scoring
-        if isinstance(search.scoring, str)
-        else "accuracy"
-        if search.scoring is None
-        else metric
-    )
     if grid.size <= NUMBERED_CELLS:
         for i, j in np.argwhere(~np.isnan(grid)):
             colour = "white" if norm(grid[i, j]) > 0.6 else "black"
             ax.text(j, i, f"{grid[i, j]:.3f}", ha="center", va="center", color=colour, size=8)
     else:
         figure.colorbar(image, ax=ax)
-    best = fixed | getattr(
-        search, "best_params_", results["params"][results[f"rank_test_{metric}"].argmin()]
-    )
-    corner = gammas.index(best[f"{prefix}gamma"]) - 0.5, cs.index(best[f"{prefix}C"]) - 0.5
-    ax.add_patch(
-        Rectangle(
-            corner, 1, 1, fill=False, edgecolor=ORANGE, linewidth=2.5, clip_on=False, zorder=3
-        )
-    )
+
+    first_in_rank = results["params"][results[f"rank_test_{metric}"].argmin()]
+    c, gamma = _c_and_gamma(search, getattr(search, "best_params_", first_in_rank))
+    corner = gammas.index(gamma) - 0.5, cs.index(c) - 0.5
+    ax.add_patch(Rectangle(corner, 1, 1, fill=False, ec=ORANGE, lw=2.5, clip_on=False, zorder=3))
+
+    if isinstance(search.scoring, str | Metric | None):
+        metric = Metric.of(search.scoring).name
     ax.set_xticks(range(len(gammas)), map(_tick, gammas), size=8)
     ax.set_yticks(range(len(cs)), map(_tick, cs), size=8)
-    ax.set(
-        xlabel="gamma", ylabel="C", title=f"Cross-validated {plain_text(name)}", facecolor="#ececec"
-    )
-    return figure
-
-
-def critical_difference(
-    comparison: Measurements | Any, ax: Axes | None = None, *, alpha: float = 0.05
-) -> Figure:
-    """Plot mean ranks, and the band within which a method does not differ from the best.
-
-    It takes a comparison, or a (data sets, methods) table of scores.
-    """
-    scores = comparison.scores if isinstance(comparison, Measurements) else pd.DataFrame(comparison)
-    test = bonferroni_dunn(scores, alpha)
-    ranks = test.mean_ranks.sort_values(kind="stable")
-    figure, ax = canvas(ax, 7, 1.5 + 0.32 * len(ranks))
-    places, best = np.arange(len(ranks)), ranks.iloc[0]
-    ax.axvspan(best, best + test.critical_difference, color=BLUE, alpha=0.12, linewidth=0)
-    ax.hlines(places, 0.8, ranks, GREY, "dotted", linewidth=0.8)
-    is_beaten = ranks.index.isin(beaten_in_rank(scores, alpha))
-    ax.scatter(ranks, places, 45, np.where(is_beaten, ORANGE, BLUE), zorder=3)
-    for place, rank in enumerate(ranks):
-        ax.annotate(
-            f"{rank:.2f}", (rank, place), (7, 0), textcoords="offset points", va="center", size=8
-        )
-    ax.set_yticks(places, map(plain_text, ranks.index))
-    ax.set(xlim=(0.8, len(ranks) + 0.45), ylim=(len(ranks) - 0.4, -0.6), xticks=places + 1)
-    ax.set_xlabel(f"mean rank over {len(scores)} data sets (1 is best)")
-    title = f"Shaded: the critical difference, {test.critical_difference:.2f} at α = {alpha:g}"
-    if test.differs.any() and not is_beaten.any():
-        title += "\nIt does not apply, as Friedman's test finds no difference"
-    ax.set_title(title, size=10)
-    ax.spines[["top", "right"]].set_visible(False)
-    return figure
-
-
-def accuracy_vs_cost(
-    comparison: Measurements, ax: Axes | None = None, *, cost: str = "predict_time"
-) -> Figure:
-    """Plot each method's mean score against a cost: "predict_time", "duels" or "fit_time"."""
-    by_method = comparison.summary.groupby("method", sort=False)
-    points = pd.DataFrame(
-        {
-            "cost": by_method[cost].agg(lambda costs: np.exp(np.log(costs).mean())),
-            "score": by_method[comparison.metric].mean(),
-        }
-    ).dropna()
-    points = points.sort_values(["score", "cost"])
-    is_time = cost.endswith("time")
-    costs = points["cost"] * (1000 if is_time else 1)
-    figure, ax = canvas(ax, 7, max(3.8, 1.2 + 0.25 * len(points)))
-    ax.scatter(costs, points["score"], 45, BLUE, zorder=3)
-    # Names go in a column at the side: close methods, the usual case, would overprint.
-    for place, (name, score) in enumerate(points["score"].items()):
-        ax.annotate(
-            plain_text(name),
-            (costs[name], score),
-            (1.03, (place + 0.5) / len(points)),
-            textcoords="axes fraction",
-            va="center",
-            arrowprops={"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "relpos": (0, 0.5)},
-        )
-    low, high = points["score"].agg(["min", "max"])
-    margin = max(0.0025, (high - low) / 8)  # so that a trifling difference looks trifling
-    ax.set(
-        xscale="log",
-        xlim=(costs.min() / 1.6, costs.max() * 1.6),
-        ylim=(low - margin, high + margin),
-    )
-    ax.xaxis.set_major_locator(
-        LogLocator(subs=(1, 2, 5) if costs.max() < 100 * costs.min() else (1,))
-    )
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    ax.xaxis.set_minor_formatter(NullFormatter())
-    if comparison.metric in SHARES:
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
-    legend = (
-        f"{cost.replace('_', ' ')} for a fold, ms" if is_time else f"{cost.replace('_', ' ')}, mean"
-    )
-    metric = plain_text(comparison.metric_name)
-    ax.set(xlabel=legend, ylabel=metric, title=f"{metric.capitalize()} against cost")
-    ax.spines[["top", "right"]].set_visible(False)
+    ax.set(xlabel="gamma", ylabel="C", title=f"Cross-validated {plain_text(metric)}")
+    ax.set_facecolor("#ececec")
     return figure

@@ -1,0 +1,137 @@
+"""A comparison's two plots, and the HTML page that holds them with its tables."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
+from numpy.typing import ArrayLike
+
+from duelsvm.evaluation.conclusions import (
+    SHARES,
+    Measurements,
+    beaten_in_rank,
+    beaten_on_folds,
+    leaders,
+    pair_level,
+)
+from duelsvm.evaluation.pages import embedded, write_page
+from duelsvm.evaluation.plots import BLUE, GREY, ORANGE, canvas, plain_text
+from duelsvm.evaluation.significance import bonferroni_dunn, win_draw_loss
+from duelsvm.formats.output import PathLike
+
+
+def critical_difference(
+    comparison: Measurements | ArrayLike, ax: Axes | None = None, *, alpha: float = 0.05
+) -> Figure:
+    """Plot mean ranks, and the band within which a method does not differ from the best.
+
+    It takes a comparison, or a (data sets, methods) table of scores.
+    """
+    scores = comparison.scores if isinstance(comparison, Measurements) else pd.DataFrame(comparison)
+    test = bonferroni_dunn(scores, alpha)
+    ranks = pd.Series(test.mean_ranks).sort_values(kind="stable")
+    is_beaten = ranks.index.isin(beaten_in_rank(scores, alpha))
+    places = np.arange(len(ranks))
+
+    figure, ax = canvas(ax, 7, 1.5 + 0.32 * len(ranks))
+    best = ranks.iloc[0]
+    ax.axvspan(best, best + test.critical_difference, color=BLUE, alpha=0.12, linewidth=0)
+    ax.hlines(places, 0.8, ranks, GREY, "dotted", linewidth=0.8)
+    ax.scatter(ranks, places, 45, np.where(is_beaten, ORANGE, BLUE), zorder=3)
+    for place, rank in enumerate(ranks):
+        ax.annotate(
+            f"{rank:.2f}", (rank, place), (7, 0), textcoords="offset points", va="center", size=8
+        )
+
+    ax.set_yticks(places, map(plain_text, ranks.index))
+    ax.set(xlim=(0.8, len(ranks) + 0.45), ylim=(len(ranks) - 0.4, -0.6), xticks=places + 1)
+    ax.set_xlabel(f"mean rank over {len(scores)} data sets (1 is best)")
+    title = f"Shaded: the critical difference, {test.critical_difference:.2f} at α = {alpha:g}"
+    if test.differs.any() and not is_beaten.any():
+        title += "\nIt does not apply, as Friedman's test finds no difference"
+    ax.set_title(title, size=10)
+    ax.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def accuracy_vs_cost(
+    comparison: Measurements, ax: Axes | None = None, *, cost: str = "predict_time"
+) -> Figure:
+    """Plot each method's mean score against a cost: "predict_time", "duels" or "fit_time"."""
+    by_method = comparison.summary.groupby("method", sort=False)
+    geometric_means = by_method[cost].agg(lambda costs: np.exp(np.log(costs).mean()))
+    points = pd.DataFrame({"cost": geometric_means, "score": by_method[comparison.metric].mean()})
+    points = points.dropna().sort_values(["score", "cost"])
+    is_time = cost.endswith("time")
+    costs = 1000 * points["cost"] if is_time else points["cost"]
+    scores = points["score"]
+
+    figure, ax = canvas(ax, 7, max(3.8, 1.2 + 0.25 * len(points)))
+    ax.scatter(costs, scores, 45, BLUE, zorder=3)
+    # Names go in a column at the side: close methods, the usual case, would overprint.
+    for place, (name, score) in enumerate(scores.items()):
+        ax.annotate(
+            plain_text(name),
+            (costs[name], score),
+            (1.03, (place + 0.5) / len(points)),
+            textcoords="axes fraction",
+            va="center",
+            arrowprops={"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "relpos": (0, 0.5)},
+        )
+
+    ax.set(xscale="log", xlim=(costs.min() / 1.6, costs.max() * 1.6))
+    is_narrow = costs.max() < 100 * costs.min()
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,)))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.set_xlabel(cost.replace("_", " ") + (" for a fold, ms" if is_time else ", mean"))
+
+    # The margin has a floor, so that a trifling difference looks trifling.
+    margin = max(0.0025, (scores.max() - scores.min()) / 8)
+    ax.set_ylim(scores.min() - margin, scores.max() + margin)
+    if comparison.metric in SHARES:
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    metric = plain_text(comparison.metric_name)
+    ax.set(ylabel=metric, title=f"{metric.capitalize()} against cost")
+    ax.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def _tables(comparison: Measurements) -> dict[str, list[dict[str, object]]]:
+    """Give each data set's rows of the summary, with their written scores and their marks."""
+    scores = comparison.scores
+    by_fold = comparison.by_fold
+    tables = {}
+    for dataset, means in comparison.summary.groupby("dataset", sort=False):
+        tables[dataset] = means.assign(
+            written=means[comparison.metric].map(comparison.written),
+            spread=means[f"{comparison.metric}_std"].map(comparison.written),
+            is_best=means["method"].isin(leaders(scores.loc[dataset])),
+            is_beaten=means["method"].isin(beaten_on_folds(by_fold[dataset])),
+        ).to_dict("records")
+    return tables
+
+
+def write_comparison(comparison: Measurements, path: PathLike) -> None:
+    """Write the page."""
+    n_sets, n_methods = comparison.scores.shape
+    records = None
+    figures = {}
+    if n_methods > 1:
+        records = win_draw_loss(comparison.folds, pair_level(n_methods), metric=comparison.metric)
+        if n_sets > 1:
+            figures["Mean ranks and the critical difference"] = critical_difference(comparison)
+    figures["Score against prediction time"] = accuracy_vs_cost(comparison)
+    write_page(
+        "comparison.html",
+        path,
+        conclusion=comparison.verdict,
+        metric=comparison.metric_name,
+        others=[name for name in SHARES if name != comparison.metric],
+        tables=_tables(comparison),
+        scores=comparison.scores,
+        records=records,
+        figures={caption: embedded(figure) for caption, figure in figures.items()},
+        record=comparison.record,
+    )
