@@ -1,7 +1,13 @@
 """Plots of models, searches and comparisons. Each takes an optional `ax`, and gives a figure."""
 
 from duelsvm.evaluation.comparison_report import accuracy_vs_cost, critical_difference
-from duelsvm.evaluation.plots import class_tree, confusion_matrix, duels_played, pair_errors, search_scores
+from duelsvm.evaluation.plots import (
+    class_tree,
+    confusion_matrix,
+    duels_played,
+    pair_errors,
+    search_scores,
+)
 
 __all__ = [
     "accuracy_vs_cost",

@@ -68,7 +68,9 @@ def _grid_for(model: BaseEstimator, tune: WhatToTune) -> Any:
     return grid
 
 
-def _best_setting(model: BaseEstimator, rows: Rows, metric: Metric, tune: WhatToTune) -> dict[str, Any]:
+def _best_setting(
+    model: BaseEstimator, rows: Rows, metric: Metric, tune: WhatToTune
+) -> dict[str, Any]:
     """Tune a model, if it has an SVM and the rows can be split."""
     svm = svm_in(model) if tune else None
     if svm is None:

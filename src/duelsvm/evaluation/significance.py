@@ -161,7 +161,9 @@ def friedman(scores: ArrayLike) -> Friedman:
     return Friedman(ranks, chi2, f, float(stats.f.sf(f, k - 1, (k - 1) * (n - 1))))
 
 
-def bonferroni_dunn(scores: ArrayLike, alpha: float = 0.05, control: Hashable = None) -> BonferroniDunn:
+def bonferroni_dunn(
+    scores: ArrayLike, alpha: float = 0.05, control: Hashable = None
+) -> BonferroniDunn:
     """Find which methods' mean ranks differ from a control's.
 
     Parameters

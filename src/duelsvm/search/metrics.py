@@ -1,4 +1,4 @@
-"""The metric: how a score is worked out, what it is called, and the baseline beside it.
+"""The metric: how a score is worked out, and how to speak of it.
 
 A `Metric` gives the scores of scikit-learn's scorers, by one of three routes:
 
@@ -15,17 +15,14 @@ import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import permutations
-from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import config_context, metrics
 from sklearn.base import BaseEstimator
-from sklearn.dummy import DummyClassifier
 
 from duelsvm.core.arrays import Array
-from duelsvm.search.rows import Rows
 
 Scorer = Callable[..., Any]
 """Takes a model, rows and their labels, as scikit-learn's scorers do."""
@@ -318,13 +315,6 @@ class Metric:
         with warnings.catch_warnings(action="ignore"):
             return float(self(model, X, y, weights))
 
-    def baseline(self, y: Array, weights: Array | None, train: Array, test: Array) -> float:
-        """Score the rows numbered `test` by a model that knows only the class sizes of `train`."""
-        train_weights = None if weights is None else weights[train]
-        test_weights = None if weights is None else weights[test]
-        constant = DummyClassifier().fit(train[:, None], y[train], train_weights)
-        return self.rate(constant, test[:, None], y[test], test_weights)
-
     # Speaking of a score.
 
     @property
@@ -358,23 +348,6 @@ class Metric:
             low, high = min(0, high), low
         return f"95% interval {self.show(low)} to {self.show(high)}"
 
-    # SHIM-START
-    @property
-    def scorer(self) -> Any:
-        """As the `scoring` of a search."""
-        return self.name if not self.costs and self.positive is None and self.is_named else self
-
-    @classmethod
-    def of_costs(cls, costs: dict[str, float]) -> "Metric":
-        """Give the mean cost."""
-        return cls(COST, costs=costs)
-
-    def under(self, costs: dict[str, float]) -> "Metric":
-        """Give the same score under costs."""
-        return Metric(self.name, self.positive, costs)
-
-    # SHIM-END
-
 
 def metrics_of(scoring: Any) -> dict[str, Metric]:
     """Take a `scoring` as `GridSearchCV` does: several by name, or one, which is called "score"."""
@@ -384,75 +357,3 @@ def metrics_of(scoring: Any) -> dict[str, Metric]:
     if isinstance(scoring, dict):
         return {name: Metric.of(each) for name, each in scoring.items()}
     return {name: Metric(name) for name in scoring}
-
-
-# SHIM-START
-BY_SCORES = ("roc_auc", "top_k_accuracy")
-RATERS = OF_COLUMNS
-
-
-def needs_probabilities(scoring: Any) -> bool:
-    """Tell whether a scorer calls only `predict_proba`."""
-    return Metric.of(scoring).needs_probabilities
-
-
-def _as_number(score: Any) -> Any:
-    score = score.item() if getattr(score, "size", None) == 1 else score
-    if not isinstance(score, Number):
-        raise ValueError(f"scoring must return a number, got {score!r} instead.")
-    return score
-
-
-class Scoring:
-    """One scorer, or several by name."""
-
-    def __init__(self, estimator: Any, scoring: Any, error_score: float | str) -> None:
-        self.error_score = error_score
-        self.is_several = isinstance(scoring, (list, tuple, set, dict))
-        self.metrics = metrics_of(scoring)
-        self._failures: set[str] = set()
-        self.names = list(self.metrics) if self.is_several else None
-        if self.is_several:
-            given = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
-            self.scorer = {k: metrics.check_scoring(estimator, it) for k, it in given.items()}
-        else:
-            self.scorer = metrics.check_scoring(estimator, scoring)
-        self.are_named = all(it.is_named for it in self.metrics.values())
-        self.is_accuracy = all(it.is_accuracy for it in self.metrics.values())
-        self.are_counted = all(it.is_counted for it in self.metrics.values())
-
-    def _joined(self, scores: dict[str, Any]) -> Any:
-        return scores if self.is_several else scores["score"]
-
-    def of_counts(self, counts: Counts) -> Any:
-        """Score predictions, if the scorers `are_counted`."""
-        return self._joined({name: it.of_counts(counts) for name, it in self.metrics.items()})
-
-    def rate(self, model: Any, X: Any, y: Any, weights: Array | None, name: str = "score") -> Any:
-        """Call one scorer."""
-        return self.metrics[name](model, X, y, weights)
-
-    def _score(self, name: str, model: Any, rows: Rows) -> Any:
-        try:
-            score = self.rate(model, rows.X, rows.y, rows.weights, name)
-        except Exception as error:
-            if self.error_score == "raise":
-                raise
-            cause = f"{type(error).__name__}: {error}"
-            if cause not in self._failures:
-                self._failures.add(cause)
-                warnings.warn(
-                    f"Scoring failed, and gives {self.error_score}. {cause}", stacklevel=2
-                )
-            return self.error_score
-        if isinstance(score, dict):
-            return {key: _as_number(value) for key, value in score.items()}
-        return _as_number(score)
-
-    def of_model(self, rows: Rows, model: Any, chosen: Array) -> Any:
-        """Score a model on some rows. A scorer that fails gives `error_score`."""
-        taken = rows.take(chosen)
-        return self._joined({name: self._score(name, model, taken) for name in self.metrics})
-
-
-# SHIM-END
