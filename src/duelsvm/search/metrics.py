@@ -136,7 +136,7 @@ class Metric:
     Parameters
     ----------
     scoring : str or callable
-        The name of one of scikit-learn's scorers, `COST`, or a scorer.
+        The name of one of scikit-learn's scorers, or a scorer. With costs, it may be `COST`.
     positive : label, default=None
         The class that a score of one class, such as f1, rates.
     costs : dict, default=None
@@ -160,7 +160,7 @@ class Metric:
             method = ("decision_function", "predict_proba") if is_ranking else "predict"
             function = getattr(metrics, f"{self.name}_score")
             self._scorer = metrics.make_scorer(function, response_method=method, pos_label=positive)
-        elif self.name != COST:
+        elif not (self.name == COST and self.costs):
             self._scorer = metrics.check_scoring(scoring=scoring)
 
     @classmethod
@@ -217,7 +217,7 @@ class Metric:
     @property
     def needs_probabilities(self) -> bool:
         """Whether only a model with `predict_proba` can be scored."""
-        if self.costs or self.name == COST:
+        if self.costs:
             return True
         return "response_method='predict_proba'" in repr(self._scorer)
 
