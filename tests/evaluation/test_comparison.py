@@ -15,9 +15,18 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
-from duelsvm import NPSVC, SVC, CellClassifier, OpenSetClassifier, SVMSearchCV, compare, plots
+from duelsvm import (
+    NPSVC,
+    SVC,
+    CellClassifier,
+    OpenSetClassifier,
+    SVMSearchCV,
+    TableEncoder,
+    compare,
+    plots,
+)
 from duelsvm.evaluation.compare import _cross_validate
-from duelsvm.training.fitting import SolverPlan
+from duelsvm.training.plan import SolverPlan
 from duelsvm.training.trainer import Trainer
 
 DATA = blobs(200, 6, 3)[:2]
@@ -213,7 +222,11 @@ def test_a_column_keeps_its_type_in_folds_that_show_only_its_numbers():
     X, y = DATA
     sizes = ["1", "2"] * 75 + ["large", "small"] * 25
     frame = pd.DataFrame(X).add_prefix("x").assign(size=sizes)
-    assert compare({"m": SVC()}, {"d": (frame, y)}, cv=KFold(4)).folds["accuracy"].min() > 0.3
+    folds = compare({"m": SVC()}, {"d": (frame, y)}, cv=KFold(4)).folds
+    as_text = make_pipeline(TableEncoder(text=["size"]), SVC())
+    with pytest.warns(UserWarning, match="never saw"):
+        expected = cross_validate(as_text, frame, y, cv=KFold(4))["test_score"]
+    np.testing.assert_allclose(folds["accuracy"], expected)
 
 
 def test_the_report_records_how_to_repeat_it(tmp_path):

@@ -10,8 +10,8 @@ import pandas as pd
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, show, show_facts, show_json, write_figure
-from duelsvm.cli.description import describe
 from duelsvm.cli.main import _as_flags as as_flags
+from duelsvm.cli.summary import describe
 from duelsvm.core.arrays import Array
 from duelsvm.evaluation.labelled_file import FileEvaluation, evaluate_file
 from duelsvm.evaluation.scores import Evaluation, Score, Verdict, judge

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, show, show_facts, write_figure
-from duelsvm.cli.description import describe
+from duelsvm.cli.summary import describe
 from duelsvm.evaluation.reasons import Reasoner
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.model_file import load

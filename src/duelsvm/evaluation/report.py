@@ -324,7 +324,7 @@ def write_report(
     write_page(
         "model.html",
         path,
-        target=model.intake.target,
+        target=model.intake.target_,
         lead=verdict.lead.name,
         evaluation=evaluation,
         accuracy=Metric("accuracy"),
