@@ -42,14 +42,13 @@ def _step_defaults(step: dict[str, Any]) -> dict[str, Any]:
         "date_format": None,
         "dates": [],
         "lists": {},
-        "merged_accents": False,
         "thorough": False,
         "words": {},
         "gaps": [],
         "capped": [],
         "parameters": {"text": [], "words": list(step.get("words", [])), "use": []},
     }
-    return defaults | step | {"version": 3}
+    return defaults | step
 
 
 def upgrade_document(document: dict[str, Any], members: dict[str, Any]) -> None:

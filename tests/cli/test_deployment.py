@@ -71,6 +71,7 @@ def test_values_that_float32_cannot_hold_get_a_warning(duelsvm, table):
     duelsvm("train a.csv -C 3 --gamma 0.5")
     warned = duelsvm("export model.npz --format c").err
     assert warned.count("Warning: float32 is too coarse for column(s) 'mass',") == 1
+    assert "Export as float64, with --double." in warned
     assert "too coarse" not in duelsvm("export model.npz --format c --double --name fine").err
     assert "int fine_predict(const double *row)" in Path("model.c").read_text()
 

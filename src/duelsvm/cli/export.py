@@ -86,11 +86,9 @@ def run(
     number_labels: bool,
     name: str | None,
     inputs: str | None,
-    dtype: str = "float32",
-    double: bool = False,
+    dtype: str,
 ) -> None:
     """Run the command."""
-    dtype = "float64" if double else dtype
     misplaced = {
         "--number-labels": number_labels and kind != "libsvm",
         "--name": name is not None and kind != "c",
