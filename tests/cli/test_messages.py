@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from duelsvm.cli.main import _as_flags
+from duelsvm.cli import main
+from duelsvm.cli.console import as_flags
 
 
 @pytest.mark.parametrize(
@@ -24,7 +25,7 @@ from duelsvm.cli.main import _as_flags
     ],
 )
 def test_an_option_becomes_its_flag(written, shown):
-    assert _as_flags(written) == shown
+    assert as_flags(written, main.duelsvm) == shown
 
 
 @pytest.mark.parametrize(
@@ -37,7 +38,7 @@ def test_an_option_becomes_its_flag(written, shown):
     ],
 )
 def test_other_text_stays_as_it_is(message):
-    assert _as_flags(message) == message
+    assert as_flags(message, main.duelsvm) == message
 
 
 def test_an_error_keeps_a_columns_backticks_and_names_its_flags(duelsvm):

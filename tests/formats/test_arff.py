@@ -30,17 +30,17 @@ def test_the_forms_that_weka_reads(read):
         f"{KIND}1.5\t'a, % b'\thop\n2 , no,rye, % late\n3,no,hop,{{4}}\n"
         "{0 4, 2 rye}, {0.5}\n5,no,rye% last\n"
     )
-    assert dataset.features.to_dict("list") == {
+    assert dataset.rows.X.to_dict("list") == {
         "mass": [1.5, 2, 3, 4, 5],
         "wet": ["a, % b", "no", "no", "no", "no"],
     }
-    assert dataset.labels.tolist() == ["hop", "rye", "hop", "rye", "rye"]
-    assert dataset.weights.tolist() == [1, 1, 4, 0.5, 1]
+    assert dataset.rows.y.tolist() == ["hop", "rye", "hop", "rye", "rye"]
+    assert dataset.rows.weights.tolist() == [1, 1, 4, 0.5, 1]
 
 
 def test_bare_percent_signs_and_empty_gaps_are_read_too(read):
     dataset = read(f"@attribute fat% {{5%,9%}}\n{KIND}5%,hop\n,rye\n9%,rye\n")
-    assert dataset.features.to_dict("list") == {"fat%": ["5%", "", "9%"]}
+    assert dataset.rows.X.to_dict("list") == {"fat%": ["5%", "", "9%"]}
 
 
 def test_names_lose_their_escapes_unless_a_model_knows_them_otherwise(read, tmp_path):
@@ -48,7 +48,7 @@ def test_names_lose_their_escapes_unless_a_model_knows_them_otherwise(read, tmp_
 @attribute "a\\b \"c\" 5\%" real
 """
     dataset = read(f"{declared}{KIND}1,2,hop\n3,4,rye\n")
-    assert list(dataset.features) == ["farmer's lot", 'a\\b "c" 5%']
+    assert list(dataset.rows.X) == ["farmer's lot", 'a\\b "c" 5%']
     former = [r"farmer\' s lot", r"a\\b \"c\" 5\%"]
     with open_source(str(tmp_path / "data"), ReadOptions(), Expected(former)) as table:
         assert table.columns[:2] == former
@@ -65,7 +65,7 @@ def test_names_lose_their_escapes_unless_a_model_knows_them_otherwise(read, tmp_
 )
 def test_dates_follow_their_declared_pattern(pattern, written, moment, read):
     content = f'@attribute sown date "{pattern}"\n{KIND}"{written}",hop\n?,rye\n'
-    assert read(content).features["sown"].tolist() == [pd.Timestamp(moment), pd.NaT]
+    assert read(content).rows.X["sown"].tolist() == [pd.Timestamp(moment), pd.NaT]
     with pytest.raises(ValueError, match=r"row 2, column 'sown'.*is not a date written as"):
         read(content.replace("?", "2021-01-31"))
 
@@ -81,7 +81,7 @@ def test_long_lines_take_linear_time(read):
     levels = ",".join(f"level{k}" for k in range(20_000))
     start = time.process_time()
     dataset = read(f"@attribute soil {{{levels}}} % many\n{KIND}level7,hop\nlevel9,rye\n")
-    assert dataset.features["soil"].tolist() == ["level7", "level9"]
+    assert dataset.rows.X["soil"].tolist() == ["level7", "level9"]
     with pytest.raises(ValueError, match="line 5 is not valid ARFF"):
         read(f"@attribute note string\n{KIND}'" + "\\' " * 50_000)
     assert time.process_time() - start < 5

@@ -61,7 +61,7 @@ def saved(save):
     ids=["bzip2", "zip", "xz", "text that starts as a bitmap does"],
 )
 def test_a_file_is_known_by_its_content(content, read):
-    assert read(content).features.to_numpy().tolist() == [[1.5, 2], [3.5, 4], [5.5, 6]]
+    assert read(content).rows.X.to_numpy().tolist() == [[1.5, 2], [3.5, 4], [5.5, 6]]
 
 
 REFUSED = {
@@ -89,22 +89,22 @@ def test_what_is_not_read_is_named(cause, read):
 
 def test_arff_is_read_with_its_declared_types(read):
     dataset = read(ARFF)
-    assert dataset.column_uses == {
+    assert dataset.column_uses(dataset.encoder.fit(dataset.rows.X)) == {
         "leaf length": "number, 1 gap filled",
         "bed": "category of 2",
         "sown": "date",
         "herb": "labels",
     }
-    np.testing.assert_array_equal(dataset.features["leaf length"], [1.5, np.nan, 4])
-    assert dataset.labels.tolist() == ["sweet basil", "rúcula", "sweet basil"]
+    np.testing.assert_array_equal(dataset.rows.X["leaf length"], [1.5, np.nan, 4])
+    assert dataset.rows.y.tolist() == ["sweet basil", "rúcula", "sweet basil"]
 
 
 def test_equal_numbers_are_one_class_in_libsvm_files(read):
-    labels = read("+1 1:1\n1 1:2\n+1 1:3\n1.0 1:4\n-1 1:5\n").labels
+    labels = read("+1 1:1\n1 1:2\n+1 1:3\n1.0 1:4\n-1 1:5\n").rows.y
     assert labels.tolist() == ["+1"] * 4 + ["-1"]
 
 
 @pytest.mark.parametrize("role", ["groups", "time", "weight"])
 def test_libsvm_files_have_no_named_columns(role, read):
-    with pytest.raises(ValueError, match=f"--{role} does not apply"):
+    with pytest.raises(ValueError, match=f"`{role}` does not apply"):
         read("1 1:1\n2 1:2\n", **{role: "1"})

@@ -74,7 +74,7 @@ def test_rows_read_and_lines_skipped_add_up_to_the_file(seed, read):
                 raise
             told = {"header_rows": 2} if n_header else {"header": False}
             dataset, notices = read(text, "1", **told)
-        assert dataset.labels.tolist() == labels, text
+        assert dataset.rows.y.tolist() == labels, text
         n_skipped = sum(map(int, re.findall(r"Skipped (\d+)", notices)))
         assert len(labels) + n_skipped + bool(n_header) == len(lines), text
 
@@ -87,7 +87,7 @@ def test_a_fuller_row_is_not_the_header(full_row, note, read):
     ]
     rows[full_row][2:] = [note, "this way up", "by noon"]
     dataset, notices = read(written([["mode", "zone", "", "", ""], *rows]), "mode")
-    assert (len(dataset.labels), "Skipped" in notices) == (40, False)
+    assert (len(dataset.rows.y), "Skipped" in notices) == (40, False)
 
 
 @pytest.mark.parametrize("separator", "\t;| ")
@@ -95,22 +95,22 @@ def test_a_fuller_row_is_not_the_header(full_row, note, read):
 def test_a_decimal_comma_is_not_the_separator(separator, header, read):
     rows = [[f"{k},5", "clay", ("dim", "full")[k % 2], ("oat", "pea")[k % 2]] for k in range(30)]
     dataset, _ = read(written(header + rows, separator))
-    assert (dataset.features.shape, set(dataset.labels)) == ((30, 3), {"oat", "pea"})
-    assert dataset.features.iloc[:, 0].tolist() == [k + 0.5 for k in range(30)]
+    assert (dataset.rows.X.shape, set(dataset.rows.y)) == ((30, 3), {"oat", "pea"})
+    assert dataset.rows.X.iloc[:, 0].tolist() == [k + 0.5 for k in range(30)]
 
 
 @pytest.mark.parametrize("tags", ["a;b;c;d;e", "room 12 b", "x|y"])
 def test_marks_inside_a_text_column_are_not_the_separator(tags, read):
     dataset, _ = read(written([["tags", "y"], *([tags, label] for label in "uv" * 10)]))
-    assert set(dataset.features["tags"]) == {tags}
+    assert set(dataset.rows.X["tags"]) == {tags}
 
 
 def test_sparse_rows_at_the_top_are_data_and_a_title_with_numbers_is_not(read):
     rows = [[f"n{k}", "uv"[k % 2], *[str(k) * (k > 14)] * 4] for k in range(40)]
     dataset, _ = read(written([["name", "y", "", "", "", ""], *rows]), "y")
-    assert len(dataset.labels) == 40
+    assert len(dataset.rows.y) == 40
     dataset, notices = read(written([["Run", 7, 2024, 3, 1, ""], list("nyabcd"), *rows[15:]]), "y")
-    assert (len(dataset.labels), "1 title line" in notices) == (25, True)
+    assert (len(dataset.rows.y), "1 title line" in notices) == (25, True)
 
 
 def test_a_copy_of_the_header_is_not_a_class(read):

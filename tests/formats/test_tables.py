@@ -57,8 +57,8 @@ def write(content, name="data"):
 
 def assert_reads_as_clean(path):
     dataset = read_dataset(str(path), ReadOptions(), Roles())
-    np.testing.assert_array_equal(dataset.features, FRAME.iloc[:, :4])
-    assert dataset.labels.tolist() == FRAME["kind"].tolist()
+    np.testing.assert_array_equal(dataset.rows.X, FRAME.iloc[:, :4])
+    assert dataset.rows.y.tolist() == FRAME["kind"].tolist()
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -195,9 +195,9 @@ def test_mangled_files_are_read_or_refused_but_never_crash(text, tmp_path):
         write("".join(characters), tmp_path / "data")
         try:
             dataset = read_dataset(str(tmp_path / "data"), ReadOptions(), Roles())
-            encoded = dataset.fit_encoder("minmax").transform(dataset.features)
+            encoded = dataset.encoder.fit_transform(dataset.rows.X)
         except ValueError:
             continue
-        assert encoded.shape[0] == len(dataset.labels)
+        assert encoded.shape[0] == len(dataset.rows.y)
         n_read += 1
     assert 10 < n_read < 150

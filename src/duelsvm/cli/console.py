@@ -5,11 +5,9 @@ import logging
 import math
 import os
 import re
-import sys
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 import click
 
@@ -21,6 +19,41 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 FIGURE_FORMATS = (".png", ".svg", ".pdf")
+# Users' text in quotes, or else an option in backticks, with or without a value.
+_QUOTED_OR_OPTION = re.compile(
+    r"""(?<!\w)(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")(?!\w)"""
+    r"|(?<![\w/\\])`(?P<name>\w+)(?:=(?P<value>[^`]+))?`(?!\w)"
+)
+
+
+def as_flags(message: str, group: click.Group | None = None) -> str:
+    """Spell the options that a message names, such as `scale="minmax"`, as the commands' flags.
+
+    What is in quotes is the user's own text, such as a column's name, and stays as it is.
+    The commands are those of `group`, which is by default the one that is running.
+    """
+    group = group or cast(click.Group, click.get_current_context().find_root().command)
+    # Where commands differ over a name, the first has its way.
+    options = {
+        it.name: it for command in reversed(group.commands.values()) for it in command.params
+    }
+
+    def spell(found: re.Match[str]) -> str:
+        option = options.get(found["name"])
+        if not isinstance(option, click.Option):
+            return found[0]
+        flag = next((it for it in option.opts if it.startswith("--")), option.opts[0])
+        value = found["value"]
+        if value in (None, "True"):
+            return flag
+        if value == "False":
+            return option.secondary_opts[0] if option.secondary_opts else f"no {flag}"
+        # A list of one is that one. Quotes stay only where a shell might need them.
+        value = value.removeprefix("[").removesuffix("]")
+        word = re.fullmatch(r"""['"](\w[\w.-]*)['"]""", value)
+        return f"{flag} {word[1] if word else value}"
+
+    return _QUOTED_OR_OPTION.sub(spell, message)
 
 
 def printable(text: object) -> str:
@@ -79,17 +112,3 @@ def write_figure(figure: "Figure", path: str) -> None:
     with replacing(path) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower())
     logger.info(f"Wrote {path}.")
-
-
-def listener() -> Any:
-    """Have a job's notices go to standard error. A progress bar would only clutter a log."""
-    from duelsvm.workflow.listener import Listener
-
-    return Listener(sys.stderr.isatty())
-
-
-def lines_of_progress() -> AbstractContextManager[None]:
-    """Have a long job write a line now and then, where it shows no bar."""
-    from duelsvm.training.progress import progress_lines
-
-    return nullcontext() if sys.stderr.isatty() else progress_lines()

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, show, show_facts, show_json, write_figure
-from duelsvm.cli.main import _as_flags as as_flags
+from duelsvm.cli.console import as_flags, check_output, show, show_facts, show_json, write_figure
 from duelsvm.cli.summary import describe
 from duelsvm.core.arrays import Array
 from duelsvm.evaluation.labelled_file import FileEvaluation, evaluate_file

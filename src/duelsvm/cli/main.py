@@ -9,7 +9,6 @@ import glob
 import io
 import logging
 import os
-import re
 import stat
 import sys
 import warnings
@@ -21,13 +20,7 @@ import click
 
 from duelsvm import __version__
 from duelsvm.cli.commands import COMMANDS
-from duelsvm.cli.console import printable
-
-# Users' text in quotes, or else an option in backticks, with or without a value.
-_QUOTED_OR_OPTION = re.compile(
-    r"""(?<!\w)(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")(?!\w)"""
-    r"|(?<![\w/\\])`(?P<name>\w+)(?:=(?P<value>[^`]+))?`(?!\w)"
-)
+from duelsvm.cli.console import as_flags, printable
 
 
 @click.group(
@@ -45,35 +38,9 @@ def duelsvm() -> None:
     """
 
 
-def _as_flags(message: str) -> str:
-    """Spell the options that a message names, such as `scale="minmax"`, as the commands' flags.
-
-    What is in quotes is the user's own text, such as a column's name, and stays as it is.
-    """
-    # Where commands differ over a name, the first has its way.
-    options = {it.name: it for command in reversed(COMMANDS) for it in command.params}
-
-    def spell(found: re.Match[str]) -> str:
-        option = options.get(found["name"])
-        if not isinstance(option, click.Option):
-            return found[0]
-        flag = next((it for it in option.opts if it.startswith("--")), option.opts[0])
-        value = found["value"]
-        if value in (None, "True"):
-            return flag
-        if value == "False":
-            return option.secondary_opts[0] if option.secondary_opts else f"no {flag}"
-        # A list of one is that one. Quotes stay only where a shell might need them.
-        value = value.removeprefix("[").removesuffix("]")
-        word = re.fullmatch(r"""['"](\w[\w.-]*)['"]""", value)
-        return f"{flag} {word[1] if word else value}"
-
-    return _QUOTED_OR_OPTION.sub(spell, message)
-
-
 def _tell(message: str) -> None:
     """Write a notice to standard error."""
-    click.echo(printable(_as_flags(message)), err=True)
+    click.echo(printable(as_flags(message, duelsvm)), err=True)
 
 
 class _Notices(logging.Handler):

@@ -10,12 +10,12 @@ import numpy as np
 
 from duelsvm.cli.console import check_output
 from duelsvm.cli.options import take_read_options
-from duelsvm.evaluation.reasons import Probe, Reason, Reasoner, as_matrix
+from duelsvm.evaluation.reasons import Reason, Reasoner
 from duelsvm.formats.model_file import load
 from duelsvm.formats.output import inert, replacing
 from duelsvm.formats.streaming import Chunk, ModelReader
 from duelsvm.models.classifier import Classifier
-from duelsvm.models.prediction import class_scores_of
+from duelsvm.models.prediction import batches, class_scores_of
 from duelsvm.training.progress import progress_bar
 
 SCORES_AT_ONCE = 2**20
@@ -57,10 +57,10 @@ def run(
         for number, chunk in enumerate(chunks):
             if number == 0:  # Only now are the kept columns' own names known.
                 writer.writerow(_header(classifier, list(chunk.kept), n_top, proba, n_reasons))
-                reasoner = Reasoner(Probe(whole), as_matrix(chunk.encoded)) if n_reasons else None
+                reasoner = Reasoner(whole, chunk.encoded) if n_reasons else None
             records = _records(classifier, chunk, n_top, proba)
             if reasoner:
-                found = reasoner.leading(as_matrix(chunk.encoded), n_reasons)
+                found = reasoner.leading(chunk.encoded, n_reasons)
                 records = (
                     record + _reason_fields(leading, n_reasons)
                     for record, leading in zip(records, found, strict=True)
@@ -92,8 +92,7 @@ def _records(
     needs_scores = with_probabilities or n_top > 0
     n_rows = chunk.X.shape[0]
     step = max(1, SCORES_AT_ONCE // len(names)) if needs_scores else n_rows
-    for start in range(0, n_rows, step):
-        rows = slice(start, start + step)
+    for rows in batches(n_rows, step):
         X = classifier._check_rows(chunk.X[rows])
         winners = predictor.winners(X)
         columns = [names[winners], *(map(inert, column[rows]) for column in chunk.kept.values())]

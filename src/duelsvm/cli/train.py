@@ -17,8 +17,7 @@ import numpy as np
 from sklearn.base import clone
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, write_figure
-from duelsvm.cli.main import _as_flags as as_flags
+from duelsvm.cli.console import as_flags, check_output, write_figure
 from duelsvm.cli.summary import Size, Summary, describe
 from duelsvm.evaluation.scores import Evaluation, Score, check_metric, evaluate, judge
 from duelsvm.formats.dataset import Dataset, Roles, from_table, read_dataset

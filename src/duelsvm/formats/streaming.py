@@ -101,13 +101,13 @@ class ModelReader:
     def _expected(self) -> Expected:
         intake = self.intake
         # The header's later lines have a field for every column of the training file.
-        columns = self._model.steps[0][1].file_columns_ if intake.subheaders else []
-        subheaders = [dict(zip(columns, line, strict=False)) for line in intake.subheaders]
+        columns = self._model.steps[0][1].file_columns_ if intake.subheaders_ else []
+        subheaders = [dict(zip(columns, line, strict=False)) for line in intake.subheaders_]
         categories = [it.get("equals") for it in intake.inputs()] if intake.text_places() else []
         words = [*intake.names, *categories, *self.classifier.classes_]
         return Expected(
             intake.names,
-            intake.target,
+            intake.target_,
             subheaders,
             has_quotes=any(is_quoted(str(word)) for word in words),
             is_answered=not self._is_labelled,
@@ -137,11 +137,11 @@ class ModelReader:
         # Find the column of each role.
         columns = table.columns + table.index_columns
         keep = find_columns(self._keep, columns, "keep")
-        groups_column = _same_column(intake.groups, columns) if self._is_labelled else None
+        groups_column = _same_column(intake.groups_, columns) if self._is_labelled else None
         if self.weight:
             self.weight = find_columns([self.weight], columns, "weight")[0]
         elif self._is_labelled:
-            self.weight = _same_column(intake.weight, columns) or table.weight
+            self.weight = _same_column(intake.weight_, columns) or table.weight
         features, target = self._locate(table)
         if self._is_labelled and target is None:
             raise ValueError("it lacks the column of true labels. Name it with `target`.")
@@ -193,7 +193,7 @@ class ModelReader:
         features = intake.locate(present, table.has_header, target, table.row_names)
         if target:
             return features, target
-        if intake.target:
+        if intake.target_:
             return features, intake.find_target(present, table.has_header)
         # The model knows no target's name, so the labels are the last column that is left.
         used = {*features, table.row_names, self.weight}

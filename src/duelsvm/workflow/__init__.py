@@ -1,1 +1,0 @@
-"""Whole jobs on files: a table to a trained model, and a model to its answers and scores."""
