@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, show_facts
-from duelsvm.cli.description import describe
+from duelsvm.cli.summary import describe
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.dataset import labelled_rows

@@ -322,7 +322,8 @@ def _compute(tasks: list[Delayed], shows_progress: bool) -> Any:
 
         with ProgressBar(out=sys.stderr):
             tasks = list(dask.persist(*tasks))
-        if futures := futures_of(tasks):
+        futures = futures_of(tasks)
+        if futures:
             with redirect_stdout(sys.stderr):
                 TextProgressBar(futures)
     return dask.compute(*tasks)

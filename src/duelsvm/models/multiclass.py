@@ -173,12 +173,12 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
         # Weights of 0 and 1 only choose rows, which any estimator allows.
         all_weights = [weights, *(fold.weights for fold in folds)]
         weighted = any(((each != 0) & (each != 1)).any() for each in all_weights)
-        members, starts = sample.members(weights)
+        active_rows, starts = sample.active_rows(weights)
         estimator = self._duel_estimator
 
         def task(duel: int) -> object:
             first, second = duels.sides(duel)
-            rows = np.sort(members[spans(starts, np.concatenate([first, second]))])
+            rows = np.sort(active_rows[spans(starts, np.concatenate([first, second]))])
             own_folds = [Fold(fold.weights[rows], fold.held_out[rows]) for fold in folds]
             on_first = np.isin(sample.labels[rows], first)
             return delayed(_fit_with_folds)(

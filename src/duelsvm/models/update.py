@@ -24,6 +24,7 @@ from duelsvm.training.probabilities import Calibration
 from duelsvm.training.sample import Sample
 from duelsvm.training.settings import Settings
 from duelsvm.training.splits import DEFAULT_FOLDS
+from duelsvm.training.task import planes_of
 from duelsvm.training.trainer import Planes, Trainer, check_finite
 
 # Of the old rows. With fewer, the support vectors trace only the old borders, not the classes.
@@ -48,11 +49,6 @@ def _pairs_among(is_chosen: Array) -> Array:
     """Mark the pairs both of whose classes are chosen."""
     first, second = np.triu_indices(len(is_chosen), 1)
     return np.asarray(is_chosen[first] & is_chosen[second])
-
-
-def _planes_of(duels: Array, per_duel: int) -> Array:
-    """List the planes of some duels."""
-    return np.ravel(duels[:, None] * per_duel + np.arange(per_duel))
 
 
 def _with_referee(parts: Parts, settings: Settings, entrants: Array) -> Parts:
@@ -231,7 +227,7 @@ class NewDuels:
         solution = self._solution
         if name == "margin":
             # They are relative to the longest w, so measure one of the old duels again.
-            planes = _planes_of(old.argmax(0, keepdims=True), self._old.planes_per_duel)
+            planes = planes_of(old.argmax(0, keepdims=True), self._old.planes_per_duel)
             unit = _norm(self._old.machine, planes) / old.max() if old.max() else 0.0
             norms = np.sqrt((solution.planes.reports["norm"] ** 2).sum(axis=1))
             joined = self._join(old * unit, norms)
@@ -352,7 +348,7 @@ def remove_classes(parts: Parts, settings: Settings, labels: Any) -> Parts:
     if len(entrants) < 2:
         raise ValueError(f"That would leave {len(entrants)} class(es); a model needs two.")
     duels = np.flatnonzero(_pairs_among(stays))
-    planes = _planes_of(duels, parts.planes_per_duel)
+    planes = planes_of(duels, parts.planes_per_duel)
     vectors = np.flatnonzero(np.repeat(stays, parts.n_support))
     machine = parts.machine
     machine = replace(
