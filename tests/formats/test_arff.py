@@ -40,7 +40,8 @@ def test_the_forms_that_weka_reads(read):
 
 def test_bare_percent_signs_and_empty_gaps_are_read_too(read):
     dataset = read(f"@attribute fat% {{5%,9%}}\n{KIND}5%,hop\n,rye\n9%,rye\n")
-    assert dataset.rows.X.to_dict("list") == {"fat%": ["5%", "", "9%"]}
+    assert dataset.rows.X["fat%"].dropna().to_dict() == {1: "5%", 3: "9%"}
+    assert len(dataset.rows) == 3
 
 
 def test_names_lose_their_escapes_unless_a_model_knows_them_otherwise(read, tmp_path):

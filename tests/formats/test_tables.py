@@ -15,6 +15,7 @@ from duelsvm import load
 from duelsvm.formats import tables
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.dataset import Roles, read_dataset
+from duelsvm.table.values import as_numbers
 
 X, y, _ = blobs(45, 3, 4)
 FRAME = pd.DataFrame(X.round(2), columns=["width", "height", "depth", "mass"])
@@ -57,7 +58,7 @@ def write(content, name="data"):
 
 def assert_reads_as_clean(path):
     dataset = read_dataset(str(path), ReadOptions(), Roles())
-    np.testing.assert_array_equal(dataset.rows.X, FRAME.iloc[:, :4])
+    np.testing.assert_array_equal(as_numbers(dataset.rows.X), FRAME.iloc[:, :4])
     assert dataset.rows.y.tolist() == FRAME["kind"].tolist()
 
 
@@ -154,7 +155,7 @@ def test_text_and_gaps_are_learned_in_training(duelsvm):
     frame.loc[0, "mass"] = frame.loc[1, "soil"] = frame.loc[2, "kind"] = None
     write(frame.to_csv(index=False))
     notices = duelsvm(TRAIN + " --target Kind").err
-    for notice in ("Skipped 1 row", "One-hot", "Filling 2 empty", "'id' looks like an identifier"):
+    for notice in ("Skipped 1 row", "One-hot", "Filling 2 empty", "'id': an identifier"):
         assert notice in notices
     encoder, used = load("model.npz")[0], frame.drop(index=2)
     filled = frame.fillna({"mass": used["mass"].median(), "soil": "clay"})

@@ -20,8 +20,7 @@ from sklearn.base import BaseEstimator
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import compacted
-from duelsvm.evaluation.predictions import EncodedModel
-from duelsvm.evaluation.predictions import as_matrix as as_matrix
+from duelsvm.evaluation.predictions import EncodedModel, as_matrix
 from duelsvm.models.classifier import Classifier
 from duelsvm.table.values import as_frame, match_names
 
@@ -287,8 +286,3 @@ def reasons(model: BaseEstimator, X: Any) -> pd.DataFrame:
         found = dict(zip(shares.columns, located, strict=True))
     shares = shares.rename(columns=found).reindex(columns=present, fill_value=0.0)
     return shares.set_axis(frame.index).set_axis(frame.columns, axis=1)
-
-
-def Probe(model: Any) -> Any:  # SHIM
-    """Give the model."""
-    return model
