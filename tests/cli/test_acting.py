@@ -31,7 +31,8 @@ def write(seed=0, name="t.csv"):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
 @pytest.mark.parametrize("options", ["", "--cell-size 200", "--reject-rate 0", "--max-vectors 20"])
 def test_costs_move_the_answers_and_not_the_probabilities(duelsvm, options):
-    _, (new, y) = write(), write(1, "new.csv")
+    write()
+    new, y = write(1, "new.csv")
     duelsvm(f"train t.csv {QUICK} {options} --probability -o plain.npz")
     duelsvm(f"train t.csv {QUICK} {options} --cost bad=5 -o trained.npz")
     assert "bad 5" in duelsvm("update plain.npz --cost bad=5 -o updated.npz").out
@@ -70,7 +71,8 @@ def test_bad_costs(duelsvm):
 
 
 def test_evaluate_gives_scikit_learns_scores(duelsvm):
-    _, (new, y) = write(), write(1, "new.csv")
+    write()
+    new, y = write(1, "new.csv")
     duelsvm(f"train t.csv {QUICK} --probability")
     model, asked = load("model.npz"), "--scoring f1 --scoring matthews_corrcoef --scoring roc_auc"
     scores, shares = (

@@ -1,6 +1,8 @@
 """One model's evaluation, and the verdict that the terminal and the page share."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +43,13 @@ def test_the_terminal_and_the_page_agree(duelsvm, training, scoring, is_better):
     said = json.loads(duelsvm(f"evaluate model.npz new.csv {scoring} --report r.html --json").out)
     assert ("no better" not in (said["advice"] or "")) == is_better
     assert ("clearly better" in Path("r.html").read_text("utf-8")) == is_better
+
+
+def test_a_verdict_needs_neither_matplotlib_nor_the_report():
+    code = "import sys, duelsvm.cli.train; print(*sys.modules)"
+    imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "duelsvm.evaluation.scores" in imported
+    assert not imported & {"matplotlib", "jinja2", "duelsvm.evaluation.report"}
 
 
 def test_pooled_folds_score_as_scikit_learns_predictions_do():

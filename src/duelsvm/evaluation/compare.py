@@ -215,7 +215,7 @@ def _cross_validate(
 
     results = []
     for fold, (trained, held_out) in enumerate(splits):
-        measured = {}
+        measured: dict[str, dict[str, float]] = {}
         if on_raw:
             measured |= measure_all(on_raw, rows.take_for_training(trained), rows.take(held_out))
         if on_encoded:
