@@ -34,9 +34,8 @@ def as_flags(message: str, group: click.Group | None = None) -> str:
     """
     group = group or cast(click.Group, click.get_current_context().find_root().command)
     # Where commands differ over a name, the first has its way.
-    options = {
-        it.name: it for command in reversed(group.commands.values()) for it in command.params
-    }
+    commands = list(group.commands.values())
+    options = {it.name: it for command in reversed(commands) for it in command.params}
 
     def spell(found: re.Match[str]) -> str:
         option = options.get(found["name"])
