@@ -44,7 +44,10 @@ def real(folder):
 
 def command(folder):
     with tempfile.TemporaryDirectory() as scratch:
-        flags = "--cell-size", "auto", "--test-size", "0.2", "--json", "-o", Path(scratch, "m.npz")
+        flags = [
+            *"--no-auto --cell-size auto --test-size 0.2 --json -o".split(),
+            Path(scratch, "m"),
+        ]
         call = [sys.executable, "-m", "duelsvm", "train", folder / "flights.csv.gz", *flags]
         seconds, out = timed(subprocess.check_output, call, most=1)
     results = json.loads(out)

@@ -244,7 +244,7 @@ def find_columns(asked: Collection[str], columns: list[str], option: str) -> lis
                 found.append(columns[int(name) - 1])
             else:
                 raise ValueError(
-                    f"`{option.lstrip('-')}` {name!r} is not among its columns: {listed(columns, 12)}."
+                    f"`{option}` {name!r} is not among its columns: {listed(columns, 12)}."
                 )
     return found
 

@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from duelsvm.storage import Archive, ensure
+from duelsvm.storage import Archive, Stored, ensure
 from duelsvm.table.encoder import AutoEncoder, TableEncoder
 from duelsvm.table.scalers import SCALES
 from duelsvm.table.steps import (
     Operation,
     Scaling,
     StepKind,
-    Stored,
     filling,
     flagging_gaps,
     scaled_by,

@@ -134,11 +134,6 @@ class Intake:
         """Give that of a first step, or of a bare classifier."""
         return step if isinstance(step, Intake) else _PlainNumbers(step)
 
-    target = property(lambda self: self.target_)  # TEMPORARY
-    weight = property(lambda self: self.weight_)  # TEMPORARY
-    groups = property(lambda self: self.groups_)  # TEMPORARY
-    subheaders = property(lambda self: self.subheaders_)  # TEMPORARY
-
     @property
     def names(self) -> list[str]:
         """The columns that it looks for, if it knows them by name."""

@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import canonical, compacted, resized, scaled_columns
 from duelsvm.pickling import public
-from duelsvm.storage import Archive, ensure
+from duelsvm.storage import Archive, Stored, ensure
 from duelsvm.table.intake import Intake, RangeWatch, rounded, warn_of_unfamiliar
 from duelsvm.table.scalers import SCALES, implied_ranges, learn_scaling, unscaled
-from duelsvm.table.steps import Operation, Scaling, StepKind, Stored, scaled_by
+from duelsvm.table.steps import Operation, Scaling, StepKind, scaled_by
 
 SPARSE_UP_TO = 0.5  # the share of nonzeros up to which a LIBSVM file is scaled without a shift
 

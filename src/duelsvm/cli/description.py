@@ -1,5 +1,0 @@
-"""TEMPORARY."""
-
-from duelsvm.cli.summary import describe
-
-__all__ = ["describe"]
