@@ -155,7 +155,7 @@ class Scratch(NamedTuple):
 
 
 @helper
-def take_scratch(arena: Arena, max_rows: int) -> Scratch:
+def _take_scratch(arena: Arena, max_rows: int) -> Scratch:
     """Lay out the vectors for duels of up to this many rows."""
     return Scratch(
         active_row=take(arena, np.int64, max_rows),
@@ -171,17 +171,17 @@ def take_scratch(arena: Arena, max_rows: int) -> Scratch:
 
 @helper
 def _gather_rows(
-    cache: RowCache, scratch: Scratch, work: TaskArrays, duels: Batch, duel: int
+    cache: RowCache, scratch: Scratch, work: TaskArrays, batch: Batch, duel: int
 ) -> int:
     """List a duel's rows, and count them. One-vs-rest duels share theirs, and keep the cache."""
     n_rows = 0
     same = True
-    for place in range(duels.starts[duel], duels.starts[duel + 1]):
-        label = duels.classes[place]
+    for place in range(batch.starts[duel], batch.starts[duel + 1]):
+        label = batch.classes[place]
         for active_row in range(work.class_starts[label], work.class_starts[label + 1]):
             same &= scratch.active_row[n_rows] == active_row
             scratch.active_row[n_rows] = active_row
-            scratch.on_first[n_rows] = duels.on_first[place]
+            scratch.on_first[n_rows] = batch.on_first[place]
             cache.rows[n_rows] = work.members[active_row]
             n_rows += 1
     if n_rows and not (same and n_rows == cache.state.n_rows):
@@ -216,11 +216,11 @@ def _restart(problem: Problem, scratch: Scratch, plane: int, n_rows: int, warm: 
 @helper
 def _read_given(scratch: Scratch, batch: Batch, plane: int, n_rows: int) -> None:
     """Spread one of the batch's given planes over the rows, to start from."""
-    entry, end = batch.given_starts[plane], batch.given_starts[plane + 1]
+    at, end = batch.given_starts[plane], batch.given_starts[plane + 1]
     for row in range(n_rows):
-        if entry < end and batch.given_members[entry] == scratch.active_row[row]:
-            scratch.start[row] = batch.given_coefficients[entry]
-            entry += 1
+        if at < end and batch.given_members[at] == scratch.active_row[row]:
+            scratch.start[row] = batch.given_coefficients[at]
+            at += 1
 
 
 @helper
@@ -242,7 +242,7 @@ def _report_plane(
         scratch.values[plane, row] = kernel_sums[row] + bias
         scratch.is_support[row] = ((plane > 0) & scratch.is_support[row]) | (coefficients[row] != 0)
     report.norm = 0.0 if is_flat or not squared_norm > 0 else math.sqrt(squared_norm)
-    report.bias = problem.state.bias
+    report.bias = bias
     report.size = math.sqrt(squares)
     report.iterations = problem.state.iterations
 
@@ -260,6 +260,7 @@ def _mark_duplicates(problem: Problem, scratch: Scratch, n_rows: int, tolerance:
         if (abs(problem.slope[k] - bias) <= tolerance) & is_vector:
             on_margin[n_on_margin] = sums[row]
             n_on_margin += 1
+    # A copy lies on the margin too, with the very same kernel sum.
     for k in range(problem.state.size):
         row = problem.row[k]
         if (abs(problem.slope[k] - bias) <= tolerance) & ~scratch.is_support[row]:
@@ -332,7 +333,7 @@ def _set_constant_plane(problem: Problem, n_planes: int, plane: int, lone_side: 
 
 
 @helper
-def solve_duel(
+def _solve_duel(
     solver: Solver,
     linear: LinearSolver,
     scratch: Scratch,
@@ -409,7 +410,7 @@ def _lay_out(space: Workspace, arena: Arena) -> tuple[Solver, LinearSolver, Scra
     return (
         take_solver(arena, space.kernel, space.points, space.diagonal, space.capacity),
         take_linear_solver(arena, space.linear, space.points, space.capacity),
-        take_scratch(arena, space.capacity.n_rows),
+        _take_scratch(arena, space.capacity.n_rows),
     )
 
 
@@ -436,7 +437,7 @@ def solve_batch(
             turn = next_task(team)
             if turn >= n_turns:
                 break
-            solve_duel(solver, linear, scratch, work, batch, buffers, batch.turns[turn], team)
+            _solve_duel(solver, linear, scratch, work, batch, buffers, batch.turns[turn], team)
             finish_task(team)
 
     offer_help(team)

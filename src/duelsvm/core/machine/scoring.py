@@ -289,8 +289,7 @@ def fill_blocks(
     """
     for plane in range(len(indptr) - 1):
         block = planes.starts[plane]
-        absolute = 0.0
-        squares = 0.0
+        absolute = squares = 0.0
         for nonzero in range(indptr[plane], indptr[plane + 1]):
             column = indices[nonzero]
             value = data[nonzero]

@@ -187,7 +187,7 @@ def _solve_in_place(system: NewtonSystem, scale: float, bias_floor: float, vecto
     _add_waiting(system)
     products = system.products
     factor = system.factor
-    last = len(system.products) - 1
+    last = len(products) - 1
     # Factor the matrix row by row, and substitute forwards on the way.
     for i in range(last + 1):
         line = factor[i]
@@ -267,8 +267,7 @@ def _update_variables(primal: Primal, work: Proximal, sigma: float) -> tuple[int
     """
     problem, points, rows = primal.problem, primal.points, primal.rows
     n_changed = 0
-    squares = 0.0
-    longest = 0.0
+    squares = longest = 0.0
     for k in range(problem.state.size):
         unclipped = problem.beta[k] + sigma * problem.slope[k]
         beta = min(max(unclipped, problem.lower[k]), problem.upper[k])
@@ -288,7 +287,7 @@ def _update_variables(primal: Primal, work: Proximal, sigma: float) -> tuple[int
 
 
 @helper
-def _along_step(
+def _measure_along_step(
     problem: Problem, change: Array, sigma: float, length: float
 ) -> tuple[float, float]:
     """Give Σ β·change at some length along the step, and how fast it falls there."""
@@ -316,7 +315,7 @@ def _line_search(primal: Primal, work: Proximal, sigma: float) -> float:
     length = 1.0
     short, long = 0.0, math.inf
     for _ in range(MAX_TRIES):
-        along, falling = _along_step(primal.problem, work.change, sigma, length)
+        along, falling = _measure_along_step(primal.problem, work.change, sigma, length)
         derivative = offset + length * rate - along
         if abs(derivative) <= 0.01 * abs(at_start):
             break

@@ -99,14 +99,14 @@ def solve(solver: Solver, stop_rule: StopRule, is_cold: bool, team: Team) -> boo
     """
     problem, working, cache, changes, backup, _ = solver
     state = problem.state
-    goal = stop_rule.tolerance
+    goal = stop_rule.tolerance  # the gap that ends this stage, which is looser while narrowed
     state.iterations = 0
     state.bias = 0.0
     backup.state.is_narrowed = False
     may_narrow = stop_rule.shrinking and is_large(cache)
-    moved = working.variable[:0]
+    moved = working.variable[:0]  # the variables that the sums may lag behind
     stuck = False
-    is_first = True
+    is_first = True  # round on these variables, so that no working set is left to build on
     all_moved = not is_cold
     while True:
         if all_moved:
@@ -114,8 +114,7 @@ def solve(solver: Solver, stop_rule: StopRule, is_cold: bool, team: Team) -> boo
             for k in range(state.size):
                 moved[k] = k
         update_sums(problem, cache, changes, team, moved)
-        stopping = told_to_stop(team)
-        gap = np.inf if stopping else measure_gap(problem)
+        gap = np.inf if told_to_stop(team) else measure_gap(problem)
         must_end = stuck or not gap < np.inf or state.iterations >= stop_rule.max_iterations
         if gap < goal or must_end:
             if not backup.state.is_narrowed:
@@ -123,8 +122,7 @@ def solve(solver: Solver, stop_rule: StopRule, is_cold: bool, team: Team) -> boo
             # Only a stage has ended. Bring back the rows that were set aside, and check them too.
             widen(backup, problem, cache)
             goal = stop_rule.tolerance
-            is_first = True
-            all_moved = True
+            is_first = all_moved = True
             continue
 
         was_whole = not backup.state.is_narrowed
@@ -135,5 +133,4 @@ def solve(solver: Solver, stop_rule: StopRule, is_cold: bool, team: Team) -> boo
             is_first = True
         stuck = _take_round(solver, stop_rule, gap, goal, is_first, team) == 0
         moved = working.variable[: working.state.size]
-        is_first = False
-        all_moved = False
+        is_first = all_moved = False
