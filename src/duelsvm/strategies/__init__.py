@@ -3,4 +3,3 @@
 # The strategies that `row_loop.py` registers. The command line reads this list for its help, so
 # nothing is imported here.
 STRATEGY_NAMES = ["max_wins", "ddag", "adag", "radag", "se", "we", "vcf", "ovr", "bdt", "apbdt"]
-STRATEGY_MODULES = STRATEGY_NAMES

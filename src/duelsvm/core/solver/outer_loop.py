@@ -106,7 +106,7 @@ def solve(solver: Solver, stop_rule: StopRule, is_cold: bool, team: Team) -> boo
     may_narrow = stop_rule.shrinking and is_large(cache)
     moved = working.variable[:0]  # the variables that the sums may lag behind
     stuck = False
-    is_first = True  # round on these variables, so that no working set is left to build on
+    is_first = True  # whether there is no earlier working set to build on
     all_moved = not is_cold
     while True:
         if all_moved:
