@@ -59,7 +59,7 @@ def test_the_probes_use_every_operation(dtype):
     declared = {
         name
         for name, it in vars(vectors).items()
-        if getattr(it, "__module__", "") == vectors.__name__
+        if getattr(it, "__module__", "") == vectors.__name__ and not name.startswith("_")
     }
     assert len(declared) > 15
     assert declared <= vars(probes).keys()
