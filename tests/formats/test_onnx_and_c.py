@@ -17,8 +17,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from duelsvm import NPSVC, SVC, CellClassifier, OpenSetClassifier, SVMSearchCV
 from duelsvm.export import register_skl2onnx, to_c, to_onnx
 from duelsvm.models.classifier import assemble
-from duelsvm.strategies.pairwise import as_square
-from duelsvm.strategies.radag import least_error_matching
+from duelsvm.strategies.pairwise import as_square, least_error_matching
 
 ONLY_IN_C = ["radag", "se", "we", "vcf"]
 

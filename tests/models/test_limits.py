@@ -13,7 +13,7 @@ from joblib.parallel import ParallelBackendBase
 from sklearn.linear_model import LogisticRegression
 
 from duelsvm import SVC, MulticlassClassifier
-from duelsvm.strategies.radag import Radag
+from duelsvm.strategies.pairwise import Radag
 from duelsvm.training import workers
 
 
