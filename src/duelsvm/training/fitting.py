@@ -91,9 +91,9 @@ class Trained:
 
     def warn_if_stopped(self, budget: Budget, stacklevel: int) -> None:
         """Say how many duels stopped short of the tolerance, and why."""
-        n_stopped = int(np.count_nonzero(~self.solution.converged))
-        if not n_stopped:
+        if self.solution.converged.all():
             return
+        n_stopped = int(np.count_nonzero(~self.solution.converged))
         plan = self.plan
         max_iter = max(plan.job.stop_rule.max_iterations, int(self.parts.n_iter.max()))
         warning = EarlyStopWarning(n_stopped, plan.duels.size, plan.settings.tol, max_iter)
@@ -120,7 +120,7 @@ class Trained:
             kernel,
             np.empty((0, 0)) if is_precomputed(kernel) else self.plan.sample.X[support],
             support,
-            planes.renumbered(np.cumsum(is_used) - 1, len(support)).coefficients,
+            planes.renumbered(is_used.cumsum() - 1, len(support)).coefficients,
             planes.reports["bias"].flatten(),
             planes.reports["scale"].flatten() if is_nonparallel else np.empty(0),
         )

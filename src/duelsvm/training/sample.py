@@ -90,10 +90,10 @@ class Sample:
 
     def active_rows(self, weights: Array) -> tuple[Array, Array]:
         """List the rows that have any weight, class by class, and where each class starts."""
-        rows = np.flatnonzero(weights)
+        (rows,) = weights.nonzero()
         labels = self.labels[rows].astype(np.uint16)  # which NumPy sorts in linear time
         sizes = np.bincount(labels, minlength=self.n_classes)
-        return rows[np.argsort(labels, kind="stable")], starts_of(sizes)
+        return rows[labels.argsort(kind="stable")], starts_of(sizes)
 
     members = active_rows
 
@@ -224,7 +224,7 @@ def gamma_of_spread(spread: float, centre: Array, relation: int) -> float:
 
 def entrants_among(totals: Array) -> Array:
     """List the classes whose total weight is not 0, of which there must be two at least."""
-    entrants = np.flatnonzero(totals)
+    (entrants,) = totals.nonzero()
     if len(entrants) < 2:
         raise ValueError(
             f"Training needs rows of at least two classes; got {len(entrants)} class "

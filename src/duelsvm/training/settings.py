@@ -20,6 +20,7 @@ from duelsvm.native.side_by_side import holding
 from duelsvm.strategies.referee import Referee
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.strategies.strategy import Strategy
+from duelsvm.training.splits import Seed
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,7 +39,7 @@ class DuelSettings:
     membership: str | None
     membership_radius: float | None
     cv: Any
-    random_state: int | np.random.RandomState | None
+    random_state: Seed
     n_jobs: int | None
     verbose: bool | int
 

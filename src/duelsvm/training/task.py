@@ -121,7 +121,8 @@ class Task:
 
     def duel_sizes(self) -> Array:
         """Count each duel's rows."""
-        return self.duels.add_up(np.diff(self.work.class_starts))
+        starts = self.work.class_starts
+        return self.duels.add_up(starts[1:] - starts[:-1])
 
     def given_for(self, duels: Array) -> Matrix | None:
         """Select the starting coefficients of some duels."""

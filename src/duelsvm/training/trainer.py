@@ -127,7 +127,7 @@ class Trainer:
         dtype = self._float_type(job)
         (solution,) = self._solve([job], dtype, chosen, given)
         if chosen is None:
-            chosen = np.arange(len(solution.converged))
+            chosen = np.arange(solution.converged.size)
         if job.pooled_iterations:
             solution = self._retry_stopped(job, dtype, chosen, solution)
         if dtype is np.float32 and self.budget.time_left > 0:
@@ -241,8 +241,9 @@ class Trainer:
         is_rough: Array = data.noise * planes.reports["size"] > limit
         is_rough &= solution.converged[:, None]
         # One outlying row widens that bound for all, so measure the error of a large plane.
-        is_large = np.diff(planes.coefficients.indptr) >= MEASURED_FROM
-        for plane in np.flatnonzero(is_rough.ravel() & is_large):
+        starts = planes.coefficients.indptr
+        is_large = starts[1:] - starts[:-1] >= MEASURED_FROM
+        for plane in (is_rough.ravel() & is_large).nonzero()[0]:
             own = planes.coefficients[[plane]]
             rounding = measure_rounding(job.kernel, data, solution.members[own.indices], own.data)
             is_rough.flat[plane] = rounding > limit
@@ -333,7 +334,7 @@ def _gather_solutions(
     rows = task.work.members
     outputs = task.work.variants["output"]
     batches.sort(key=lambda batch: batch.duels[0])
-    order = np.argsort(np.concatenate([batch.duels for batch in batches]))
+    order = np.concatenate([batch.duels for batch in batches]).argsort()
     # Both have a row for each variant, and a column for each duel.
     of_planes = np.concatenate([batch.plane_reports for batch in batches], axis=1).take(order, 1)
     of_duels = np.concatenate([batch.duel_reports for batch in batches], axis=1).take(order, 1)

@@ -46,6 +46,11 @@ from duelsvm.training.task import BatchResult, Origin, Task, pieces
 BATCH_COEFFICIENTS = 2**24  # bounds the worst-case buffer of one batch
 BATCH_DUELS = 8  # but each thread gets at least this many
 TEAM_ROWS = 600  # in all the solves together, below which a second thread would come too late
+_NOTHING_GIVEN: tuple[Array, Array, Array] = (
+    np.empty(0, np.int64),
+    np.empty(0, np.int32),
+    np.empty(0),
+)
 
 
 def run_here(task: Task, budget: Budget, report: Callable[[int], object]) -> list[BatchResult]:
@@ -102,7 +107,7 @@ def _turns(task: Task, sizes: Array, n_threads: int) -> Array:
     with a variant that does not start from its neighbour, so no result changes.
     """
     variants = task.work.variants
-    order = np.argsort(-sizes, kind="stable")
+    order = (-sizes).argsort(kind="stable")
     turns = np.zeros((len(sizes), 3), np.int64)
     turns[:, 0] = order
     turns[:, 2] = len(variants)
@@ -141,16 +146,14 @@ def _batch(task: Task, chosen: Array, turns: Array) -> Batch:
     """Give the compiled loop's input for some duels."""
     duels = task.duels if len(chosen) == task.duels.size else task.duels.take(chosen)
     given = task.given_for(chosen)
-    return Batch(
-        duels.starts,
-        duels.classes,
-        duels.on_first,
-        turns,
-        task.c_factors.take(chosen, axis=1),
-        plain(() if given is None else given.indptr, np.int64),
-        plain(() if given is None else given.indices, np.int32),
-        plain(() if given is None else given.data, np.float64),
-    )
+    csr = _NOTHING_GIVEN
+    if given is not None:
+        csr = (
+            plain(given.indptr, np.int64),
+            plain(given.indices, np.int32),
+            plain(given.data, float),
+        )
+    return Batch(*duels, turns, task.c_factors.take(chosen, axis=1), *csr)
 
 
 def _buffers(task: Task, n_duels: int, max_coefficients: int) -> BatchBuffers:
