@@ -1,7 +1,7 @@
 """A training set: labelled, weighted rows, which remember what has been worked out about them.
 
 A search plans many fits on one `Sample`, so the weights, folds, trees and gammas that they share
-are computed once. Each comes with a key, by which the trainer tells equal arrays apart from others.
+are computed once. They come with keys, by which the trainer knows equal arrays.
 """
 
 from collections.abc import Callable, Hashable, Mapping
@@ -94,8 +94,6 @@ class Sample:
         labels = self.labels[rows].astype(np.uint16)  # which NumPy sorts in linear time
         sizes = np.bincount(labels, minlength=self.n_classes)
         return rows[labels.argsort(kind="stable")], starts_of(sizes)
-
-    members = active_rows
 
     # What a plan asks for.
 

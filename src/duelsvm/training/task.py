@@ -51,7 +51,7 @@ def choose_method(kernel: Kernel, X: Matrix) -> LinearMethod:
 
 def planes_of(duels: Array, planes_per_duel: int) -> Array:
     """List the planes of some duels."""
-    return (duels[:, None] * planes_per_duel + np.arange(planes_per_duel)).ravel()
+    return np.ravel(duels[:, None] * planes_per_duel + np.arange(planes_per_duel))
 
 
 class BatchResult(NamedTuple):
