@@ -14,7 +14,6 @@ import numpy as np
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.functions import Spread
 from duelsvm.models.prediction import DuelPredictor, Explanation, batches
-from duelsvm.models.validation import CV
 from duelsvm.native.threads import count_threads, map_in_threads
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.training.fitting import train
@@ -33,8 +32,7 @@ ABSENT = 1000  # how far below a cell's classes the others are graded, as classe
 class Cell(NamedTuple):
     """A fitted cell. One that has a single class needs no model."""
 
-    classes: Array
-    """Their numbers among all the classes."""
+    classes: Array  # their numbers among all the classes
     n_rows: int
     parts: Parts | None = None
 
@@ -66,8 +64,7 @@ class CellSettings:
     gamma: float
     class_weights: Array
     class_order: Array
-    n_rows: int
-    """The rows that have any weight."""
+    n_rows: int  # those that have any weight
 
     @classmethod
     def of(
@@ -130,17 +127,6 @@ def check_splitter(settings: Settings, labels: Array, groups: Array | None) -> N
         next(iter(settings.cv.split(labels[:, None], labels, groups)), None)
 
 
-def _can_split(cv: CV, cell: Sample) -> bool:
-    """Tell whether a cell has the rows and groups that the folds ask for."""
-    if cell.groups is None and not hasattr(cv, "split"):
-        return True
-    try:
-        make_splits(cv, cell.labels, cell.groups, dealing=Dealing.BY_CLASS, X=cell.X)
-    except ValueError:
-        return False
-    return True
-
-
 def fit_cell(
     candidates: Sequence[CellSettings], whole: Sample, rows: Array, budget: Budget
 ) -> list[Cell]:
@@ -150,18 +136,23 @@ def fit_cell(
     if cell.n_classes < 2:
         return [Cell(cell.classes, n_rows)] * len(candidates)
     all_settings = [candidate.for_cell(cell.classes) for candidate in candidates]
-    if not _can_split(all_settings[0].cv, cell):
-        cell.groups = None
-        all_settings = [replace(settings, cv=DEFAULT_FOLDS) for settings in all_settings]
+    cv = all_settings[0].cv
+    if cell.groups is not None or hasattr(cv, "split"):
+        try:
+            make_splits(cv, cell.labels, cell.groups, dealing=Dealing.BY_CLASS, X=cell.X)
+        except ValueError:  # The cell lacks the rows or groups that the folds ask for.
+            cell.groups = None
+            all_settings = [replace(settings, cv=DEFAULT_FOLDS) for settings in all_settings]
     return [Cell(cell.classes, n_rows, it.parts) for it in train(all_settings, cell, budget)]
 
 
 def _fit_in_its_time(
-    shared: CellSettings, whole: Sample, rows: Array, time_share: float, n_jobs: int
+    shared: CellSettings, whole: Sample, rows: Array, n_own: int, at_once: int, n_jobs: int
 ) -> Cell:
     """Fit a cell in its own share of `max_time`, so that the last cells get theirs too."""
     settings = shared.settings
-    seconds = None if settings.max_time is None else settings.max_time * min(1, time_share)
+    time_share = min(1, at_once * n_own / shared.n_rows)
+    seconds = None if settings.max_time is None else settings.max_time * time_share
     memory = settings.cache_size * n_jobs / max(n_jobs, count_threads(settings.n_jobs))
     return fit_cell([shared], whole, rows, Budget.starting_now(n_jobs, memory, seconds))[0]
 
@@ -172,12 +163,10 @@ def fit_cells(
     """Cut a region into cells and fit them: on threads, or on joblib's cluster if there is one."""
     tree, leaves = partition(sample.X, region, shared.cell_size, n_threads)
     at_once = min(n_threads, len(leaves))
-
-    def time_share(leaf: Catchment) -> float:
-        return at_once * leaf.n_own / shared.n_rows
+    n_jobs = n_threads // at_once
 
     def fit_here(leaf: Catchment) -> Cell:
-        cell = _fit_in_its_time(shared, sample, leaf.rows, time_share(leaf), n_threads // at_once)
+        cell = _fit_in_its_time(shared, sample, leaf.rows, leaf.n_own, at_once, n_jobs)
         bar.update(1)
         return cell
 
@@ -189,7 +178,7 @@ def fit_cells(
             sample.X[rows], sample.labels[rows], sample.classes, sample.weights[rows], groups=groups
         )
         every = np.arange(len(rows))
-        return joblib.delayed(_fit_in_its_time)(shared, own, every, time_share(leaf), 1)
+        return joblib.delayed(_fit_in_its_time)(shared, own, every, leaf.n_own, at_once, 1)
 
     with progress_bar(bool(shared.settings.verbose), len(leaves), "Training", "cell") as bar:
         if not cluster_is_active():

@@ -14,28 +14,23 @@ from numpy.typing import ArrayLike
 from sklearn.base import MetaEstimatorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import PredefinedSplit
-from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.arrays import Array
 from duelsvm.models import CELL_SIZE
 from duelsvm.models.cell_models import CellPredictor, Cells, fit_sample
 from duelsvm.models.classifier import Classifier, has_probabilities, require
 from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.limits import Limit, Use, all_but
 from duelsvm.models.prediction import Predictor, under_costs
-from duelsvm.models.validation import PerRow, check_parameters, check_rows, read_sample
+from duelsvm.models.validation import PerRow, check_parameters, read_sample
 from duelsvm.pickling import public
 from duelsvm.training.settings import Settings
 
 _LIMIT = Limit(
     "A CellClassifier", all_but(Use.SAVE), "It is many models. Train one, without cells."
 )
-
-
-def _is_dask(X: object) -> bool:
-    return hasattr(X, "__dask_graph__")
 
 
 @public
@@ -97,9 +92,6 @@ class CellClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
     def _has_probabilities(self) -> bool:
         return hasattr(self.estimator, "predict_proba")
 
-    def _check_rows(self, X: ArrayLike) -> Matrix:
-        return check_rows(self, X)
-
     @property
     def _predictor(self) -> Predictor:
         predictor = CellPredictor(self._record, self.classes_, self._svm.strategy, self._svm.n_jobs)
@@ -125,13 +117,9 @@ class CellClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
             No process holds all the rows of a Dask collection.
         y, sample_weight, groups : array-like of shape (n_samples,)
             As for `SVC`. With a Dask `X` they may be Dask collections too, but there are no groups.
-
-        Returns
-        -------
-        self
         """
         settings = self._settings()
-        if _is_dask(X):
+        if hasattr(X, "__dask_graph__"):
             from duelsvm.models.cells_on_dask import fit_collection
 
             fitted = fit_collection(self, X, y, sample_weight, groups)
@@ -153,7 +141,10 @@ class CellClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         """The rows that each cell trained on."""
         return np.array([cell.n_rows for cell in self._record.cells])
 
-    def _lazily(self, method: str, X: ArrayLike) -> Any:
+    def _answer(self, method: str, X: ArrayLike) -> Any:
+        """Call the base class's method: at once, or lazily on each block of a Dask collection."""
+        if not hasattr(X, "__dask_graph__"):
+            return getattr(super(), method)(X)
         from duelsvm.models.cells_on_dask import map_blocks
 
         check_is_fitted(self)
@@ -161,27 +152,22 @@ class CellClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
 
     def predict(self, X: ArrayLike) -> Any:
         """Classify each row by its cell. A Dask collection gives one, and nothing is computed."""
-        return self._lazily("predict", X) if _is_dask(X) else super().predict(X)
+        return self._answer("predict", X)
 
     def decision_function(self, X: ArrayLike) -> Any:
         """Give scores as `SVC` does. A class that a row's cell lacks is far below the others.
 
         With two classes, a cell that has only one of them gives 1 or -1.
         """
-        return self._lazily("decision_function", X) if _is_dask(X) else super().decision_function(X)
+        return self._answer("decision_function", X)
 
     @available_if(has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> Any:
         """Give each cell's calibrated probabilities, with 0 for the classes that it lacks."""
-        return self._lazily("predict_proba", X) if _is_dask(X) else super().predict_proba(X)
+        return self._answer("predict_proba", X)
 
     def with_classes(self, *_: object, **__: object) -> None:
         """Refuse, and say why."""
         _LIMIT.check(Use.UPDATE)
 
     without_classes = with_classes
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

@@ -40,9 +40,7 @@ REGION_BORDER = 1  # rows from beyond it for each own row, all of which must tra
 SAMPLE_A_REGION = 1000
 MAX_SAMPLE_BYTES = 2**27
 
-
-Collection: TypeAlias = Any
-"""A Dask array, frame or series."""
+Collection: TypeAlias = Any  # a Dask array, frame or series
 
 # Reading the blocks, and measuring them.
 
@@ -67,8 +65,7 @@ class BlockSummary(NamedTuple):
     """What `CellSettings` needs to know of a block."""
 
     shape: tuple[int, ...]
-    sizes: pd.Series
-    """Each label's count of the rows that have any weight."""
+    sizes: pd.Series  # each label's count of the rows that have any weight
     weight: float
     moments: tuple[float, float]
 
@@ -180,8 +177,7 @@ class Regions(NamedTuple):
     """Where the shuffle sends rows."""
 
     partition: Partition
-    is_crowded: Array
-    """Whether a region is mostly copies of one row."""
+    is_crowded: Array  # whether each region is mostly copies of one row
 
 
 def _draw(block: Block, shared: CellSettings, classes: Array, share: float, seed: int) -> Array:
@@ -213,15 +209,6 @@ def _row_dtype(width: int) -> np.dtype[np.void]:
     return np.dtype([*floats, ("label", np.int64), ("row", np.int64)])
 
 
-def _merged(rows: Array) -> Array:
-    """Turn copies of a row into one heavy row."""
-    keys = np.column_stack([rows["X"], rows["label"]])
-    _, firsts, copy_of = np.unique(keys, return_index=True, return_inverse=True, axis=0)
-    merged = rows[firsts]
-    merged["weight"] = np.bincount(copy_of.ravel(), rows["weight"])
-    return np.asarray(merged)
-
-
 def _as_frame(parcels: dict[int, bytes]) -> pd.DataFrame:
     contents = pd.array(list(parcels.values()), pd.ArrowDtype(pyarrow.large_binary()))
     return pd.DataFrame({"region": np.array(list(parcels), np.int64), "rows": contents})
@@ -244,7 +231,12 @@ def _pack(
         parcel["weight"] = sample.weights[rows]
         parcel["label"] = sample.labels[rows]
         parcel["row"] = first_row + rows
-        parcels[region] = (_merged(parcel) if regions.is_crowded[region] else parcel).tobytes()
+        if regions.is_crowded[region]:  # Copies of a row become one heavy row.
+            keys = np.column_stack([parcel["X"], parcel["label"]])
+            _, firsts, copy_of = np.unique(keys, return_index=True, return_inverse=True, axis=0)
+            parcel = parcel[firsts]
+            parcel["weight"] = np.bincount(copy_of.ravel(), sample.weights[rows])
+        parcels[region] = parcel.tobytes()
     return _as_frame(parcels)
 
 

@@ -18,19 +18,15 @@ from typing import Any, ClassVar, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.core.arrays import Array, Matrix, count_rows
+from duelsvm.models import prediction
 from duelsvm.models.limits import Limit, Use
-from duelsvm.models.prediction import (
-    DuelPredictor,
-    Explanation,
-    Predictor,
-    costs_by_class,
-    under_costs,
-)
-from duelsvm.models.validation import as_one_row, asks_for_probabilities
+from duelsvm.models.prediction import DuelPredictor, Explanation, Predictor
+from duelsvm.models.validation import as_one_row, asks_for_probabilities, check_rows
 from duelsvm.pickling import PickledPlainly
 from duelsvm.strategies.pairwise import as_square
 from duelsvm.strategies.row_loop import STRATEGIES
@@ -77,20 +73,17 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
     _fitted: FittedRecord
 
     def _settings(self) -> DuelSettings:
-        """Check the parameters, and freeze those of the duels."""
         raise NotImplementedError
 
     def _limits(self) -> Iterable[Limit]:
-        """List what the model cannot be used for."""
         raise NotImplementedError
 
     def _has_probabilities(self) -> bool:
         """Tell whether a fit gives probabilities. The parameters have not been checked yet."""
-        raise NotImplementedError
+        return True
 
     def _check_rows(self, X: ArrayLike) -> Matrix:
-        """Validate rows to predict."""
-        raise NotImplementedError
+        return check_rows(self, X)
 
     @property
     def _predictor(self) -> Predictor:
@@ -109,14 +102,12 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
 
     @property
     def _record(self) -> FittedRecord:
-        """All that the fit learned."""
         if not hasattr(self, "_fitted"):  # scikit-learn's check alone takes long beside one row.
             check_is_fitted(self)
         return self._fitted
 
     @property
     def _costs(self) -> Array | None:
-        """What missing each class costs, if the model answers by costs."""
         return self._record.costs
 
     @property
@@ -136,7 +127,6 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
             self.feature_names_in_ = fitted.feature_names
 
     def _record_with_costs(self, costs: Array) -> FittedRecord:
-        """Give the record with other costs."""
         return replace(self._record, costs=costs)  # type: ignore[type-var]
 
     def _set_n_jobs(self, n_jobs: int | None) -> None:
@@ -146,50 +136,33 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def predict(self, X: ArrayLike) -> Array:
-        """Classify rows, playing only the duels that the strategy needs.
+        """Give each row's class, playing only the duels that the strategy needs.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             For a precomputed kernel, of shape (n_samples, n_training_samples).
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
         """
         predictor = self._predictor
         return predictor.answers[predictor.winners(self._check_rows(X))]
 
     def decision_function(self, X: ArrayLike) -> Array:
-        """Give graded scores of the classes, whose argmax is the strategy's winner.
+        """Give scores of shape (n_samples, n_classes), whose argmax is the strategy's winner.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            As for `predict`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            With ``decision_function_shape="ovo"``, one column for each pair i < j, positive
-            for i. With two classes, of shape (n_samples,) and positive for ``classes_[1]``.
+        With ``decision_function_shape="ovo"``, there is one column for each pair i < j, positive
+        for i. With two classes, they are of shape (n_samples,) and positive for ``classes_[1]``.
         """
         return self._predictor.decisions(self._check_rows(X))
 
     @available_if(has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> Array:
-        """Give calibrated probabilities of the classes.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            As for `predict`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-        """
+        """Give calibrated probabilities, of shape (n_samples, n_classes)."""
         return self._predictor.probabilities(self._check_rows(X))
 
     @available_if(has_probabilities)  # type: ignore[untyped-decorator]
@@ -201,35 +174,29 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
     def with_costs(self, costs: Mapping[Any, float]) -> Self:
         """Give a model that predicts the class with the largest cost times probability.
 
+        It shares the duels and probabilities of this one, which is left as it is.
+
         Parameters
         ----------
         costs : dict
             What it costs to miss a row of each class. A class that is left out costs 1.
-
-        Returns
-        -------
-        estimator
-            A fitted model with the same duels and probabilities. This one is left as it is.
         """
         check_is_fitted(self)
         if not hasattr(self, "predict_proba"):
             raise ValueError("Costs need probabilities. Fit with `probability=True`.")
         other = copy.copy(self)
-        other._adopt(self._record_with_costs(costs_by_class(costs, self.classes_)))
+        other._adopt(self._record_with_costs(prediction.costs_by_class(costs, self.classes_)))
         return other
 
     def explain(self, row: ArrayLike) -> Explanation:
         """List the duels that the strategy plays for one row, with their scores and winners.
 
+        The result has `prediction` and `duels`, and prints a line for each duel.
+
         Parameters
         ----------
         row : array-like of shape (n_features,) or (1, n_features)
             A list, an array, a Series, or one row of a frame or a sparse matrix.
-
-        Returns
-        -------
-        Explanation
-            It has `prediction` and `duels`, and prints a line for each duel.
         """
         predictor = self._predictor
         X = self._check_rows(as_one_row(row))
@@ -256,8 +223,7 @@ class DuelClassifier(Classifier):
 
     def _shared_settings(self) -> dict[str, Any]:
         """Give the parameters that are fields of `DuelSettings`."""
-        given = vars(self)
-        shared = {name: given[name] for name in _SHARED_PARAMETERS}
+        shared = {name: getattr(self, name) for name in _SHARED_PARAMETERS}
         return shared | {"probability": asks_for_probabilities(self.probability)}
 
     @property
@@ -293,7 +259,7 @@ class DuelClassifier(Classifier):
         fitted = self._record
         predictor = DuelPredictor(fitted, self.classes_, self.n_jobs, self.decision_function_shape)
         self._set_conversion(predictor)
-        return under_costs(predictor, fitted.costs)
+        return prediction.under_costs(predictor, fitted.costs)
 
     def _set_conversion(self, predictor: DuelPredictor) -> None:
         """Tell a predictor how to convert rows, if the machine does not read their features."""
@@ -311,7 +277,7 @@ class DuelClassifier(Classifier):
         return as_square(pair_errors[self.pair_error], len(self.classes_))
 
     def with_strategy(self, name: str, **params: Any) -> Self:
-        """Give a model that shares these duels but decides by another strategy, with no training.
+        """Give a copy that shares these duels but decides by another strategy, with no training.
 
         Parameters
         ----------
@@ -320,30 +286,23 @@ class DuelClassifier(Classifier):
         **params
             New values of `pair_error`, `vcf_threshold`, `class_order`, `break_ties` or
             `decision_function_shape`.
-
-        Returns
-        -------
-        estimator
-            A fitted model of the same type. This one is left as it is.
         """
         fitted = self._record
         other: Self = copy.copy(self).set_params(strategy=name, **params)
         settings = other._settings()
-        reason = _why_refit(settings, fitted, params.keys() - DECISION_PARAMETERS)
+        reason = _why_refit(settings, fitted, set(params))
         if reason:
-            raise ValueError(
-                f"Going from strategy {self.strategy!r} to {name!r} needs a refit: {reason}."
-            )
+            change = f"Going from strategy {self.strategy!r} to {name!r}"
+            raise ValueError(f"{change} needs a refit: {reason}.")
         check_score_shape(settings.decision_function_shape, name, len(self.classes_))
         referee = settings.referee(self.classes_, fitted.referee, fitted.pair_errors)
         other._fitted = replace(fitted, referee=referee)
         return other
 
 
-def _why_refit(
-    settings: DuelSettings, fitted: FittedDuels, training_parameters: set[str]
-) -> str | None:
+def _why_refit(settings: DuelSettings, fitted: FittedDuels, changed: set[str]) -> str | None:
     """Say why fitted duels cannot serve some settings, or give None if they can."""
+    training_parameters = changed - DECISION_PARAMETERS
     if training_parameters:
         return f"{', '.join(sorted(training_parameters))} can only be set before training"
     strategy = STRATEGIES[settings.strategy].among(fitted.referee.n_classes)

@@ -49,14 +49,6 @@ PRUNING_RIDGE = 1e-3
 # Choosing the basis.
 
 
-def _share_out(n_support: Array, n_vectors: int) -> Array:
-    """Give each class one vector, and the others in proportion to those that it has."""
-    first = np.minimum(n_support, 1)
-    others = n_support - first
-    ends = starts_of(others) * (n_vectors - first.sum()) // others.sum()
-    return np.asarray(first + np.diff(ends))
-
-
 def _rbf(A: Array, B: Array) -> Array:
     """Give exp(-‖a - b‖²) for all pairs of rows, in their own precision."""
     values = 2 * (A @ B.T)
@@ -108,7 +100,11 @@ def _choose_basis(machine: Machine, n_support: Array, n_vectors: int) -> tuple[M
     vectors = densified(machine.vectors)
     weights = abs(machine.coefficients).sum(axis=0)
     weights = np.maximum(weights, 1e-6 * weights.max())
-    quotas = _share_out(n_support, n_vectors).tolist()
+    # Each class gets one vector, and the others in proportion to those that it has.
+    first = np.minimum(n_support, 1)
+    others = n_support - first
+    ends = starts_of(others) * (n_vectors - first.sum()) // others.sum()
+    quotas = (first + np.diff(ends)).tolist()
     centres = [
         k_means(vectors[start:stop], quota, weights[start:stop]) if quota else vectors[:0]
         for (start, stop), quota in zip(pairwise(starts_of(n_support)), quotas, strict=True)
@@ -157,8 +153,16 @@ def _pruned(
             importance = np.repeat(run_sums.var(axis=0), RUN)[:n_vectors]
             importance[np.isin(class_of_vector, classes)] = np.inf
             kept = np.sort(np.argsort(-importance, kind="stable")[: quotas[duel]])
-            weights, constant = _refitted(own_values[:, kept], weights[kept], run_sums.sum(axis=1))
-            biases[plane] += constant
+
+            # Correct the weights that stay, and the bias, to give nearly the whole plane's values.
+            wanted = run_sums.sum(axis=1)
+            own_values = own_values[:, kept]
+            residuals = wanted - own_values @ weights[kept]
+            centred = own_values - own_values.mean(axis=0)
+            scatter = centred.T @ centred
+            scatter += np.eye(len(kept)) * (PRUNING_RIDGE * scatter.diagonal().mean() or 1)
+            weights = weights[kept] + solve(scatter, centred.T @ residuals, assume_a="pos")
+            biases[plane] += (wanted - own_values @ weights).mean()
         columns.append(kept[weights != 0])
         coefficients.append(weights[weights != 0])
     starts = starts_of([len(own) for own in columns])
@@ -166,16 +170,6 @@ def _pruned(
     planes = sp.csr_array(entries, machine.coefficients.shape)
     planes.indices, planes.indptr = sp.safely_cast_index_arrays(planes, np.int32)
     return replace(machine, coefficients=planes, biases=biases)
-
-
-def _refitted(values: Array, weights: Array, wanted: Array) -> tuple[Array, float]:
-    """Correct some weights, and find a constant, so that they give nearly the wanted sums."""
-    residuals = wanted - values @ weights
-    centred = values - values.mean(axis=0)
-    scatter = centred.T @ centred
-    scatter += np.eye(len(weights)) * (PRUNING_RIDGE * scatter.diagonal().mean() or 1)
-    weights = weights + solve(scatter, centred.T @ residuals, assume_a="pos")
-    return weights, float((wanted - values @ weights).mean())
 
 
 # Training the duels again.
@@ -188,16 +182,6 @@ def check_vector_count(n_vectors: int, n_classes: int) -> None:
             f"A compressed model needs at least {n_classes:,} vectors, one for each class; "
             f"got {n_vectors!r}."
         )
-
-
-def _affordable_rows(sample: Sample, n_vectors: int) -> tuple[Array, Array]:
-    """Give all the rows, or else a sample of each class with the weight of the whole."""
-    labels = sample.labels
-    if len(labels) * n_vectors <= MAX_FEATURE_VALUES:
-        return np.arange(len(labels)), sample.weights
-    rows = stratified_sample(labels, MAX_FEATURE_VALUES / n_vectors)
-    stands_for = np.bincount(labels) / np.bincount(labels[rows])
-    return rows, sample.weights[rows] * stands_for[labels[rows]]
 
 
 def _whitened(kernel: Kernel, basis: Matrix, X: Matrix, rows: Array) -> tuple[Array, Array]:
@@ -221,7 +205,13 @@ def _compressed(settings: Settings, parts: Parts, sample: Sample, n_vectors: int
     """Give the parts of a model on `n_vectors` vectors, in place of a full model's."""
     kernel = parts.machine.kernel
     basis, n_support = _choose_basis(parts.machine, parts.n_support, n_vectors)
-    rows, weights = _affordable_rows(sample, n_vectors)
+    labels = sample.labels
+    rows = np.arange(len(labels))
+    weights = sample.weights
+    if len(rows) * n_vectors > MAX_FEATURE_VALUES:  # Sample each class, and keep its weight.
+        rows = stratified_sample(labels, MAX_FEATURE_VALUES / n_vectors)
+        stands_for = np.bincount(labels) / np.bincount(labels[rows])
+        weights = weights[rows] * stands_for[labels[rows]]
     features, whitening = _whitened(kernel, basis, sample.X, rows)
 
     # As a linear model of those features, it gets its own pair errors and calibration too.
@@ -230,7 +220,7 @@ def _compressed(settings: Settings, parts: Parts, sample: Sample, n_vectors: int
         by_label = dict(zip(parts.classes.tolist(), parts.class_weight, strict=True))
         settings = replace(settings, class_weight=by_label)
     groups = None if sample.groups is None else sample.groups[rows]
-    in_span = Sample(features, sample.labels[rows], sample.classes, weights, groups=groups)
+    in_span = Sample(features, labels[rows], sample.classes, weights, groups=groups)
     budget = settings.budget()
     (trained,) = train([settings], in_span, budget)
     trained.warn_if_stopped(budget, stacklevel=3)
@@ -250,13 +240,13 @@ def _compressed(settings: Settings, parts: Parts, sample: Sample, n_vectors: int
         del features, in_span, trained  # The kernel values take as much memory again.
         values = Machine.of_kernel(kernel, basis).exact.scores(sample.X[rows])
         with threadpool_limits(1):  # Its products are too small for threads to pay.
-            machine = _pruned(machine, duels, n_support, values, sample.labels[rows])
+            machine = _pruned(machine, duels, n_support, values, labels[rows])
     return replace(
         linear,
         machine=machine,
         n_support=n_support,
-        shape_fit=(len(sample.labels), parts.shape_fit[1]),
-        class_sizes=np.bincount(sample.labels),
+        shape_fit=(len(labels), parts.shape_fit[1]),
+        class_sizes=np.bincount(labels),
         feature_names=parts.feature_names,
         is_compressed=True,
         costs=parts.costs,

@@ -18,20 +18,12 @@ from sklearn.utils.validation import check_is_fitted
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.functions import KERNELS, PRECOMPUTED, function_of
 from duelsvm.learners.planes import Learner
+from duelsvm.models import validation
 from duelsvm.models.classifier import DuelClassifier, assemble, require
 from duelsvm.models.limits import Limit, Use, svm_limits
 from duelsvm.models.prediction import DuelPredictor
 from duelsvm.models.update import NewDuels, parameters_for_classes, remove_classes
-from duelsvm.models.validation import (
-    CallableKernel,
-    PerRow,
-    Rule,
-    as_sample,
-    check_parameters,
-    check_rows,
-    kernel_rows,
-    read_sample,
-)
+from duelsvm.models.validation import CallableKernel, PerRow, Rule, kernel_rows
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.training.fitting import train
 from duelsvm.training.parts import Parts
@@ -39,8 +31,7 @@ from duelsvm.training.sample import Sample
 from duelsvm.training.settings import Settings
 from duelsvm.training.warm_start import Memory, row_digests
 
-Penalty = float | tuple[float, float]
-"""One value of C, or one for each of a duel's two planes."""
+Penalty = float | tuple[float, float]  # one value of C, or one for each of a duel's two planes
 LabelledRows = tuple[ArrayLike, ArrayLike]
 
 _SOLVER_PARAMETERS = (
@@ -71,10 +62,18 @@ class KernelClassifier(DuelClassifier):
 
     def _settings(self) -> Settings:
         given = vars(self)
-        check_parameters(type(self).__name__, given, **self._own_rules)
+        validation.check_parameters(type(self).__name__, given, **self._own_rules)
         function = PRECOMPUTED if callable(self.kernel) else KERNELS[self.kernel]
         if function is PRECOMPUTED:
-            self._check_needs_no_features()
+            needs_features = {
+                f"strategy={self.strategy!r}": STRATEGIES[self.strategy].needs_features,
+                "membership='density'": self.membership is not None,
+                "C='svmlight'": isinstance(self.C, str),
+            }
+            kernel = "a callable kernel" if callable(self.kernel) else "kernel='precomputed'"
+            for name, is_used in needs_features.items():
+                if is_used:
+                    raise ValueError(f"{name} measures the features, which {kernel} does not give.")
         return Settings(
             learner=self._learner(1.0 if isinstance(self.C, str) else self.C),
             uses_svmlight_c=isinstance(self.C, str),
@@ -82,20 +81,6 @@ class KernelClassifier(DuelClassifier):
             **self._shared_settings(),
             **{name: given[name] for name in _SOLVER_PARAMETERS},
         )
-
-    def _check_needs_no_features(self) -> None:
-        """Refuse the parameters that cannot work from kernel values alone."""
-        needs_features = {
-            f"strategy={self.strategy!r}": STRATEGIES[self.strategy].needs_features,
-            "membership='density'": self.membership is not None,
-            "C='svmlight'": isinstance(self.C, str),
-        }
-        kernel = "a callable kernel" if callable(self.kernel) else "kernel='precomputed'"
-        for parameter, is_used in needs_features.items():
-            if is_used:
-                raise ValueError(
-                    f"{parameter} measures the features, which {kernel} does not give."
-                )
 
     def _limits(self) -> Iterable[Limit]:
         parts = getattr(self, "_fitted", None)
@@ -113,7 +98,7 @@ class KernelClassifier(DuelClassifier):
             self.n_features_in_ = fitted.shape_fit[1]
 
     def _check_rows(self, X: ArrayLike) -> Matrix:
-        return X if callable(self.kernel) else check_rows(self, X)
+        return X if callable(self.kernel) else validation.check_rows(self, X)
 
     def _set_conversion(self, predictor: DuelPredictor) -> None:
         if callable(self.kernel):
@@ -143,14 +128,10 @@ class KernelClassifier(DuelClassifier):
             How many rows each one stands for.
         groups : array-like of shape (n_samples,), default=None
             The folds of `cv` keep each group on one side. A splitter is given them.
-
-        Returns
-        -------
-        self
         """
         settings = self._settings()
         budget = settings.budget()
-        sample = read_sample(self, X, y, sample_weight, groups)
+        sample = validation.read_sample(self, X, y, sample_weight, groups)
         if self._keeps_gamma(sample):
             settings = replace(settings, gamma=self.gamma_)
         (trained,) = train([settings], sample, budget, self._memory)
@@ -163,7 +144,7 @@ class KernelClassifier(DuelClassifier):
     def with_classes(
         self, X_new: ArrayLike, y_new: ArrayLike, old: LabelledRows | None = None
     ) -> Self:
-        """Give a model with more classes. Only their duels are trained, with the same gamma.
+        """Give a copy with more classes. Only their duels are trained, with the same gamma.
 
         Parameters
         ----------
@@ -174,26 +155,16 @@ class KernelClassifier(DuelClassifier):
         old : (X, y), default=None
             The rows that the model was fitted on. Without them, the support vectors stand in,
             with a warning if they are too few to trust.
-
-        Returns
-        -------
-        estimator
-            A fitted model of the same type. This one is left as it is.
         """
         return self._with_parts(self._train_new_duels(X_new, y_new, old).parts())
 
     def without_classes(self, labels: ArrayLike) -> Self:
-        """Give a model without some classes' duels and vectors. Nothing is trained.
+        """Give a copy without some classes' duels, and with no row of theirs. Nothing is trained.
 
         Parameters
         ----------
         labels : list
             The classes to remove. At least two must remain.
-
-        Returns
-        -------
-        estimator
-            A fitted model of the same type, which holds no row of those classes.
         """
         parts = self._record
         require(self, Use.UPDATE)
@@ -218,7 +189,7 @@ class KernelClassifier(DuelClassifier):
             rows = sp.csr_array(rows)
         elif sp.issparse(rows):
             rows = rows.toarray()
-        return as_sample(rows.astype(np.float64, copy=False), y, None)
+        return validation.as_sample(rows.astype(np.float64, copy=False), y, None)
 
     def _for_classes(self, classes: Array) -> Self:
         """Give an unfitted model whose parameters speak of these classes, and of no others."""

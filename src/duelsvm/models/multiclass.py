@@ -129,18 +129,6 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
         advice = "Its duels are not arrays. Use pickle or skops."
         return [Limit(subject, list(Use), advice, TypeError)]
 
-    def _check_takes_weights(self, sample_weight: PerRow) -> None:
-        """Refuse whatever weighs the rows, if the estimator takes no weights."""
-        name = type(self.estimator).__name__
-        sources = {
-            "membership='density'": self.membership,
-            "sample_weight": sample_weight,
-            "class_weight": self._class_weight,
-        }
-        for source, value in sources.items():
-            if value is not None and not has_fit_parameter(self.estimator, "sample_weight"):
-                raise ValueError(f"{source} weighs the rows, but {name} takes no sample_weight.")
-
     @property
     def _class_weight(self) -> dict[Any, float] | None:
         given = self.estimator.get_params(deep=False).get("class_weight")
@@ -198,19 +186,20 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: PerRow = None, *, groups: PerRow = None
     ) -> Self:
-        """Fit a copy of the estimator for each duel.
+        """Fit a copy of the estimator for each duel, on the arguments of `SVC.fit`.
 
-        Parameters
-        ----------
-        X, y, sample_weight, groups
-            As for `SVC`. The weights are passed on to the estimator.
-
-        Returns
-        -------
-        self
+        The weights are passed on to the estimator.
         """
         settings = self._settings()
-        self._check_takes_weights(sample_weight)
+        name = type(self.estimator).__name__
+        sources = {
+            "membership='density'": self.membership,
+            "sample_weight": sample_weight,
+            "class_weight": settings.class_weight,
+        }
+        for source, value in sources.items():
+            if value is not None and not has_fit_parameter(self.estimator, "sample_weight"):
+                raise ValueError(f"{source} weighs the rows, but {name} takes no sample_weight.")
         scratch = copy.copy(self)  # A fit that fails must leave the columns' names as they were.
         sample = as_sample(scratch._check_rows(X, reset=True), y, sample_weight, groups)
         plan = Plan(settings, sample)
@@ -226,16 +215,15 @@ class MulticlassClassifier(MetaEstimatorMixin, DuelClassifier):  # type: ignore[
         referee, calibration = plan.finish(pair_errors, score, scoring_jobs=1)
         self.estimators_ = [classifiers[0] for classifiers in fitted]
         self.n_features_in_ = sample.X.shape[1]
-        self._adopt(
-            FittedDuels(
-                classes=sample.classes,
-                machine=Machine.of_scores(plan.duels.size),
-                referee=referee,
-                pair_errors=pair_errors,
-                calibration=calibration,
-                feature_names=getattr(scratch, "feature_names_in_", None),
-            )
+        record = FittedDuels(
+            classes=sample.classes,
+            machine=Machine.of_scores(plan.duels.size),
+            referee=referee,
+            pair_errors=pair_errors,
+            calibration=calibration,
+            feature_names=getattr(scratch, "feature_names_in_", None),
         )
+        self._adopt(record)
         return self
 
     def __sklearn_tags__(self) -> Tags:

@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.metrics import roc_auc_score
-from sklearn.utils import Tags, check_consistent_length, column_or_1d
+from sklearn.utils import check_consistent_length, column_or_1d
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
 from duelsvm.core.machine.model import Machine
@@ -76,12 +76,6 @@ class SignReader:
         map_in_threads(measure, np.split(order, cuts), count_threads(n_jobs))
         return np.asarray(np.sqrt(np.maximum(squares, 0)))
 
-    def _without(self, scores: Array, left_out: Array) -> Array:
-        """Let one class of each row lose all its duels, which is as if they were not there."""
-        first, second = np.triu_indices(len(self._parts.classes), 1)
-        scores = np.where(first == left_out[:, None], -LOST, scores)
-        return np.where(second == left_out[:, None], LOST, scores)
-
     def read(
         self, X: Matrix, n_jobs: int | None, left_out: Array | None = None
     ) -> tuple[Array, Array]:
@@ -99,7 +93,11 @@ class SignReader:
             if left_out is None or calibration is None:
                 probabilities = predictor.probabilities(X[rows])
             else:
-                scores = self._without(predictor.map_scores(X[rows]), left_out[rows])
+                # A class that loses all its duels is as if it were not there.
+                first, second = np.triu_indices(len(parts.classes), 1)
+                scores = predictor.map_scores(X[rows])
+                scores[first == left_out[rows, None]] = -LOST
+                scores[second == left_out[rows, None]] = LOST
                 probabilities = calibration.probabilities(parts.referee, scores)
             confidence[rows] = probabilities.max(axis=1)
             if parts.costs is not None:
@@ -118,8 +116,7 @@ class Evidence:
     signs: Array
     labels: Array
     weights: Array
-    blend: float = EVEN
-    """The first sign's share in the familiarity."""
+    blend: float = EVEN  # the first sign's share in the familiarity
 
     @classmethod
     def out_of_fold(
@@ -372,9 +369,6 @@ class OpenSetClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         svm = self._closed_set if self.__sklearn_is_fitted__() else self.estimator
         yield from svm._limits()
 
-    def _has_probabilities(self) -> bool:
-        return True
-
     def _check_rows(self, X: ArrayLike) -> Matrix:
         return self._closed_set._check_rows(X)
 
@@ -404,17 +398,7 @@ class OpenSetClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: PerRow = None, *, groups: PerRow = None
     ) -> Self:
-        """Fit the estimator, and set the threshold from the folds that calibrate it.
-
-        Parameters
-        ----------
-        X, y, sample_weight, groups
-            As for `SVC`.
-
-        Returns
-        -------
-        self
-        """
+        """Fit as `SVC.fit` does, and set the threshold from the folds that calibrate the model."""
         self._settings()
         template = clone(self.estimator).set_params(probability=True, warm_start=False)
         if self.cv is not None:
@@ -497,8 +481,3 @@ class OpenSetClassifier(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
         if would_change and self.unknown_label_ not in svm.classes_.tolist():
             template.unknown_label = self.unknown_label_
         return assemble(template, KnownClasses(svm, evidence))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

@@ -128,12 +128,9 @@ class DuelPredictor:
     fitted: FittedDuels
     answers: Array
     n_jobs: int | None
-    shape: str = "ovr"
-    """The `decision_function_shape`."""
-    convert: Callable[[Matrix], Matrix] = lambda rows: rows
-    """Turns some checked rows into what the machine reads."""
-    width: int = 0
-    """The values in a converted row, if they are not the features."""
+    shape: str = "ovr"  # the `decision_function_shape`
+    convert: Callable[[Matrix], Matrix] = lambda rows: rows  # into what the machine reads
+    width: int = 0  # the values in a converted row, if they are not the features
 
     def _map_rows(
         self, X: Matrix, compute: Callable[[Matrix], Array], cost: float, max_rows: float = np.inf
@@ -271,21 +268,14 @@ def costs_by_class(costs: Mapping[Any, float], classes: Array) -> Array:
     return values
 
 
-@dataclass(frozen=True)
 class CostedPredictor:
     """A `Predictor` whose scores are log(cost · probability). The probabilities stay."""
 
-    plain: Predictor
-    costs: Array
-
-    @property
-    def answers(self) -> Array:
-        """The classes."""
-        return self.plain.answers
-
-    def probabilities(self, X: Matrix) -> Array:
-        """Give the probabilities, which no cost changes."""
-        return self.plain.probabilities(X)
+    def __init__(self, plain: Predictor, costs: Array) -> None:
+        self.plain = plain
+        self.costs = costs
+        self.answers = plain.answers
+        self.probabilities = plain.probabilities
 
     def grades(self, X: Matrix) -> Array:
         """Give every class a score for each row."""

@@ -60,21 +60,17 @@ def _with_referee(parts: Parts, settings: Settings, entrants: Array) -> Parts:
     return replace(parts, referee=settings.referee(parts.classes, draft, parts.pair_errors))
 
 
-# The rows that new duels train on.
+# Adding classes.
 
 
 class JoinedRows(NamedTuple):
     """The model's support vectors, then any other old rows, and then the new ones."""
 
     sample: Sample
-    is_old: Array
-    """For each class, whether the model has it already."""
-    sizes: Array
-    """Each class's rows. For one that has only its support vectors here, it is an estimate."""
-    numbers: Array
-    """Each row's number in `support_`."""
-    n_rows: int
-    """How many rows the model will have seen."""
+    is_old: Array  # for each class, whether the model has it already
+    sizes: Array  # each class's rows; an estimate, if only its support vectors are here
+    numbers: Array  # each row's number in `support_`
+    n_rows: int  # that the model will have seen
 
 
 def _join_classes(old: Array, new: Array) -> Array:
@@ -157,9 +153,6 @@ def _join_rows(parts: Parts, new: Sample, old: Sample | None) -> JoinedRows:
     return JoinedRows(sample, is_old, sizes, np.concatenate(numbers), n_old_rows + len(new_labels))
 
 
-# Adding classes.
-
-
 def _norm(machine: Machine, planes: Array) -> float:
     """Give the length of some planes' w, all together. For one plane, ‖w‖² = αᵀKα."""
     used = np.unique(machine.coefficients[planes].indices)
@@ -179,7 +172,13 @@ class NewDuels:
         self._settings = settings
         self.rows = _join_rows(parts, new, old)
         self._is_old_duel = _pairs_among(self.rows.is_old)
-        self._class_weights = self._weigh_classes()
+
+        # The old classes keep their weights. A new one has 1, or what balances it with the old.
+        is_old, sizes = self.rows.is_old, self.rows.sizes
+        self._class_weights = np.ones(len(is_old))
+        if settings.class_weight == "balanced":
+            self._class_weights = sizes[is_old].mean() / np.maximum(sizes, 1)
+        self._class_weights[is_old] = parts.class_weight
 
         # Plan a fit of all the classes with the old gamma, and solve only its new duels.
         sample = self.rows.sample
@@ -203,15 +202,6 @@ class NewDuels:
         if n_stopped:
             message = f"The solver stopped short of tol in {n_stopped:,} of the new duels."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-
-    def _weigh_classes(self) -> Array:
-        """Keep the old classes' weights. A new class has 1, or what balances it with the old."""
-        is_old, sizes = self.rows.is_old, self.rows.sizes
-        weights = np.ones(len(is_old))
-        if self._settings.class_weight == "balanced":
-            weights = sizes[is_old].mean() / np.maximum(sizes, 1)
-        weights[is_old] = self._old.class_weight
-        return weights
 
     def _join(self, old: Array, new: Array, per_duel: int = 1) -> Array:
         """Put values of the old duels and of the new in the order of all pairs."""
@@ -314,19 +304,6 @@ class NewDuels:
 # Removing classes.
 
 
-def _staying(classes: Array, labels: Any) -> Array:
-    """Mark the classes that are not among `labels`, which may also be a single label."""
-    if np.ndim(labels) == 0 and not isinstance(labels, set):
-        labels = [labels]
-    place = {label: number for number, label in enumerate(classes.tolist())}
-    stays = np.ones(len(classes), np.bool_)
-    for label in labels:
-        if label not in place:
-            raise ValueError(f"The model has no class {label!r} to remove.")
-        stays[place[label]] = False
-    return stays
-
-
 def _calibration_of(duels: Array, calibration: Calibration | None) -> Calibration | None:
     """Give the calibration of only some duels."""
     if calibration is None or len(calibration.blend) == 1:
@@ -342,8 +319,15 @@ def _calibration_of(duels: Array, calibration: Calibration | None) -> Calibratio
 
 
 def remove_classes(parts: Parts, settings: Settings, labels: Any) -> Parts:
-    """Give a model's parts without some classes' duels and vectors."""
-    stays = _staying(parts.classes, labels)
+    """Give a model's parts without some classes' duels and vectors. One label may come bare."""
+    if np.ndim(labels) == 0 and not isinstance(labels, set):
+        labels = [labels]
+    place = {label: number for number, label in enumerate(parts.classes.tolist())}
+    stays = np.ones(len(place), np.bool_)
+    for label in labels:
+        if label not in place:
+            raise ValueError(f"The model has no class {label!r} to remove.")
+        stays[place[label]] = False
     entrants = np.flatnonzero(np.isin(np.flatnonzero(stays), parts.referee.entrants))
     if len(entrants) < 2:
         raise ValueError(f"That would leave {len(entrants)} class(es); a model needs two.")

@@ -28,8 +28,7 @@ from duelsvm.training.sample import TREE_METRICS, Sample
 
 CallableKernel: TypeAlias = Callable[[Any, Any], Any]
 CV: TypeAlias = int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None
-PerRow: TypeAlias = ArrayLike | None
-"""One value for each row, if there are any: weights, or groups."""
+PerRow: TypeAlias = ArrayLike | None  # weights or groups, if there are any
 
 QUICK_CHECK_VALUES = 2**19  # up to here, checking an array here beats `validate_data`
 MAX_CLASSES = 5000
@@ -170,12 +169,9 @@ def encode_labels(y: ArrayLike | None) -> tuple[Array, Array]:
     else:
         classes = np.unique(column)
         labels = classes.searchsorted(column)
-    _check_classes(classes, len(labels))
-    return classes, labels
 
-
-def _check_classes(classes: Array, n_rows: int) -> None:
-    """Refuse labels that are measurements or identifiers."""
+    # Refuse labels that are measurements or identifiers.
+    n_rows = len(labels)
     if classes.dtype.kind in "fO":
         numbers = np.array([label for label in classes if isinstance(label, Real)], np.float64)
         if not np.isfinite(numbers).all():
@@ -191,6 +187,7 @@ def _check_classes(classes: Array, n_rows: int) -> None:
             f"{MAX_CLASSES:,}, or {MAX_LONE_CLASSES:,} with under two rows a class. "
             "Is it a regression target or an identifier?"
         )
+    return classes, labels
 
 
 def check_weights(sample_weight: PerRow, n_rows: int) -> Array:
@@ -329,11 +326,7 @@ def read_sample(
 
 
 def density_membership(
-    X: ArrayLike,
-    y: ArrayLike,
-    radius: float | None = None,
-    *,
-    sample_weight: PerRow = None,
+    X: ArrayLike, y: ArrayLike, radius: float | None = None, *, sample_weight: PerRow = None
 ) -> Array:
     """Rate how much each row lies among its own class. The lowest are the likeliest mislabelled.
 
