@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from duelsvm.cli.main import duelsvm as group
+from duelsvm.cli.commands import duelsvm as group
 
 CODE = """
 import sys

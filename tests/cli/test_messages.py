@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from duelsvm.cli import main
 from duelsvm.cli.console import as_flags
 
 
@@ -25,7 +24,7 @@ from duelsvm.cli.console import as_flags
     ],
 )
 def test_an_option_becomes_its_flag(written, shown):
-    assert as_flags(written, main.duelsvm) == shown
+    assert as_flags(written) == shown
 
 
 @pytest.mark.parametrize(
@@ -38,7 +37,7 @@ def test_an_option_becomes_its_flag(written, shown):
     ],
 )
 def test_other_text_stays_as_it_is(message):
-    assert as_flags(message, main.duelsvm) == message
+    assert as_flags(message) == message
 
 
 def test_an_error_keeps_a_columns_backticks_and_names_its_flags(duelsvm):

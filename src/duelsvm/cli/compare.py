@@ -5,9 +5,6 @@ import os
 import re
 import shutil
 import sys
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -17,10 +14,11 @@ import joblib
 from sklearn.base import BaseEstimator, clone
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import check_output, show
-from duelsvm.evaluation.compare import Comparison, Procedure, run_comparison, type_columns
+from duelsvm.cli.console import check_output, show, showing_notices
+from duelsvm.evaluation.compare import Procedure, run_comparison, type_columns
 from duelsvm.evaluation.peers import peer_named
-from duelsvm.formats.dataset import read_dataset
+from duelsvm.formats.csv_layout import ReadOptions
+from duelsvm.formats.dataset import Roles, read_dataset
 from duelsvm.formats.output import inert, replacing
 from duelsvm.formats.sources import naming
 from duelsvm.search.auto import AutoClassifier
@@ -58,7 +56,8 @@ def _distinct_on_two_classes(methods: Methods, keeps_all: bool) -> Methods:
             moves_boundary = STRATEGIES[model.strategy].needs_sigmoids
             kind = repr(model if moves_boundary else clone(model).set_params(strategy="max_wins"))
         first_of_kind.setdefault(kind, name)
-    if repeats := [name for name in methods if name not in first_of_kind.values()]:
+    repeats = [name for name in methods if name not in first_of_kind.values()]
+    if repeats:
         left_out = "" if keeps_all else f" Leaving out {listed(repeats)}."
         logger.info(f"With two classes there is one duel, so strategies cannot differ.{left_out}")
     return methods if keeps_all else {name: methods[name] for name in first_of_kind.values()}
@@ -73,27 +72,6 @@ def _short_names(specs: tuple[str, ...]) -> dict[str, str]:
     }
 
 
-@contextmanager
-def _notices_about(name: str) -> Iterator[None]:
-    """Put a data set's name before each notice and warning."""
-
-    def add_name(record: logging.LogRecord) -> bool:
-        record.msg = f"{name}: {record.getMessage()}"
-        record.args = None
-        return True
-
-    handlers = list(logging.getLogger("duelsvm").handlers)
-    for handler in handlers:
-        handler.addFilter(add_name)
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: logger.warning(str(message))
-            yield
-    finally:
-        for handler in handlers:
-            handler.removeFilter(add_name)
-
-
 def _scratch_folder(methods: Methods, report: str | None) -> Path | None:
     """Choose where to keep finished data sets until all the results have been written."""
     parent = Path(report or ".").parent
@@ -105,20 +83,10 @@ def _scratch_folder(methods: Methods, report: str | None) -> Path | None:
     return folder
 
 
-def _write(comparison: Comparison, report: str | None, output: str | None) -> None:
-    if report:
-        record = (("Command", shared.command_line()), *comparison.record)
-        replace(comparison, record=record).report(report)
-        logger.info(f"Wrote {report}.")
-    if output:
-        folds = comparison.folds.assign(dataset=comparison.folds["dataset"].map(inert))
-        with replacing(output, text=True) as file:
-            folds.to_csv(file, index=False, lineterminator="\n")
-    show(comparison)
-
-
 def run(
     data: tuple[str, ...],
+    reading: ReadOptions,
+    roles: Roles,
     report: str | None,
     output: str | None,
     auto: bool,
@@ -134,19 +102,19 @@ def run(
     **options: Any,
 ) -> None:
     """Run the command."""
-    check_output(report, data)
-    check_output(output, [*data, *filter(None, [report])])
+    check_output(report, *data)
+    check_output(output, *data, report)
+    learners = learners or ["svm"]
     shared.check_learners(learners, options)
-    read_options = shared.take_read_options(options)
-    roles = shared.take_roles(options)
-    scoring = shared.take_scoring(options)
+    usual_scoring = "balanced_accuracy" if options["class_weight"] else "accuracy"
+    scoring = options.pop("scoring") or usual_scoring
 
     # Beside other kinds of method, one strategy is enough, and untuned it would lose unfairly.
     has_rivals = auto or bool(peers)
     tune = tune or has_rivals
     usual_strategies = ["max_wins"] if has_rivals else list(PAIRWISE)
     options["probability"] = Metric(scoring).needs_probabilities or None
-    methods = _svms(learners, memberships, strategies or usual_strategies, options)
+    methods = _svms(learners, memberships or ["none"], strategies or usual_strategies, options)
     if auto:
         svm = clone(next(iter(methods.values()))).set_params(probability=True, max_time=None)
         methods["auto"] = AutoClassifier(svm, max_time=options["max_time"])
@@ -162,8 +130,8 @@ def run(
         datasets = {}
         typed = {}
         for name, spec in _short_names(data).items():
-            with _notices_about(name):
-                dataset = read_dataset(spec, read_options, roles)
+            with showing_notices(f"{name}: "):
+                dataset = read_dataset(spec, reading, roles)
                 with naming(spec):
                     typed[name] = type_columns(dataset.encoder, dataset.rows, methods)
             datasets[name] = dataset.rows
@@ -176,6 +144,15 @@ def run(
         comparison = run_comparison(
             methods, datasets, typed, procedure, checkpoint or scratch, sys.stderr.isatty()
         )
-    _write(comparison, report, output)
+
+    if report:
+        record = (("Command", shared.command_line()), *comparison.record)
+        replace(comparison, record=record).report(report)
+        logger.info(f"Wrote {report}.")
+    if output:
+        folds = comparison.folds.assign(dataset=comparison.folds["dataset"].map(inert))
+        with replacing(output, text=True) as file:
+            folds.to_csv(file, index=False, lineterminator="\n")
+    show(comparison)
     if scratch:
         shutil.rmtree(scratch, ignore_errors=True)

@@ -1,16 +1,23 @@
-"""What the commands share in talking to the user and in writing files."""
+"""What the commands share in talking to the user and in writing files.
+
+Results go to standard output. What the library logs or warns of goes to standard error, with the
+options that it names spelled as flags.
+"""
 
 import json
 import logging
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import click
 
+from duelsvm.cli.commands import duelsvm
 from duelsvm.formats.output import check_replaceable, replacing
 
 if TYPE_CHECKING:
@@ -26,15 +33,13 @@ _QUOTED_OR_OPTION = re.compile(
 )
 
 
-def as_flags(message: str, group: click.Group | None = None) -> str:
+def as_flags(message: str) -> str:
     """Spell the options that a message names, such as `scale="minmax"`, as the commands' flags.
 
     What is in quotes is the user's own text, such as a column's name, and stays as it is.
-    The commands are those of `group`, which is by default the one that is running.
     """
-    group = group or cast(click.Group, click.get_current_context().find_root().command)
     # Where commands differ over a name, the first has its way.
-    commands = list(group.commands.values())
+    commands = list(duelsvm.commands.values())
     options = {it.name: it for command in reversed(commands) for it in command.params}
 
     def spell(found: re.Match[str]) -> str:
@@ -55,14 +60,44 @@ def as_flags(message: str, group: click.Group | None = None) -> str:
     return _QUOTED_OR_OPTION.sub(spell, message)
 
 
-def printable(text: object) -> str:
+def _printable(text: object) -> str:
     """Keep control characters in users' text from acting on the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(text))
 
 
+def tell(message: str) -> None:
+    """Write a notice to standard error."""
+    click.echo(_printable(as_flags(message)), err=True)
+
+
+@contextmanager
+def showing_notices(subject: str = "") -> Iterator[None]:
+    """Tell the user what the library logs, and what it warns of, with `subject` before each."""
+
+    class Notices(
+        logging.Handler
+    ):  # Unlike a StreamHandler, it lets a closed pipe end the command.
+        def emit(self, record: logging.LogRecord) -> None:
+            prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+            tell(prefix + subject + record.getMessage())
+
+    library = logging.getLogger("duelsvm")
+    handlers = library.handlers
+    level = library.level
+    library.handlers = [Notices()]
+    library.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {subject}{message}")
+            yield
+    finally:
+        library.handlers = handlers
+        library.setLevel(level)
+
+
 def show(text: object = "") -> None:
     """Write a result to standard output."""
-    click.echo(printable(text))
+    click.echo(_printable(text))
 
 
 def show_facts(facts: Mapping[str, str]) -> None:
@@ -88,7 +123,7 @@ def _plain(value: object) -> object:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def check_output(path: str | None, inputs: Iterable[str] = (), figure: bool = False) -> None:
+def check_output(path: str | None, *inputs: str | None, figure: bool = False) -> None:
     """Refuse now an output that could not be written, or that would destroy an input."""
     if path is None:
         return
@@ -97,7 +132,7 @@ def check_output(path: str | None, inputs: Iterable[str] = (), figure: bool = Fa
         raise ValueError(f"Cannot write {path}: it is a folder.")
     if not output.exists() and not os.access(output.resolve().parent, os.W_OK):
         raise ValueError(f"Cannot write {path}: its folder is missing or read-only.")
-    for other in map(Path, inputs):
+    for other in map(Path, filter(None, inputs)):
         is_same = other.exists() and output.is_file() and output.samefile(other)
         if is_same or output.resolve() == other.resolve():
             raise ValueError(f"Writing {path} would overwrite {other}. Choose another name.")

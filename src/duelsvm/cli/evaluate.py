@@ -1,6 +1,5 @@
 """``duelsvm evaluate``: a model's scores on a labelled file, for people or for scripts."""
 
-import logging
 import sys
 from contextlib import suppress
 from typing import Any
@@ -8,33 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from duelsvm.cli import options as shared
 from duelsvm.cli.console import as_flags, check_output, show, show_facts, show_json, write_figure
-from duelsvm.cli.summary import describe
+from duelsvm.cli.summary import save_report
 from duelsvm.core.arrays import Array
 from duelsvm.evaluation.labelled_file import FileEvaluation, evaluate_file
-from duelsvm.evaluation.scores import Evaluation, Score, Verdict, judge
+from duelsvm.evaluation.scores import Evaluation, Verdict, judge
+from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.model_file import load
 from duelsvm.models.classifier import Classifier
 from duelsvm.search.metrics import COST, Metric
 from duelsvm.table.pipeline import unwrap
 
-logger = logging.getLogger(__name__)
-
 LINES_SHOWN = 30
-
-
-def _usual_scores(evaluation: Evaluation, classifier: Classifier) -> dict[str, Score]:
-    """Give the scores that need no asking for, under their names in the JSON."""
-    counted = ("accuracy", "balanced_accuracy", "f1_macro")
-    scores = {name: evaluation.score_by(Metric(name)) for name in counted}
-    if costs := classifier._named_costs:
-        scores["cost"] = evaluation.score_by(Metric(COST, costs=costs)).as_loss()
-    if evaluation.predictions.has_probabilities and not hasattr(classifier, "unknown_label_"):
-        scores["log_loss"] = evaluation.score_by(Metric("neg_log_loss")).as_loss()
-        with suppress(ValueError):  # The rows are all of one class.
-            scores["auc"] = evaluation.score_by(Metric("roc_auc_ovr"))
-    return scores
 
 
 def _refusals(evaluation: Evaluation, unknown: str) -> dict[str, float]:
@@ -60,12 +44,20 @@ def _refusals(evaluation: Evaluation, unknown: str) -> dict[str, float]:
 def _results(found: FileEvaluation, verdict: Verdict, classifier: Classifier) -> dict[str, Any]:
     """Give the fields of ``--json``, from which the lines for people are written too."""
     evaluation = found.evaluation
-    usual = _usual_scores(evaluation, classifier)
+    counted = ("accuracy", "balanced_accuracy", "f1_macro")
+    usual = {name: evaluation.score_by(Metric(name)) for name in counted}
+    if classifier._named_costs:
+        cost = Metric(COST, costs=classifier._named_costs)
+        usual["cost"] = evaluation.score_by(cost).as_loss()
+    if evaluation.predictions.has_probabilities and not hasattr(classifier, "unknown_label_"):
+        usual["log_loss"] = evaluation.score_by(Metric("neg_log_loss")).as_loss()
+        with suppress(ValueError):  # The rows are all of one class.
+            usual["auc"] = evaluation.score_by(Metric("roc_auc_ovr"))
     asked = {metric.name: evaluation.score_by(metric) for metric in found.metrics}
+
     results: dict[str, Any] = {name: score.value for name, score in usual.items()}
     results["baseline"] = usual["accuracy"].baseline
     if "cost" in usual:
-        cost = Metric(COST, costs=classifier._named_costs)
         results["cost_baseline"] = usual["cost"].baseline
         results["cost_baseline_answer"] = evaluation.constant_answer(cost)
     results |= {
@@ -119,18 +111,18 @@ def _score_lines(results: dict[str, Any], found: FileEvaluation) -> dict[str, st
     commonest = found.evaluation.constant_answer(Metric("accuracy"))
     how = f"by always answering the commonest class, {commonest!r}"
     lines["Baseline"] = f"{results['baseline']:.2%} accuracy, {how}"
-    return lines
 
-
-def _refusal_lines(results: dict[str, Any]) -> dict[str, str]:
-    n_strangers = results["strangers"]
-    n_known = results["rows"] - n_strangers
-    lines = {}
-    if n_known:
-        lines["Known refused"] = f"{results['known_refused']:.2%} of {n_known:,} rows"
-        lines["Known mistaken"] = f"{results['known_mistaken']:.2%}, for another class"
-    accepted = f"{results['strangers_accepted']:.2%} of {n_strangers:,} rows"
-    lines["Strangers accepted"] = accepted if n_strangers else "there are no strangers"
+    if "strangers" in results:
+        n_strangers = results["strangers"]
+        if n_strangers < n_rows:
+            lines["Known refused"] = (
+                f"{results['known_refused']:.2%} of {n_rows - n_strangers:,} rows"
+            )
+            lines["Known mistaken"] = f"{results['known_mistaken']:.2%}, for another class"
+        accepted = f"{results['strangers_accepted']:.2%} of {n_strangers:,} rows"
+        lines["Strangers accepted"] = accepted if n_strangers else "there are no strangers"
+    if results["advice"]:
+        lines["Advice"] = results["advice"]
     return lines
 
 
@@ -155,18 +147,6 @@ def _show_importance(losses: pd.DataFrame) -> None:
         show_facts({name: f"{loss:.2g}" for name, loss in leading.items()})
 
 
-def _show(results: dict[str, Any], found: FileEvaluation) -> None:
-    lines = _score_lines(results, found)
-    if "strangers" in results:
-        lines |= _refusal_lines(results)
-    if results["advice"]:
-        lines["Advice"] = results["advice"]
-    show_facts(lines)
-    _show_classes(found.evaluation.confusions.by_class())
-    if found.importance is not None:
-        _show_importance(found.importance)
-
-
 def run(
     model: str,
     data: str,
@@ -178,21 +158,19 @@ def run(
     plot: str | None,
     as_json: bool,
     n_jobs: int | None,
-    **options: Any,
+    reading: ReadOptions,
 ) -> None:
     """Run the command."""
-    check_output(plot, [model, data], figure=True)
-    check_output(report, [model, data, *filter(None, [plot])])
-
-    read_options = shared.take_read_options(options)
+    check_output(plot, model, data, figure=True)
+    check_output(report, model, data, plot)
     whole = load(model)
     found = evaluate_file(
         whole,
         data,
-        read_options,
+        reading,
         target=target,
         weight=weight,
-        scoring=list(map(shared.checked_scorer, scoring)),
+        scoring=scoring,
         importance=importance,
         for_report=bool(report),
         n_jobs=n_jobs,
@@ -203,17 +181,16 @@ def run(
     if as_json:
         show_json(results)
     else:
-        _show(results, found)
+        show_facts(_score_lines(results, found))
+        _show_classes(found.evaluation.confusions.by_class())
+        if found.importance is not None:
+            _show_importance(found.importance)
 
     if report and found.for_report:
-        from duelsvm.evaluation.report import write_report
-
         is_sample = found.for_report.n_rows < found.evaluation.n_rows
         rows = "a sample from" if is_sample else "from"
         source = f"They are {rows} {data}, which the model must not have been trained on."
-        record = {"Command": shared.command_line()} | describe(whole)
-        write_report(found.for_report, verdict, source, record, report)
-        logger.info(f"Wrote {report}.")
+        save_report(whole, found.for_report, verdict, source, report)
     if plot:
         from duelsvm.evaluation.plots import draw_confusion
 

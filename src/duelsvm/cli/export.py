@@ -81,7 +81,7 @@ def _write_onnx_or_c(
 
 def run(
     model: str,
-    kind: str,
+    format: str,
     output: str | None,
     number_labels: bool,
     name: str | None,
@@ -90,25 +90,25 @@ def run(
 ) -> None:
     """Run the command."""
     misplaced = {
-        "--number-labels": number_labels and kind != "libsvm",
-        "--name": name is not None and kind != "c",
-        "--double": dtype == "float64" and kind == "libsvm",
-        "--inputs": inputs is not None and kind != "onnx",
+        "--number-labels": number_labels and format != "libsvm",
+        "--name": name is not None and format != "c",
+        "--double": dtype == "float64" and format == "libsvm",
+        "--inputs": inputs is not None and format != "onnx",
     }
     for flag, is_misplaced in misplaced.items():
         if is_misplaced:
-            raise click.UsageError(f"{flag} does not apply to --format {kind}.")
-    output = output or str(Path(model).with_suffix(ENDINGS[kind]))
-    check_output(output, [model])
+            raise click.UsageError(f"{flag} does not apply to --format {format}.")
+    output = output or str(Path(model).with_suffix(ENDINGS[format]))
+    check_output(output, model)
     if not is_stream(output):
-        for ending in LIBSVM_ENDINGS if kind == "libsvm" else [INPUTS_ENDING]:
-            check_output(output + ending, [model])
+        for ending in LIBSVM_ENDINGS if format == "libsvm" else [INPUTS_ENDING]:
+            check_output(output + ending, model)
 
     fitted = load(model)
-    if kind == "libsvm":
+    if format == "libsvm":
         _write_libsvm(fitted, output, number_labels)
         return
-    if kind == "c":
+    if format == "c":
         content = to_c(fitted, "model" if name is None else name, dtype=dtype).encode()
     else:
         content = to_onnx(fitted, dtype=dtype, inputs=inputs or "matrix").SerializeToString()

@@ -1,18 +1,16 @@
 """``duelsvm inspect``: what a model can show of itself, and of how it classifies one row."""
 
 import logging
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, show, show_facts, write_figure
 from duelsvm.cli.summary import describe
 from duelsvm.evaluation.reasons import Reasoner
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.model_file import load
-from duelsvm.formats.streaming import Chunk, ModelReader
+from duelsvm.formats.streaming import ModelReader
 from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.table.pipeline import intake_of, unwrap
 from duelsvm.table.values import listed
@@ -24,24 +22,20 @@ PAIRS_SHOWN = 5
 REASONS_SHOWN = 5
 
 
-def _find_row(reader: ModelReader, data: str, row: int, options: ReadOptions) -> tuple[Chunk, int]:
-    """Give the chunk that holds a file's row, counted from 1, and the row's place in it."""
-    n_passed = 0
-    for chunk in reader.chunks(data, options):
-        if row <= n_passed + chunk.X.shape[0]:
-            return chunk, row - n_passed - 1
-        n_passed += chunk.X.shape[0]
-    raise ValueError(f"{data} has only {n_passed:,} rows.")
-
-
 def _explain_row(
     model: BaseEstimator, data: str, row: int, options: ReadOptions, plot: str | None
 ) -> None:
     """Show the duels that are played for one row of a file, and the reasons for its class."""
     reader = ModelReader(model)
-    chunk, place = _find_row(reader, data, row, options)
+    n_passed = 0
+    for chunk in reader.chunks(data, options):
+        if row <= n_passed + chunk.X.shape[0]:
+            break
+        n_passed += chunk.X.shape[0]
+    else:
+        raise ValueError(f"{data} has only {n_passed:,} rows.")
     assert chunk.encoded is not None
-    only = slice(place, place + 1)
+    only = slice(row - n_passed - 1, row - n_passed)  # The user counts from 1.
     explanation = reader.classifier.explain(chunk.X[only])
     [answer] = reader.classifier.predict(chunk.X[only]).tolist()
     [reasons] = Reasoner(model, chunk.encoded).leading(chunk.encoded[only], REASONS_SHOWN)
@@ -91,7 +85,8 @@ def _describe_model(model: BaseEstimator, path: str, plot: str | None) -> None:
         raise ValueError(f"{path} has {has} to plot. Add --explain DATA.")
 
     facts = describe(model)
-    if names := intake_of(whole).names:
+    names = intake_of(whole).names
+    if names:
         facts["Columns"] = listed(names, COLUMNS_SHOWN)
     if with_errors:
         facts["Hardest"] = _hardest_pairs(with_errors)
@@ -102,10 +97,10 @@ def _describe_model(model: BaseEstimator, path: str, plot: str | None) -> None:
         write_figure(class_tree(svm) if has_tree else pair_errors(with_errors), plot)
 
 
-def run(model: str, data: str | None, row: int, plot: str | None, **options: Any) -> None:
+def run(model: str, data: str | None, row: int, plot: str | None, reading: ReadOptions) -> None:
     """Run the command."""
-    check_output(plot, [model], figure=True)
+    check_output(plot, model, figure=True)
     if data:
-        _explain_row(load(model), data, row, shared.take_read_options(options), plot)
+        _explain_row(load(model), data, row, reading, plot)
     else:
         _describe_model(load(model), model, plot)

@@ -4,12 +4,14 @@ Help must come at once, so the library is imported only inside the functions.
 """
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any, TypeVar
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any
 
 import click
+from click import option
 from cloup import option_group
 
 import duelsvm
@@ -17,34 +19,46 @@ from duelsvm.core.kernels import KERNEL_NAMES
 from duelsvm.models import LEARNERS, OWN_PARAMETERS
 
 if TYPE_CHECKING:
-    from duelsvm.formats.csv_layout import ReadOptions
-    from duelsvm.formats.dataset import Roles
     from duelsvm.models.kernel_classifier import KernelClassifier
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Option = Callable[[Callable[..., None]], Callable[..., None]]
 
 
-def _choice(*names: str) -> "click.Choice[str]":
-    return click.Choice(names, case_sensitive=False)
+def choice(flag: str, names: Iterable[str], help: str | None, default: str | None = None) -> Option:
+    """Declare an option that takes one of some names, in any case."""
+    kind = click.Choice(names, case_sensitive=False)
+    return option(flag, type=kind, default=default, show_default=True, help=help)
 
 
-def _number_or(*words: str) -> Callable[[Any, Any, str | None], Any]:
-    def convert(context: Any, parameter: Any, value: str | None) -> Any:
+def _number_or(flag: str, words: list[str], help: str) -> Option:
+    def convert(value: str) -> float | str:
         try:
-            return value if value is None or value in words else float(value)
+            return value if value in words else float(value)
         except ValueError:
-            raise click.BadParameter(
-                f"{value!r} is not a number or {' or '.join(words)}."
-            ) from None
+            message = f"{value!r} is not a number or {' or '.join(words)}."
+            raise click.BadParameter(message) from None
 
-    return convert
+    return option(flag, flag.lstrip("-"), metavar="NUMBER", type=convert, help=help)
 
 
-def _separator(context: Any, parameter: Any, value: str | None) -> str | None:
-    value = {"tab": "\t", r"\t": "\t", "space": " "}.get(value or "", value)
-    if value is not None and (len(value) != 1 or value in '"\r\n'):
+def _separator(value: str) -> str:
+    value = {"tab": "\t", r"\t": "\t", "space": " "}.get(value, value)
+    if len(value) != 1 or value in '"\r\n':
         raise click.BadParameter("give one character, 'tab' or 'space'.")
     return value
+
+
+def scorer_name(name: str) -> str:
+    """Refuse a name that is no scorer of scikit-learn."""
+    from sklearn.metrics import get_scorer_names
+
+    name = name.lower()
+    if name not in get_scorer_names():
+        near = get_close_matches(name, get_scorer_names()) or ["accuracy", "f1_macro"]
+        raise click.UsageError(
+            f"--scoring {name!r} is not one of scikit-learn's scorers. Try {' or '.join(near)}."
+        )
+    return name
 
 
 def _costs(context: Any, parameter: Any, values: tuple[str, ...]) -> dict[str, float]:
@@ -62,122 +76,91 @@ def _costs(context: Any, parameter: Any, values: tuple[str, ...]) -> dict[str, f
     return costs
 
 
-def _group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def apply(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return apply
-
-
 reading = option_group(
     "Reading the file",
-    click.option("--encoding", default="utf-8", show_default=True, help="The text's encoding."),
-    click.option(
-        "--sep", "separator", callback=_separator, help="The separator, if not the one found."
+    option("--encoding", default="utf-8", show_default=True, help="The text's encoding."),
+    option(
+        "--sep",
+        "separator",
+        metavar="TEXT",
+        type=_separator,
+        help="The separator, if not the one found.",
     ),
-    click.option(
-        "--decimal", type=_choice(".", ","), help="The decimal mark, if not the one found."
-    ),
-    click.option("--header/--no-header", default=None, help="Whether the first row has names."),
-    click.option(
+    choice("--decimal", [".", ","], "The decimal mark, if not the one found."),
+    option("--header/--no-header", default=None, help="Whether the first row has names."),
+    option(
         "--header-rows",
         type=click.IntRange(1),
         metavar="N",
         help="The header's lines, of which the first gives the names.",
     ),
-    click.option("--sheet", help="The worksheet of an xlsx file."),
+    option("--sheet", help="The worksheet of an xlsx file."),
 )
-target = click.option(
-    "--target", metavar="COL", help="The labels' column: a name, or a number from 1."
-)
-drop = click.option("--drop", metavar="COL", multiple=True, help="Leave columns out.")
-columns = _group(
-    click.option("--text", metavar="COL", multiple=True, help="Treat columns as categories."),
-    click.option("--words", metavar="COL", multiple=True, help="Treat columns as prose."),
-    click.option(
-        "--use", metavar="COL", multiple=True, help="Keep columns that would be left out."
-    ),
-    click.option(
+target = option("--target", metavar="COL", help="The labels' column: a name, or a number from 1.")
+drop = option("--drop", metavar="COL", multiple=True, help="Leave columns out.")
+columns = option_group(
+    "What the columns mean",
+    option("--text", metavar="COL", multiple=True, help="Treat columns as categories."),
+    option("--words", metavar="COL", multiple=True, help="Treat columns as prose."),
+    option("--use", metavar="COL", multiple=True, help="Keep columns that would be left out."),
+    option(
         "--missing", metavar="WORD", multiple=True, help="A word that stands for an empty cell."
     ),
-    click.option("--date-format", metavar="F", help="How dates are written, such as %d/%m/%Y."),
-    click.option(
+    option("--date-format", metavar="F", help="How dates are written, such as %d/%m/%Y."),
+    option(
         "--scale",
-        type=_choice("minmax", "standard", "none"),
+        type=click.Choice(["minmax", "standard", "none"], case_sensitive=False),
         default="minmax",
         help="To [-1, 1] (the default), to unit variance, or not.",
     ),
-    click.option("--weight", metavar="COL", help="Weigh the rows, in training and in scores."),
+    option("--weight", metavar="COL", help="Weigh the rows, in training and in scores."),
 )
-splits = _group(
-    click.option("--groups", metavar="COL", help="Keep each group on one side of every split."),
-    click.option("--time", metavar="COL", help="Always validate on later rows."),
-    click.option("--cv", type=click.IntRange(2), default=5, show_default=True, help="Folds."),
-    click.option(
+splits = [
+    option("--groups", metavar="COL", help="Keep each group on one side of every split."),
+    option("--time", metavar="COL", help="Always validate on later rows."),
+    option("--cv", type=click.IntRange(2), default=5, show_default=True, help="Folds."),
+    option(
         "--scoring",
         metavar="NAME",
+        type=scorer_name,
         help="A scorer of scikit-learn.  [default: accuracy; balanced, with --class-weight]",
     ),
-    click.option("--seed", "random_state", type=int, help="Shuffles the folds."),
+    option("--seed", "random_state", type=int, help="Shuffles the folds."),
+]
+svm = option_group(
+    "The SVM",
+    _number_or("-C", ["svmlight"], "The penalty, or 'svmlight'."),
+    _number_or("--gamma", ["scale", "auto"], "The kernel's gamma, or 'scale' or 'auto'."),
+    choice("--kernel", KERNEL_NAMES, "The kernel.  [default: rbf]"),
+    option("--degree", type=int, help="Of the polynomial kernel.  [default: 3]"),
+    option("--coef0", type=float, help="Of the polynomial and sigmoid kernels.  [default: 0]"),
+    choice("--class-weight", ["balanced"], "Weigh small classes up."),
 )
-svm = _group(
-    click.option(
-        "-C",
-        "C",
-        metavar="NUMBER",
-        callback=_number_or("svmlight"),
-        help="The penalty, or 'svmlight'.",
-    ),
-    click.option(
-        "--gamma",
-        metavar="NUMBER",
-        callback=_number_or("scale", "auto"),
-        help="The kernel's gamma, or 'scale' or 'auto'.",
-    ),
-    click.option("--kernel", type=_choice(*KERNEL_NAMES), help="The kernel.  [default: rbf]"),
-    click.option("--degree", type=int, help="Of the polynomial kernel.  [default: 3]"),
-    click.option(
-        "--coef0", type=float, help="Of the polynomial and sigmoid kernels.  [default: 0]"
-    ),
-    click.option("--class-weight", type=_choice("balanced"), help="Weigh small classes up."),
-)
-methods = _group(
-    click.option(
+methods = [
+    option(
         "--break-ties/--no-break-ties",
         default=None,
         help="Settle tied votes by scores (the default), or as LIBSVM does.",
     ),
-    click.option(
-        "--pair-error",
-        type=_choice("cv", "support", "margin"),
-        help="What orders the pairs.  [default: cv]",
-    ),
-    click.option("--vcf-threshold", type=float, help="Of vcf, as a percentage.  [default: 10]"),
-    click.option(
+    choice("--pair-error", ["cv", "support", "margin"], "What orders the pairs.  [default: cv]"),
+    option("--vcf-threshold", type=float, help="Of vcf, as a percentage.  [default: 10]"),
+    choice(
         "--tree-metric",
-        type=_choice("euclidean", "seuclidean", "mahalanobis", "manhattan"),
-        help="The distance between classes, for bdt and apbdt.  [default: euclidean]",
+        ["euclidean", "seuclidean", "mahalanobis", "manhattan"],
+        "The distance between classes, for bdt and apbdt.  [default: euclidean]",
     ),
-    click.option(
-        "--membership-radius", type=float, help="Of --membership.  [default: from the data]"
-    ),
-    click.option("--epsilon", type=float, help="The band of npsvm.  [default: 0.1]"),
-    click.option("--C-band", "C_band", type=float, help="The band's penalty.  [default: C]"),
-    click.option(
-        "--plane-distance",
-        type=_choice("functional", "geometric"),
-        help="Of npsvm.  [default: functional]",
-    ),
-)
-solver = _group(
-    click.option("--max-time", type=float, help="Seconds for the tuning, and as many for a fit."),
-    click.option("--tol", type=float, help="The solver's tolerance.  [default: 0.001]"),
-    click.option("--max-iter", type=int, help="Iterations for each plane."),
-    click.option("--cache-size", type=float, help="Megabytes of kernel values.  [default: 200]"),
-)
-costs = click.option(
+    option("--membership-radius", type=float, help="Of --membership.  [default: from the data]"),
+    option("--epsilon", type=float, help="The band of npsvm.  [default: 0.1]"),
+    option("--C-band", "C_band", type=float, help="The band's penalty.  [default: C]"),
+    choice("--plane-distance", ["functional", "geometric"], "Of npsvm.  [default: functional]"),
+]
+solver = [
+    option("--max-time", type=float, help="Seconds for the tuning, and as many for a fit."),
+    option("--tol", type=float, help="The solver's tolerance.  [default: 0.001]"),
+    option("--max-iter", type=int, help="Iterations for each plane."),
+    option("--cache-size", type=float, help="Megabytes of kernel values.  [default: 200]"),
+]
+costs = option(
     "--cost",
     "costs",
     metavar="LABEL=N",
@@ -185,52 +168,35 @@ costs = click.option(
     callback=_costs,
     help="Missing a row of this class costs N, where the others cost 1.",
 )
-report = click.option(
+report = option(
     "--report", metavar="OUT.html", help="Write a page for those who will use the model."
 )
-as_json = click.option("--json", "as_json", is_flag=True, help="Write one JSON object.")
-jobs = click.option("--jobs", "--n-jobs", "n_jobs", type=int, help="Threads.  [default: all cores]")
-scheduler = click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster.")
+as_json = option("--json", "as_json", is_flag=True, help="Write one JSON object.")
+jobs = option("--jobs", "--n-jobs", "n_jobs", type=int, help="Threads.  [default: all cores]")
+scheduler = option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster.")
 
 
-def take_read_options(options: dict[str, Any]) -> "ReadOptions":
-    """Remove the `reading` group from a command's options."""
+def gathered(given: dict[str, Any]) -> dict[str, Any]:
+    """Replace the options of reading by one `reading`, and those of the columns by `roles`."""
     from duelsvm.formats.csv_layout import ReadOptions
 
-    if options["header"] is False and options["header_rows"]:
-        raise click.UsageError("Give --no-header or --header-rows, not both.")
-    names = ("encoding", "separator", "decimal", "header", "header_rows", "sheet")
-    return ReadOptions(**{name: options.pop(name) for name in names})
+    options = dict(given)
+    if "header" in options:
+        if options["header"] is False and options["header_rows"]:
+            raise click.UsageError("Give --no-header or --header-rows, not both.")
+        options["reading"] = ReadOptions(**take_fields(ReadOptions, options))
+    if "groups" in options:
+        from duelsvm.formats.dataset import Roles
+
+        if options["groups"] is not None and options["time"] is not None:
+            raise click.UsageError("Give --groups or --time, not both.")
+        options["roles"] = Roles(**take_fields(Roles, options))
+    return options
 
 
-def take_roles(options: dict[str, Any]) -> "Roles":
-    """Remove what the options say of the columns' roles."""
-    from duelsvm.formats.dataset import Roles
-
-    if options["groups"] is not None and options["time"] is not None:
-        raise click.UsageError("Give --groups or --time, not both.")
-    return Roles(**{role.name: options.pop(role.name) for role in fields(Roles)})
-
-
-def take_scoring(options: dict[str, Any]) -> str:
-    """Remove ``--scoring``, and give the checked name of a scorer."""
-    default = "balanced_accuracy" if options["class_weight"] else "accuracy"
-    return checked_scorer(options.pop("scoring") or default)
-
-
-def checked_scorer(name: str) -> str:
-    """Refuse a name that is no scorer of scikit-learn."""
-    from difflib import get_close_matches
-
-    from sklearn.metrics import get_scorer_names
-
-    name = name.lower()
-    if name not in get_scorer_names():
-        near = get_close_matches(name, get_scorer_names()) or ["accuracy", "f1_macro"]
-        raise click.UsageError(
-            f"--scoring {name!r} is not one of scikit-learn's scorers. Try {' or '.join(near)}."
-        )
-    return name
+def take_fields(record: type, options: dict[str, Any]) -> dict[str, Any]:
+    """Remove, and give, the options that are a dataclass's fields."""
+    return {field.name: options.pop(field.name) for field in fields(record)}
 
 
 def check_learners(learners: list[str], options: dict[str, Any]) -> None:
@@ -264,14 +230,14 @@ def command_line() -> str:
     """Write the running command again, with the options that bear on its results."""
     context = click.get_current_context()
     words = ["duelsvm", context.command.name or ""]
-    for option in context.command.params:
-        name = option.name or ""
+    for parameter in context.command.params:
+        name = parameter.name or ""
         if not was_given(name) or name in ("report", "output", "plot", "checkpoint", "scheduler"):
             continue
         value = context.params[name]
-        flag = option.opts[:1] if isinstance(option, click.Option) else []
+        flag = parameter.opts[:1] if isinstance(parameter, click.Option) else []
         if isinstance(value, bool):
-            words.append((option.opts if value else option.secondary_opts)[0])
+            words.append((parameter.opts if value else parameter.secondary_opts)[0])
             continue
         if isinstance(value, dict):
             value = [f"{key}={item:g}" for key, item in value.items()]

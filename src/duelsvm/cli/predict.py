@@ -4,13 +4,12 @@ import csv
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import Any
 
 import numpy as np
 
 from duelsvm.cli.console import check_output
-from duelsvm.cli.options import take_read_options
 from duelsvm.evaluation.reasons import Reason, Reasoner
+from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.model_file import load
 from duelsvm.formats.output import inert, replacing
 from duelsvm.formats.streaming import Chunk, ModelReader
@@ -32,11 +31,11 @@ def run(
     reasons: int | None,
     keep: tuple[str, ...],
     n_jobs: int | None,
-    **options: Any,
+    reading: ReadOptions,
 ) -> None:
     """Run the command."""
     output = None if output == "-" else output
-    check_output(output, [model, data])
+    check_output(output, model, data)
     whole = load(model)
     if proba and not hasattr(whole, "predict_proba"):
         raise ValueError(f"{model} has no probabilities. Train it with --probability.")
@@ -46,7 +45,15 @@ def run(
     classifier._set_n_jobs(n_jobs)
     n_top = min(top or 0, len(classifier.classes_))
     n_reasons = min(reasons, len(reader.intake.output_columns())) if reasons else 0
-    chunks = reader.chunks(data, take_read_options(options))
+    chunks = reader.chunks(data, reading)
+
+    headings = []
+    for rank in range(1, n_top + 1):
+        headings += [f"class_{rank}", f"score_{rank}"]
+    if proba:
+        headings += [f"p_{label}" for label in classifier.classes_]
+    for rank in range(1, n_reasons + 1):
+        headings += [f"{heading}_{rank}" for heading in REASON_HEADINGS]
 
     shows_bar = bool(output) and sys.stderr.isatty()  # It would get in among printed records.
     with (
@@ -56,7 +63,7 @@ def run(
         writer = csv.writer(file, lineterminator="\n")
         for number, chunk in enumerate(chunks):
             if number == 0:  # Only now are the kept columns' own names known.
-                writer.writerow(_header(classifier, list(chunk.kept), n_top, proba, n_reasons))
+                writer.writerow(["prediction", *map(inert, chunk.kept), *headings])
                 reasoner = Reasoner(whole, chunk.encoded) if n_reasons else None
             records = _records(classifier, chunk, n_top, proba)
             if reasoner:
@@ -70,26 +77,11 @@ def run(
             bar.update(chunk.X.shape[0])
 
 
-def _header(
-    classifier: Classifier, kept: list[str], n_top: int, with_probabilities: bool, n_reasons: int
-) -> list[str]:
-    header = ["prediction", *map(inert, kept)]
-    for rank in range(1, n_top + 1):
-        header += [f"class_{rank}", f"score_{rank}"]
-    if with_probabilities:
-        header += [f"p_{label}" for label in classifier.classes_]
-    for rank in range(1, n_reasons + 1):
-        header += [f"{heading}_{rank}" for heading in REASON_HEADINGS]
-    return header
-
-
-def _records(
-    classifier: Classifier, chunk: Chunk, n_top: int, with_probabilities: bool
-) -> Iterator[Record]:
+def _records(classifier: Classifier, chunk: Chunk, n_top: int, proba: bool) -> Iterator[Record]:
     """Give each row's prediction, its kept fields, its leading classes and its probabilities."""
     predictor = classifier._predictor
     names = np.array([inert(str(label)) for label in predictor.answers], object)
-    needs_scores = with_probabilities or n_top > 0
+    needs_scores = proba or n_top > 0
     n_rows = chunk.X.shape[0]
     step = max(1, SCORES_AT_ONCE // len(names)) if needs_scores else n_rows
     for rows in batches(n_rows, step):
@@ -105,7 +97,7 @@ def _records(
             is_other = np.arange(scores.shape[1]) != winners[:, None]
             for ranked in np.lexsort((-scores, is_other))[:, :n_top].T:
                 columns += [names[ranked], scores[np.arange(len(ranked)), ranked].tolist()]
-        if with_probabilities:
+        if proba:
             columns += scores.T.tolist()
         yield from zip(*columns, strict=True)
 

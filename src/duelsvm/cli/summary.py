@@ -1,25 +1,32 @@
 """What the commands say of a model, and what ``train`` adds about how it was tuned and tested."""
 
+import io
+import logging
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from duelsvm.cli.console import show, show_facts, show_json
-from duelsvm.evaluation.scores import Evaluation, Score
+from duelsvm.cli.console import show, show_facts
+from duelsvm.cli.options import command_line
+from duelsvm.evaluation.scores import Evaluation, Score, Verdict
 from duelsvm.formats.dataset import Roles
+from duelsvm.formats.model_file import write_model
 from duelsvm.models.cells import CellClassifier
 from duelsvm.models.classifier import Classifier
 from duelsvm.models.open_set import OpenSetClassifier
 from duelsvm.search.auto import AutoClassifier
 from duelsvm.search.metrics import Metric
 from duelsvm.search.recipe import Recipe
+from duelsvm.search.rows import Rows
 from duelsvm.table.pipeline import TablePipeline, intake_of, kind_of, unwrap
 from duelsvm.table.scalers import SCALES
 from duelsvm.table.values import listed
-from duelsvm.training.parts import UNKNOWN, Parts
+from duelsvm.training.parts import UNKNOWN
+
+logger = logging.getLogger(__name__)
 
 SMALL_TABLE = 300  # rows
 LEADING_COLUMNS = 6
@@ -43,25 +50,6 @@ def _settings(classifier: Classifier, is_imported: bool) -> str:
     return ", ".join(settings)
 
 
-def _duels_and_vectors(svms: list[Parts]) -> str:
-    n_duels = sum(svm.referee.n_duels for svm in svms)
-    n_vectors = sum(len(svm.machine.support) for svm in svms)
-    kind = "shared" if any(svm.is_compressed for svm in svms) else "support"
-    text = f"{n_duels:,} {'duel' if n_duels == 1 else 'duels'}, {n_vectors:,} {kind} vectors"
-    if any(svm.fit_status for svm in svms):
-        text += ", some stopped short"
-    return text
-
-
-def _training_rows(classifier: Classifier) -> str:
-    if isinstance(classifier, CellClassifier):
-        return f"{classifier._record.shape_fit[0]:,} rows"
-    (svm,) = classifier._record.svms
-    if svm.class_sizes is not None and UNKNOWN in svm.class_sizes:  # an old model, updated
-        return f"up to {svm.n_rows:,} rows"
-    return f"{svm.n_rows:,} rows"
-
-
 def describe(model: BaseEstimator) -> dict[str, str]:
     """Sum up a fitted model, with its steps, as titles and their lines."""
     whole = unwrap(model)
@@ -69,18 +57,32 @@ def describe(model: BaseEstimator) -> dict[str, str]:
     svms = classifier._record.svms
     is_imported = any(svm.has_spare_column for svm in svms)
 
+    n_rows = f"{classifier._record.shape_fit[0]:,} rows"
+    if not isinstance(classifier, CellClassifier):
+        (svm,) = svms
+        n_rows = f"{svm.n_rows:,} rows"
+        if svm.class_sizes is not None and UNKNOWN in svm.class_sizes:  # an old model, updated
+            n_rows = f"up to {n_rows}"
     features = f"{classifier.n_features_in_:,} features"
-    data = [features, "from LIBSVM"] if is_imported else [_training_rows(classifier), features]
+    data = [features, "from LIBSVM"] if is_imported else [n_rows, features]
     steps = dict.fromkeys(kind_of(step).describe(step) for _, step in whole.steps)
     if len(steps) > 1:
         steps.pop(SCALES["none"], None)  # A later step does the scaling.
     target = intake_of(whole).target_
     where = f" in {target!r}" if target else ""
+
+    n_duels = sum(svm.referee.n_duels for svm in svms)
+    n_vectors = sum(len(svm.machine.support) for svm in svms)
+    kind = "shared" if any(svm.is_compressed for svm in svms) else "support"
+    size = f"{n_duels:,} {'duel' if n_duels == 1 else 'duels'}, {n_vectors:,} {kind} vectors"
+    if any(svm.fit_status for svm in svms):
+        size += ", some stopped short"
+
     facts = {
         "Data": ", ".join([*data, *steps]),
         "Classes": f"{len(classifier.classes_):,}{where}: {listed(classifier.classes_)}",
         "Model": _settings(classifier, is_imported),
-        "Strategy": f"{classifier._svm.strategy}, {_duels_and_vectors(svms)}",
+        "Strategy": f"{classifier._svm.strategy}, {size}",
     }
     if classifier._named_costs:
         costs = ", ".join(f"{label} {cost:g}" for label, cost in classifier._named_costs.items())
@@ -98,77 +100,72 @@ def describe(model: BaseEstimator) -> dict[str, str]:
     return facts
 
 
-class Size(NamedTuple):
-    """A model's size and score."""
+def save_report(
+    model: BaseEstimator, evaluation: Evaluation, verdict: Verdict, source: str, path: str
+) -> None:
+    """Write the page of ``--report``. `source` says where its rows are from."""
+    from duelsvm.evaluation.report import write_report  # It imports matplotlib.
 
-    vectors: int
-    bytes: int
-    score: float
-
-    def in_words(self, metric: Metric) -> str:
-        """Give the three on one line."""
-        room = f"{self.bytes / 1e6:,.1f} MB" if self.bytes >= 1e6 else f"{self.bytes / 1e3:.0f} kB"
-        return f"{self.vectors:,} vectors, {room}, {metric.show(self.score)}"
+    write_report(evaluation, verdict, source, {"Command": command_line()} | describe(model), path)
+    logger.info(f"Wrote {path}.")
 
 
-@dataclass(frozen=True, kw_only=True)
+def measure(model: TablePipeline, rows: Rows, metric: Metric) -> dict[str, float]:
+    """Count a model's vectors and its file's bytes, and score it on some rows."""
+    file = io.BytesIO()
+    write_model(model, file)
+    try:
+        score = metric.rate(model[-1], model[:-1].transform(rows.X), rows.y, rows.weights)
+    except ValueError:  # The summary's own score warns of it.
+        score = np.nan
+    return {"vectors": len(model[-1].support_), "bytes": file.getbuffer().nbytes, "score": score}
+
+
+def _size_in_words(size: dict[str, float], metric: Metric) -> str:
+    n_bytes = size["bytes"]
+    room = f"{n_bytes / 1e6:,.1f} MB" if n_bytes >= 1e6 else f"{n_bytes / 1e3:.0f} kB"
+    return f"{size['vectors']:,} vectors, {room}, {metric.show(size['score'])}"
+
+
+@dataclass
 class Summary:
-    """A model that was just trained, and how it was tuned and tested."""
+    """A model that was just trained. The fields with defaults are filled in as it is scored."""
 
     model: TablePipeline
-    output: str
+    fitted: AutoClassifier | Recipe
+    metric: Metric
     roles: Roles
     column_uses: dict[str, str]
-    metric: Metric
-    costs: dict[str, float]
-    fitted: AutoClassifier | Recipe
-    tuned: Score | None
-    tested: Evaluation | None
-    nested: Evaluation | None
-    sizes: tuple[Size, Size] | None  # before and after compressing
-    advice: str | None
+    output: str
+    tuned: Score | None = None
+    tested: Evaluation | None = None
+    nested: Evaluation | None = None
+    compression: dict[str, dict[str, float]] | None = None  # `measure`, "before" and "after"
+    advice: str | None = None
 
-    @property
-    def importances(self) -> dict[str, float]:
-        """Each column's share in an automatic model, the largest first."""
-        if not isinstance(self.fitted, AutoClassifier):
-            return {}
-        return dict(sorted(self.fitted._importances.items(), key=lambda item: -item[1]))
-
-    @property
-    def _n_rows(self) -> int:
-        return int(self.model[-1]._record.shape_fit[0])
-
-    @property
-    def _is_weighted(self) -> bool:
-        return bool(self.roles.weight) and self.metric.takes_weights()
-
-    @property
-    def _score_name(self) -> str:
-        return f"weighted {self.metric.words}" if self._is_weighted else self.metric.words
-
-    @property
-    def _split_by(self) -> str:
+    def __post_init__(self) -> None:
+        self._n_rows = int(self.model[-1]._record.shape_fit[0])
+        self._is_weighted = bool(self.roles.weight) and self.metric.takes_weights()
+        self._score_name = (
+            f"weighted {self.metric.words}" if self._is_weighted else self.metric.words
+        )
+        self._split_by = " by group" if self.roles.groups else ""
         if self.roles.time:
-            return " by time"
-        return " by group" if self.roles.groups else ""
+            self._split_by = " by time"
+        shares = self.fitted._importances if isinstance(self.fitted, AutoClassifier) else {}
+        self.importances = dict(sorted(shares.items(), key=lambda item: -item[1]))
 
-    def show(self, as_json: bool) -> None:
-        """Print it for people, or for scripts."""
-        if as_json:
-            show_json(self._fields())
-            return
+    def show(self) -> None:
+        """Print it for people."""
         show_facts(describe(self.model) | self._tuning_lines() | self._test_lines())
-        if self.column_uses:
+        uses = self.column_uses
+        if len(uses) > COLUMNS_SHOWN:
+            ((commonest, count),) = Counter(uses.values()).most_common(1)
+            uses = {name: use for name, use in uses.items() if use != commonest}
+            uses[f"the other {count:,}"] = commonest
+        if uses:
             show("\nColumns")
-            show_facts({f"  {name}": use for name, use in self._column_lines().items()})
-
-    def _column_lines(self) -> dict[str, str]:
-        if len(self.column_uses) <= COLUMNS_SHOWN:
-            return self.column_uses
-        ((commonest, count),) = Counter(self.column_uses.values()).most_common(1)
-        others = {name: use for name, use in self.column_uses.items() if use != commonest}
-        return others | {f"the other {count:,}": commonest}
+            show_facts({f"  {name}": use for name, use in uses.items()})
 
     def _tuning_lines(self) -> dict[str, str]:
         lines = {}
@@ -184,9 +181,9 @@ class Summary:
             if tuning.n_rows < self._n_rows:
                 score += f", measured on a sample of {tuning.n_rows:,} rows"
 
-            names = (
-                "warp, kernel, C and gamma" if is_auto else " and ".join(sorted(self.fitted.tuned))
-            )
+            names = "warp, kernel, C and gamma"
+            if not is_auto:
+                names = " and ".join(sorted(self.fitted.tuned))
             if names:
                 lines["Tuned"] = f"{names} over {tuning.n_settings} settings: {score}"
             else:
@@ -217,8 +214,8 @@ class Summary:
             )
         elif "Tuned" in self._tuning_lines() and self._n_rows < SMALL_TABLE:
             lines["Note"] = "on so few rows, the best of many settings flatters; --nested does not"
-        if self.sizes:
-            before, after = (size.in_words(metric) for size in self.sizes)
+        if self.compression:
+            before, after = (_size_in_words(size, metric) for size in self.compression.values())
             rows = "test rows" if self.tested else "training rows, so use --test-size to judge it"
             lines["Compressed"] = f"from {before} to {after} {self._score_name} on the {rows}"
         if self.tested and self.tested.refused is not None:
@@ -241,7 +238,8 @@ class Summary:
             rows = f"the {self._n_rows:,} rows that were not held out"
         return lines | {"Saved": f"{self.output}, fitted on {rows}"}
 
-    def _fields(self) -> dict[str, Any]:
+    def fields(self) -> dict[str, Any]:
+        """Give the fields of ``--json``."""
         tuning = self.fitted._tuning
         fields: dict[str, Any] = {
             "scoring": self.metric.name,
@@ -261,11 +259,10 @@ class Summary:
             fields["test_rows"] = self.tested.n_rows
             if self.tested.refused is not None:
                 fields["test_refused"] = self.tested.refused
-        if self.costs:
-            fields["costs"] = self.costs
-        if self.sizes:
-            before, after = self.sizes
-            fields["compression"] = {"before": before._asdict(), "after": after._asdict()}
+        if self.metric.costs:
+            fields["costs"] = self.metric.costs
+        if self.compression:
+            fields["compression"] = self.compression
 
         classifier = self.model[-1]
         params = {"C": classifier._svm.C}

@@ -1,10 +1,9 @@
-"""``duelsvm train``: read a table, build one estimator from the flags, fit it, score it, print.
+"""``duelsvm train``: read a table, build one estimator, fit it, save it, score it and print.
 
 The estimator is an `AutoClassifier`, or with ``--no-auto`` a `Recipe`. Both give a `pipeline_`,
 which is the model that is saved.
 """
 
-import io
 import logging
 import sys
 import time
@@ -17,11 +16,12 @@ import numpy as np
 from sklearn.base import clone
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import as_flags, check_output, write_figure
-from duelsvm.cli.summary import Size, Summary, describe
+from duelsvm.cli.console import as_flags, check_output, show_json, write_figure
+from duelsvm.cli.summary import Summary, measure, save_report
 from duelsvm.evaluation.scores import Evaluation, Score, check_metric, evaluate, judge
+from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.dataset import Dataset, Roles, from_table, read_dataset
-from duelsvm.formats.model_file import save, write_model
+from duelsvm.formats.model_file import save
 from duelsvm.formats.sources import naming
 from duelsvm.formats.spread import SpreadTable
 from duelsvm.models.cells import CellClassifier
@@ -70,79 +70,66 @@ class Flags:
     as_json: bool
 
 
-def run(learner: str, **options: Any) -> None:
-    """Run the command."""
-    read_options = shared.take_read_options(options)
-    roles = shared.take_roles(options)
+def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> None:
+    """Run the command. Whatever is not one of the `Flags` is a parameter of the SVM."""
     shared.check_learners([learner], options)
     flags = _take_flags(options)
     svm = shared.build_classifier(learner, options | {"max_time": flags.max_time})
 
     with shared.on_cluster(flags.scheduler), progress_lines(), expecting_unfamiliar_rows():
         # Read, and refuse now whatever would fail only after the fit.
-        spread = None
-        if flags.scheduler and flags.cell_size and Path(flags.data).is_dir():
-            spread, dataset, test = _read_samples(flags, roles, svm.random_state)
-            train = dataset.rows
-        else:
-            dataset = read_dataset(flags.data, read_options, roles)
-            train, test = _hold_out(dataset.rows, flags, svm.random_state)
-        costs = _checked_costs(flags, train)
-        metric = _metric(flags, svm, train, costs)
+        dataset, train, test, spread = _read(flags, reading, roles, svm.random_state)
+        metric = _metric(flags, svm, train)
         folds = train.split(svm.cv, svm.random_state).usable(train.labels)
         check_metric(metric, train, test, folds)
 
-        # Fit, and save at once, so that no later fault loses the model.
+        # Build one estimator, and fit it. Save at once, so that no later fault loses the model.
         start = time.perf_counter()
         estimator = _build_estimator(flags, svm, dataset, metric)
         with naming(flags.data):
             fitted = _fit(estimator, train, flags)
             dataset.teach_layout(fitted.pipeline_[0])
             full = spread.refit(fitted.pipeline_) if spread else fitted.pipeline_
-        full = _with_costs(full, costs)
+        full = _with_costs(full, metric)
         model = _compressed(full, train, flags.max_vectors)
         seconds = time.perf_counter() - start
         save(model, flags.output)
 
         # Score.
-        tuned = _tuned_score(fitted, metric, train)
-        tested = evaluate(metric, [(model, train, test)]) if test else None
-        nested = None
+        summary = Summary(model, fitted, metric, roles, dataset.column_uses(model[0]), flags.output)
+        tuning = fitted._tuning
+        if tuning:
+            summary.tuned = Score.best_of(
+                metric, tuning.scores, train, tuning.splits, tuning.n_settings, tuning.n_scored
+            )
+        if test:
+            summary.tested = evaluate(metric, [(model, train, test)])
         if flags.nested or (flags.report and not test):
-            nested = _evaluate_nested(estimator, train, folds, flags, costs, metric)
-        verdict = judge(model, [it for it in (tested, nested) if it], tuned=tuned, train=train)
-        sizes = None
+            summary.nested = _evaluate_nested(estimator, train, folds, flags, metric)
+        evaluations = [it for it in (summary.tested, summary.nested) if it]
+        verdict = judge(model, evaluations, tuned=summary.tuned, train=train)
+        summary.advice = as_flags(verdict.advice) if verdict.advice else None
         if flags.max_vectors:
             scored = test or train.take(stratified_sample(train.labels, SCORED_ROWS))
-            sizes = _measure(full, scored, metric), _measure(model, scored, metric)
+            before, after = (measure(it, scored, metric) for it in (full, model))
+            summary.compression = {"before": before, "after": after}
 
-    summary = Summary(
-        model=model,
-        output=flags.output,
-        roles=roles,
-        column_uses=dataset.column_uses(model[0]),
-        metric=metric,
-        costs=costs,
-        fitted=fitted,
-        tuned=tuned,
-        tested=tested,
-        nested=nested,
-        sizes=sizes,
-        advice=as_flags(verdict.advice) if verdict.advice else None,
-    )
-    summary.show(flags.as_json)
+    # Print.
+    if flags.as_json:
+        show_json(summary.fields())
+    else:
+        summary.show()
     logger.info(f"Trained in {seconds:.1f} s.")
-
-    reported = tested or nested
-    if flags.report and reported:
-        from duelsvm.evaluation.report import write_report  # It imports matplotlib.
-
-        source = _whence_the_rows(roles, None if tested else len(folds))
-        record = {"Command": shared.command_line()} | describe(model)
-        write_report(reported, verdict, source, record, flags.report)
-        logger.info(f"Wrote {flags.report}.")
+    if flags.report:
+        source = _source_of_rows(roles, None if test else len(folds))
+        save_report(model, evaluations[0], verdict, source, flags.report)
     if flags.plot:
-        _plot(summary, flags.plot)
+        from duelsvm.evaluation.plots import draw_warps, search_scores
+
+        if summary.importances:
+            write_figure(draw_warps(model, summary.importances), flags.plot)
+        elif hasattr(fitted, "search_"):
+            write_figure(search_scores(fitted.search_), flags.plot)
 
 
 def _take_flags(options: dict[str, Any]) -> Flags:
@@ -154,11 +141,11 @@ def _take_flags(options: dict[str, Any]) -> Flags:
         raise click.UsageError(f"--auto chooses {chosen[0]} by itself, so leave one of them out.")
     if options["plot"] and not shared.names_to_tune(options):
         raise click.UsageError("--plot shows the tuning, so leave out -C or --gamma.")
-    flags = Flags(**{name: options.pop(name) for name in Flags.__annotations__})
+    flags = Flags(**shared.take_fields(Flags, options))
 
-    check_output(flags.output, [flags.data])
-    check_output(flags.plot, [flags.data, flags.output], figure=True)
-    check_output(flags.report, filter(None, [flags.data, flags.output, flags.plot]))
+    check_output(flags.output, flags.data)
+    check_output(flags.plot, flags.data, flags.output, figure=True)
+    check_output(flags.report, flags.data, flags.output, flags.plot)
     exclusive = {
         "--cell-size": flags.cell_size,
         "--max-vectors": flags.max_vectors,
@@ -171,24 +158,22 @@ def _take_flags(options: dict[str, Any]) -> Flags:
         raise click.UsageError("--unknown-label needs --reject-rate.")
     if flags.unknown_label is not None and not flags.unknown_label.strip():
         raise click.UsageError("--unknown-label cannot be empty.")
-    if flags.scoring:
-        shared.checked_scorer(flags.scoring)
     return flags
 
 
-def _hold_out(rows: Rows, flags: Flags, seed: int | None) -> tuple[Rows, Rows | None]:
-    """Give the training rows, and any test rows."""
-    if not flags.test_size:
-        return rows, None
-    with naming(flags.data):
-        ((train, test),) = rows.split(flags.test_size, seed)
-    return rows.take_for_training(train), rows.take(test)
+def _read(
+    flags: Flags, reading: ReadOptions, roles: Roles, seed: int | None
+) -> tuple[Dataset, Rows, Rows | None, SpreadTable | None]:
+    """Give the data set, its training rows, any test rows, and any table that is on a cluster."""
+    if not (flags.scheduler and flags.cell_size and Path(flags.data).is_dir()):
+        dataset = read_dataset(flags.data, reading, roles)
+        if not flags.test_size:
+            return dataset, dataset.rows, None, None
+        with naming(flags.data):
+            ((own, held_out),) = dataset.rows.split(flags.test_size, seed)
+        return dataset, dataset.rows.take_for_training(own), dataset.rows.take(held_out), None
 
-
-def _read_samples(
-    flags: Flags, roles: Roles, seed: int | None
-) -> tuple[SpreadTable, Dataset, Rows | None]:
-    """Leave a folder's rows to Dask's workers. Fetch a sample to train on, and any to test on."""
+    # A folder's rows stay with Dask's workers. Only samples come here, to tune and to test on.
     if roles.groups or roles.time or roles.words:
         raise ValueError(
             "--groups, --time and --words need all the rows here, so leave out --scheduler."
@@ -200,11 +185,11 @@ def _read_samples(
     logger.info(
         f"The columns, the tuning and the scores go by a sample of {len(dataset.rows):,} rows."
     )
-    return spread, dataset, test
+    return dataset, dataset.rows, test, spread
 
 
-def _checked_costs(flags: Flags, train: Rows) -> dict[str, float]:
-    """Check the flags that depend on the classes, and give the costs by the classes' spellings."""
+def _metric(flags: Flags, svm: KernelClassifier, train: Rows) -> Metric:
+    """Check the flags that depend on the classes, and give the score to aim at, with any costs."""
     classes = np.unique(train.y)
     unknown_label = flags.unknown_label or "unknown"
     if flags.reject_rate is not None and unknown_label in classes:
@@ -216,17 +201,9 @@ def _checked_costs(flags: Flags, train: Rows) -> dict[str, float]:
     costs = matched_costs(flags.costs, classes)
     if costs:
         costs_by_class(costs, classes)  # refuses a label that is no class
-    return costs
-
-
-def _metric(flags: Flags, svm: KernelClassifier, train: Rows, costs: dict[str, float]) -> Metric:
-    if flags.scoring:
-        name = shared.checked_scorer(flags.scoring)
-    elif costs:
-        name = None  # the mean cost
-    else:
-        name = "balanced_accuracy" if svm.class_weight else "accuracy"
-    return Metric.named(name, train.y, costs or None)
+        return Metric.named(flags.scoring, train.y, costs)  # by default, the mean cost
+    usual = "balanced_accuracy" if svm.class_weight else "accuracy"
+    return Metric.named(flags.scoring or usual, train.y)
 
 
 def _build_estimator(
@@ -263,6 +240,7 @@ def _fit(estimator: AutoClassifier | Recipe, rows: Rows, flags: Flags) -> AutoCl
     """Fit a clone, which validates on later rows if the rows have times."""
     estimator = clone(estimator)
     if rows.is_timed:
+        assert estimator.estimator is not None
         estimator.cv = ForwardFolds(estimator.estimator._svm.cv)
     if isinstance(estimator, Recipe):
         return rows.fit(estimator)
@@ -275,7 +253,8 @@ def _fit(estimator: AutoClassifier | Recipe, rows: Rows, flags: Flags) -> AutoCl
     return estimator
 
 
-def _with_costs(model: TablePipeline, costs: dict[str, float]) -> TablePipeline:
+def _with_costs(model: TablePipeline, metric: Metric) -> TablePipeline:
+    costs = metric.costs or {}
     known = {label: cost for label, cost in costs.items() if label in model.classes_}
     return model.with_costs(known) if known else model  # An outer fold may lack a class.
 
@@ -286,27 +265,14 @@ def _compressed(model: TablePipeline, rows: Rows, n_vectors: int | None) -> Tabl
     n_support = len(model[-1].support_)
     if n_support > n_vectors:
         logger.info(f"Compressing {n_support:,} vectors to {n_vectors:,}...")
-    return compress(
+    small: TablePipeline = compress(
         model, rows.X, rows.y, n_vectors, sample_weight=rows.weights, groups=rows.groups
     )
-
-
-def _tuned_score(fitted: AutoClassifier | Recipe, metric: Metric, train: Rows) -> Score | None:
-    tuning = fitted._tuning
-    if tuning is None:
-        return None
-    return Score.best_of(
-        metric, tuning.scores, train, tuning.splits, tuning.n_settings, tuning.n_scored
-    )
+    return small
 
 
 def _evaluate_nested(
-    estimator: AutoClassifier | Recipe,
-    rows: Rows,
-    folds: Splits,
-    flags: Flags,
-    costs: dict[str, float],
-    metric: Metric,
+    estimator: AutoClassifier | Recipe, rows: Rows, folds: Splits, flags: Flags, metric: Metric
 ) -> Evaluation:
     """Score in a way that tuning cannot flatter: all of training is repeated in outer folds."""
     if len(folds) < 2:
@@ -317,23 +283,12 @@ def _evaluate_nested(
         logger.info(f"Training again without fold {number} of {len(folds)}...")
         train = rows.take_for_training(own)
         with quiet_encoding():
-            model = _with_costs(_fit(estimator, train, flags).pipeline_, costs)
+            model = _with_costs(_fit(estimator, train, flags).pipeline_, metric)
         trials.append((_compressed(model, train, flags.max_vectors), train, rows.take(held_out)))
     return evaluate(metric, trials)
 
 
-def _measure(model: TablePipeline, rows: Rows, metric: Metric) -> Size:
-    """Measure a model's file, and score it on some rows."""
-    file = io.BytesIO()
-    write_model(model, file)
-    try:
-        score = metric.rate(model[-1], model[:-1].transform(rows.X), rows.y, rows.weights)
-    except ValueError:  # The summary's own score warns of it.
-        score = np.nan
-    return Size(len(model[-1].support_), file.getbuffer().nbytes, score)
-
-
-def _whence_the_rows(roles: Roles, n_outer_folds: int | None) -> str:
+def _source_of_rows(roles: Roles, n_outer_folds: int | None) -> str:
     """Tell a report's reader why its rows are a fair test."""
     source = "They were held out before any tuning, so the model has never seen them."
     if n_outer_folds:
@@ -346,12 +301,3 @@ def _whence_the_rows(roles: Roles, n_outer_folds: int | None) -> str:
     if roles.time:
         return f"{source} They are later than the rows trained on."
     return source
-
-
-def _plot(summary: Summary, path: str) -> None:
-    from duelsvm.evaluation.plots import draw_warps, search_scores
-
-    if summary.importances:
-        write_figure(draw_warps(summary.model, summary.importances), path)
-    elif hasattr(summary.fitted, "search_"):
-        write_figure(search_scores(summary.fitted.search_), path)

@@ -6,8 +6,8 @@ import click
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 
-from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, show_facts
 from duelsvm.cli.summary import describe
 from duelsvm.core.arrays import Array, Matrix
@@ -22,13 +22,13 @@ from duelsvm.table.labels import as_new_classes, matched_costs
 from duelsvm.table.pipeline import unwrap
 from duelsvm.table.values import listed
 
-Encoded = tuple[Matrix, Array]
-"""Rows as the classifier takes them, and their labels."""
+Encoded = tuple[Matrix, Array]  # rows as the classifier takes them, and their labels
 
 
-def _read(reader: ModelReader, data: str, options: ReadOptions) -> Encoded:
+def _read(model: BaseEstimator, data: str, target: str | None, reading: ReadOptions) -> Encoded:
     """Give a file's labelled rows, through the model's stored encoding."""
-    chunks = list(reader.chunks(data, options))
+    reader = ModelReader(model, target=target, labelled=True)
+    chunks = list(reader.chunks(data, reading))
     blocks = [chunk.X for chunk in chunks]
     if sp.issparse(blocks[0]):
         X = sp.vstack(blocks, format="csr")
@@ -74,15 +74,14 @@ def run(
     costs: dict[str, float],
     target: str | None,
     n_jobs: int | None,
-    **options: Any,
+    reading: ReadOptions,
 ) -> None:
     """Run the command."""
-    check_output(output, filter(None, [model, data, old]))
+    check_output(output, model, data, old)
     if old and not data:
         raise click.UsageError("Give DATA with the new classes.")
     if not (data or remove or costs):
         raise click.UsageError("Give DATA with the new classes, or --remove or --cost.")
-    read_options = shared.take_read_options(options)
     loaded = load(model)
     whole = unwrap(loaded)
     classifier = whole.classifier
@@ -94,12 +93,8 @@ def run(
         if removed:
             changes["Removed"] = listed(removed)
         if data:
-            X, y = _read(ModelReader(loaded, target=target, labelled=True), data, read_options)
-            old_rows = None
-            if old:
-                old_rows = _read(
-                    ModelReader(loaded, target=target, labelled=True), old, read_options
-                )
+            X, y = _read(loaded, data, target, reading)
+            old_rows = _read(loaded, old, target, reading) if old else None
             classifier._set_n_jobs(n_jobs)
             classifier = _add_and_remove(classifier, (X, y), old_rows, removed)
             changes["Added"] = listed(np.unique(y).tolist())

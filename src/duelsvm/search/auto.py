@@ -39,16 +39,12 @@ class Tuning:
     """What a search chose, and by how much evidence."""
 
     params: dict[str, Any]
-    scores: Array
-    """The chosen setting's, on each of the splits."""
+    scores: Array  # the chosen setting's, on each of the splits
     splits: list[Split]
     n_settings: int
-    n_rows: int
-    """The rows that it went by. They are fewer than all if it kept to a sample."""
-    n_scored: float
-    """The held-out rows behind the scores."""
-    n_skipped: int = 0
-    """The splits that were not needed, as the others held out enough rows."""
+    n_rows: int  # the rows that it went by: fewer than all, if it kept to a sample
+    n_scored: float  # the held-out rows behind the scores
+    n_skipped: int = 0  # the splits that were not needed, as the others held out enough rows
 
 
 def fit_chosen(chosen: Classifier, given: Classifier, rows: Rows, params: dict[str, Any]) -> None:
@@ -65,10 +61,7 @@ def fit_chosen(chosen: Classifier, given: Classifier, rows: Rows, params: dict[s
 
 
 def _estimator_has(method: str) -> Any:
-    def check(model: "AutoClassifier") -> bool:
-        return hasattr(model._given_estimator, method)
-
-    return available_if(check)
+    return available_if(lambda model: hasattr(model._given_estimator, method))
 
 
 @public
@@ -152,16 +145,8 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
     ) -> Self:
         """Encode the table, search, and fit the chosen SVM on all the rows.
 
-        Parameters
-        ----------
-        X : pandas or Polars frame, array-like or sparse matrix of shape (n_samples, n_columns)
-            A table may have text, prose, dates and gaps.
-        y, sample_weight, groups : array-like of shape (n_samples,)
-            No split parts a group.
-
-        Returns
-        -------
-        self
+        `X` is a pandas or Polars frame, an array or a sparse matrix. A table may have text, prose,
+        dates and gaps. The others have a value for each row, and no split parts a group.
         """
         estimator = self._checked_estimator()
         X = self._checked_rows(X, reset=True)

@@ -8,7 +8,7 @@ import logging
 import time
 import warnings
 from collections.abc import Set
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -37,32 +37,18 @@ LAST_PROBE_SECONDS = 1.0  # A trial fit that takes this long is the last.
 SETTINGS_TRIED = 8  # on all the rows, in a usual search
 
 
+@dataclass(eq=False, repr=False)
 class Recipe(BaseEstimator):  # type: ignore[misc]
-    """Fits an encoder and a tuned classifier. Like `AutoClassifier`, it gives a `pipeline_`.
+    """Fits an encoder and a tuned classifier. Like `AutoClassifier`, it gives a `pipeline_`."""
 
-    `tuned` names the parameters to find. If there are none, it cross-validates only if it
-    `always_scores`. `cv` is a count, or `ForwardFolds`.
-    """
-
-    def __init__(
-        self,
-        estimator: Classifier,
-        encoder: TableEncoder | SparseEncoder,
-        scoring: Metric,
-        cv: int | ForwardFolds,
-        tuned: Set[str],
-        always_scores: bool = False,
-        warns_if_long: bool = True,
-        verbose: bool = False,
-    ) -> None:
-        self.estimator = estimator
-        self.encoder = encoder
-        self.scoring = scoring
-        self.cv = cv
-        self.tuned = tuned
-        self.always_scores = always_scores
-        self.warns_if_long = warns_if_long
-        self.verbose = verbose
+    estimator: Classifier
+    encoder: TableEncoder | SparseEncoder
+    scoring: Metric
+    cv: int | ForwardFolds
+    tuned: Set[str]  # the parameters to find
+    always_scores: bool  # whether to cross-validate even if there are none
+    warns_if_long: bool
+    verbose: bool
 
     def fit(
         self, X: Any, y: Array, sample_weight: Array | None = None, groups: Array | None = None
@@ -91,8 +77,13 @@ class Recipe(BaseEstimator):  # type: ignore[misc]
 
         with warnings.catch_warnings(record=True, action="always") as caught:
             fit_chosen(classifier, self.estimator, rows, params)
-        for warning in caught:
-            warnings.warn(_naming_the_column(warning.message, encoder), stacklevel=2)
+        for warning in (it.message for it in caught):
+            # A warning about an outsized feature is to speak of the user's column instead.
+            if isinstance(warning, EarlyStopWarning) and warning.column is not None:
+                columns = encoder.output_columns()
+                name = next(name for name in columns if warning.column in columns[name])
+                warning = warning.describe(f"Column {name!r}", '`scale="minmax"`')
+            warnings.warn(warning, stacklevel=2)
         self.pipeline_ = with_encoder(encoder, classifier)
         return self
 
@@ -135,17 +126,6 @@ class Recipe(BaseEstimator):  # type: ignore[misc]
         )
 
 
-def _naming_the_column(
-    warning: Warning | str, encoder: TableEncoder | SparseEncoder
-) -> Warning | str:
-    """Have a warning about an outsized feature speak of the user's column instead."""
-    if not isinstance(warning, EarlyStopWarning) or warning.column is None:
-        return warning
-    columns = encoder.output_columns()
-    name = next(name for name, features in columns.items() if warning.column in features)
-    return warning.describe(f"Column {name!r}", '`scale="minmax"`')
-
-
 def _time_a_fit(svm: KernelClassifier, rows: Rows, n_rows: int) -> float:
     sample = rows.take(stratified_sample(rows.labels, n_rows))
     probe = clone(svm).set_params(max_time=10 * LAST_PROBE_SECONDS)
@@ -179,10 +159,10 @@ def _tell_if_long(svm: KernelClassifier, rows: Rows, n_settings: int) -> None:
     power = np.clip(np.log2(times[-1] / times[-2]), 1.7, 2.1)
     one_fit = times[-1] * (n_rows / size) ** power
     if n_fits * one_fit > LONG_SECONDS:
-        in_all = (
-            f", and {_roughly(n_fits * one_fit)} with the cross-validation" if n_settings else ""
-        )
+        duration = _roughly(one_fit)
+        if n_settings:
+            duration += f", and {_roughly(n_fits * one_fit)} with the cross-validation"
         logger.info(
-            f"An exact fit of {n_rows:,} rows will take roughly {_roughly(one_fit)}{in_all}. "
+            f"An exact fit of {n_rows:,} rows will take roughly {duration}. "
             'With `cell_size="auto"` it is far quicker, for a little accuracy.'
         )
