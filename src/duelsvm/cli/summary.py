@@ -35,7 +35,7 @@ COLUMNS_SHOWN = 30  # Beyond it, the commonest kind of column is only counted.
 
 def _settings(classifier: Classifier, is_imported: bool) -> str:
     svm = classifier._svm
-    function = classifier._settings().function
+    function = svm._settings().function
     settings = ["SVC" if is_imported else type(svm).__name__, f"{function.name} kernel"]
     if not is_imported:  # LIBSVM's file does not say.
         settings.append(f"C={svm.C}" if isinstance(svm.C, str) else f"C={svm.C:g}")
