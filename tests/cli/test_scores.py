@@ -9,7 +9,7 @@ from helpers import blobs
 from sklearn import metrics
 
 from duelsvm import load
-from duelsvm.training.splits import held_out_rows
+from duelsvm.search.rows import Rows
 
 
 def write(name, X, y, **more):
@@ -70,7 +70,8 @@ def test_the_test_score_is_that_of_the_saved_model(duelsvm, flags, name, metric)
     X, y, _ = blobs(400, 4, 3)
     frame = write("a.csv", X, np.where(y, "ok", "fraud"))
     found = results(duelsvm, f"train a.csv --no-auto --test-size 0.25 {flags}")
-    test = frame[held_out_rows(0.25, None, frame.label.to_numpy())]
+    ((_, held_out),) = Rows.checked(X, frame.label).split(0.25)
+    test = frame.iloc[held_out]
     assert (found["scoring"], found["params"].keys()) == (name, {"C", "gamma"})
     assert found["test_score"] == pytest.approx(metric(test.label, load("model.npz").predict(test)))
     assert found["test_baseline"] == pytest.approx(metric(test.label, ["ok"] * 100))

@@ -31,13 +31,13 @@ from duelsvm.search.metrics import count_labels
 from duelsvm.search.rows import Estimator, Rows
 from duelsvm.search.trials import Batch, Fit, Params, Runner, Study, Trial, own_name
 from duelsvm.table.pipeline import last_step, transform_by
-from duelsvm.training.fitting import SolverPlan, Trained
-from duelsvm.training.jobs import Solution
+from duelsvm.training.fitting import Trained
 from duelsvm.training.partition import Catchment, Partition, partition
+from duelsvm.training.plan import SolverPlan
 from duelsvm.training.sample import ParameterKeys, Sample
 from duelsvm.training.settings import Settings, SharedDistances
 from duelsvm.training.splits import Splits
-from duelsvm.training.trainer import Trainer
+from duelsvm.training.trainer import Solution, Trainer
 
 KERNEL_PARAMETERS = ("kernel", "gamma", "degree", "coef0")
 

@@ -38,7 +38,6 @@ from duelsvm.search.metrics import Metric
 from duelsvm.search.rows import Rows
 from duelsvm.search.trials import Params, in_words
 from duelsvm.table.encoder import TableEncoder
-from duelsvm.table.pipeline import kind_of
 from duelsvm.table.sparse import SparseEncoder
 from duelsvm.table.warp import Curves, Warp, averaged, by_range, by_rank, by_value, first_curves
 from duelsvm.training.plan import check_can_calibrate
@@ -274,7 +273,7 @@ class AutoSearch:
         self._budget = Budget.starting_now(self._svm.n_jobs, self._svm.cache_size, limit)
         self._rows = rows
         self._n_curved = _count_curved(rows.X, encoder)
-        self._columns = kind_of(encoder).intake(encoder).output_columns()
+        self._columns = encoder.output_columns()
         self._n_tried = 0
         # The best candidate so far, with the contest and the splits that it was scored in.
         self._best: Candidate | None = None

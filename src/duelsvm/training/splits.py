@@ -308,26 +308,3 @@ def stratified_sample(
     class_of = labels[by_class]
     place_in_class = np.arange(len(by_class)) - starts_of(sizes)[class_of]
     return np.sort(by_class[place_in_class < quotas[class_of]])
-
-
-def split_rows(
-    cv: Any, random_state: Any, X: Any, labels: Array, rows: Array, groups: Array | None = None
-) -> list[Any]:
-    """Give how often each row is trained on, and held out."""
-    splits = make_splits(
-        cv, labels, groups, random_state=random_state, dealing=Dealing.BY_CLASS, X=X, among=rows
-    )
-    return [[np.bincount(side, minlength=len(labels)) for side in pair] for pair in splits]
-
-
-def index_splits(cv: Any, random_state: Any, y: Array, groups: Array | None = None) -> list[Split]:
-    """Give (train, test) rows that have two classes to train on."""
-    labels = np.unique(y, return_inverse=True)[1]
-    return list(make_splits(cv, labels, groups, random_state=random_state).usable(labels))
-
-
-def held_out_rows(
-    share: float, seed: int | None, y: Array, groups: Array | None = None, is_timed: bool = False
-) -> Array:
-    """Mark a share of the rows."""
-    return _hold_out(share, np.unique(y, return_inverse=True)[1], groups, is_timed, seed)
