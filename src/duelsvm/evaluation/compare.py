@@ -1,7 +1,6 @@
 """Cross-validating many methods on many data sets, on the same folds.
 
-`compare` checks its arguments, and makes `Rows` of each data set. `run_comparison` does the work,
-for it and for the command. On each fold it encodes the rows, fits the methods and measures them.
+`compare` checks its arguments, and `run_comparison` does the work, for it and for the command.
 """
 
 import json
@@ -26,6 +25,7 @@ from duelsvm.evaluation.conclusions import SHARES, Measurements
 from duelsvm.evaluation.pages import in_full, versions
 from duelsvm.evaluation.shared_fits import WhatToTune, fit_all
 from duelsvm.formats.output import PathLike, replacing
+from duelsvm.formats.sources import naming
 from duelsvm.models.classifier import DuelClassifier
 from duelsvm.models.validation import CV, check_parameters
 from duelsvm.search.auto import AutoClassifier
@@ -42,8 +42,6 @@ from duelsvm.training.splits import Seed, Splits
 
 Methods = Mapping[str, BaseEstimator]
 Encoder = TableEncoder | SparseEncoder
-
-ROWS_FOR_DUEL_COUNTS = 1000
 
 
 class Comparison(Measurements):
@@ -82,21 +80,6 @@ class Procedure(NamedTuple):
             return Metric.named(self.scoring, rows.y)
         return Metric.of(self.scoring)
 
-    def split(self, name: str, rows: Rows) -> Splits:
-        """Split one data set."""
-        try:
-            splits = rows.split(self.cv, self.random_state)
-            if isinstance(self.cv, Integral):
-                splits = splits.usable(rows.labels)
-            if len(splits) < 2:
-                raise ValueError("It has too few rows or classes for two folds.")
-        except ValueError as error:
-            raise ValueError(f"Data set {name!r}: {error}") from error
-        return splits
-
-
-# Encoding.
-
 
 def _prepares_its_own_data(method: BaseEstimator) -> bool:
     """Tell whether a method is automatic or a pipeline, or a search or the like around one."""
@@ -127,28 +110,6 @@ def _fold_encoder(typed: Encoder, scale: str) -> Encoder:
     return TableEncoder(**typed.get_params() | own)
 
 
-def _used_columns(rows: Rows, typed: Encoder) -> Rows:
-    if isinstance(typed, SparseEncoder):
-        return rows.with_features(sp.csr_array(rows.X))
-    frame = as_frame(rows.X).set_axis(typed.file_columns_, axis=1)
-    return rows.with_features(frame[typed.columns_])
-
-
-# Measuring.
-
-
-def _mean_duels(model: BaseEstimator, rows: Rows) -> float:
-    """Count the duels that are played for a row, on a sample."""
-    whole = unwrap(model, fitted=False)
-    svm = whole.classifier
-    if not isinstance(svm, DuelClassifier):
-        return np.nan
-    step = max(1, len(rows) // ROWS_FOR_DUEL_COUNTS)
-    X = whole.transform(take_rows(rows.X, np.arange(0, len(rows), step)))
-    predictor: Any = svm._predictor
-    return float(predictor.count_duels(svm._check_rows(X)).mean())
-
-
 def _measure(model: BaseEstimator, rows: Rows, metric: Metric) -> dict[str, float]:
     """Measure a model on held-out rows."""
     if not rows.weights_or_ones.any():
@@ -167,25 +128,16 @@ def _measure(model: BaseEstimator, rows: Rows, metric: Metric) -> dict[str, floa
         if not np.isfinite(measured[metric.name]):
             raise ValueError(f"One fold has no {metric.name}. Do its held-out rows lack a class?")
 
-    classifier = unwrap(model, fitted=False).classifier
-    n_vectors = len(classifier.support_) if hasattr(classifier, "support_") else np.nan
-    return measured | {
-        "predict_time": seconds,
-        "duels": _mean_duels(model, rows),
-        "support_vectors": float(n_vectors),
-    }
-
-
-def _with_defaults(method: BaseEstimator, metric: Metric, typed: Encoder | None) -> BaseEstimator:
-    """Give an automatic model the comparison's metric and columns, unless it has its own."""
-    if not isinstance(method, AutoClassifier):
-        return method
-    method = clone(method)
-    if method.scoring is None:
-        method.scoring = metric
-    if method.encoder is None and typed is not None:
-        method.encoder = _fold_encoder(typed, "none")
-    return method
+    measured |= {"predict_time": seconds, "duels": np.nan, "support_vectors": np.nan}
+    whole = unwrap(model, fitted=False)
+    svm: Any = whole.classifier
+    if hasattr(svm, "support_"):
+        measured["support_vectors"] = float(len(svm.support_))
+    if isinstance(whole.classifier, DuelClassifier):  # The duels are counted on a sample.
+        sample = np.arange(0, len(rows), max(1, len(rows) // 1000))
+        X = svm._check_rows(whole.transform(take_rows(rows.X, sample)))
+        measured["duels"] = float(svm._predictor.count_duels(X).mean())
+    return measured
 
 
 def _cross_validate(
@@ -198,14 +150,20 @@ def _cross_validate(
 ) -> list[dict[str, Any]]:
     """Give the measurements of each method on each fold of one data set."""
     metric = procedure.metric_for(rows)
-    on_raw = {}
-    on_encoded = {}
-    for name, method in methods.items():
-        if _prepares_its_own_data(method):
-            on_raw[name] = _with_defaults(method, metric, typed)
-        else:
-            on_encoded[name] = method
-    table = rows if typed is None else _used_columns(rows, typed)
+    on_raw = {name: clone(it) for name, it in methods.items() if _prepares_its_own_data(it)}
+    on_encoded = {name: it for name, it in methods.items() if name not in on_raw}
+    # An automatic model takes the comparison's metric and columns, unless it has its own.
+    for method in on_raw.values():
+        if isinstance(method, AutoClassifier) and method.scoring is None:
+            method.scoring = metric
+        if isinstance(method, AutoClassifier) and method.encoder is None and typed is not None:
+            method.encoder = _fold_encoder(typed, "none")
+    table = rows
+    if isinstance(typed, SparseEncoder):
+        table = rows.with_features(sp.csr_array(rows.X))
+    elif typed is not None:
+        frame = as_frame(rows.X).set_axis(typed.file_columns_, axis=1)
+        table = rows.with_features(frame[typed.columns_])
 
     def measure_all(some: Methods, train: Rows, test: Rows) -> dict[str, dict[str, float]]:
         return {
@@ -218,8 +176,7 @@ def _cross_validate(
         measured: dict[str, dict[str, float]] = {}
         if on_raw:
             measured |= measure_all(on_raw, rows.take_for_training(trained), rows.take(held_out))
-        if on_encoded:
-            assert typed is not None
+        if on_encoded and typed is not None:
             encoder = _fold_encoder(typed, procedure.scale)
             train = table.take_for_training(trained)
             train = train.with_features(encoder.fit_transform(train.X))
@@ -229,9 +186,6 @@ def _cross_validate(
         results += [{"method": name, "fold": fold, **measured[name]} for name in methods]
         count_folds(1)
     return results
-
-
-# What it takes to repeat a comparison, as lines of text.
 
 
 def _describe_data(rows: Rows) -> str:
@@ -257,35 +211,29 @@ def _describe_folds(rows: Rows, splits: Splits, cv: CV) -> str:
     return f"{len(splits)} ({how}); digest {joblib.hash(list(splits))[:12]}"
 
 
-def _describe_grid(tune: WhatToTune) -> str:
-    if not tune:
-        return "not tuned"
-    if tune is True or isinstance(tune, set | frozenset):
-        names = "C and gamma" if tune is True else " and ".join(sorted(tune))
-        return f"{names} of each SVM, found coarse to fine inside each fold"
-    return f"{in_full(tune)}, inside each fold"
-
-
 def _record(
     methods: Methods, datasets: Mapping[str, Rows], splits: dict[str, Splits], procedure: Procedure
 ) -> tuple[tuple[str, str], ...]:
-    record = {f"Data: {name}": _describe_data(rows) for name, rows in datasets.items()}
-    for name, rows in datasets.items():
-        record[f"Folds: {name}"] = _describe_folds(rows, splits[name], procedure.cv)
-    for name, method in methods.items():
-        record[f"Method: {name}"] = in_full(method)
+    """Give what it takes to repeat a comparison, as named lines of text."""
+    cv, seed, _, tune, scale = procedure
+    if not tune:
+        grid = "not tuned"
+    elif tune is True or isinstance(tune, set | frozenset):
+        names = "C and gamma" if tune is True else " and ".join(sorted(tune))
+        grid = f"{names} of each SVM, found coarse to fine inside each fold"
+    else:
+        grid = f"{in_full(tune)}, inside each fold"
     metrics = (in_full(procedure.metric_for(rows)) for rows in datasets.values())
-    record |= {
-        "Metric": ", ".join(dict.fromkeys(metrics)),
-        "Seed": "0" if procedure.random_state is None else str(procedure.random_state),
-        "Grid": _describe_grid(procedure.tune),
-        "Scaling": f"{procedure.scale}, for all but pipelines",
-        "Versions": versions(),
-    }
-    return tuple(record.items())
-
-
-# The whole comparison.
+    return (
+        *((f"Data: {name}", _describe_data(rows)) for name, rows in datasets.items()),
+        *((f"Folds: {name}", _describe_folds(datasets[name], splits[name], cv)) for name in splits),
+        *((f"Method: {name}", in_full(method)) for name, method in methods.items()),
+        ("Metric", ", ".join(dict.fromkeys(metrics))),
+        ("Seed", "0" if seed is None else str(seed)),
+        ("Grid", grid),
+        ("Scaling", f"{scale}, for all but pipelines"),
+        ("Versions", versions()),
+    )
 
 
 def _checkpoint_file(folder: PathLike, *work: object) -> Path:
@@ -312,7 +260,14 @@ def run_comparison(
         name: replace(rows, y=np.array(rows.classes.tolist())[rows.labels])
         for name, rows in datasets.items()
     }
-    splits = {name: procedure.split(name, rows) for name, rows in datasets.items()}
+    splits = {}
+    for name, rows in datasets.items():
+        with naming(f"Data set {name!r}"):
+            splits[name] = rows.split(procedure.cv, procedure.random_state)
+            if isinstance(procedure.cv, Integral):
+                splits[name] = splits[name].usable(rows.labels)
+            if len(splits[name]) < 2:
+                raise ValueError("It has too few rows or classes for two folds.")
     record = _record(methods, datasets, splits, procedure)
 
     frames = []
@@ -429,8 +384,7 @@ def compare(
         raise ValueError("compare needs at least one method and one data set.")
     if scale not in SCALES:
         raise ValueError(f"scale must be one of {tuple(SCALES)}, not {scale!r}.")
-    if scoring is None:
-        scoring = "accuracy"
+    scoring = "accuracy" if scoring is None else scoring
     _check_methods(methods, scoring, tune)
     groups = _by_data_set("groups", groups, datasets)
     times = _by_data_set("times", times, datasets)
@@ -446,13 +400,10 @@ def compare(
         if is_timed and groups.get(name) is not None:
             raise ValueError(f"Data set {name!r} has both groups and times; give one.")
         own_groups = times[name] if is_timed else groups.get(name)
-        try:
+        with naming(f"Data set {name!r}"):
             checked[name] = Rows.checked(X, y, weights.get(name), own_groups, is_timed)
             if needs_encoding:
                 encoder = SparseEncoder() if sp.issparse(X) else TableEncoder()
                 typed[name] = type_columns(encoder, checked[name], methods)
-        except ValueError as error:
-            raise ValueError(f"Data set {name!r}: {error}") from error
-
     procedure = Procedure(cv, random_state, scoring, tune, scale)
     return run_comparison(methods, checked, typed, procedure, checkpoint, bool(verbose))

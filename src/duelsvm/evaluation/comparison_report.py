@@ -1,22 +1,18 @@
 """A comparison's two plots, and the HTML page that holds them with its tables."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from numpy.typing import ArrayLike
 
-from duelsvm.evaluation.conclusions import (
-    SHARES,
-    Measurements,
-    beaten_in_rank,
-    beaten_on_folds,
-    leaders,
-    pair_level,
-)
-from duelsvm.evaluation.pages import embedded, write_page
-from duelsvm.evaluation.plots import BLUE, GREY, ORANGE, canvas, plain_text
+from duelsvm.evaluation import conclusions
+from duelsvm.evaluation.conclusions import SHARES, Measurements
+from duelsvm.evaluation.pages import write_page
+from duelsvm.evaluation.plots import BLUE, GREY, ORANGE, canvas, embedded, plain_text
 from duelsvm.evaluation.significance import bonferroni_dunn, win_draw_loss
 from duelsvm.formats.output import PathLike
 
@@ -31,7 +27,7 @@ def critical_difference(
     scores = comparison.scores if isinstance(comparison, Measurements) else pd.DataFrame(comparison)
     test = bonferroni_dunn(scores, alpha)
     ranks = pd.Series(test.mean_ranks).sort_values(kind="stable")
-    is_beaten = ranks.index.isin(beaten_in_rank(scores, alpha))
+    is_beaten = ranks.index.isin(conclusions.beaten_in_rank(scores, alpha))
     places = np.arange(len(ranks))
 
     figure, ax = canvas(ax, 7, 1.5 + 0.32 * len(ranks))
@@ -40,9 +36,8 @@ def critical_difference(
     ax.hlines(places, 0.8, ranks, GREY, "dotted", linewidth=0.8)
     ax.scatter(ranks, places, 45, np.where(is_beaten, ORANGE, BLUE), zorder=3)
     for place, rank in enumerate(ranks):
-        ax.annotate(
-            f"{rank:.2f}", (rank, place), (7, 0), textcoords="offset points", va="center", size=8
-        )
+        text = f"{rank:.2f}"
+        ax.annotate(text, (rank, place), (7, 0), textcoords="offset points", va="center", size=8)
 
     ax.set_yticks(places, map(plain_text, ranks.index))
     ax.set(xlim=(0.8, len(ranks) + 0.45), ylim=(len(ranks) - 0.4, -0.6), xticks=places + 1)
@@ -70,20 +65,16 @@ def accuracy_vs_cost(
     figure, ax = canvas(ax, 7, max(3.8, 1.2 + 0.25 * len(points)))
     ax.scatter(costs, scores, 45, BLUE, zorder=3)
     # Names go in a column at the side: close methods, the usual case, would overprint.
+    line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "relpos": (0, 0.5)}
+    style: dict[str, Any] = {"textcoords": "axes fraction", "va": "center", "arrowprops": line}
     for place, (name, score) in enumerate(scores.items()):
-        ax.annotate(
-            plain_text(name),
-            (costs[name], score),
-            (1.03, (place + 0.5) / len(points)),
-            textcoords="axes fraction",
-            va="center",
-            arrowprops={"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "relpos": (0, 0.5)},
-        )
+        beside = 1.03, (place + 0.5) / len(points)
+        ax.annotate(plain_text(name), (costs[name], score), beside, **style)
 
     ax.set(xscale="log", xlim=(costs.min() / 1.6, costs.max() * 1.6))
     is_narrow = costs.max() < 100 * costs.min()
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,)))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set_xlabel(cost.replace("_", " ") + (" for a fold, ms" if is_time else ", mean"))
 
@@ -98,8 +89,8 @@ def accuracy_vs_cost(
     return figure
 
 
-def _tables(comparison: Measurements) -> dict[str, list[dict[str, object]]]:
-    """Give each data set's rows of the summary, with their written scores and their marks."""
+def write_comparison(comparison: Measurements, path: PathLike) -> None:
+    """Write the page."""
     scores = comparison.scores
     by_fold = comparison.by_fold
     tables = {}
@@ -107,20 +98,16 @@ def _tables(comparison: Measurements) -> dict[str, list[dict[str, object]]]:
         tables[dataset] = means.assign(
             written=means[comparison.metric].map(comparison.written),
             spread=means[f"{comparison.metric}_std"].map(comparison.written),
-            is_best=means["method"].isin(leaders(scores.loc[dataset])),
-            is_beaten=means["method"].isin(beaten_on_folds(by_fold[dataset])),
+            is_best=means["method"].isin(conclusions.leaders(scores.loc[dataset])),
+            is_beaten=means["method"].isin(conclusions.beaten_on_folds(by_fold[dataset])),
         ).to_dict("records")
-    return tables
 
-
-def write_comparison(comparison: Measurements, path: PathLike) -> None:
-    """Write the page."""
-    n_sets, n_methods = comparison.scores.shape
     records = None
     figures = {}
-    if n_methods > 1:
-        records = win_draw_loss(comparison.folds, pair_level(n_methods), metric=comparison.metric)
-        if n_sets > 1:
+    if scores.shape[1] > 1:
+        level = conclusions.pair_level(scores.shape[1])
+        records = win_draw_loss(comparison.folds, level, metric=comparison.metric)
+        if len(scores) > 1:
             figures["Mean ranks and the critical difference"] = critical_difference(comparison)
     figures["Score against prediction time"] = accuracy_vs_cost(comparison)
     write_page(
@@ -129,8 +116,8 @@ def write_comparison(comparison: Measurements, path: PathLike) -> None:
         conclusion=comparison.verdict,
         metric=comparison.metric_name,
         others=[name for name in SHARES if name != comparison.metric],
-        tables=_tables(comparison),
-        scores=comparison.scores,
+        tables=tables,
+        scores=scores,
         records=records,
         figures={caption: embedded(figure) for caption, figure in figures.items()},
         record=comparison.record,

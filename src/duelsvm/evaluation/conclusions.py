@@ -5,7 +5,7 @@ several it has the best mean rank, and Friedman's test comes first. The words, t
 and the plots' colours all come from the functions here.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -85,9 +85,7 @@ class Measurements:
         return _conclude_on_one_set(self) if len(scores) == 1 else _conclude_on_many_sets(self)
 
     def __repr__(self) -> str:
-        formats: dict[str, Callable[[float], str]] = dict.fromkeys(
-            (*SHARES, "accuracy_std"), "{:.2%}".format
-        )
+        formats: dict[str, object] = dict.fromkeys((*SHARES, "accuracy_std"), "{:.2%}".format)
         formats |= dict.fromkeys((self.metric, f"{self.metric}_std"), self.written)
         formats |= {"duels": "{:.1f}".format, "support_vectors": "{:.0f}".format}
         summary = self.summary.to_string(

@@ -16,14 +16,8 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.evaluation.predictions import (
-    MAX_SHUFFLED_COLUMNS,
-    Confusions,
-    EncodedModel,
-    Predictions,
-    as_matrix,
-    label_texts,
-)
+from duelsvm.evaluation import predictions
+from duelsvm.evaluation.predictions import Confusions, EncodedModel, Predictions, as_matrix
 from duelsvm.evaluation.scores import Evaluation, HeldOut, usual_metric
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.streaming import ModelReader
@@ -43,10 +37,7 @@ SCORED_ROWS = 200_000
 SCORED_VALUES = 2**23
 REPORTED_ROWS = 100_000
 REPORTED_VALUES = 2**24
-
 SHUFFLED_ROWS = 3000  # for each column: a sample of a long table, or a short one several times
-LEAST_SHUFFLED_ROWS = 50
-MAX_REPEATS = 10
 SHUFFLED_VALUES = 5 * 10**9  # read by all the predictions together; beyond it, fewer rows are used
 
 
@@ -77,18 +68,6 @@ def _stacked(upper: Matrix, lower: Matrix) -> Matrix:
     return np.concatenate([upper, lower])
 
 
-# The file's labels, and the model's classes.
-
-
-def _near_match(unknown: list[str], classes: list[str]) -> str:
-    """Point out, in a sentence, a label that is nearly a class; or say nothing."""
-    bare = {name_key(label).strip(".'\""): label for label in classes}
-    for label in unknown[:20]:
-        if near := get_close_matches(name_key(label).strip(".'\""), bare, n=1, cutoff=0.8):
-            return f" Is {label!r} meant to be {bare[near[0]]!r}? Then spell them alike."
-    return ""
-
-
 def _spellings(confusions: Confusions, classifier: Classifier, data: str) -> dict[str, str]:
     """Spell each of the file's labels as the model answers it, and tell of those that it cannot."""
     if n_unlabelled := sum(count for (true, _), count in confusions.rows.items() if not true):
@@ -98,7 +77,12 @@ def _spellings(confusions: Confusions, classifier: Classifier, data: str) -> dic
     spellings = dict(zip(labels, map(str, as_classes(labels, classifier.classes_)), strict=True))
 
     unknown = [label for label in labels if spellings[label] not in classes]
-    hint = _near_match(unknown, classes)
+    bare = {name_key(label).strip(".'\""): label for label in classes}
+    hint = ""
+    for label in unknown[:20]:
+        if near := get_close_matches(name_key(label).strip(".'\""), bare, n=1, cutoff=0.8):
+            hint = f" Is {label!r} meant to be {bare[near[0]]!r}? Then spell them alike."
+            break
     never_seen = f"never saw the label(s) {listed(unknown)}"
     if unknown and hasattr(classifier, "unknown_label_"):
         logger.info(f"The model {never_seen}: they are strangers.{hint}")
@@ -113,31 +97,6 @@ def _spellings(confusions: Confusions, classifier: Classifier, data: str) -> dic
     return spellings
 
 
-def _respelled(labels: Array, spellings: dict[str, str]) -> Array:
-    return np.asarray(pd.Series(labels).map(spellings).to_numpy(object))
-
-
-def _check_scoring(scoring: Sequence[str], classifier: Classifier) -> None:
-    for name in scoring:
-        metric = Metric.named(name, classifier.classes_)
-        if metric.needs_probabilities and not hasattr(classifier, "predict_proba"):
-            raise ValueError(
-                f'`scoring="{name}"` needs probabilities. Train with `probability=True`.'
-            )
-
-
-def _metrics(scoring: Sequence[str], sample: Predictions) -> list[Metric]:
-    """Find the named metrics. A score of one class rates the rarer, which only rows can show."""
-    if not scoring:
-        return []
-    is_known = sample.numbers[0] < len(sample.classes)
-    labels = np.concatenate([sample.classes, sample.labels[is_known]])
-    return [Metric.named(name, labels) for name in dict.fromkeys(scoring)]
-
-
-# What else is asked of the rows.
-
-
 def _importance(
     classifier: Classifier, sample: Reservoir, columns: dict[str, Array], verbose: bool
 ) -> pd.DataFrame:
@@ -148,9 +107,9 @@ def _importance(
     """
     X = sample.arrays[0]
     n_values = len(columns) * (1 + X.size // X.shape[0])
-    n_rows = max(LEAST_SHUFFLED_ROWS, min(SHUFFLED_ROWS, SHUFFLED_VALUES // n_values))
+    n_rows = max(50, min(SHUFFLED_ROWS, SHUFFLED_VALUES // n_values))
     X, labels, weights = (array[:n_rows] for array in sample.arrays)
-    n_repeats = min(MAX_REPEATS, max(1, n_rows // len(labels)))
+    n_repeats = min(10, max(1, n_rows // len(labels)))
 
     classes = classifier.classes_
     labels = as_classes(labels, classes).astype(str)
@@ -175,26 +134,14 @@ def _importance(
     return pd.DataFrame([losses[name] for name in ranked], ranked, kinds)
 
 
-def _count_reported_rows(reader: ModelReader) -> int:
-    intake = reader.intake
-    width = max(intake.n_outputs, len(reader.classifier.classes_))
-    if not intake.stays_sparse:
-        width = max(width, intake.width)
-    return max(SHUFFLED_ROWS, min(REPORTED_ROWS, REPORTED_VALUES // width))
-
-
 class FileEvaluation(NamedTuple):
     """How a model did on a file."""
 
-    evaluation: Evaluation
-    """Of all the rows. An open-set model's refusals count as answers."""
-    metrics: list[Metric]
-    """Those that were asked for."""
-    weight: str | None
-    """The column of weights, if one was used."""
+    evaluation: Evaluation  # of all the rows; an open-set model's refusals count as answers
+    metrics: list[Metric]  # those that were asked for
+    weight: str | None  # the column of weights, if one was used
     importance: pd.DataFrame | None
-    for_report: Evaluation | None
-    """Of a sample that has kept its rows, with any refusals left aside."""
+    for_report: Evaluation | None  # of a sample that has kept its rows, with refusals left aside
 
 
 def evaluate_file(
@@ -217,19 +164,25 @@ def evaluate_file(
     reader = ModelReader(model, target=target, labelled=True, weight=weight)
     classifier = reader.classifier
     classifier._set_n_jobs(n_jobs)
-    _check_scoring(scoring, classifier)
-    columns = reader.intake.output_columns() if importance else {}
-    if len(columns) > MAX_SHUFFLED_COLUMNS:
-        raise ValueError(
-            f"`importance` takes up to {MAX_SHUFFLED_COLUMNS:,} columns, not {len(columns):,}."
-        )
+    for name in scoring:
+        needs_probabilities = Metric.named(name, classifier.classes_).needs_probabilities
+        if needs_probabilities and not hasattr(classifier, "predict_proba"):
+            raise ValueError(
+                f'`scoring="{name}"` needs probabilities. Train with `probability=True`.'
+            )
+    intake = reader.intake
+    columns = intake.output_columns() if importance else {}
+    most = predictions.MAX_SHUFFLED_COLUMNS
+    if len(columns) > most:
+        raise ValueError(f"`importance` takes up to {most:,} columns, not {len(columns):,}.")
 
     # One pass counts every row, and fills the samples.
-    classes = np.sort(label_texts(classifier.classes_))
+    classes = np.sort(predictions.label_texts(classifier.classes_))
     confusions = Confusions(classes)
     scored = Reservoir(min(SCORED_ROWS, SCORED_VALUES // len(classes)))
     shuffled = Reservoir(SHUFFLED_ROWS)
-    reported = Reservoir(_count_reported_rows(reader))
+    width = max(intake.n_outputs, len(classes), 0 if intake.stays_sparse else intake.width)
+    reported = Reservoir(max(SHUFFLED_ROWS, min(REPORTED_ROWS, REPORTED_VALUES // width)))
     n_read = 0
     with progress_bar(verbose, None, "Predicting", " rows", delay=1) as bar:
         for chunk in reader.chunks(data, options):
@@ -255,20 +208,19 @@ def evaluate_file(
     if not confusions.weights.total():
         raise ValueError(f"{data}: every weight in column {reader.weight!r} is 0.")
     sample = Predictions(classes, *scored.arrays)
-    sample = replace(sample, labels=_respelled(sample.labels, spellings))
-    metrics = _metrics(scoring, sample)
+    sample = replace(sample, labels=pd.Series(sample.labels).map(spellings).to_numpy(object))
+    metrics = []
+    if scoring:  # A score of one class rates the rarer, which only the rows can show.
+        known = np.concatenate([classes, sample.labels[sample.numbers[0] < len(classes)]])
+        metrics = [Metric.named(name, known) for name in dict.fromkeys(scoring)]
     metric = metrics[0] if metrics else usual_metric(classifier)
 
     with_rows = None
     if for_report:
         X, labels, weights, groups, places = reported.arrays
-        labels = _respelled(labels, spellings)
+        labels = pd.Series(labels).map(spellings).to_numpy(object)
         fold = HeldOut.predicted(EncodedModel(model), X, labels, weights, groups, pd.Index(places))
         with_rows = Evaluation.of(metric, [fold])
-    return FileEvaluation(
-        Evaluation(metric, confusions, sample),
-        metrics,
-        reader.weight,
-        _importance(classifier, shuffled, columns, verbose) if importance else None,
-        with_rows,
-    )
+    losses = _importance(classifier, shuffled, columns, verbose) if importance else None
+    evaluation = Evaluation(metric, confusions, sample)
+    return FileEvaluation(evaluation, metrics, reader.weight, losses, with_rows)

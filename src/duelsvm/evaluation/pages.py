@@ -1,20 +1,12 @@
 """What the HTML pages share. A page escapes all text, and loads nothing from outside."""
 
-import base64
-import io
 import platform
 from importlib.metadata import version
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 import duelsvm
 from duelsvm.formats.output import PathLike, replacing
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-LIBRARIES = ("scikit-learn", "numpy", "scipy", "pandas")
 
 
 def write_page(template: str, path: PathLike, **values: object) -> None:
@@ -26,13 +18,6 @@ def write_page(template: str, path: PathLike, **values: object) -> None:
     page = templates.get_template(template).render(**values)
     with replacing(path, text=True) as file:
         file.write(page)
-
-
-def embedded(figure: "Figure") -> str:
-    """Give a picture as an address that holds it."""
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=160, metadata={"Software": None})
-    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 
 
 def in_full(value: object) -> str:
@@ -48,4 +33,5 @@ def in_full(value: object) -> str:
 def versions() -> str:
     """List the versions of the package, of Python and of the main libraries."""
     own = [f"duelsvm {duelsvm.__version__}", f"Python {platform.python_version()}"]
-    return ", ".join([*own, *(f"{name} {version(name)}" for name in LIBRARIES)])
+    others = [f"{name} {version(name)}" for name in ("scikit-learn", "numpy", "scipy", "pandas")]
+    return ", ".join(own + others)

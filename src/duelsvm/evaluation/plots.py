@@ -4,6 +4,8 @@ Figures are made without pyplot, which would keep them alive and may need a disp
 comes from the user passes through `plain_text`.
 """
 
+import base64
+import io
 import math
 from collections.abc import Sequence
 from typing import Any, cast
@@ -35,18 +37,6 @@ GREY = "#8a8f98"
 
 LONGEST_NAME = 28
 FEW_CLASSES = 30  # Up to here, names have the full size, and a matrix has room for its counts.
-MOST_TICKS = 120
-NUMBERED_CELLS = 200  # of a search's grid
-
-WARPED_COLUMNS = 6
-WARPS_A_ROW = 3
-N_BARS = 8
-
-PAIR_ERRORS = {
-    "cv": "cross-validated error",
-    "support": "support vectors",
-    "margin": "‖w‖, of the largest",
-}
 
 
 def plain_text(name: object) -> str:
@@ -64,9 +54,16 @@ def canvas(ax: Axes | None, width: float, height: float) -> tuple[Figure, Axes]:
     return cast(Figure, ax.figure), ax
 
 
+def embedded(figure: Figure) -> str:
+    """Give a picture as an address that holds it."""
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=160, metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+
+
 def _name_ticks(axis: Axis, names: Sequence[object]) -> None:
-    """Put names at 0, 1, 2, ...: all of them, or every few if they could not be read."""
-    step = math.ceil(len(names) / MOST_TICKS)
+    """Put names at 0, 1, 2, ...: all of them, or every few, as over 120 could not be read."""
+    step = math.ceil(len(names) / 120)
     labels = [plain_text(name) for name in names[::step]]
     is_crowded = len(labels) > FEW_CLASSES or max(map(len, labels)) > 3
     rotation = 90 if isinstance(axis, XAxis) and is_crowded else 0
@@ -84,9 +81,6 @@ def _fitted_classifier(model: BaseEstimator) -> Any:
     classifier = unwrap(model).classifier
     check_is_fitted(classifier)
     return classifier
-
-
-# Classes against classes.
 
 
 def _draw_class_matrix(
@@ -119,9 +113,8 @@ def draw_confusion(counts: pd.DataFrame, ax: Axes | None = None) -> Figure:
 
 def confusion_matrix(model: BaseEstimator, X: Any, y: ArrayLike, ax: Axes | None = None) -> Figure:
     """Plot which classes a model takes for which, on the given rows."""
-    classes = np.sort(label_texts(model.classes_))
-    predictions = Predictions.of_labels(classes, y, model.predict(X))
-    return draw_confusion(Confusions(classes, [predictions]).matrix(), ax)
+    predictions = Predictions.of_labels(np.sort(label_texts(model.classes_)), y, model.predict(X))
+    return draw_confusion(Confusions(predictions.classes, [predictions]).matrix(), ax)
 
 
 def pair_errors(model: BaseEstimator, ax: Axes | None = None) -> Figure:
@@ -130,7 +123,12 @@ def pair_errors(model: BaseEstimator, ax: Axes | None = None) -> Figure:
     order = reading_order(svm.classes_)
     errors = svm.pair_errors_[np.ix_(order, order)]
     classes = svm.classes_[order].tolist()
-    figure, ax = _draw_class_matrix(errors, classes, PAIR_ERRORS[svm.pair_error], ax)
+    legends = {
+        "cv": "cross-validated error",
+        "support": "support vectors",
+        "margin": "‖w‖, of the largest",
+    }
+    figure, ax = _draw_class_matrix(errors, classes, legends[svm.pair_error], ax)
     ax.set_title("Pair errors")
     return figure
 
@@ -176,9 +174,6 @@ def class_tree(model: BaseEstimator, ax: Axes | None = None) -> Figure:
     ax.set(xlabel="duels from the root", title="Class tree")
     ax.spines[["top", "left", "right"]].set_visible(False)
     return figure
-
-
-# The duels of one row.
 
 
 def _draw_one_duel(explanation: Explanation, ax: Axes | None) -> Figure:
@@ -246,28 +241,6 @@ def duels_played(model: BaseEstimator, row: Any, ax: Axes | None = None) -> Figu
     return draw_explanation(classifier.explain(row), classifier.classes_.tolist(), ax)
 
 
-# An automatic model's warps, in the columns' own units.
-
-
-def _draw_curve(ax: Axes, knots: Array, heights: Array, is_date: bool) -> None:
-    # The outermost knots are the extremes and beyond, which would squeeze the rest into a corner.
-    shown = slice(2, -2) if knots[2] < knots[-3] else slice(1, -1)
-    along = knots[shown]
-    if is_date:
-        along = (along * SECONDS_A_DAY).astype("datetime64[s]")
-        ax.tick_params("x", labelrotation=30)
-    ax.plot(along, heights[shown] - heights[shown][0], color=BLUE, marker=".")
-    if not is_date:
-        ax.xaxis.set_major_locator(MaxNLocator(5))
-
-
-def _draw_bars(ax: Axes, names: list[str], sizes: Array) -> None:
-    largest = np.argsort(-sizes, kind="stable")[:N_BARS]
-    ax.bar(range(len(largest)), sizes[largest], color=BLUE)
-    labels = [plain_text(names[place]) for place in largest]
-    ax.set_xticks(range(len(largest)), labels, rotation=30, ha="right", fontsize=8)
-
-
 def _draw_warp(
     ax: Axes, encoder: BaseEstimator, warp: BaseEstimator, name: str, features: Array
 ) -> None:
@@ -280,22 +253,34 @@ def _draw_warp(
         ax.text(0.5, 0.5, "sparse, and so only scaled", ha="center", transform=ax.transAxes)
         ax.set_xticks([])
     elif len(own) == 1 and name not in getattr(encoder, "categories_", ()):
-        is_date = name in getattr(encoder, "dates_", ())
-        _draw_curve(ax, curves.knots[own[0]], curves.heights[own[0]], is_date)
+        knots = curves.knots[own[0]]
+        # The outermost knots are the extremes and beyond, which would squeeze the rest together.
+        shown = slice(2, -2) if knots[2] < knots[-3] else slice(1, -1)
+        knots = knots[shown]
+        heights = curves.heights[own[0], shown]
+        if name in getattr(encoder, "dates_", ()):
+            knots = (knots * SECONDS_A_DAY).astype("datetime64[s]")
+            ax.tick_params("x", labelrotation=30)
+        else:
+            ax.xaxis.set_major_locator(MaxNLocator(5))
+        ax.plot(knots, heights - heights[0], color=BLUE, marker=".")
     else:
-        names = encoder.get_feature_names_out()[features]
         rises = curves.heights[features, -2] - curves.heights[features, 1]
-        _draw_bars(ax, [each.removeprefix(f"{name}_") for each in names], rises)
+        largest = np.argsort(-rises, kind="stable")[:8]
+        names = encoder.get_feature_names_out()[features][largest]
+        labels = [plain_text(each.removeprefix(f"{name}_")) for each in names]
+        ax.bar(range(len(largest)), rises[largest], color=BLUE)
+        ax.set_xticks(range(len(largest)), labels, rotation=30, ha="right", fontsize=8)
 
 
 def draw_warps(model: BaseEstimator, importances: dict[str, float]) -> Figure:
-    """Draw the warps of the first columns of `importances`, on one scale."""
+    """Draw an automatic model's warps of the first six columns of `importances`, on one scale."""
     whole = unwrap(model)
     encoder, warp = (step for _, step in whole.steps)
     columns = intake_of(whole).output_columns()
-    leading = list(importances)[:WARPED_COLUMNS]
-    across = min(WARPS_A_ROW, len(leading))
-    down = math.ceil(len(leading) / WARPS_A_ROW)
+    leading = list(importances)[:6]
+    across = min(3, len(leading))
+    down = math.ceil(len(leading) / across)
     figure = Figure((0.8 + 3.2 * across, 0.6 + 2.7 * down), dpi=130, layout="constrained")
     for number, name in enumerate(leading, 1):
         first = figure.axes[0] if figure.axes else None
@@ -305,9 +290,6 @@ def draw_warps(model: BaseEstimator, importances: dict[str, float]) -> Figure:
     figure.supylabel("distance, as the kernel sees it", fontsize=10)
     figure.suptitle("The steeper, the more a difference matters")
     return figure
-
-
-# A search's scores.
 
 
 def _tick(value: object) -> str:
@@ -351,7 +333,7 @@ def search_scores(search: BaseEstimator, ax: Axes | None = None) -> Figure:
     figure, ax = canvas(ax, max(5.5, 2.6 + 0.62 * len(gammas)), max(3.2, 1.6 + 0.42 * len(cs)))
     norm = PowerNorm(3, np.nanmin(grid), np.nanmax(grid) + 1e-9)  # The best scores matter most.
     image = ax.imshow(grid, cmap="Blues", norm=norm, origin="lower", aspect="auto")
-    if grid.size <= NUMBERED_CELLS:
+    if grid.size <= 200:  # There is room to write each score.
         for i, j in np.argwhere(~np.isnan(grid)):
             colour = "white" if norm(grid[i, j]) > 0.6 else "black"
             ax.text(j, i, f"{grid[i, j]:.3f}", ha="center", va="center", color=colour, size=8)

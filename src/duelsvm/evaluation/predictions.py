@@ -55,17 +55,6 @@ class EncodedModel:
 
     There, each of the user's columns is a few features, so a column can be shuffled or replaced
     without encoding the rows again. Its methods take such encoded rows.
-
-    Attributes
-    ----------
-    model : estimator
-        The whole model, as it was given.
-    columns : dict
-        The features that each of the user's columns becomes.
-    closed_set : classifier
-        The classifier, without any refusal of strangers.
-    costs : dict
-        The costs that it answers by, where they are not 1.
     """
 
     def __init__(self, model: BaseEstimator) -> None:
@@ -75,16 +64,12 @@ class EncodedModel:
             # A foreign step may mix the columns, so the model stays closed.
             self.whole = Unwrapped([], "model", model, "", [])
         self.intake = intake_of(self.whole)
-        self.columns = self.intake.output_columns()
+        self.columns = self.intake.output_columns()  # the features that each column becomes
         classifier = self.whole.classifier
         is_ours = isinstance(classifier, Classifier)
-        self.closed_set = classifier._closed_set if is_ours else classifier
+        self.closed_set = classifier._closed_set if is_ours else classifier  # It refuses no row.
         self.costs: dict[str, float] = classifier._named_costs if is_ours else {}
-
-    @property
-    def may_refuse(self) -> bool:
-        """Whether the model answers that a row is of no class that it knows."""
-        return hasattr(self.whole.classifier, "unknown_label_")
+        self.may_refuse = hasattr(classifier, "unknown_label_")
 
     def encode(self, X: Any) -> Matrix:
         """Encode raw rows."""
@@ -99,15 +84,6 @@ class EncodedModel:
         """Give each row's class, leaving any refusal aside."""
         return np.asarray(self.closed_set.predict(self.whole.finish(X)))
 
-    def scores(self, X: Matrix) -> Array:
-        """Give each class's score, of shape (n_rows, n_classes)."""
-        return scores_by_class(self.closed_set, self.whole.finish(X))
-
-    def refuses(self, X: Matrix) -> Array:
-        """Mark the rows that a model which `may_refuse` does refuse."""
-        classifier = self.whole.classifier
-        return np.asarray(classifier.predict(self.whole.finish(X)) == classifier.unknown_label_)
-
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
@@ -116,13 +92,10 @@ class Predictions:
     classes: Array
     labels: Array
     predicted: Array
-    probabilities: Array
-    """Of shape (n_rows, n_classes), or (n_rows, 0) if the classifier has none."""
-    scores: Array
-    """Those of `decision_function`, likewise."""
+    probabilities: Array  # (n_rows, n_classes), or (n_rows, 0) if the classifier has none
+    scores: Array  # those of `decision_function`, likewise
     weights: Array
-    groups: Array
-    """Empty text for a row that is in no group."""
+    groups: Array  # empty text for a row that is in no group
 
     @classmethod
     def of(
@@ -155,35 +128,29 @@ class Predictions:
     ) -> "Predictions":
         """Hold predicted labels, with neither probabilities nor scores."""
         labels = label_texts(y)
-        n_rows = len(labels)
-        return cls(
-            classes,
-            labels,
-            label_texts(predicted),
-            probabilities=np.empty((n_rows, 0)),
-            scores=np.empty((n_rows, 0)),
-            weights=np.ones(n_rows) if weights is None else np.asarray(weights, np.float64),
-            groups=np.full(n_rows, "", object) if groups is None else label_texts(groups),
-        )
+        weights = np.ones(len(labels)) if weights is None else np.asarray(weights, np.float64)
+        groups = np.full(len(labels), "", object) if groups is None else label_texts(groups)
+        none = np.empty((len(labels), 0))
+        return cls(classes, labels, label_texts(predicted), none, none, weights, groups)
 
     @classmethod
     def pooled(cls, folds: Sequence["Predictions"]) -> "Predictions":
         """Join the folds' rows. A class that a fold's model lacks has no chance there."""
         classes = np.unique(np.concatenate([fold.classes for fold in folds]))
-        arrays = zip(*(fold._among(classes).arrays for fold in folds), strict=True)
-        return cls(classes, *map(np.concatenate, arrays))
 
-    def _among(self, classes: Array) -> "Predictions":
-        def widened(columns: Array, lowest: float) -> Array:
+        def widened(columns: Array, own_classes: Array, lowest: float) -> Array:
             if not columns.shape[1]:
                 return columns
             wide = np.full((len(columns), len(classes)), lowest)
-            wide[:, classes.searchsorted(self.classes)] = columns
+            wide[:, classes.searchsorted(own_classes)] = columns
             return wide
 
-        probabilities = widened(self.probabilities, 0.0)
-        scores = widened(self.scores, self.scores.min(initial=0) - 1)
-        return replace(self, classes=classes, probabilities=probabilities, scores=scores)
+        parts = []
+        for fold in folds:
+            probabilities = widened(fold.probabilities, fold.classes, 0.0)
+            scores = widened(fold.scores, fold.classes, fold.scores.min(initial=0) - 1)
+            parts.append(replace(fold, probabilities=probabilities, scores=scores).arrays)
+        return cls(classes, *map(np.concatenate, zip(*parts, strict=True)))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -199,11 +166,6 @@ class Predictions:
         return bool(self.probabilities.shape[1])
 
     @property
-    def has_scores(self) -> bool:
-        """Whether the classifier was asked for any."""
-        return bool(self.scores.shape[1])
-
-    @property
     def confidences(self) -> Array:
         """The probabilities, or else the scores."""
         return self.probabilities if self.has_probabilities else self.scores
@@ -217,8 +179,7 @@ class Predictions:
 
     def score(self, metric: Metric, rows: Array | None = None) -> float:
         """Score the rows of some numbers, or all. The model must have had the metric's costs."""
-        if rows is None:
-            rows = np.arange(len(self))
+        rows = np.arange(len(self)) if rows is None else rows
         true, predicted = (numbers[rows] for numbers in self.numbers)
         weights = self.weights[rows]
 
@@ -229,7 +190,7 @@ class Predictions:
         if metric.name == COST:
             return metric.of_mistakes(self.labels[rows], true != predicted, weights)
         if metric.name in OF_COLUMNS:
-            if metric.prefers_decisions and self.has_scores:
+            if metric.prefers_decisions and self.scores.size:
                 return metric.of_columns(true, self.scores[rows], weights, self.scores.min() - 1)
             return metric.of_columns(true, self.probabilities[rows], weights, 0.0)
         return metric.rate(_Replay(self), rows[:, None], self.labels[rows], weights)
@@ -240,10 +201,7 @@ class _Replay(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(self, predictions: Predictions) -> None:
         self.predictions = predictions
-
-    @property
-    def classes_(self) -> Array:
-        return self.predictions.classes
+        self.classes_ = predictions.classes
 
     def fit(self, X: Array, y: Array) -> None:
         raise TypeError("Predictions cannot be fitted, though a scorer asks for this method.")
@@ -255,7 +213,7 @@ class _Replay(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Array) -> Array:
         return np.asarray(self.predictions.probabilities[X[:, 0]])
 
-    @available_if(lambda self: self.predictions.has_scores)  # type: ignore[untyped-decorator]
+    @available_if(lambda self: self.predictions.scores.size)  # type: ignore[untyped-decorator]
     def decision_function(self, X: Array) -> Array:
         scores = self.predictions.scores[X[:, 0]]
         return np.asarray(scores[:, 1] if scores.shape[1] == 2 else scores)
@@ -291,11 +249,6 @@ class Confusions:
                 other.weights[spellings[true], predicted] += self.weights[true, predicted]
         return other
 
-    def as_predictions(self) -> Predictions:
-        """Give one row for each pair, with all its weight. Scores of labels are then the same."""
-        true, predicted = zip(*self.weights, strict=True)
-        return Predictions.of_labels(self.classes, true, predicted, list(self.weights.values()))
-
     def _names(self) -> list[str]:
         """List the classes and any other labels, in the order in which to show them."""
         others = (label for pair in sorted(self.rows) for label in pair)
@@ -305,11 +258,8 @@ class Confusions:
     def matrix(self) -> pd.DataFrame:
         """Give the numbers of rows as a square frame: true labels down, predicted ones across."""
         names = self._names()
-        places = {name: place for place, name in enumerate(names)}
-        counts = np.zeros((len(names), len(names)), np.int64)
-        for (true, predicted), count in self.rows.items():
-            counts[places[true], places[predicted]] = count
-        return pd.DataFrame(counts, names, names)
+        counts = pd.Series(self.rows).unstack(fill_value=0)
+        return counts.reindex(index=names, columns=names, fill_value=0)
 
     def by_class(self) -> pd.DataFrame:
         """Give the rows, recall, precision and F1 of each label that is true or is predicted.

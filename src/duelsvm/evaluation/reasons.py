@@ -20,14 +20,13 @@ from sklearn.base import BaseEstimator
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import compacted
-from duelsvm.evaluation.predictions import EncodedModel, as_matrix
+from duelsvm.evaluation.predictions import EncodedModel, as_matrix, scores_by_class
 from duelsvm.models.classifier import Classifier
 from duelsvm.table.values import as_frame, match_names
 
 MAX_EXACT = 8  # players
 COALITIONS = 320  # for each row with more players, or two pairs of orders if that is more
 VALUES_AT_ONCE = 2**21
-WORDS_NAMED = 3
 
 
 class AllCoalitions:
@@ -109,25 +108,19 @@ class Reason(NamedTuple):
     @property
     def in_words(self) -> str:
         """The value, beside the typical one."""
-        if self.typical == "":
-            return str(self.value)
-        return f"{self.value} (typically {self.typical})"
+        return str(self.value) if self.typical == "" else f"{self.value} (typically {self.typical})"
 
 
 class _Game(NamedTuple):
     """One row, as a game among its players."""
 
     number: int
-    winner: int
-    """The number of the predicted class, whose score is shared out."""
-    features: Array
-    """Those that the row or the typical row stores. The next three have an entry for each."""
+    winner: int  # the number of the predicted class, whose score is shared out
+    features: Array  # those that the row or the typical row stores, which the next three follow
     own: Array
     typical: Array
-    player_of: Array
-    """It is -1 for a feature of no player."""
-    players: Array
-    """Each one's first feature."""
+    player_of: Array  # -1 for a feature of no player
+    players: Array  # each one's first feature
 
 
 class Reasoner:
@@ -211,9 +204,9 @@ class Reasoner:
             games, blocks = zip(*batch, strict=True)
             stacked = sp.vstack(blocks, format="csr") if sp.issparse(X) else np.vstack(blocks)
             ends = np.cumsum([block.shape[0] for block in blocks])
-            by_block = np.split(self._model.scores(stacked), ends[:-1])
-            for game, scores in zip(games, by_block, strict=True):
-                yield game, scores[:, game.winner].copy()
+            scores = scores_by_class(self._model.closed_set, self._model.whole.finish(stacked))
+            for game, own in zip(games, np.split(scores, ends[:-1]), strict=True):
+                yield game, own[:, game.winner].copy()
 
     def shares(self, X: Matrix) -> Iterator[tuple[Array, list[tuple[int, str]]]]:
         """Give each row's share for each column, and the words that pushed it to its class.
@@ -242,7 +235,7 @@ class Reasoner:
             for column in np.argsort(-shares, kind="stable")[:n_leading]:
                 name = self._names[column]
                 features = self._model.columns[name]
-                own_words = [word for place, word in words if place == column][:WORDS_NAMED]
+                own_words = [word for place, word in words if place == column][:3]
                 value = "; ".join(own_words) or decode(X[[number]], name, features)[0]
                 typical = decode(self._typical, name, features)[0]
                 found.append(Reason(name, value, typical, float(shares[column])))

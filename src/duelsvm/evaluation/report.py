@@ -6,8 +6,8 @@ show them whole.
 """
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import joblib
 import numpy as np
@@ -22,15 +22,15 @@ from sklearn.utils import check_consistent_length, column_or_1d
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import with_columns_from
-from duelsvm.evaluation.pages import embedded, in_full, versions, write_page
-from duelsvm.evaluation.plots import BLUE, GREY, ORANGE, canvas, plain_text
+from duelsvm.evaluation.pages import in_full, versions, write_page
+from duelsvm.evaluation.plots import BLUE, GREY, ORANGE, canvas, embedded, plain_text
 from duelsvm.evaluation.predictions import (
     MAX_SHUFFLED_COLUMNS,
     EncodedModel,
     Predictions,
     label_texts,
 )
-from duelsvm.evaluation.reasons import Reason, Reasoner
+from duelsvm.evaluation.reasons import Reasoner
 from duelsvm.evaluation.scores import Evaluation, HeldOut, Verdict, judge, usual_metric, wilson
 from duelsvm.formats.output import PathLike
 from duelsvm.search.importance import shuffling_losses
@@ -38,26 +38,14 @@ from duelsvm.search.metrics import COST, Metric
 from duelsvm.table.labels import as_classes
 
 COLOURS = (BLUE, ORANGE, "#1b9e77", "#7570b3")  # one for each class that a figure shows
-
 MATRIX_CLASSES = 6  # With more, the commonest confusions are listed in place of the matrix.
-LISTED_CONFUSIONS = 10
 LISTED_CLASSES = 25
-
-N_BINS = 10
-ROWS_A_BIN = 30
 BELIEVABLE = 0.03  # the mean gap between what was said and what happened, beyond chance
 CATCH_RATES = (0.5, 0.8, 0.9, 0.95)
-
 ROWS_IN_ALL = 60_000  # that are predicted while the columns are shuffled
 ROWS_A_COLUMN = 2000
-LEAST_ROWS_A_COLUMN = 20
-LISTED_COLUMNS = 10
-DRAWN_COLUMNS = 6
 N_VALUES = 10  # of a column that is drawn
-ROWS_A_VALUE = 300
-
 N_MISTAKES = 8
-N_REASONS = 3
 
 
 def _watched_classes(classes: pd.DataFrame, known: Array, costs: dict[str, float]) -> list[str]:
@@ -78,11 +66,8 @@ def _canvas_of_shares(across: str, up: str) -> tuple[Figure, Axes]:
     return figure, ax
 
 
-# Can its probabilities be believed?
-
-
 def _reliability(predictions: Predictions, watched: list[str]) -> dict[str, object] | None:
-    """Hold the probabilities against what happened, in bins of as many rows."""
+    """Hold the probabilities against what happened, in up to 10 bins of 30 rows or more."""
     if not (predictions.has_probabilities and watched):
         return None
     # The event is the watched one of two classes, or else the model's own answer.
@@ -95,7 +80,7 @@ def _reliability(predictions: Predictions, watched: list[str]) -> dict[str, obje
 
     order = np.argsort(chances, kind="stable")
     order = order[weights[order] > 0]
-    bins = np.array_split(order, np.clip(len(order) // ROWS_A_BIN, 1, N_BINS))
+    bins = np.array_split(order, np.clip(len(order) // 30, 1, 10))
     said = np.array([np.average(chances[rows], weights=weights[rows]) for rows in bins])
     happened = np.array([np.average(is_so[rows], weights=weights[rows]) for rows in bins])
     low, high = np.transpose(list(map(wilson, happened, map(len, bins))))
@@ -112,53 +97,35 @@ def _reliability(predictions: Predictions, watched: list[str]) -> dict[str, obje
     }
 
 
-# Misses against false alarms.
-
-
-class _ErrorCurve(NamedTuple):
-    """One class's shares of false alarms and of misses: at each threshold, and as the model is."""
-
-    label: str
-    alarms: Array
-    misses: Array
-    alarms_now: float
-    misses_now: float
-
-
-def _error_curve(predictions: Predictions, label: str) -> _ErrorCurve | None:
-    is_own = predictions.labels == label
-    weights = predictions.weights
-    if not (weights[is_own].any() and weights[~is_own].any()):
-        return None
-    confidence = predictions.confidences[:, predictions.classes.searchsorted(label)]
-    alarms, caught, _ = roc_curve(is_own, confidence, sample_weight=weights)
-    is_named = predictions.predicted == label
-    alarms_now = np.average(is_named[~is_own], weights=weights[~is_own])
-    caught_now = np.average(is_named[is_own], weights=weights[is_own])
-    return _ErrorCurve(label, alarms, 1 - caught, alarms_now, 1 - caught_now)
-
-
 def _trade_off(predictions: Predictions, watched: list[str]) -> dict[str, object] | None:
-    """Show what catching more of a class would cost in false alarms."""
-    curves = list(filter(None, (_error_curve(predictions, label) for label in watched)))
+    """Show what catching more of a class would cost in false alarms. The text is of the first."""
+    figure, ax = _canvas_of_shares("false alarms, of the other rows", "misses, of the class's rows")
+    weights = predictions.weights
+    lines = []
+    curves: list[dict[str, Any]] = []
+    for label in watched:
+        is_own = predictions.labels == label
+        if not (weights[is_own].any() and weights[~is_own].any()):
+            continue
+        confidence = predictions.confidences[:, predictions.classes.searchsorted(label)]
+        alarms, caught, _ = roc_curve(is_own, confidence, sample_weight=weights)
+        misses = 1 - caught
+        is_named = predictions.predicted == label
+        alarms_now = np.average(is_named[~is_own], weights=weights[~is_own])
+        misses_now = 1 - np.average(is_named[is_own], weights=weights[is_own])
+        lines += ax.plot(alarms, misses, color=COLOURS[len(curves)])
+        ax.plot(alarms_now, misses_now, "o", color=COLOURS[len(curves)])
+        options = [(rate, alarms[np.argmax(1 - misses >= rate)]) for rate in CATCH_RATES]
+        curves.append(
+            {"label": label, "alarms": alarms_now, "misses": misses_now, "options": options}
+        )
     if not curves:
         return None
-    figure, ax = _canvas_of_shares("false alarms, of the other rows", "misses, of the class's rows")
-    lines = []
-    for curve, colour in zip(curves, COLOURS, strict=False):
-        lines += ax.plot(curve.alarms, curve.misses, color=colour)
-        ax.plot(curve.alarms_now, curve.misses_now, "o", color=colour)
     if len(curves) > 1:  # Among many classes, false alarms are all small.
-        reach = np.clip(5 * max(curve.alarms_now for curve in curves), 0.02, 1)
+        reach = np.clip(5 * max(curve["alarms"] for curve in curves), 0.02, 1)
         ax.set_xlim(-0.02 * reach, 1.02 * reach)
-    ax.legend(lines, [plain_text(curve.label) for curve in curves], fontsize=8)
-
-    first = curves[0]
-    options = [(rate, first.alarms[np.argmax(1 - first.misses >= rate)]) for rate in CATCH_RATES]
-    return {"curve": first, "options": options, "figure": embedded(figure)}
-
-
-# The columns that matter.
+    ax.legend(lines, [plain_text(curve["label"]) for curve in curves], fontsize=8)
+    return curves[0] | {"figure": embedded(figure)}
 
 
 def _chances(fold: HeldOut, X: Matrix) -> Array:
@@ -189,15 +156,15 @@ def _lost_chances(fold: HeldOut, n_rows: int) -> dict[str, Array]:
 
 
 def _leading_columns(folds: Sequence[HeldOut]) -> dict[str, float]:
-    """Give the largest losses, averaged over the folds."""
+    """Give the ten largest losses, averaged over the folds."""
     n_columns = len(folds[0].model.columns)
     if n_columns > MAX_SHUFFLED_COLUMNS:
         return {}
-    n_rows = max(LEAST_ROWS_A_COLUMN, min(ROWS_A_COLUMN, ROWS_IN_ALL // n_columns))
+    n_rows = max(20, min(ROWS_A_COLUMN, ROWS_IN_ALL // n_columns))
     by_fold = [_lost_chances(fold, n_rows // len(folds) + 1) for fold in folds]
     # A fold's encoder may have left a column out, which then loses nothing there.
     losses = pd.DataFrame(by_fold, dtype=np.float64).sum() / len(folds)
-    return dict(losses[losses > 1e-9].nlargest(LISTED_COLUMNS))
+    return dict(losses[losses > 1e-9].nlargest(10))
 
 
 def _spanning_rows(values: list[Any]) -> list[int]:
@@ -236,10 +203,10 @@ def _draw_dependence(values: list[Any], curves: dict[str, Array]) -> Figure:
 
 
 def _partial_dependence(fold: HeldOut, names: list[str], watched: list[str]) -> dict[str, str]:
-    """Draw, for each column, the mean prediction when all rows are given each of some values."""
+    """Draw, for each column, the mean prediction when 300 rows are given each of some values."""
     classes = fold.predictions.classes
     places = {label: classes.searchsorted(label) for label in watched if label in classes}
-    X = fold.X[_random_rows(fold, ROWS_A_VALUE)]
+    X = fold.X[_random_rows(fold, 300)]
     pool = fold.X[_random_rows(fold, ROWS_A_COLUMN)]
     figures = {}
     for name in names:
@@ -257,56 +224,27 @@ def _partial_dependence(fold: HeldOut, names: list[str], watched: list[str]) -> 
     return figures
 
 
-# Its surest mistakes.
-
-
-class _Mistake(NamedTuple):
-    """A wrong answer to one row of a fold."""
-
-    confidence: float
-    fold: HeldOut
-    row: int
-
-    @property
-    def place(self) -> str:
-        places = self.fold.places
-        return "one row" if places is None else f"{places.name or 'row'} {places[self.row]}"
-
-    @property
-    def reasons(self) -> list[Reason]:
-        reasoner = Reasoner(self.fold.model.model, self.fold.X)
-        return next(reasoner.leading(self.fold.X[[self.row]], N_REASONS))
-
-
-def _surest_mistakes(folds: Sequence[HeldOut]) -> list[_Mistake]:
+def _surest_mistakes(folds: Sequence[HeldOut]) -> Iterator[dict[str, object]]:
+    """Give the wrong answers that the model was surest of, each with three reasons."""
     mistakes = []
     for fold in folds:
         true, predicted = fold.predictions.numbers
         wrong = np.flatnonzero((true != predicted) & (fold.predictions.weights > 0))
         confidences = fold.predictions.confidences[wrong, predicted[wrong]]
         surest = np.argsort(-confidences)[:N_MISTAKES]
-        mistakes += [_Mistake(confidences[k], fold, wrong[k]) for k in surest]
-    return sorted(mistakes, key=lambda mistake: -mistake.confidence)[:N_MISTAKES]
-
-
-# The page.
+        mistakes += [(confidences[k], fold, wrong[k]) for k in surest]
+    for confidence, fold, row in sorted(mistakes, key=lambda it: -it[0])[:N_MISTAKES]:
+        [reasons] = Reasoner(fold.model.model, fold.X).leading(fold.X[[row]], 3)
+        yield {"confidence": confidence, "fold": fold, "row": row, "reasons": reasons}
 
 
 def write_report(
     evaluation: Evaluation, verdict: Verdict, source: str, record: dict[str, str], path: PathLike
 ) -> None:
-    """Write the page.
+    """Write the page, from an evaluation that has kept its folds.
 
-    Parameters
-    ----------
-    evaluation : Evaluation
-        It must have kept its folds.
-    verdict : Verdict
-    source : str
-        A sentence that says why the rows are new to their models.
-    record : dict
-        What it takes to repeat the work.
-    path : str or path
+    `source` is a sentence that says why the rows are new to their models, and `record` has what it
+    takes to repeat the work.
     """
     folds = evaluation.folds
     predictions = evaluation.predictions
@@ -334,14 +272,14 @@ def write_report(
         is_weighted=bool(np.ptp(predictions.weights)),
         may_refuse=model.may_refuse,
         counts=counts if len(counts) <= MATRIX_CLASSES else None,
-        mixed_up=mistaken[mistaken > 0].nlargest(LISTED_CONFUSIONS),
+        mixed_up=mistaken[mistaken > 0].nlargest(10),
         n_classes=len(classes),
         classes=classes.nsmallest(LISTED_CLASSES, "f1") if is_long else classes,
         reliability=_reliability(predictions, watched),
         trade_off=_trade_off(predictions, watched),
         leading=leading,
-        dependence=_partial_dependence(folds[-1], list(leading)[:DRAWN_COLUMNS], watched),
-        mistakes=_surest_mistakes(folds),
+        dependence=_partial_dependence(folds[-1], list(leading)[:6], watched),
+        mistakes=list(_surest_mistakes(folds)),
         record=(record | judged).items(),
     )
 

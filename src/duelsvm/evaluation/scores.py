@@ -8,10 +8,11 @@ held-out rows, and `judge` decides from them whether the model beats the baselin
 
 import logging
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from statistics import fmean
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -38,11 +39,6 @@ Interval = tuple[float, float]
 LEVEL = 0.95
 NORMAL_QUANTILE = float(ndtri((1 + LEVEL) / 2))
 N_BLOCKS = 20  # of rows or groups, each of which the jackknife leaves out once
-FEW_FOLDS = 3  # With fewer, the spread of their scores says little.
-OWN_ROWS = (5, 500)  # of each class, to see whether it is ever predicted: a few settle most
-
-
-# Intervals.
 
 
 def wilson(share: float, n_rows: float, quantile: float = NORMAL_QUANTILE) -> Interval:
@@ -56,17 +52,6 @@ def wilson(share: float, n_rows: float, quantile: float = NORMAL_QUANTILE) -> In
     reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
     low, high = np.clip(np.array([centre - reach, centre + reach]) / (1 + pull), 0, 1)
     return min(float(low), share), max(float(high), share)
-
-
-def _scores_without_blocks(predictions: Predictions, metric: Metric, blocks: Array) -> Array:
-    """Score the rows without each block in turn, wherever that leaves a score."""
-    scores = []
-    for block in np.unique(blocks):
-        try:
-            scores.append(predictions.score(metric, np.flatnonzero(blocks != block)))
-        except (ValueError, ZeroDivisionError):  # The block held a whole class.
-            continue
-    return np.array([score for score in scores if np.isfinite(score)])
 
 
 def interval_of(predictions: Predictions, metric: Metric, value: float, n_rows: int) -> Interval:
@@ -86,11 +71,15 @@ def interval_of(predictions: Predictions, metric: Metric, value: float, n_rows: 
     if n_units < 2:
         return (0.0, 1.0) if metric.is_share else (np.nan, np.nan)
     blocks = np.random.default_rng(0).permutation(n_units)[units] % N_BLOCKS
-    scores = _scores_without_blocks(predictions, metric, blocks)
+    scores = []
+    for block in np.unique(blocks):
+        with suppress(ValueError, ZeroDivisionError):  # The block held a whole class.
+            scores.append(predictions.score(metric, np.flatnonzero(blocks != block)))
+    scores = [score for score in scores if np.isfinite(score)]
     if len(scores) < 2:
         return np.nan, np.nan
 
-    variance = (len(scores) - 1) * scores.var()
+    variance = (len(scores) - 1) * float(np.var(scores))
     if is_alone.all():  # More rows make a score surer. More rows of the same groups may not.
         variance *= len(predictions) / n_rows
     quantile = float(stdtrit(len(scores) - 1, (1 + LEVEL) / 2))
@@ -100,9 +89,6 @@ def interval_of(predictions: Predictions, metric: Metric, value: float, n_rows: 
     # So many independent rows would be as uncertain.
     n_effective = value * (1 - value) / variance if variance > 1e-24 else 0
     return wilson(value, n_effective or n_units, quantile)
-
-
-# Baselines. Working one out needs no model, so it also shows early what a metric cannot rate.
 
 
 class Labelled(NamedTuple):
@@ -116,6 +102,9 @@ class Labelled(NamedTuple):
         """Take the labels and weights of some rows, or of all."""
         weights = None if rows.weights is None else rows.weights[chosen]
         return cls(np.asarray(rows.y)[chosen], weights)
+
+
+Sides = tuple[Labelled, Labelled]  # the training rows, and the held-out ones
 
 
 def _constant_score(metric: Metric, train: Labelled, test: Labelled) -> float:
@@ -149,7 +138,7 @@ def _fold_baselines(metric: Metric, rows: Rows, splits: Iterable[Split]) -> list
 def check_metric(
     metric: Metric, train: Rows, test: Rows | None = None, splits: Iterable[Split] = ()
 ) -> None:
-    """Refuse a metric that cannot rate the labels, the test rows, or a split of `train`."""
+    """Refuse, before any fit, a metric that cannot rate the labels, the test rows or a split."""
     one_of_each = Labelled(np.unique(train.y), None)
     try:
         _constant_score(metric, one_of_each, one_of_each)
@@ -163,9 +152,6 @@ def check_metric(
             )
         _baseline(metric, Labelled.of(train), Labelled.of(test), "the test")
     _fold_baselines(metric, train, splits)
-
-
-# Scores.
 
 
 @dataclass(frozen=True)
@@ -200,7 +186,7 @@ class Score:
         error = scores.std() / np.sqrt(len(scores))
         if metric.is_share:  # Rows train on one another, which doubles a coin's variance.
             error = max(error, np.sqrt(2 * baseline * (1 - baseline) / n_scored))
-        elif len(scores) < FEW_FOLDS:
+        elif len(scores) < 3:  # The spread of so few scores says little.
             error = max(error, standard_error(value, n_scored))
         # The settings are much alike, so they count as fewer independent tries.
         lead = float(ndtri(1 - (1 - LEVEL) / np.sqrt(n_settings)) * error)
@@ -228,8 +214,7 @@ class HeldOut(NamedTuple):
     model: EncodedModel
     X: Matrix
     predictions: Predictions
-    places: pd.Index | None
-    """Where each row is in the user's table, if that is known. Its name is "row" or "line"."""
+    places: pd.Index | None  # where each row is in the user's table; its name is "row" or "line"
 
     @classmethod
     def predicted(
@@ -250,30 +235,19 @@ class HeldOut(NamedTuple):
 class Evaluation:
     """How a model did on held-out rows, or how the models of several folds did together."""
 
-    metric: Metric
-    """The one that the verdict goes by."""
-    confusions: Confusions
-    """Of all the rows."""
-    predictions: Predictions
-    """Of all the rows or, if they were very many, of a sample."""
-    folds: Sequence[HeldOut] = ()
-    """The rows themselves, if they were kept."""
-    sides: Sequence[tuple[Labelled, Labelled]] = ()
-    """Each fold's training rows and held-out rows, if the training rows are known."""
+    metric: Metric  # the one that the verdict goes by
+    confusions: Confusions  # of all the rows
+    predictions: Predictions  # of all the rows or, if they were very many, of a sample
+    folds: Sequence[HeldOut] = ()  # the rows themselves, if they were kept
+    sides: Sequence[Sides] = ()  # of each fold, if the training rows are known
     _scores: dict[str, Score] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(
-        cls,
-        metric: Metric,
-        folds: Sequence[HeldOut],
-        sides: Sequence[tuple[Labelled, Labelled]] = (),
-    ) -> "Evaluation":
+    def of(cls, metric: Metric, folds: Sequence[HeldOut], sides: Sequence[Sides] = ()) -> Self:
         """Pool the predictions of some folds."""
         predictions = Predictions.pooled([fold.predictions for fold in folds])
-        return cls(
-            metric, Confusions(predictions.classes, [predictions]), predictions, folds, sides
-        )
+        confusions = Confusions(predictions.classes, [predictions])
+        return cls(metric, confusions, predictions, folds, sides)
 
     @property
     def n_rows(self) -> int:
@@ -290,12 +264,19 @@ class Evaluation:
         """The share of the folds' rows that were refused, if the models are open-set ones."""
         if not self.folds[0].model.may_refuse:
             return None
-        return float(np.concatenate([fold.model.refuses(fold.X) for fold in self.folds]).mean())
+        are_refused = []
+        for fold in self.folds:
+            classifier = fold.model.whole.classifier
+            answers = classifier.predict(fold.model.whole.finish(fold.X))
+            are_refused.append(answers == classifier.unknown_label_)
+        return float(np.concatenate(are_refused).mean())
 
     @computed_once
     def totals(self) -> Predictions:
-        """Give the confusions in the form that can be scored."""
-        return self.confusions.as_predictions()
+        """Give one row for each confusion, with all its weight. Scores of labels are the same."""
+        weights = self.confusions.weights
+        true, predicted = zip(*weights, strict=True)
+        return Predictions.of_labels(self.confusions.classes, true, predicted, [*weights.values()])
 
     def n_scored(self, metric: Metric) -> int:
         """Count the rows behind a score: all of them if their counts are enough."""
@@ -353,6 +334,10 @@ def evaluate(metric: Metric, folds: Iterable[tuple[BaseEstimator, Rows, Rows]]) 
     return Evaluation.of(metric, held_out, sides)
 
 
+def _weighs_classes(classifier: BaseEstimator) -> bool:
+    return getattr(getattr(classifier, "_svm", None), "class_weight", None) is not None
+
+
 def usual_metric(classifier: BaseEstimator) -> Metric:
     """Give what a fitted classifier aims at: its mean cost, or else its accuracy."""
     if not isinstance(classifier, Classifier):
@@ -363,46 +348,20 @@ def usual_metric(classifier: BaseEstimator) -> Metric:
     return Metric("balanced_accuracy" if is_balanced else "accuracy")
 
 
-def _weighs_classes(classifier: BaseEstimator) -> bool:
-    svm = getattr(classifier, "_svm", None)
-    return getattr(svm, "class_weight", None) is not None
-
-
-# The verdict.
-
-
 class Lead(Enum):
     """What the scores show of a model's lead over the baseline."""
 
     CLEAR = auto()
-    LIKELY = auto()
-    """The held-out rows are too few to show it alone, but they agree with the search's folds."""
+    LIKELY = auto()  # The held-out rows are too few to show it alone, but agree with the search.
     NOT_SHOWN = auto()
-    UNKNOWN = auto()
-    """Nothing was scored that could show it."""
+    UNKNOWN = auto()  # Nothing was scored that could show it.
 
 
 class Verdict(NamedTuple):
-    """Whether a model has learned anything, and which classes it has given up on."""
+    """Whether a model has learned anything, and one line on what to do about a poor one."""
 
     lead: Lead
-    never_predicted: list[str]
-    weighs_classes: bool
-
-    @property
-    def advice(self) -> str | None:
-        """One line on what to do about a poor model."""
-        remedy = "gather more rows" if self.weighs_classes else 'try `class_weight="balanced"`'
-        if self.lead is Lead.NOT_SHOWN:
-            return (
-                "The model is no better than always answering the commonest class, as far as these "
-                "rows can show. Check that the columns can tell the labels apart; if some classes "
-                f"are rare, {remedy}."
-            )
-        if self.never_predicted:
-            classes = listed(self.never_predicted)
-            return f"The model never predicts {classes}; if that matters, {remedy}."
-        return None
+    advice: str | None
 
 
 def _lead(held_out: Sequence[Evaluation], tuned: Score | None) -> Lead:
@@ -428,7 +387,7 @@ def _never_predicted(model: EncodedModel, train: Rows) -> list[str]:
     """List the classes that a model does not even give to their own training rows."""
     y = np.asarray(train.y)
     rows_of = pd.Series(y).groupby(y).indices
-    for n_rows in OWN_ROWS:
+    for n_rows in (5, 500):  # A few rows settle most classes.
         if not rows_of:
             break
         chosen = np.concatenate([own[:: max(1, len(own) // n_rows)] for own in rows_of.values()])
@@ -447,16 +406,9 @@ def judge(
 ) -> Verdict:
     """Decide whether a whole model beats the baseline.
 
-    Parameters
-    ----------
-    model : estimator
-    held_out : sequence of Evaluation
-        On test rows, on outer folds, on both or on neither.
-    tuned : Score, default=None
-        That of the search which chose the model.
-    train : Rows, default=None
-        The raw training rows. They show best which classes are never predicted; without them, the
-        first evaluation's rows must.
+    `held_out` is of test rows, of outer folds, of both or of neither, and `tuned` is the score of
+    the search that chose the model. The raw rows `train` show best which classes are never
+    predicted; without them, the first evaluation's rows must.
     """
     if train is not None:
         never_predicted = _never_predicted(EncodedModel(model), train)
@@ -465,6 +417,17 @@ def judge(
         precisions = confusions.by_class()["precision"]
         is_own = precisions.index.isin(confusions.classes)
         never_predicted = list(precisions.index[is_own & precisions.isna()])
-    return Verdict(
-        _lead(held_out, tuned), never_predicted, _weighs_classes(unwrap(model).classifier)
-    )
+
+    lead = _lead(held_out, tuned)
+    weighs_classes = _weighs_classes(unwrap(model).classifier)
+    remedy = "gather more rows" if weighs_classes else 'try `class_weight="balanced"`'
+    advice = None
+    if lead is Lead.NOT_SHOWN:
+        advice = (
+            "The model is no better than always answering the commonest class, as far as these "
+            "rows can show. Check that the columns can tell the labels apart; if some classes "
+            f"are rare, {remedy}."
+        )
+    elif never_predicted:
+        advice = f"The model never predicts {listed(never_predicted)}; if that matters, {remedy}."
+    return Verdict(lead, advice)

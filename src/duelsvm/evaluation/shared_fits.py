@@ -29,8 +29,7 @@ from duelsvm.table.pipeline import last_step
 from duelsvm.training.fitting import train
 from duelsvm.training.splits import DEFAULT_FOLDS, ForwardFolds
 
-WhatToTune = Any
-"""Whether to tune; or a set of the names to tune; or a `param_grid`."""
+WhatToTune = Any  # whether to tune; or a set of the names to tune; or a `param_grid`
 
 
 def _split_forward(model: BaseEstimator) -> None:
@@ -92,9 +91,7 @@ def _training_key(model: BaseEstimator) -> str | None:
     """Digest the parameters that decide which duels are trained, if they can be shared."""
     if not isinstance(model, KernelClassifier) or model._settings().function is PRECOMPUTED:
         return None
-    parameters = {
-        name: value for name, value in model.get_params().items() if name not in DECISION_PARAMETERS
-    }
+    parameters = model.get_params() | dict.fromkeys(DECISION_PARAMETERS)
     parameters["strategy"] = STRATEGIES[model.strategy].family.name
     return str(joblib.hash((type(model).__name__, parameters)))
 

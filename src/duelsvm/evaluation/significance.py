@@ -11,7 +11,6 @@ from scipy import stats
 
 from duelsvm.core.arrays import Array
 
-MARK_LEVELS = (0.10, 0.05, 0.01)
 DECIMALS = 12  # scores that agree to here are equal: they differ only by the order of a sum
 
 
@@ -19,17 +18,14 @@ class TTest(NamedTuple):
     """A one-tailed paired t-test."""
 
     t: float
-    p_value: float
-    """For the hypothesis that the scores are higher than the baseline's."""
-    mark: str
-    """One, two or three "+" for higher at 90, 95 or 99%; as many "-" for lower; or nothing."""
+    p_value: float  # for the hypothesis that the scores are higher than the baseline's
+    mark: str  # one, two or three "+" for higher at 90, 95 or 99%; as many "-" for lower; or ""
 
 
 class Friedman(NamedTuple):
     """Friedman's test, with Iman and Davenport's F."""
 
-    mean_ranks: Array | pd.Series
-    """1 is the best. A Series if the scores came as a frame."""
+    mean_ranks: Array | pd.Series  # 1 is the best; a Series if the scores came as a frame
     chi2: float
     f: float
     p_value: float
@@ -41,8 +37,7 @@ class BonferroniDunn(NamedTuple):
     critical_difference: float
     mean_ranks: Array | pd.Series
     control: Hashable
-    differs: Array | pd.Series
-    """For each method, whether its mean rank is that far from the control's."""
+    differs: Array | pd.Series  # whether each method's mean rank is that far from the control's
 
 
 def _finite(scores: ArrayLike, n_dimensions: int, expected: str) -> Array:
@@ -57,11 +52,8 @@ def _finite(scores: ArrayLike, n_dimensions: int, expected: str) -> Array:
 def paired_t_test(scores: ArrayLike, baseline: ArrayLike) -> TTest:
     """Test whether a method scores higher than a baseline on the same folds.
 
-    Identical scores give t = 0 and p = 0.5; a constant difference gives an infinite t.
-
-    Parameters
-    ----------
-    scores, baseline : array-like of shape (n_folds,)
+    Both have shape (n_folds,). Identical scores give t = 0 and p = 0.5; a constant difference
+    gives an infinite t.
 
     Examples
     --------
@@ -85,7 +77,7 @@ def paired_t_test(scores: ArrayLike, baseline: ArrayLike) -> TTest:
         t = 0.0
     tail = stats.t.sf(abs(t), len(own) - 1)
     sign = "+" if t > 0 else "-"
-    mark = "".join(sign for level in MARK_LEVELS if tail < level)
+    mark = "".join(sign for level in (0.10, 0.05, 0.01) if tail < level)
     return TTest(t, float(stats.t.sf(t, len(own) - 1)), mark)
 
 
@@ -147,10 +139,7 @@ def _mean_ranks(scores: ArrayLike) -> tuple[Any, int, int]:
 def friedman(scores: ArrayLike) -> Friedman:
     """Test whether any methods rank differently over many data sets. Ties are not corrected for.
 
-    Parameters
-    ----------
-    scores : array-like of shape (n_data_sets, n_methods)
-        Higher is better.
+    `scores` has shape (n_data_sets, n_methods), and higher is better.
     """
     ranks, n, k = _mean_ranks(scores)
     chi2 = float(12 * n / (k * (k + 1)) * ((ranks - (k + 1) / 2) ** 2).sum())

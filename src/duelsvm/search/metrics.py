@@ -24,15 +24,12 @@ from sklearn.base import BaseEstimator
 
 from duelsvm.core.arrays import Array
 
-Scorer = Callable[..., Any]
-"""Takes a model, rows and their labels, as scikit-learn's scorers do."""
-
+Scorer = Callable[..., Any]  # takes a model, rows and their labels, as scikit-learn's scorers do
 COST = "neg_mean_cost"  # negated, since scores rise as models get better
 OF_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
 POSITIVE_LABELS = ("1", "+1", "1.0", "true", "yes")
-
-
-# Scores that only count labels.
+COUNTED = ["accuracy", "balanced_accuracy", "precision_macro", "recall_macro", "f1_macro"]
+COUNTED += ["precision_weighted", "recall_weighted", "f1_weighted"]
 
 
 class Counts(NamedTuple):
@@ -51,34 +48,6 @@ def count_labels(true: Array, predicted: Array, weights: Array) -> Counts:
         predicted=np.bincount(predicted, weights, len(occurs))[occurs],
         hits=np.bincount(true, weights * (true == predicted), len(occurs))[occurs],
     )
-
-
-def _ratio(part: Array, whole: Array) -> Array:
-    return np.asarray(np.divide(part, whole, out=np.zeros(len(part)), where=whole > 0))
-
-
-def _precision(counts: Counts) -> Array:
-    return _ratio(counts.hits, counts.predicted)
-
-
-def _recall(counts: Counts) -> Array:
-    return _ratio(counts.hits, counts.true)
-
-
-def _f1(counts: Counts) -> Array:
-    return _ratio(2 * counts.hits, counts.true + counts.predicted)
-
-
-COUNTED: dict[str, Callable[[Counts], float]] = {
-    "accuracy": lambda counts: counts.hits.sum() / counts.true.sum(),
-    "balanced_accuracy": lambda counts: _recall(counts)[counts.true > 0].mean(),
-    "precision_macro": lambda counts: _precision(counts).mean(),
-    "recall_macro": lambda counts: _recall(counts).mean(),
-    "f1_macro": lambda counts: _f1(counts).mean(),
-    "precision_weighted": lambda counts: np.average(_precision(counts), weights=counts.true),
-    "recall_weighted": lambda counts: np.average(_recall(counts), weights=counts.true),
-    "f1_weighted": lambda counts: np.average(_f1(counts), weights=counts.true),
-}
 
 
 # Scores that read a column for each class. Each takes the true class numbers, of shape (n_rows,),
@@ -133,15 +102,10 @@ OF_COLUMNS: dict[str, Callable[[Array, Array, Array], float]] = {
 class Metric:
     """One way of scoring a model. It is itself a scorer, so it can be a search's `scoring`.
 
-    Parameters
-    ----------
-    scoring : str or callable
-        The name of one of scikit-learn's scorers, or a scorer. With costs, it may be `COST`.
-    positive : label, default=None
-        The class that a score of one class, such as f1, rates.
-    costs : dict, default=None
-        What it costs to miss a row of each class, where that is not 1. A model is scored by the
-        answers that it would give under these costs, whether or not it has been given them.
+    `scoring` is a scorer, the name of one of scikit-learn's or, with costs, `COST`. `positive` is
+    the class that a score of one class, such as f1, rates. `costs` has what it costs to miss a row
+    of each class, where that is not 1. A model is scored by the answers that it would give under
+    these costs, whether or not it has been given them.
     """
 
     def __init__(
@@ -192,8 +156,6 @@ class Metric:
     def __repr__(self) -> str:
         return self.words if self.is_named else repr(self._scorer)
 
-    # What kind of score it is.
-
     @property
     def is_counted(self) -> bool:
         """Whether `of_counts` can score the classes that win a model's duels."""
@@ -217,9 +179,7 @@ class Metric:
     @property
     def needs_probabilities(self) -> bool:
         """Whether only a model with `predict_proba` can be scored."""
-        if self.costs:
-            return True
-        return "response_method='predict_proba'" in repr(self._scorer)
+        return bool(self.costs) or "response_method='predict_proba'" in repr(self._scorer)
 
     @property
     def prefers_decisions(self) -> bool:
@@ -231,11 +191,17 @@ class Metric:
         function = getattr(metrics, self.name, None)
         return function is None or "sample_weight" in inspect.signature(function).parameters
 
-    # Working a score out.
-
     def of_counts(self, counts: Counts) -> float:
         """Give one of the `COUNTED` scores."""
-        return float(COUNTED[self.name](counts))
+        true, predicted, hits = counts
+        if self.name == "accuracy":
+            return float(hits.sum() / true.sum())
+        if self.name == "balanced_accuracy":
+            return float((hits[true > 0] / true[true > 0]).mean())
+        kind, average = self.name.split("_")
+        whole = {"precision": predicted, "recall": true, "f1": (true + predicted) / 2}[kind]
+        by_class = np.divide(hits, whole, out=np.zeros(len(hits)), where=whole > 0)
+        return float(by_class.mean() if average == "macro" else np.average(by_class, weights=true))
 
     def of_columns(self, true: Array, columns: Array, weights: Array, lowest: float) -> float:
         """Give one of the scores `OF_COLUMNS`.
@@ -280,8 +246,7 @@ class Metric:
         classes = dict.fromkeys([*model.classes_.tolist(), *labels])
         numbers = {label: number for number, label in enumerate(classes)}
         true = np.array([numbers[label] for label in labels])
-        if weights is None:
-            weights = np.ones(len(true))
+        weights = np.ones(len(true)) if weights is None else weights
         if not (self.prefers_decisions and hasattr(model, "decision_function")):
             return self.of_columns(true, model.predict_proba(X), weights, lowest=0.0)
         scores = model.decision_function(X)
@@ -314,8 +279,6 @@ class Metric:
         """Score a model, without scikit-learn's warnings of classes that the rows lack."""
         with warnings.catch_warnings(action="ignore"):
             return float(self(model, X, y, weights))
-
-    # Speaking of a score.
 
     @property
     def words(self) -> str:
