@@ -16,6 +16,7 @@ from duelsvm.formats.dataset import Roles
 from duelsvm.formats.model_file import write_model
 from duelsvm.models.cells import CellClassifier
 from duelsvm.models.classifier import Classifier
+from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.open_set import OpenSetClassifier
 from duelsvm.search.auto import AutoClassifier
 from duelsvm.search.metrics import Metric
@@ -35,6 +36,7 @@ COLUMNS_SHOWN = 30  # Beyond it, the commonest kind of column is only counted.
 
 def _settings(classifier: Classifier, is_imported: bool) -> str:
     svm = classifier._svm
+    assert isinstance(svm, KernelClassifier)
     function = svm._settings().function
     settings = ["SVC" if is_imported else type(svm).__name__, f"{function.name} kernel"]
     if not is_imported:  # LIBSVM's file does not say.
