@@ -12,6 +12,14 @@ from typing import Any, NamedTuple
 
 from duelsvm.records import RECORDS, record_class
 
+
+def _encoder_defaults() -> dict[str, Any]:
+    """Give the fitted state, by its keys in a file, of an encoder that does only what 0.1's did."""
+    nones = dict.fromkeys(["weight", "groups", "ranges"])
+    empties = dict.fromkeys(["percentages", "subheaders", "dates", "gaps", "capped"], ())
+    return {"composes": False, "lists": {}, "words": {}, "idf": {}, **nones, **empties}
+
+
 # Model files of versions 1 to 3. They left out any key that the model did not need.
 
 
@@ -32,23 +40,9 @@ def _step_defaults(step: dict[str, Any]) -> dict[str, Any]:
     """Give a stored step all of today's keys."""
     if step["type"] != "table":
         return step
-    defaults: dict[str, Any] = {
-        "composes": False,
-        "percentages": [],
-        "weight": None,
-        "groups": None,
-        "subheaders": [],
-        "missing": [],
-        "date_format": None,
-        "dates": [],
-        "lists": {},
-        "thorough": False,
-        "words": {},
-        "gaps": [],
-        "capped": [],
-        "parameters": {"text": [], "words": list(step.get("words", [])), "use": []},
-    }
-    return defaults | step
+    named = {"text": (), "words": tuple(step.get("words", ())), "use": ()}
+    parameters = {"thorough": False, "missing": (), "date_format": None, "parameters": named}
+    return _encoder_defaults() | parameters | step
 
 
 def upgrade_document(document: dict[str, Any], members: dict[str, Any]) -> None:
@@ -80,32 +74,6 @@ def upgrade_document(document: dict[str, Any], members: dict[str, Any]) -> None:
 # release's models behave as they did.
 
 
-def _encoder_defaults(state: dict[str, Any]) -> dict[str, Any]:
-    parameters = {
-        "missing": (),
-        "date_format": None,
-        "text": (),
-        "words": tuple(state.get("words_", ())),
-        "use": (),
-    }
-    if "columns_" not in state:  # It is not fitted.
-        return parameters
-    return parameters | {
-        "composes_": False,
-        "percentages_": (),
-        "weight_": None,
-        "groups_": None,
-        "subheaders_": (),
-        "dates_": (),
-        "lists_": {},
-        "ranges_": None,
-        "words_": {},
-        "idf_": {},
-        "gaps_": (),
-        "capped_": (),
-    }
-
-
 def upgrade_state(estimator_class: type, state: dict[str, Any]) -> dict[str, Any]:
     """Bring the attributes of an unpickled estimator up to date."""
     for stand_in in [value for value in state.values() if isinstance(value, _StandIn)]:
@@ -117,7 +85,11 @@ def upgrade_state(estimator_class: type, state: dict[str, Any]) -> dict[str, Any
         return {"encoder": None, "verbose": False} | state
     if "TableEncoder" in class_names:
         state.pop("merged_accents_", None)
-        return _encoder_defaults(state) | state
+        words = tuple(state.get("words_", ()))
+        defaults = {"missing": (), "date_format": None, "text": (), "words": words, "use": ()}
+        if "columns_" in state:  # It is fitted.
+            defaults |= {f"{key}_": value for key, value in _encoder_defaults().items()}
+        return defaults | state
     return state
 
 
@@ -144,10 +116,8 @@ class _Fitted(_StandIn):
     """A machine, a referee, pair errors and a calibration."""
 
     def to_record(self, state: dict[str, Any]) -> Any:
-        duels = vars(self) | {
-            "classes": state["classes_"],
-            "feature_names": state.get("feature_names_in_"),
-        }
+        names = state.get("feature_names_in_")
+        duels = vars(self) | {"classes": state["classes_"], "feature_names": names}
         attributes = state.pop("_attributes", None)
         if attributes is None:  # a `MulticlassClassifier`
             return record_class("FittedDuels")(**duels)

@@ -19,8 +19,7 @@ MAX_BYTES = 16 * 2**30
 MAX_EXPANSION = 100
 FREE_EXPANSION_BYTES = 2**26
 
-Document = dict[str, Any]
-"""A JSON object."""
+Document = dict[str, Any]  # a JSON object
 Stored = tuple[Document, dict[str, Array]]
 """A part of a model as the file holds it: its document, and its arrays by name."""
 
@@ -81,31 +80,25 @@ class Archive:
             name = min(self._unread).removesuffix(".npy")
             raise ValueError(f"its document says nothing of the array {name!r}")
 
-    def _read(self, name: str) -> Array:
+    def array(self, name: str, kinds: str, shape: tuple[int | None, ...]) -> Array:
+        """Take an array of a kind of type and a shape, where None is any length."""
         ensure(name in self, f"it has no {self._prefix + name!r} entry")
         member = self.members[f"{self._prefix}{name}.npy"]
         self._unread.discard(member.filename)
         with self._zip.open(member) as stream:
             ensure(npy.read_magic(stream) == (1, 0), f"{name!r} is not a plain array")
             # NumPy would allocate whatever the header claims.
-            shape, _, dtype = npy.read_array_header_1_0(stream)
-            size = math.prod(shape) * dtype.itemsize
-            is_whole = dtype.itemsize and size == member.file_size - stream.tell()
-            ensure(
-                is_whole and not dtype.hasobject,
-                f"{name!r} is not a plain array of its stated size",
+            found, _, dtype = npy.read_array_header_1_0(stream)
+            n_bytes = member.file_size - stream.tell()
+            is_plain = dtype.itemsize and not dtype.hasobject
+            is_whole = math.prod(found) * dtype.itemsize == n_bytes
+            ensure(is_plain and is_whole, f"{name!r} is not a plain array of its stated size")
+            fits = len(found) == len(shape) and all(
+                wanted in (None, actual) for wanted, actual in zip(shape, found, strict=True)
             )
+            ensure(dtype.kind in kinds and fits, f"{name!r} has the wrong type or shape")
             stream.seek(0)
             return npy.read_array(stream, allow_pickle=False)
-
-    def array(self, name: str, kinds: str, shape: tuple[int | None, ...]) -> Array:
-        """Take an array of a kind of type and a shape, where None is any length."""
-        array = self._read(name)
-        fits = array.ndim == len(shape) and all(
-            wanted in (None, actual) for wanted, actual in zip(shape, array.shape, strict=True)
-        )
-        ensure(array.dtype.kind in kinds and fits, f"{name!r} has the wrong type or shape")
-        return array
 
     def floats(self, name: str, *shape: int | None) -> Array:
         """Take finite numbers."""

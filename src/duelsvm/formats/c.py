@@ -12,12 +12,11 @@ from sklearn.base import BaseEstimator
 
 from duelsvm.core.arrays import Array
 from duelsvm.core.kernels.functions import ABSOLUTE_DISTANCE, DOT, SQUARED_DISTANCE, function_of
-from duelsvm.formats.portable import FloatType, Portable, input_type, portable
+from duelsvm.formats.portable import FloatType, Portable, input_type
 from duelsvm.models.limits import Use
 from duelsvm.strategies.pairwise import RESOLUTION
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.table.intake import Input
-from duelsvm.table.steps import Operation
 
 MAX_STACK_BYTES = 4 * 2**20
 MAX_TEXT_BYTES = 4095  # the longest string that C99 promises
@@ -71,26 +70,6 @@ def _initialiser(values: ArrayLike) -> str:
 def _rounded(values: Array, dtype: FloatType) -> Array:
     """Round to the stored type. Compilers warn of a literal that is too small for it."""
     return np.where(np.abs(values) < np.finfo(dtype).tiny, 0, values).astype(dtype)
-
-
-def _numbered(operations: list[Operation]) -> tuple[list[str], dict[str, Array]]:
-    """Give the operations' expressions and arrays, under names that no two share."""
-    expressions = []
-    arrays: dict[str, Array] = {}
-    for number, operation in enumerate(operations, 1):
-        names = {name: f"{name}_{number}" for name in operation.arrays}
-        expressions.append(operation.c.format(**names))
-        arrays |= {names[name]: array for name, array in operation.arrays.items()}
-    return expressions, arrays
-
-
-def _stack_bytes(model: Portable) -> int:
-    """Estimate the stack of a call: doubles for the features, the planes and the classes."""
-    n_classes = len(model.classes)
-    size = 8 * (len(model.shift) + len(model.biases) + 3 * n_classes) + 256
-    if model.referee.definition.finisher is not None:  # radag's matching
-        size += 4 * n_classes**2 + 150 * n_classes
-    return size
 
 
 def _with_prefix(code: str, prefix: str) -> str:
@@ -148,17 +127,30 @@ def to_c(model: BaseEstimator, name: str = "model", *, dtype: DTypeLike = np.flo
         raise ValueError(
             f"The name must be a letter and then up to 47 letters, digits or underscores: {name!r}."
         )
-    flat = portable(model, Use.C)
+    flat = Portable(model, Use.C)
     real = input_type(dtype, flat, Use.C)
-    stack = _stack_bytes(flat)
+    referee = flat.referee
+
+    # A call's stack holds doubles for the features, the planes and the classes.
+    n_classes = len(flat.classes)
+    stack = 8 * (len(flat.shift) + len(flat.biases) + 3 * n_classes) + 256
+    if referee.definition.finisher is not None:  # radag's matching
+        stack += 4 * n_classes**2 + 150 * n_classes
     if stack > MAX_STACK_BYTES:
         raise ValueError(
             f"A prediction would take {stack >> 20} MiB of stack; the limit is "
             f"{MAX_STACK_BYTES >> 20}. So many classes need strategy 'ovr' or a tree."
         )
-    referee = flat.referee
+
+    # Number the operations' arrays, so that no two share a name.
+    operations = []
+    step_arrays: dict[str, Array] = {}
+    for number, operation in enumerate(flat.operations, 1):
+        names = {key: f"{key}_{number}" for key in operation.arrays}
+        operations.append(operation.c.format(**names))
+        step_arrays |= {names[key]: array for key, array in operation.arrays.items()}
+
     function = function_of(flat.kernel)
-    operations, step_arrays = _numbered(flat.operations)
     by_vector = flat.coefficients.T.tocsr()
     stored = np.float32 if flat.suits_float32 else np.float64
     return _render(

@@ -75,9 +75,8 @@ def _parse_pairs(texts: list[str], line_numbers: list[int]) -> Matrix:
             line = line_numbers[starts.searchsorted(entry, "right") - 1]
             raise ValueError(f"line {line}: index {indices[entry]:.0f} {fault}.")
 
-    refuse(
-        indices > MAX_INDEX, f"is past the limit of {MAX_INDEX:,}, as a hash or an identifier is"
-    )
+    too_large = f"is past the limit of {MAX_INDEX:,}, as a hash or an identifier is"
+    refuse(indices > MAX_INDEX, too_large)
     refuse(np.isinf(values), "has an infinite value")
     width = int(indices.max(initial=0)) + 1
     X = sp.csr_array((values.copy(), indices.astype(np.int32), starts), (len(texts), width))
@@ -155,17 +154,6 @@ KERNEL_TYPES = {function.libsvm: function for function in KERNELS.values() if fu
 LIBSVM_ENDINGS = (".range", ".labels")  # of the files that may go with a model
 
 
-def _read_header(lines: Iterator[tuple[int, str]]) -> dict[str, list[str]]:
-    header: dict[str, list[str]] = {}
-    for _, line in lines:
-        words = line.split()
-        if words == ["SV"]:
-            return header
-        if words:
-            header[words[0]] = words[1:]
-    raise ValueError("it ends before its support vectors")
-
-
 def _read_vectors(lines: Iterator[tuple[int, str]], n_opponents: int) -> tuple[Array, Matrix]:
     """Give the (vectors, opponents) coefficients, and the vectors."""
     coefficients, texts, line_numbers = [], [], []
@@ -208,7 +196,15 @@ def _sorted_planes(layout: Array, rho: Array, sizes: Array, rank: Array) -> tupl
 def read_libsvm_model(file: IO[str]) -> ImportedSVC:
     """Read a C-SVC model. Its classes are sorted, but tied votes still go by the file's order."""
     lines = enumerate(file, 1)
-    header = _read_header(lines)
+    header: dict[str, list[str]] = {}
+    for _, line in lines:
+        words = line.split()
+        if words == ["SV"]:
+            break
+        if words:
+            header[words[0]] = words[1:]
+    else:
+        raise ValueError("it ends before its support vectors")
     if header["svm_type"] != ["c_svc"] or header["kernel_type"][0] not in KERNEL_TYPES:
         kinds = f"{header['svm_type'][0]} with a {header['kernel_type'][0]} kernel"
         raise ValueError(f"it is {kinds}; only c_svc with {', '.join(KERNEL_TYPES)} can be read")
@@ -312,9 +308,8 @@ def _range_text(scaling: Scaling) -> str:
     """Write the scaling as, for each feature, the range that ``svm-scale`` maps to [-1, 1]."""
     features = range(len(scaling.factor)) if scaling.features is None else scaling.features
     lines = ["x\n-1 1\n"]
-    for feature, centre, factor in zip(
-        features, scaling.centre.tolist(), scaling.factor.tolist(), strict=True
-    ):
+    terms = zip(features, scaling.centre.tolist(), scaling.factor.tolist(), strict=True)
+    for feature, centre, factor in terms:
         reach = 1 / factor if factor else 0.0
         lines.append(f"{feature + 1} {centre - reach} {centre + reach}\n")
     return "".join(lines)

@@ -18,14 +18,16 @@ from duelsvm.formats.stored_classifiers import restore_classifier, store_classif
 from duelsvm.models.classifier import Classifier
 from duelsvm.models.limits import Use
 from duelsvm.old_models import upgrade_document
-from duelsvm.storage import Archive, Stored, ensure, prefixed, write_archive
+from duelsvm.storage import Archive, ensure, prefixed, write_archive
+from duelsvm.table.intake import Intake
 from duelsvm.table.pipeline import STEP_KINDS, TablePipeline, form_of, type_of, unwrap
 
 FORMAT = "duelsvm"
 VERSION = 4
 
 
-def _store(model: BaseEstimator) -> Stored:
+def write_model(model: BaseEstimator, file: IO[bytes]) -> None:
+    """Do as `save` does, into an open file."""
     whole = unwrap(model)
     whole.check_plain(Use.SAVE.value)
     steps = []
@@ -42,7 +44,7 @@ def _store(model: BaseEstimator) -> Stored:
         "classifier_name": whole.name,
         "classifier": classifier,
     }
-    return document, classifier_arrays | step_arrays
+    write_archive(file, document, classifier_arrays | step_arrays)
 
 
 def save(model: BaseEstimator, path: PathLike) -> None:
@@ -58,14 +60,8 @@ def save(model: BaseEstimator, path: PathLike) -> None:
     """
     if isinstance(model, str | Path):
         raise TypeError("save takes the model first, and then the path.")
-    document, arrays = _store(model)
     with replacing(path) as file:
-        write_archive(file, document, arrays)
-
-
-def write_model(model: BaseEstimator, file: IO[bytes]) -> None:
-    """Do as `save` does, into an open file."""
-    write_archive(file, *_store(model))
+        write_model(model, file)
 
 
 def _restore_pipeline(archive: Archive, classifier: Classifier) -> Pipeline:
@@ -83,7 +79,7 @@ def _restore_pipeline(archive: Archive, classifier: Classifier) -> Pipeline:
         if hasattr(next_step, "feature_names_in_"):
             step.set_output(transform="pandas")
         steps.insert(0, (entry["name"], step))
-        width = kind.intake(step).width
+        width = Intake.of(step).width
     names = {name for name, _ in steps if isinstance(name, str)}
     ensure(len(names) == len(steps), "its steps lack distinct names")
     starts_with_encoder = entries[0]["type"] in ("table", "sparse")

@@ -6,7 +6,7 @@ scores. A tensor is passed around as its name.
 
 import json
 import unicodedata
-from collections.abc import Callable
+from functools import partial
 from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
@@ -16,15 +16,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import BaseEstimator
 
 from duelsvm.core.arrays import Array, starts_of
-from duelsvm.core.kernels.functions import (
-    ABSOLUTE_DISTANCE,
-    DOT,
-    SQUARED_DISTANCE,
-    function_of,
-    relation_of,
-)
+from duelsvm.core.kernels.functions import ABSOLUTE_DISTANCE, DOT, SQUARED_DISTANCE, function_of
 from duelsvm.core.kernels.layout import squared_norms
-from duelsvm.formats.portable import FloatType, Portable, input_type, portable
+from duelsvm.formats.portable import FloatType, Portable, input_type
 from duelsvm.models.limits import Use
 from duelsvm.strategies.one_vs_rest import OVR
 from duelsvm.strategies.pairwise import ADAG, DDAG, MAX_LOG_ODDS, MAX_WINS, as_square
@@ -33,7 +27,7 @@ from duelsvm.strategies.tree import APBDT, BDT, TREE
 from duelsvm.table.values import match_names, parse_number
 
 if TYPE_CHECKING:
-    from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
+    from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 OPSET = 13  # Every operator used here means the same from then on.
 ML_DOMAIN = "ai.onnx.ml"  # only to look text up
@@ -54,7 +48,8 @@ class Graph:
             import onnx
         except ImportError as error:
             raise ValueError("Exporting to ONNX needs the extra: pip install '.[onnx]'.") from error
-        self.onnx = onnx
+        self.helper = onnx.helper
+        self._as_tensor = onnx.numpy_helper.from_array
         self.real = real
         self.prefix = prefix
         self.nodes: list[NodeProto] = []
@@ -65,7 +60,7 @@ class Graph:
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
         name = self.new_name(operator.lower())
         output = output or name
-        self.nodes.append(self.onnx.helper.make_node(operator, names, [output], name, **attributes))
+        self.nodes.append(self.helper.make_node(operator, names, [output], name, **attributes))
         return output
 
     def _constant(self, value: ArrayLike) -> str:
@@ -77,31 +72,21 @@ class Graph:
                 )
             array = array.astype(self.real)
         name = self.new_name("constant")
-        self.constants.append(self.onnx.numpy_helper.from_array(array, name))
+        self.constants.append(self._as_tensor(array, name))
         return name
 
     def new_name(self, kind: str) -> str:
         """Make a name that no other tensor has."""
         return f"{self.prefix}{kind}_{len(self.nodes) + len(self.constants)}"
 
-    def declare(
-        self, name: str, dtype: DTypeLike, shape: list[str | int] | None
-    ) -> "ValueInfoProto":
+    def declare(self, name: str, dtype: DTypeLike, shape: list[Any] | None) -> "ValueInfoProto":
         """Describe an input or an output."""
-        return self.onnx.helper.make_tensor_value_info(name, self._type_number(dtype), shape)
-
-    def finish(
-        self, name: str, inputs: list["ValueInfoProto"], outputs: list["ValueInfoProto"]
-    ) -> "GraphProto":
-        """Give all that was added as ONNX's own graph."""
-        return self.onnx.helper.make_graph(self.nodes, name, inputs, outputs, self.constants)
-
-    def _type_number(self, dtype: DTypeLike) -> int:
-        return int(self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+        number = self.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return self.helper.make_tensor_value_info(name, number, shape)
 
     def cast(self, tensor: str, dtype: DTypeLike) -> str:
         """Convert a tensor."""
-        return self("Cast", tensor, to=self._type_number(dtype))
+        return self("Cast", tensor, to=self.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
     def minus(self, tensor: str, values: Array) -> str:
         """Subtract constants that may be far larger than the result, and then their rounding."""
@@ -131,8 +116,9 @@ class Graph:
 # From one input for each of the user's columns to the rows of numbers that the steps take.
 
 
-def _codes(categories: list[str], model: Portable) -> dict[str, int]:
-    """Give each category its place. A graph cannot fold letter case, so list the usual ones."""
+def _one_hot(graph: Graph, column: str, categories: list[str], model: Portable) -> str:
+    """Give a (rows, categories) tensor, whose row is all NaN for a gap."""
+    # A graph cannot fold letter case, so list the usual spellings.
     places = {category: place for place, category in enumerate(categories)}
     spellings = set()
     for text in categories:
@@ -140,24 +126,13 @@ def _codes(categories: list[str], model: Portable) -> dict[str, int]:
         spellings.add(unicodedata.normalize("NFD", text))
     matches = sorted(match_names(spellings, categories).items())
     others = {spelling: places[category] for spelling, category in matches}
-    return others | places | dict.fromkeys(["", *map(str.strip, model.missing)], GAP)
+    codes = others | places | dict.fromkeys(["", *map(str.strip, model.missing)], GAP)
 
-
-def _one_hot(graph: Graph, column: str, categories: list[str], model: Portable) -> str:
-    """Give a (rows, categories) tensor, whose row is all NaN for a gap."""
-    codes = _codes(categories, model)
-    code = graph(
-        "LabelEncoder",
-        column,
-        domain=ML_DOMAIN,
-        keys_strings=list(codes),
-        values_int64s=list(codes.values()),
-        default_int64=UNSEEN,
-    )
-    is_hot = graph.cast(
-        graph("Equal", code, np.arange(len(categories), dtype=np.int64)), graph.real
-    )
-    return graph("Where", graph("Equal", code, np.int64(GAP)), np.nan, is_hot)
+    table: dict[str, Any] = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
+    code = graph("LabelEncoder", column, domain=ML_DOMAIN, default_int64=UNSEEN, **table)
+    is_hot = graph("Equal", code, np.arange(len(categories), dtype=np.int64))
+    one_hot = graph.cast(is_hot, graph.real)
+    return graph("Where", graph("Equal", code, np.int64(GAP)), np.nan, one_hot)
 
 
 def _with_gaps(graph: Graph, column: str, model: Portable) -> str:
@@ -196,7 +171,7 @@ def _features(graph: Graph, model: Portable, rows: str, dtype: FloatType) -> str
     for operation in model.operations:
         rows = operation.onnx(graph, rows)
     rows = graph.cast(graph.minus(rows, model.shift), dtype)
-    relation = relation_of(model.kernel)
+    relation = function_of(model.kernel).relation
     if relation == ABSOLUTE_DISTANCE:  # It is no product.
         return rows
     columns = [rows, graph.filled(rows, np.ones(1, dtype))]
@@ -211,31 +186,27 @@ def _absolute_distances(graph: Graph, features: str, vectors: Array, dtype: Floa
     so_far, of_rows, of_vectors = map(body.new_name, ["so_far", "of_rows", "of_vectors"])
     total = body("Add", so_far, body("Abs", body("Sub", of_rows, of_vectors)))
     inputs = [body.declare(name, dtype, None) for name in (so_far, of_rows, of_vectors)]
-    step = body.finish(body.prefix, inputs, [body.declare(total, dtype, None)])
+    outputs = [body.declare(total, dtype, None)]
+    step = body.helper.make_graph(body.nodes, body.prefix, inputs, outputs)
 
     by_feature = graph("Unsqueeze", graph("Transpose", features), np.array([2], np.int64))
     start = graph.filled(features, np.zeros(len(vectors), dtype))
     return graph("Scan", start, by_feature, vectors.T.astype(dtype), body=step, num_scan_inputs=2)
 
 
-def _relations(
-    graph: Graph, relation: int, features: str, vectors: Array, dtype: FloatType
-) -> Callable[[float, float], str]:
-    """Give the function that adds ``scale · relation + offset``, of shape (rows, vectors)."""
-
-    def related(scale: float, offset: float) -> str:
-        if relation == ABSOLUTE_DISTANCE:
-            distances = _absolute_distances(graph, features, vectors, dtype)
-            scaled = graph("Mul", distances, dtype(scale))
-            return graph("Add", scaled, dtype(offset)) if offset else scaled
-        ones = np.ones(len(vectors))
-        if relation == DOT:
-            matrix = [scale * vectors.T, offset * ones]
-        else:
-            matrix = [-2 * scale * vectors.T, scale * squared_norms(vectors) + offset, scale * ones]
-        return graph("MatMul", features, np.vstack(matrix).astype(dtype))
-
-    return related
+def _related(
+    graph: Graph, relation: int, rows: str, vectors: Array, dtype: FloatType, a: float, b: float
+) -> str:
+    """Give a · relation + b, of shape (rows, vectors), for rows that `_features` gave."""
+    if relation == ABSOLUTE_DISTANCE:
+        scaled = graph("Mul", _absolute_distances(graph, rows, vectors, dtype), dtype(a))
+        return graph("Add", scaled, dtype(b)) if b else scaled
+    ones = np.ones(len(vectors))
+    if relation == DOT:
+        matrix = [a * vectors.T, b * ones]
+    else:
+        matrix = [-2 * a * vectors.T, a * squared_norms(vectors) + b, a * ones]
+    return graph("MatMul", rows, np.vstack(matrix).astype(dtype))
 
 
 def _plane_values(graph: Graph, model: Portable, features: str, dtype: FloatType) -> str:
@@ -253,7 +224,9 @@ def _plane_values(graph: Graph, model: Portable, features: str, dtype: FloatType
 
     def sums(vectors: Array | slice, planes: Array | slice) -> str:
         assert kernel_form is not None  # `require` has refused a kernel without one.
-        related = _relations(graph, function.relation, features, model.vectors[vectors], dtype)
+        related = partial(
+            _related, graph, function.relation, features, model.vectors[vectors], dtype
+        )
         values = kernel_form(graph, model.kernel, related)
         return graph("MatMul", values, by_vector[vectors][:, planes].toarray().astype(dtype))
 
@@ -390,12 +363,6 @@ def _apbdt(graph: Graph, referee: Referee, scores: str, dtype: FloatType) -> str
 _STRATEGIES = {MAX_WINS: _max_wins, DDAG: _ddag, ADAG: _adag, OVR: _ovr, BDT: _bdt, APBDT: _apbdt}
 
 
-def _winner(graph: Graph, referee: Referee, scores: str, dtype: FloatType) -> str:
-    is_one_duel = referee.family.is_pairwise and len(referee.entrants) == 2
-    decide = _max_wins if is_one_duel else _STRATEGIES[referee.definition]
-    return decide(graph, referee, scores, dtype)
-
-
 def _decision_values(graph: Graph, referee: Referee, scores: str) -> str:
     """Give `decision_function`'s values over pairs, with a column for each of two classes too."""
     if referee.n_classes == 2:
@@ -472,7 +439,9 @@ def add_model(
     referee = model.referee
     dtype = np.float32 if model.suits_float32 and not gives_scores else graph.real
     scores = _duel_scores(graph, model, rows, dtype)
-    winner = _winner(graph, referee, scores, dtype)
+    is_one_duel = referee.family.is_pairwise and len(referee.entrants) == 2
+    decide = _max_wins if is_one_duel else _STRATEGIES[referee.definition]
+    winner = decide(graph, referee, scores, dtype)
     gives_probabilities = len(outputs) > 1 and not gives_scores
     if gives_probabilities or model.costs is not None:
         shares = _probabilities(graph, model, scores, winner)
@@ -520,7 +489,7 @@ def to_onnx(
     """
     if inputs not in ("matrix", "columns"):
         raise ValueError(f"inputs must be 'matrix' or 'columns', not {inputs!r}.")
-    flat = portable(model, Use.ONNX)
+    flat = Portable(model, Use.ONNX)
     real = input_type(dtype, flat, Use.ONNX)
     if inputs == "columns":
         # A column may have any name, so the tensors within start with more underscores than any.
@@ -541,13 +510,12 @@ def to_onnx(
         outputs.append(graph.declare(name, real, ["rows", len(labels)]))
     add_model(graph, flat, rows, [output.name for output in outputs])
 
-    helper = graph.onnx.helper
+    helper = graph.helper
     opsets = [helper.make_opsetid("", OPSET)]
     if any(node.domain == ML_DOMAIN for node in graph.nodes):
         opsets.append(helper.make_opsetid(ML_DOMAIN, ML_OPSET))
-    exported = helper.make_model_gen_version(
-        graph.finish("duelsvm", declared, outputs), opset_imports=opsets, producer_name="duelsvm"
-    )
+    body = helper.make_graph(graph.nodes, "duelsvm", declared, outputs, graph.constants)
+    exported = helper.make_model_gen_version(body, opset_imports=opsets, producer_name="duelsvm")
     metadata = {"classes": json.dumps(labels.tolist()), "inputs": json.dumps(flat.inputs)}
     helper.set_model_props(exported, metadata)
     return exported

@@ -5,8 +5,6 @@ float32 would do to the inputs and to the scores.
 """
 
 import warnings
-from collections.abc import Collection
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +13,12 @@ from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.kernels.functions import DOT, Extent, Kernel, function_of, relation_of
+from duelsvm.core.kernels.functions import DOT, Extent, function_of, relation_of
 from duelsvm.core.kernels.layout import distances_from, norms_of, squared_norms
 from duelsvm.core.kernels.precision import ROUNDING
 from duelsvm.core.machine.model import Machine
 from duelsvm.models.classifier import require
 from duelsvm.models.limits import Use
-from duelsvm.strategies.referee import Referee
-from duelsvm.table.intake import Input
 from duelsvm.table.pipeline import form_of, intake_of, unwrap
 from duelsvm.table.steps import Operation, Scaling
 from duelsvm.table.values import listed
@@ -42,52 +38,78 @@ FloatType = type[np.float32] | type[np.float64]
 class Rounding(NamedTuple):
     """The errors that float32 causes in the worst plane's score."""
 
-    stored: float
-    """A typical one, from float32 vectors and coefficients."""
-    computed: float
-    """The largest to expect, if the sums are in float32 too."""
-    is_flat: bool = False
-    """Whether to add up the kernel values less 1, as large coefficients would else cancel."""
+    stored: float  # a typical one, from float32 vectors and coefficients
+    computed: float  # the largest to expect, if the sums are in float32 too
+    is_flat: bool = False  # Add up the kernel values less 1, or large coefficients would cancel.
 
 
 class View(NamedTuple):
     """One way to turn duels' scores into log-odds, -(A·score + B), and its weight in the blend."""
 
-    sigmoids: Array
-    """(duels, 2): A and B."""
+    sigmoids: Array  # (duels, 2): A and B
     weight: float
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Portable:
-    """A whole model. The kernel compares ``features - shift`` with the vectors."""
+    """A classifier, a search's best, or a pipeline that `save` could write, taken apart.
 
-    inputs: list[Input]
-    missing: Collection[str]
-    """The words that stand for a gap."""
-    sources: Array
-    """The input that each feature starts from."""
-    operations: list[Operation]
-    """What turns the inputs into the features."""
-    shift: Array
-    kernel: Kernel
-    vectors: Array
-    """(vectors, features), with the shift taken off already."""
-    group_sizes: Array
-    """Of the runs of vectors that take part in the same planes."""
-    coefficients: Matrix
-    """(planes, vectors), sparse."""
-    biases: Array
-    scales: Array
-    referee: Referee
-    views: list[View]
-    """Empty if there are no probabilities."""
-    follows_winner: bool
-    costs: Array | None
-    classes: Array
-    too_fine: list[str]
-    """The columns that float32 cannot hold well enough."""
-    rounding: Rounding
+    Each feature starts from the input that `sources` names, and goes through the `operations`.
+    The kernel compares ``features - shift`` with the `vectors`, which are shifted already.
+    """
+
+    def __init__(self, model: BaseEstimator, use: Use) -> None:
+        whole = unwrap(model)
+        whole.check_plain(use.value)
+        classifier = whole.classifier
+        require(classifier, use)
+        parts: Parts = classifier._record
+        machine = parts.machine
+        self.kernel = machine.kernel
+        self.biases = machine.biases
+        self.scales = machine.scales
+        self.referee = parts.referee
+        self.classes = parts.classes
+        self.costs = parts.costs
+        needs_probabilities = hasattr(classifier, "predict_proba") or parts.costs is not None
+        self.views = _views(parts) if needs_probabilities else []
+        self.follows_winner = parts.calibration is None or parts.calibration.follows_winner
+
+        # A linear plane is a single vector, w. Take those, if they are fewer.
+        width = classifier.n_features_in_
+        vectors = support_vectors = machine.vectors[:, :width]
+        self.coefficients = machine.coefficients  # (planes, vectors), sparse
+        self.group_sizes = parts.n_support  # of the runs of vectors that are in the same planes
+        n_planes = len(machine.biases)
+        if function_of(self.kernel).is_linear and n_planes < vectors.shape[0]:
+            vectors = machine.coefficients @ support_vectors
+            self.coefficients = sp.eye_array(n_planes, format="csr")
+            self.group_sizes = np.array([n_planes])
+
+        planes_per_vector = len(parts.classes) * parts.planes_per_duel
+        size = max(vectors.shape[0] * (width + planes_per_vector), self.coefficients.nnz)
+        if size > MAX_VALUES:
+            raise ValueError(
+                f"An export would hold {size:,} numbers; the limit is {MAX_VALUES:,}. "
+                "Compress the model first."
+            )
+        if sp.issparse(vectors):
+            vectors = vectors.toarray()
+        # Distances by dot products cancel, unless the rows are centred.
+        is_shifted = relation_of(self.kernel) != DOT and len(vectors) > 0
+        self.shift = vectors.mean(axis=0) if is_shifted else np.zeros(width)
+        self.vectors = vectors - self.shift
+
+        advice = "For ONNX, call register_skl2onnx() and convert the pipeline with skl2onnx."
+        self.operations: list[Operation] = []
+        for _, step in whole.steps:
+            self.operations += form_of(step, "operations", use.value, advice)
+        intake = intake_of(whole)
+        self.inputs = intake.inputs()
+        self.sources = intake.sources()
+        self.missing = intake.missing
+        too_fine = self.sources[_is_too_fine(self.operations, support_vectors)]
+        self.too_fine = list(dict.fromkeys(self.inputs[k]["column"] for k in too_fine))
+        self.rounding = _rounding_of(machine)
 
     @property
     def suits_float32(self) -> bool:
@@ -95,72 +117,6 @@ class Portable:
         if self.views:  # Probabilities jump where the winner changes, so they are worth float64.
             return False
         return function_of(self.kernel).decays and self.rounding.stored < NEGLIGIBLE_ERROR
-
-
-def portable(model: BaseEstimator, use: Use) -> Portable:
-    """Take apart a classifier, a search's best, or a pipeline that `save` could write."""
-    whole = unwrap(model)
-    whole.check_plain(use.value)
-    classifier = whole.classifier
-    require(classifier, use)
-    parts = classifier._record
-    machine = parts.machine
-    width = classifier.n_features_in_
-    support_vectors = machine.vectors[:, :width]
-
-    # A linear plane is a single vector, w. Take those, if they are fewer.
-    n_planes = len(machine.biases)
-    if function_of(machine.kernel).is_linear and n_planes < support_vectors.shape[0]:
-        vectors = machine.coefficients @ support_vectors
-        coefficients = sp.eye_array(n_planes, format="csr")
-        group_sizes = np.array([n_planes])
-    else:
-        vectors = support_vectors
-        coefficients = machine.coefficients
-        group_sizes = parts.n_support
-
-    planes_per_vector = len(parts.classes) * parts.planes_per_duel
-    size = max(vectors.shape[0] * (width + planes_per_vector), coefficients.nnz)
-    if size > MAX_VALUES:
-        raise ValueError(
-            f"An export would hold {size:,} numbers; the limit is {MAX_VALUES:,}. "
-            "Compress the model first."
-        )
-    if sp.issparse(vectors):
-        vectors = vectors.toarray()
-    # Distances by dot products cancel, unless the rows are centred.
-    is_shifted = relation_of(machine.kernel) != DOT and len(vectors) > 0
-    shift = vectors.mean(axis=0) if is_shifted else np.zeros(width)
-
-    advice = "For ONNX, call register_skl2onnx() and convert the pipeline with skl2onnx."
-    operations = []
-    for _, step in whole.steps:
-        operations += form_of(step, "operations", use.value, advice)
-    intake = intake_of(whole)
-    inputs = intake.inputs()
-    sources = intake.sources()
-    too_fine = [inputs[k]["column"] for k in sources[_is_too_fine(operations, support_vectors)]]
-    needs_probabilities = hasattr(classifier, "predict_proba") or parts.costs is not None
-    return Portable(
-        inputs=inputs,
-        missing=intake.missing,
-        sources=sources,
-        operations=operations,
-        shift=shift,
-        kernel=machine.kernel,
-        vectors=vectors - shift,
-        group_sizes=group_sizes,
-        coefficients=coefficients,
-        biases=machine.biases,
-        scales=machine.scales,
-        referee=parts.referee,
-        views=_views(parts) if needs_probabilities else [],
-        follows_winner=parts.calibration is None or parts.calibration.follows_winner,
-        costs=parts.costs,
-        classes=parts.classes,
-        too_fine=list(dict.fromkeys(too_fine)),
-        rounding=_rounding_of(machine),
-    )
 
 
 def _views(parts: Parts) -> list[View]:

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.multiclass import OneVsRestClassifier
 
 from duelsvm.formats.onnx import OPSET, Graph, add_model, label_values
-from duelsvm.formats.portable import Portable, portable
+from duelsvm.formats.portable import Portable
 from duelsvm.models.cells import CellClassifier
 from duelsvm.models.limits import Use
 from duelsvm.models.open_set import OpenSetClassifier
@@ -30,7 +30,7 @@ def _parse(
     from skl2onnx import get_model_alias
     from skl2onnx.common import data_types as types
 
-    flat = portable(model, Use.ONNX)
+    flat = Portable(model, Use.ONNX)
     operator = scope.declare_local_operator(get_model_alias(type(model)), model)
     operator.inputs = inputs
     is_text = label_values(flat.classes).dtype == object
@@ -82,7 +82,7 @@ def _convert(scope: "Scope", operator: "Operator", container: "ModelComponentCon
     if container.target_opset < OPSET:
         raise ValueError(f"duelsvm's graphs need target_opset={OPSET} or later.")
     model = operator.raw_operator
-    flat = portable(model, Use.ONNX)
+    flat = Portable(model, Use.ONNX)
     rows = operator.inputs[0]
     outputs = operator.output_full_names
     real = np.float64 if isinstance(rows.type, DoubleTensorType) else np.float32
@@ -94,16 +94,10 @@ def _convert(scope: "Scope", operator: "Operator", container: "ModelComponentCon
         # Of a whole tensor it copies only the raw bytes, and text has none.
         content = list(constant.string_data) or constant
         container.add_initializer(constant.name, constant.data_type, list(constant.dims), content)
-    value_of = graph.onnx.helper.get_attribute_value
     for node in graph.nodes:
-        container.add_node(
-            node.op_type,
-            list(node.input),
-            list(node.output),
-            op_version=OPSET,
-            name=node.name,
-            **{attribute.name: value_of(attribute) for attribute in node.attribute},
-        )
+        options = {it.name: graph.helper.get_attribute_value(it) for it in node.attribute}
+        options |= {"op_version": OPSET, "name": node.name}
+        container.add_node(node.op_type, list(node.input), list(node.output), **options)
 
 
 def register_skl2onnx() -> None:

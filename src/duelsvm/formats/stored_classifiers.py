@@ -3,9 +3,12 @@
 Compiled code has no bounds checks, so reading verifies every shape and index that it will use.
 """
 
+from operator import itemgetter
+
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
+from duelsvm import storage
 from duelsvm.core.arrays import Array
 from duelsvm.core.kernels.functions import KERNELS, Kernel, function_of, is_precomputed
 from duelsvm.core.machine.model import Machine
@@ -17,17 +20,7 @@ from duelsvm.models.limits import Use
 from duelsvm.models.open_set import Evidence, KnownClasses, OpenSetClassifier
 from duelsvm.models.svc import KERNEL_CLASSIFIERS, ImportedSVC
 from duelsvm.models.validation import MAX_CLASSES, asks_for_probabilities, check_parameters
-from duelsvm.storage import (
-    Archive,
-    Document,
-    Stored,
-    ensure,
-    from_json,
-    matrix_entries,
-    prefixed,
-    read_feature_names,
-    to_json,
-)
+from duelsvm.storage import Archive, Document, Stored, ensure, from_json, prefixed, to_json
 from duelsvm.strategies.referee import Referee
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.training.partition import MAX_BRANCHES, Partition
@@ -71,9 +64,8 @@ def _store_estimator(svm: KernelClassifier) -> Document:
         try:
             parameters[name] = to_json(value)
         except TypeError as error:
-            raise TypeError(
-                f"Cannot save the parameter {name!r}: {error}. Pickle the model."
-            ) from None
+            message = f"Cannot save the parameter {name!r}: {error}. Pickle the model."
+            raise TypeError(message) from None
     return {"type": type(svm).__name__, "parameters": parameters}
 
 
@@ -103,29 +95,22 @@ def _store_common(model: Classifier, fitted: Parts | Cells) -> Stored:
     return document, arrays
 
 
-def _read_shape(document: Document) -> tuple[int, int]:
+def _read_common(
+    document: Document, archive: Archive
+) -> tuple[tuple[int, int], Array | None, Array, Array | None]:
+    """Give back, in that order, what `_store_common` stored."""
     n_rows, width = document["shape_fit"]
     ensure(type(n_rows) is int, "its number of rows is impossible")
     ensure(type(width) is int and 0 < width < MAX_FEATURES, "its number of features is impossible")
-    return n_rows, width
-
-
-def _read_classes(document: Document, archive: Archive) -> Array:
     if "classes" in document:
         classes = np.fromiter(from_json(document["classes"]), object)
     else:
         classes = archive.array("classes", "biufUSmM", (None,))
     are_distinct = len(set(classes.tolist())) == len(classes)
     ensure(are_distinct and 2 <= len(classes) <= MAX_CLASSES, "its classes are impossible")
-    return classes
-
-
-def _read_costs(document: Document, archive: Archive, n_classes: int) -> Array | None:
-    if not document["has_costs"]:
-        return None
-    costs = archive.floats("costs", n_classes)
-    ensure((costs > 0).all(), "its costs are impossible")
-    return costs
+    costs = archive.floats("costs", len(classes)) if document["has_costs"] else None
+    ensure(costs is None or (costs > 0).all(), "its costs are impossible")
+    return (n_rows, width), storage.read_feature_names(document, width), classes, costs
 
 
 # An `SVC`, an `NPSVC`, or a model from LIBSVM.
@@ -152,8 +137,8 @@ def _store_svm(model: KernelClassifier) -> Stored:
         "follows_winner": calibration is None or bool(calibration.follows_winner),
     }
     arrays |= {
-        **matrix_entries("vectors", machine.vectors),
-        **matrix_entries("coefficients", machine.coefficients),
+        **storage.matrix_entries("vectors", machine.vectors),
+        **storage.matrix_entries("coefficients", machine.coefficients),
         "support": machine.support,
         "biases": machine.biases,
         "scales": machine.scales,
@@ -175,16 +160,6 @@ def _store_svm(model: KernelClassifier) -> Stored:
     return estimator | document, arrays
 
 
-def _read_tree(archive: Archive, n_nodes: int, n_classes: int, entrants: Array) -> Array:
-    """Give the (nodes, 2) children: each is a later node, or ``~label`` for a class."""
-    children = archive.integers("children", -n_classes, n_nodes, n_nodes, 2).astype(np.int64)
-    if n_nodes:
-        has_each_once = sorted(children.ravel()) == sorted([*~entrants, *range(1, n_nodes)])
-        goes_down = ((children < 0) | (children > np.arange(n_nodes)[:, None])).all()
-        ensure(has_each_once and goes_down, "its tree is not a tree")
-    return children
-
-
 def _read_errors(archive: Archive, name: str, n_pairs: int) -> Array:
     errors = archive.floats(name, n_pairs)
     ensure(((errors >= 0) & (errors <= 1 + 1e-9)).all(), "its pair errors are impossible")
@@ -200,8 +175,14 @@ def _read_referee(
     family = strategy.family
     entrants = archive.integers("entrants", 0, n_classes, None)
     ensure(2 <= len(set(entrants.tolist())) == len(entrants), "its entrants are impossible")
+
+    # Each of a node's two children is a later node, or ``~label`` for a class.
     n_nodes = len(entrants) - 1 if family.grow_tree else 0
-    children = _read_tree(archive, n_nodes, n_classes, entrants)
+    children = archive.integers("children", -n_classes, n_nodes, n_nodes, 2).astype(np.int64)
+    if n_nodes:
+        has_each_once = sorted(children.ravel()) == sorted([*~entrants, *range(1, n_nodes)])
+        goes_down = ((children < 0) | (children > np.arange(n_nodes)[:, None])).all()
+        ensure(has_each_once and goes_down, "its tree is not a tree")
 
     # A tree has a sigmoid for every node, or for none if nothing needs them.
     sigmoids = archive.floats("node_sigmoids", None, 2)
@@ -233,22 +214,13 @@ def _read_referee(
     return referee, pair_errors
 
 
-def _read_kernel(document: Document) -> Kernel:
-    numbers = {key: document[key] for key in ("gamma", "coef0", "degree")}
-    check_parameters("the model", {"kernel": document["kind"], **numbers})
-    return Kernel(
-        KERNELS[document["kind"]].number,
-        float(numbers["gamma"]),
-        float(numbers["coef0"]),
-        int(numbers["degree"]),
-    )
-
-
-def _read_machine(
-    document: Document, archive: Archive, n_duels: int, planes_per_duel: int
-) -> Machine:
-    kernel = _read_kernel(document["kernel"])
-    n_rows, width = _read_shape(document)
+def _read_machine(document: Document, archive: Archive, n_duels: int, per_duel: int) -> Machine:
+    """Read the kernel, the vectors, and `per_duel` planes for each duel."""
+    kind, gamma, coef0, degree = itemgetter("kind", "gamma", "coef0", "degree")(document["kernel"])
+    parameters = {"kernel": kind, "gamma": gamma, "coef0": coef0, "degree": degree}
+    check_parameters("the model", parameters)
+    kernel = Kernel(KERNELS[kind].number, float(gamma), float(coef0), int(degree))
+    n_rows, width = document["shape_fit"]
     if is_precomputed(kernel):  # There are no vectors: `support` picks columns of the input.
         support = archive.integers("support", 0, min(n_rows, width), None)
         vectors = archive.matrix("vectors", 0, 0)
@@ -256,15 +228,11 @@ def _read_machine(
         support = archive.integers("support", 0, n_rows, None)
         n_columns = width + 1 if document["spare_column"] else width
         vectors = archive.matrix("vectors", len(support), n_columns)
-    n_planes = n_duels * planes_per_duel
-    return Machine(
-        kernel,
-        vectors,
-        support,
-        archive.csr("coefficients", n_planes, len(support)),
-        archive.floats("biases", n_planes),
-        archive.floats("scales", n_planes if planes_per_duel == 2 else 0),
-    )
+    n_planes = n_duels * per_duel
+    coefficients = archive.csr("coefficients", n_planes, len(support))
+    biases = archive.floats("biases", n_planes)
+    scales = archive.floats("scales", n_planes if per_duel == 2 else 0)
+    return Machine(kernel, vectors, support, coefficients, biases, scales)
 
 
 def _read_calibration(document: Document, archive: Archive, referee: Referee) -> Calibration | None:
@@ -275,20 +243,16 @@ def _read_calibration(document: Document, archive: Archive, referee: Referee) ->
     sigmoids = archive.floats("calibration_sigmoids", None, 2)
     if blends_two or len(sigmoids):
         ensure(len(sigmoids) == referee.n_duels, "its calibration does not fit its duels")
-    return Calibration(
-        sigmoids,
-        float(archive.floats("calibration_slope", 1)[0]),
-        archive.floats("calibration_blend", 2 if blends_two else 1),
-        bool(document["follows_winner"]),
-    )
+    slope = float(archive.floats("calibration_slope", 1)[0])
+    blend = archive.floats("calibration_blend", 2 if blends_two else 1)
+    return Calibration(sigmoids, slope, blend, bool(document["follows_winner"]))
 
 
 def _restore_svm(document: Document, archive: Archive) -> KernelClassifier:
     estimator = _restore_estimator(document)
     is_imported = isinstance(estimator, ImportedSVC)
     ensure(is_imported or not document["spare_column"], "its width is impossible")
-    n_rows, width = _read_shape(document)
-    classes = _read_classes(document, archive)
+    (n_rows, width), names, classes, costs = _read_common(document, archive)
     n_classes = len(classes)
 
     referee, pair_errors = _read_referee(document, archive, n_classes)
@@ -314,14 +278,14 @@ def _restore_svm(document: Document, archive: Archive) -> KernelClassifier:
         shape_fit=(n_rows, width),
         pair_errors=pair_errors,
         calibration=calibration,
-        feature_names=read_feature_names(document, width),
+        feature_names=names,
         class_weight=archive.floats("class_weight", n_classes),
         n_iter=archive.array("n_iter", "i", (len(machine.biases),)),
         fit_status=int(document["fit_status"]),
         first_index=0 if is_imported and not document["first_index"] else 1,
         class_sizes=class_sizes,
         is_compressed=bool(document["compressed"]),
-        costs=_read_costs(document, archive, n_classes),
+        costs=costs,
     )
     return assemble(estimator, parts)
 
@@ -338,7 +302,7 @@ def _store_cells(model: CellClassifier) -> Stored:
     arrays["branches"] = np.array([0 if node is None else node.n_duels for node in nodes])
     for number, node in enumerate(nodes):
         if node is not None:
-            arrays |= matrix_entries(f"node{number}_centres", node.vectors)
+            arrays |= storage.matrix_entries(f"node{number}_centres", node.vectors)
 
     # A cell's classes are numbers, and it has only some of them, so no parameter may name one.
     cell_estimator = clone(model.estimator).set_params(
@@ -398,10 +362,7 @@ def _restore_cells(document: Document, archive: Archive) -> CellClassifier:
     model._settings()
     gamma = float(document["gamma"])
     check_parameters("the model", {"gamma": gamma})
-    n_rows, width = _read_shape(document)
-    names = read_feature_names(document, width)
-    classes = _read_classes(document, archive)
-    costs = _read_costs(document, archive, len(classes))
+    (n_rows, width), names, classes, costs = _read_common(document, archive)
 
     entries = document["cells"]
     sizes = archive.integers("cell_sizes", 0, n_rows + 1, len(entries)).tolist()

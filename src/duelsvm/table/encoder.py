@@ -1,22 +1,17 @@
 """The table encoder: a raw table in, features out.
 
 `TableEncoder.fit` is the one place where columns get their kinds, for Python and for the commands.
-The features come in this order:
-
-1. each column of numbers or dates,
-2. the items of each column of lists,
-3. each text column's categories, one-hot,
-4. a flag for each column that often has gaps (only in an `AutoEncoder`),
-5. the terms of each column of prose, which are sparse and are never scaled.
+The features come in this order: numbers and dates, the items of lists, one-hot categories, flags
+for gaps (only in an `AutoEncoder`), and the terms of prose, which are sparse and never scaled.
 """
 
 import logging
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -28,42 +23,9 @@ from sklearn.utils.validation import check_is_fitted
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import leading_columns, resized
 from duelsvm.pickling import PickledPlainly, public
-from duelsvm.table.columns import (
-    describe_column,
-    holds_percentages,
-    is_filled,
-    log_remarks,
-    prose_columns,
-    useless_columns,
-    with_types,
-)
-from duelsvm.table.intake import (
-    Input,
-    Intake,
-    RangeWatch,
-    locate_by_position,
-    rounded,
-    warn_of_unfamiliar,
-)
+from duelsvm.table import columns, intake, values
+from duelsvm.table.intake import Input, Intake, RangeWatch
 from duelsvm.table.scalers import SCALES, implied_ranges, learn_scaling, unscaled
-from duelsvm.table.values import (
-    as_frame,
-    as_numbers,
-    as_seconds,
-    as_text,
-    blanked,
-    check_date_format,
-    composed,
-    distinct,
-    list_length,
-    list_values,
-    listed,
-    match_names,
-    slabs,
-)
-
-if TYPE_CHECKING:
-    from sklearn.feature_extraction.text import TfidfVectorizer
 
 logger = logging.getLogger(__name__)
 
@@ -100,17 +62,13 @@ def quiet_encoding() -> Iterator[None]:
         remarks.setLevel(level)
 
 
-def _vectoriser(**settings: object) -> "TfidfVectorizer":
+def _vectoriser(**settings: object) -> BaseEstimator:
     """Give what weighs the words of prose, and its pairs of words."""
     from sklearn.feature_extraction.text import TfidfVectorizer  # Few tables need it.
 
     return TfidfVectorizer(
         ngram_range=(1, 2), sublinear_tf=True, strip_accents="unicode", **settings
     )
-
-
-def _has_names(frame: pd.DataFrame) -> bool:
-    return not isinstance(frame.columns, pd.RangeIndex)
 
 
 @public
@@ -199,10 +157,6 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
         ----------
         X : pandas or Polars frame, or array-like of shape (n_samples, n_columns)
         y : ignored
-
-        Returns
-        -------
-        self
         """
         self._learn(self._typed_columns(X))
         return self
@@ -218,21 +172,17 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
         A category that training never saw, or a number far outside training's range, gives a
         `sklearn.exceptions.DataConversionWarning`.
 
-        Parameters
-        ----------
-        X : pandas or Polars frame, or array-like of shape (n_samples, n_columns)
-
         Returns
         -------
         {ndarray, sparse matrix} of shape (n_samples, n_features_out)
         """
         check_is_fitted(self)
-        frame = as_frame(X)
-        found = self._find(frame.columns.tolist(), _has_names(frame))
-        columns = frame[[found[name] for name in self.columns_]]
+        frame = values.as_frame(X)
+        found = self._find(frame.columns.tolist(), not isinstance(frame.columns, pd.RangeIndex))
+        located = frame[[found[name] for name in self.columns_]]
         counts: Counter[str] = Counter()
-        features = self.encode(columns, _decimal_mark(X), counts)
-        warn_of_unfamiliar(features, self.watch(), counts["unknown"])
+        features = self.encode(located, _decimal_mark(X), counts)
+        intake.warn_of_unfamiliar(features, self.watch(), counts["unknown"])
         return features
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
@@ -283,48 +233,48 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
 
     def _check_parameters(self) -> None:
         if not isinstance(self.scale, str) or self.scale not in SCALES:
-            raise ValueError(f"scale must be one of {listed(SCALES)}, not {self.scale!r}.")
+            raise ValueError(f"scale must be one of {values.listed(SCALES)}, not {self.scale!r}.")
         is_list = isinstance(self.missing, list | tuple | set)
         if not (is_list and all(isinstance(word, str) for word in self.missing)):
             raise TypeError(f"missing must be a list of words, not {self.missing!r}.")
         if self.date_format is not None:
-            check_date_format(self.date_format)
+            values.check_date_format(self.date_format)
 
-    def _named_by(self, parameter: str, columns: list[str]) -> list[str]:
+    def _named_by(self, parameter: str, present: list[str]) -> list[str]:
         """Find the columns that `text`, `words` or `use` names."""
         asked = getattr(self, parameter)
         if isinstance(asked, str) or not isinstance(asked, Collection):
             raise TypeError(f"{parameter} must be a list of columns, not {asked!r}.")
-        found = match_names(list(map(str, asked)), columns)
+        found = values.match_names(list(map(str, asked)), present)
         for name in map(str, asked):
             if name not in found:
-                raise ValueError(
-                    f"`{parameter}` {name!r} is not among the columns: {listed(columns, 12)}."
-                )
+                shown = values.listed(present, 12)
+                raise ValueError(f"`{parameter}` {name!r} is not among the columns: {shown}.")
         return list(found.values())
 
     def _typed_columns(self, X: Any) -> pd.DataFrame:
         """Decide what becomes of each column, and give those that are used with their types."""
         self._check_parameters()
-        given = as_frame(X)
+        given = values.as_frame(X)
         if 0 in given.shape:
             raise ValueError(
                 f"X has {len(given)} sample(s) and {given.shape[1]} feature(s) "
                 f"(shape={given.shape}) while a minimum of 1 is required."
             )
-        names = distinct(list(map(str, given.columns)))
+        names = values.distinct(list(map(str, given.columns)))
         text, words, use = (self._named_by(it, names) for it in ("text", "words", "use"))
         for name in set(text) & set(words):
             raise ValueError(f"`text` and `words` both name the column {name!r}.")
 
         decimal = _decimal_mark(X)
-        written = blanked(given.set_axis(names, axis=1), self.missing, decimal)
-        frame = with_types(written, decimal, [*text, *words], self.date_format)
-        for name in prose_columns(frame):
+        written = values.blanked(given.set_axis(names, axis=1), self.missing, decimal)
+        frame = columns.with_types(written, decimal, [*text, *words], self.date_format)
+        for name in columns.prose_columns(frame):
             if name not in text and (self._is_automatic or name in use):
                 words.append(name)
 
-        useless = useless_columns(frame, {*text, *words, *use, *written.select_dtypes("category")})
+        kept = {*text, *words, *use, *written.select_dtypes("category")}
+        useless = columns.useless_columns(frame, kept)
         if len(useless) == len(names):
             advice = " Read its prose with `words`." if "prose" in useless.values() else ""
             raise ValueError(f"no feature columns are left.{advice}")
@@ -335,21 +285,21 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
             del frame[name]
 
         self.file_columns_ = names
-        self.has_names_ = _has_names(given)
+        self.has_names_ = not isinstance(given.columns, pd.RangeIndex)
         self.target_ = self.weight_ = self.groups_ = None
         self.subheaders_ = ()
         self.columns_ = frame.columns.tolist()
         self.words_ = {name: [] for name in self.columns_ if name in words}
         numbers = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f"]
-        self.percentages_ = tuple(name for name in numbers if holds_percentages(written[name]))
+        self.percentages_ = tuple(it for it in numbers if columns.holds_percentages(written[it]))
         self._column_uses = {name: f"left out: {reason}" for name, reason in useless.items()}
         for name, column in frame.items():
-            self._column_uses[name] = "words" if name in words else describe_column(column)
+            self._column_uses[name] = "words" if name in words else columns.describe_column(column)
 
         plain = frame.drop(columns=list(self.words_)) if self.words_ else frame
         if self.date_format and plain.select_dtypes("datetime").empty:
             logger.info(f"No feature column holds dates written as {self.date_format!r}.")
-        log_remarks(plain, text, decimal, flags_gaps=self._is_automatic)
+        columns.log_remarks(plain, text, decimal, flags_gaps=self._is_automatic)
         return frame
 
     def _learn(self, frame: pd.DataFrame) -> Array:
@@ -357,7 +307,7 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
         kinds = {name: it.kind for name, it in frame.dtypes.items() if name not in self.words_}
         self.numbers_ = [name for name, kind in kinds.items() if kind in "fM"]
         self.dates_ = tuple(name for name, kind in kinds.items() if kind == "M")
-        lengths = {name: list_length(frame[name]) for name, kind in kinds.items() if kind == "O"}
+        lengths = {it: values.list_length(frame[it]) for it, kind in kinds.items() if kind == "O"}
         self.lists_ = {name: length for name, length in lengths.items() if length is not None}
         self._learn_categories(frame, [name for name in lengths if name not in self.lists_])
         self._learn_terms(frame)
@@ -367,28 +317,29 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
         self.gaps_ = ()
         if self._is_automatic:
             n_gaps = frame[self.numbers_].isna().sum().to_dict()
-            n_gaps |= {name: (~is_filled(frame[name])).sum() for name in self.categories_}
+            n_gaps |= {name: (~columns.is_filled(frame[name])).sum() for name in self.categories_}
             self.gaps_ = tuple(name for name, count in n_gaps.items() if count >= MIN_GAPS)
 
-        values = self._unfilled(frame, ".", Counter())
-        self.medians_ = np.zeros(len(self.numbers_) + sum(self.lists_.values()))
-        for slab in slabs(len(values), len(self.medians_)):
-            self.medians_[slab] = pd.DataFrame(values[:, slab]).median().fillna(0)
-        self._fill(values, Counter())
+        dense = self._unfilled(frame, ".", Counter())
+        self.medians_ = np.zeros(self._n_numeric)
+        for slab in values.slabs(len(dense), len(self.medians_)):
+            self.medians_[slab] = pd.DataFrame(dense[:, slab]).median().fillna(0)
+        self._fill(dense, Counter())
 
-        self.centre_, self.factor_ = learn_scaling(values, self.scale)
-        self._rescale(values)
-        numbers = values[:, : len(self.numbers_)]
+        self.centre_, self.factor_ = learn_scaling(dense, self.scale)
+        dense -= self.centre_
+        dense *= self.factor_
+        numbers = dense[:, : len(self.numbers_)]
         self.ranges_ = np.array([numbers.min(axis=0), numbers.max(axis=0)])
-        return values
+        return dense
 
     def _learn_categories(self, frame: pd.DataFrame, names: list[str]) -> None:
         self.composes_ = True
         self.categories_ = {}
         for name in names:
             counts: Counter[str] = Counter()
-            for spelling, count in Counter(as_text(frame[name])).items():
-                counts[composed(spelling)] += count
+            for spelling, count in Counter(values.as_text(frame[name])).items():
+                counts[values.composed(spelling)] += count
             del counts[""]
             self.categories_[name] = sorted(counts, key=lambda it: (-counts[it], it))
 
@@ -412,30 +363,25 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
 
     def _learn_terms(self, frame: pd.DataFrame) -> None:
         """Find the terms of prose that occur in two rows at least, and their weights."""
-        terms, weights = {}, {}
+        self.idf_ = {name: np.empty(0) for name in self.words_}
         for name in self.words_:
-            try:
-                fitted = _vectoriser(min_df=2, max_features=MAX_TERMS).fit(as_text(frame[name]))
-            except ValueError:  # No word occurs twice.
-                terms[name] = []
-                weights[name] = np.empty(0)
-            else:
-                terms[name] = fitted.get_feature_names_out().tolist()
-                weights[name] = fitted.idf_
-        self.words_ = terms
-        self.idf_ = weights
+            vectoriser = _vectoriser(min_df=2, max_features=MAX_TERMS)
+            with suppress(ValueError):  # No word occurs twice.
+                vectoriser.fit(values.as_text(frame[name]))
+                self.words_[name] = vectoriser.get_feature_names_out().tolist()
+                self.idf_[name] = vectoriser.idf_
 
     # From columns to features
 
     def _find(self, present: list[Any], by_name: bool) -> dict[str, Any]:
         """Find its columns, and the target if that is there, among a table's columns."""
         wanted = [*self.columns_, self.target_] if self.target_ else self.columns_
-        found = match_names(wanted, present)
+        found = values.match_names(wanted, present)
         missing = [name for name in self.columns_ if name not in found]
         if by_name and not missing:
             return found
         if by_name and self.has_names_:
-            raise ValueError(f"the model needs the missing column(s) {listed(missing)}.")
+            raise ValueError(f"the model needs the missing column(s) {values.listed(missing)}.")
         without_target = [name for name in self.file_columns_ if name != self.target_]
         for layout in (self.file_columns_, without_target, self.columns_):
             if len(layout) == len(present):
@@ -450,7 +396,7 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
     ) -> list[str]:
         """Find its columns among a file's: by name, or else by the training table's layout."""
         if not (self.target_ or (self.has_names_ and by_name)):  # The labels had no place in it.
-            present = locate_by_position(present, len(self.file_columns_), target, row_names)
+            present = intake.locate_by_position(present, len(self.file_columns_), target, row_names)
         found = self._find(present, by_name)
         return [found[name] for name in self.columns_]
 
@@ -460,79 +406,73 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
 
     def encode(self, columns: pd.DataFrame, decimal: str, counts: Counter[str]) -> Matrix:
         """Encode the located columns, and count the "empty" fields and "unknown" categories."""
-        columns = blanked(columns.set_axis(self.columns_, axis=1), self.missing, decimal)
-        values = self._unfilled(columns, decimal, counts)
-        self._fill(values, counts)
-        self._rescale(values)
-        return self._with_words(values, columns)
+        frame = values.blanked(columns.set_axis(self.columns_, axis=1), self.missing, decimal)
+        dense = self._unfilled(frame, decimal, counts)
+        self._fill(dense, counts)
+        dense -= self.centre_
+        dense *= self.factor_
+        return self._with_words(dense, frame)
 
     def encode_matrix(self, X: Matrix) -> Matrix:
         """Encode the rows of a LIBSVM file."""
-        return self.encode(as_frame(X), ".", Counter())
+        return self.encode(values.as_frame(X), ".", Counter())
 
     def _unfilled(self, frame: pd.DataFrame, decimal: str, counts: Counter[str]) -> Array:
         """Give the unscaled features, all but the terms, with NaN for the missing numbers."""
-        width = len(self.numbers_) + sum(self.lists_.values())
-        width += sum(map(len, self.categories_.values())) + len(self.gaps_)
-        values = np.empty((len(frame), width))
-
+        dense = np.empty((len(frame), self.n_outputs))
         places = np.flatnonzero([name not in self.dates_ for name in self.numbers_])
-        for slab in slabs(len(frame), len(places)):
-            numbers = as_numbers(frame[[self.numbers_[it] for it in places[slab]]], decimal)
-            values[:, places[slab] if self.dates_ else slab] = numbers  # A slice is quicker.
+        for slab in values.slabs(len(frame), len(places)):
+            numbers = values.as_numbers(frame[[self.numbers_[it] for it in places[slab]]], decimal)
+            dense[:, places[slab] if self.dates_ else slab] = numbers  # A slice is quicker.
         for name in self.dates_:
-            days = as_seconds(frame[name], self.date_format) / SECONDS_A_DAY
-            values[:, self.numbers_.index(name)] = days
+            days = values.as_seconds(frame[name], self.date_format) / SECONDS_A_DAY
+            dense[:, self.numbers_.index(name)] = days
 
         start = len(self.numbers_)
         for name, length in self.lists_.items():
-            values[:, start : start + length] = list_values(frame[name], length)
+            dense[:, start : start + length] = values.list_values(frame[name], length)
             start += length
         for name, categories in self.categories_.items():
-            values[:, start : start + len(categories)] = self._one_hot(frame[name], counts)
+            dense[:, start : start + len(categories)] = self._one_hot(frame[name], counts)
             start += len(categories)
         for place, name in enumerate(self.gaps_, start):
             if name in self.categories_:
-                values[:, place] = as_text(frame[name]) == ""
+                dense[:, place] = values.as_text(frame[name]) == ""
             else:
-                values[:, place] = np.isnan(values[:, self.numbers_.index(name)])
-        return values
+                dense[:, place] = np.isnan(dense[:, self.numbers_.index(name)])
+        return dense
 
     def _one_hot(self, column: pd.Series, counts: Counter[str]) -> Array:
         """Give (rows, categories) of bool. A gap is the commonest category; a new value is none."""
         categories = self.categories_[column.name]
-        codes, seen = pd.factorize(as_text(column))
+        codes, seen = pd.factorize(values.as_text(column))
         if self.composes_:
-            seen = np.array(list(map(composed, seen)), object)
+            seen = np.array(list(map(values.composed, seen)), object)
         place_of = {"": 0} | {category: place for place, category in enumerate(categories)}
-        known = match_names(seen, categories)
+        known = values.match_names(seen, categories)
         places = np.array([place_of.get(known.get(it, it), -1) for it in seen], int)[codes]
         counts["empty"] += int((seen == "")[codes].sum())
         if column.name not in self.capped_:
             counts["unknown"] += int((places < 0).sum())
         return np.asarray(places[:, None] == np.arange(len(categories)))
 
-    def _fill(self, values: Array, counts: Counter[str]) -> None:
-        numbers = values[:, : len(self.medians_)]
+    def _fill(self, dense: Array, counts: Counter[str]) -> None:
+        numbers = dense[:, : len(self.medians_)]
         is_missing = np.isnan(numbers)
         counts["empty"] += int(np.count_nonzero(is_missing))
         np.copyto(numbers, self.medians_, where=is_missing)
 
-    def _rescale(self, values: Array) -> None:
-        values -= self.centre_
-        values *= self.factor_
-
-    def _with_words(self, values: Array, frame: pd.DataFrame) -> Matrix:
+    def _with_words(self, dense: Array, frame: pd.DataFrame) -> Matrix:
         """Add the terms' weights. Those of one column have length 1 in each row."""
         blocks = []
         for name, terms in self.words_.items():
-            if terms and len(values):
+            if terms and len(dense):
                 vectoriser = _vectoriser(vocabulary=terms)
                 vectoriser.idf_ = self.idf_[name]
-                blocks.append(vectoriser.transform(as_text(frame[name])))
+                blocks.append(vectoriser.transform(values.as_text(frame[name])))
         if not blocks:
-            return values
-        return sp.csr_array(sp.hstack([sp.csr_array(values), *blocks], format="csr"))
+            return dense
+        return sp.csr_array(sp.hstack([sp.csr_array(dense), *blocks], format="csr"))
 
     # What the columns and the features are, for readers of files, exports and explanations
 
@@ -549,7 +489,11 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
     @property
     def n_outputs(self) -> int:
         """The number of dense features."""
-        return len(self.centre_)
+        return self._n_numeric + sum(map(len, self.categories_.values())) + len(self.gaps_)
+
+    @property
+    def _n_numeric(self) -> int:
+        return len(self.numbers_) + sum(self.lists_.values())
 
     def text_places(self) -> list[int]:
         """List the columns of categories, dates and prose."""
@@ -593,8 +537,8 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
 
     def sources(self) -> Array:
         """Give the input that each feature starts from. A gap's flag takes its column's first."""
-        columns = [it["column"] for it in self.inputs()]
-        return np.array([*range(len(columns)), *map(columns.index, self.gaps_)], np.int64)
+        names = [it["column"] for it in self.inputs()]
+        return np.array([*range(len(names)), *map(names.index, self.gaps_)], np.int64)
 
     def output_columns(self) -> dict[str, Array]:
         """Give, for each column that it uses, the places of the features that it becomes."""
@@ -614,8 +558,7 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
 
     def typical_row(self) -> Matrix:
         """Encode that row, as (1, features). It has no words."""
-        row = self.fill_values()[None]
-        self._rescale(row)
+        row = (self.fill_values()[None] - self.centre_) * self.factor_
         n_terms = sum(map(len, self.words_.values()))
         return resized(sp.csr_array(row), row.size + n_terms) if n_terms else row
 
@@ -624,20 +567,20 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
         if name in self.words_ or name in self.lists_:
             return [""] * X.shape[0]
         scaled = leading_columns(X, len(self.centre_))[:, features]
-        values = unscaled(scaled, self.centre_[features], self.factor_[features])
+        raw = unscaled(scaled, self.centre_[features], self.factor_[features])
 
         shown: list[Any]
         categories = self.categories_.get(name)
         if categories:
-            is_hot = values[:, : len(categories)] > 0.5
+            is_hot = raw[:, : len(categories)] > 0.5
             shown = [categories[row.argmax()] if row.any() else "(another)" for row in is_hot]
         elif name in self.dates_:
-            moments = pd.to_datetime(np.rint(values[:, 0] * SECONDS_A_DAY), unit="s")
+            moments = pd.to_datetime(np.rint(raw[:, 0] * SECONDS_A_DAY), unit="s")
             shown = [str(moment).removesuffix(" 00:00:00") for moment in moments]
         else:
-            shown = rounded(values[:, 0])
+            shown = intake.rounded(raw[:, 0])
         if name in self.gaps_:
-            for row in np.flatnonzero(values[:, -1] > 0.5):
+            for row in np.flatnonzero(raw[:, -1] > 0.5):
                 shown[row] = "(missing)"
         return shown
 

@@ -1,21 +1,19 @@
 """A fitted table encoder in the model file, and in the exports."""
 
-from typing import Any
-
 import numpy as np
 
-from duelsvm.storage import Archive, Stored, ensure
+from duelsvm.storage import Archive, Document, Stored, ensure
 from duelsvm.table.encoder import AutoEncoder, TableEncoder
 from duelsvm.table.scalers import SCALES
-from duelsvm.table.steps import (
-    Operation,
-    Scaling,
-    StepKind,
-    filling,
-    flagging_gaps,
-    scaled_by,
-)
+from duelsvm.table.steps import Operation, Scaling, StepKind, scaled_by
 from duelsvm.table.values import check_date_format
+
+# The document's keys. Each of the fitted ones holds the attribute of its name and an underscore.
+_COLUMN_PARAMETERS = ("text", "words", "use")
+_NAME_TUPLES = ("dates", "percentages", "capped", "gaps")
+_ROLES = ("target", "weight", "groups")
+_LAYOUT = ("columns", "file_columns", "has_names", "subheaders")
+_CODINGS = ("lists", "categories", "composes", "words")
 
 
 def _store(encoder: TableEncoder) -> Stored:
@@ -24,27 +22,10 @@ def _store(encoder: TableEncoder) -> Stored:
         "scale": encoder.scale,
         "missing": list(encoder.missing),
         "date_format": encoder.date_format,
-        "parameters": {
-            "text": list(map(str, encoder.text)),
-            "words": list(map(str, encoder.words)),
-            "use": list(map(str, encoder.use)),
-        },
-        "columns": encoder.columns_,
-        "dates": encoder.dates_,
-        "percentages": encoder.percentages_,
-        "lists": dict(encoder.lists_),
-        "categories": encoder.categories_,
-        "capped": encoder.capped_,
-        "composes": encoder.composes_,
-        "gaps": encoder.gaps_,
-        "words": dict(encoder.words_),
-        "file_columns": encoder.file_columns_,
-        "has_names": encoder.has_names_,
-        "target": encoder.target_,
-        "weight": encoder.weight_,
-        "groups": encoder.groups_,
-        "subheaders": encoder.subheaders_,
+        "parameters": {key: list(map(str, getattr(encoder, key))) for key in _COLUMN_PARAMETERS},
     }
+    for key in _NAME_TUPLES + _ROLES + _LAYOUT + _CODINGS:
+        document[key] = getattr(encoder, f"{key}_")
     arrays = {"centre": encoder.centre_, "factor": encoder.factor_, "medians": encoder.medians_}
     for number, name in enumerate(encoder.words_):
         arrays[f"idf{number}"] = encoder.idf_[name]
@@ -54,7 +35,7 @@ def _store(encoder: TableEncoder) -> Stored:
 
 
 def _texts(values: object) -> tuple[str, ...]:
-    is_sound = isinstance(values, list) and all(isinstance(value, str) for value in values)
+    is_sound = isinstance(values, list | tuple) and all(isinstance(it, str) for it in values)
     ensure(is_sound, "its column names or missing words are impossible")
     return tuple(values)  # type: ignore[arg-type]
 
@@ -77,16 +58,13 @@ def _check_columns(encoder: TableEncoder, width: int) -> None:
     can_have_gaps = {*encoder.numbers_, *encoder.categories_}
     ensure(can_have_gaps.issuperset(encoder.gaps_), "its columns of gaps are impossible")
 
-    roles = encoder.target_, encoder.weight_, encoder.groups_
-    ensure(all(isinstance(it, str | None) for it in roles), "its side columns are impossible")
     ensure(encoder.target_ in (None, *encoder.file_columns_), "its target is impossible")
 
-    n_features = len(encoder.numbers_) + sum(encoder.lists_.values()) + len(encoder.gaps_)
-    n_features += sum(map(len, [*encoder.categories_.values(), *encoder.words_.values()]))
+    n_features = encoder.n_outputs + sum(map(len, encoder.words_.values()))
     ensure(n_features == width, "its columns do not fit its features")
 
 
-def _restore(document: dict[str, Any], archive: Archive, width: int) -> TableEncoder:
+def _restore(document: Document, archive: Archive, width: int) -> TableEncoder:
     """Put together an encoder whose output has the given width."""
     ensure(document["scale"] in SCALES, "its scaling is unknown")
     date_format = document["date_format"]
@@ -94,42 +72,35 @@ def _restore(document: dict[str, Any], archive: Archive, width: int) -> TableEnc
         ensure(isinstance(date_format, str), "its date format is impossible")
         check_date_format(date_format)
     kind = AutoEncoder if document["thorough"] else TableEncoder
-    named = {key: _texts(document["parameters"][key]) for key in ("text", "words", "use")}
+    named = {key: _texts(document["parameters"][key]) for key in _COLUMN_PARAMETERS}
     encoder = kind(document["scale"], _texts(document["missing"]), date_format, **named)
 
+    for key in _NAME_TUPLES:
+        setattr(encoder, f"{key}_", tuple(_names(document[key])))
+    for key in _ROLES:
+        ensure(isinstance(document[key], str | None), "its side columns are impossible")
+        setattr(encoder, f"{key}_", document[key])
     encoder.columns_ = _names(document["columns"])
-    encoder.dates_ = tuple(_names(document["dates"]))
-    encoder.percentages_ = tuple(_names(document["percentages"]))
+    encoder.file_columns_ = _names(document["file_columns"])
+    encoder.has_names_ = bool(document["has_names"])
+    encoder.subheaders_ = tuple(tuple(map(str, line)) for line in document["subheaders"])
     encoder.lists_ = dict(document["lists"])
     encoder.categories_ = {name: _names(it) for name, it in document["categories"].items()}
-    encoder.capped_ = tuple(_names(document["capped"]))
     encoder.composes_ = bool(document["composes"])
-    encoder.gaps_ = tuple(_names(document["gaps"]))
     encoder.words_ = {name: _names(terms) for name, terms in document["words"].items()}
     others = {*encoder.categories_, *encoder.lists_, *encoder.words_}
     encoder.numbers_ = [name for name in encoder.columns_ if name not in others]
-
-    encoder.file_columns_ = _names(document["file_columns"])
-    encoder.has_names_ = bool(document["has_names"])
-    encoder.target_ = document["target"]
-    encoder.weight_ = document["weight"]
-    encoder.groups_ = document["groups"]
-    encoder.subheaders_ = tuple(tuple(map(str, line)) for line in document["subheaders"])
     _check_columns(encoder, width)
 
-    n_dense = width - sum(map(len, encoder.words_.values()))
-    encoder.centre_ = archive.floats("centre", n_dense)
-    encoder.factor_ = archive.floats("factor", n_dense)
-    encoder.medians_ = archive.floats(
-        "medians", len(encoder.numbers_) + sum(encoder.lists_.values())
-    )
+    encoder.centre_ = archive.floats("centre", encoder.n_outputs)
+    encoder.factor_ = archive.floats("factor", encoder.n_outputs)
+    encoder.medians_ = archive.floats("medians", encoder._n_numeric)
     encoder.idf_ = {
         name: archive.floats(f"idf{number}", len(terms))
         for number, (name, terms) in enumerate(encoder.words_.items())
     }
-    encoder.ranges_ = None
-    if "ranges" in archive:
-        encoder.ranges_ = archive.floats("ranges", 2, len(encoder.numbers_))
+    n_numbers = len(encoder.numbers_)
+    encoder.ranges_ = archive.floats("ranges", 2, n_numbers) if "ranges" in archive else None
     return encoder
 
 
@@ -143,14 +114,22 @@ def _refuse_words(encoder: TableEncoder) -> None:
 
 def _operations(encoder: TableEncoder) -> list[Operation]:
     _refuse_words(encoder)
-    fill_values = encoder.fill_values()
-    operations = []
-    if encoder.gaps_:
-        first_flag = len(fill_values) - len(encoder.gaps_)
-        operations.append(flagging_gaps(np.arange(len(fill_values)) >= first_flag))
-    operations.append(filling(fill_values))
-    operations.append(scaled_by(Scaling(encoder.centre_, encoder.factor_)))
-    return operations
+    fills = encoder.fill_values()
+    is_flag = np.arange(len(fills)) >= len(fills) - len(encoder.gaps_)
+    flagging = Operation(
+        arrays={"is_flag": is_flag.astype(np.float64)},
+        c="{is_flag}[k] ? isnan(value) != 0 : value",
+        onnx=lambda graph, rows: graph(
+            "Where", is_flag, graph.cast(graph("IsNaN", rows), graph.real), rows
+        ),
+    )
+    filling = Operation(
+        arrays={"fill": fills},
+        c="isnan(value) ? {fill}[k] : value",
+        onnx=lambda graph, rows: graph("Where", graph("IsNaN", rows), fills, rows),
+    )
+    scaling = scaled_by(Scaling(encoder.centre_, encoder.factor_))
+    return [flagging, filling, scaling] if encoder.gaps_ else [filling, scaling]
 
 
 def _scaling(encoder: TableEncoder) -> Scaling | None:

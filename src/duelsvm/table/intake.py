@@ -29,8 +29,7 @@ UNKNOWN_CATEGORIES = (
     "{:,} cell(s) held a category that training never saw; it counts as none of them."
 )
 
-Input = dict[str, Any]
-"""An input of an export: the user's `column`, and how it is coded if it is not a plain number."""
+Input = dict[str, Any]  # of an export: the user's "column", and its coding if it is no number
 
 
 class UnfamiliarDataWarning(DataConversionWarning):  # type: ignore[misc]

@@ -62,13 +62,10 @@ class Unwrapped(NamedTuple):
     """All that a row passes through, in order."""
 
     steps: Steps
-    name: str
-    """The name of the classifier's step."""
+    name: str  # the name of the classifier's step
     classifier: Any
-    prefix: str
-    """What the names of the classifier's parameters start with, in the whole model."""
-    pipelines: list[Pipeline]
-    """Those that were opened, the outermost first."""
+    prefix: str  # what the names of the classifier's parameters start with, in the whole model
+    pipelines: list[Pipeline]  # those that were opened, the outermost first
 
     def transform(self, X: ArrayLike) -> Matrix:
         """Give raw rows as the classifier takes them."""
@@ -135,10 +132,7 @@ def last_step(model: BaseEstimator) -> tuple[str, Any]:
 
 def intake_of(whole: Unwrapped) -> Intake:
     """Give how a fitted model takes the columns of a file."""
-    if whole.steps:
-        _, first = whole.steps[0]
-        return kind_of(first).intake(first)
-    return Intake.of(whole.classifier)
+    return Intake.of(whole.steps[0][1] if whole.steps else whole.classifier)
 
 
 @public
@@ -146,11 +140,7 @@ class TablePipeline(Pipeline):  # type: ignore[misc]
     """Steps and a classifier. It matches labels to its classes as the commands do."""
 
     def score(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        **params: Any,
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
     ) -> float:
         """Give the accuracy, matching labels such as 1 to the class "1"."""
         if sample_weight is not None:

@@ -1,22 +1,13 @@
 """Scaling columns: the encoders' own rules, and scikit-learn's plain scalers as steps."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
+from duelsvm import storage
 from duelsvm.core.arrays import Array
-from duelsvm.storage import (
-    Archive,
-    Document,
-    Stored,
-    ensure,
-    from_json,
-    read_feature_names,
-    to_json,
-)
+from duelsvm.storage import Archive, Document, Stored, ensure
 from duelsvm.table.steps import Scaling, StepKind, scaled_by
 from duelsvm.table.values import slabs
 
@@ -78,7 +69,7 @@ def _store(scaler: BaseEstimator) -> Stored:
     kind = type(scaler).__name__
     document = {
         "kind": kind,
-        "parameters": {name: to_json(value) for name, value in scaler.get_params().items()},
+        "parameters": {name: storage.to_json(it) for name, it in scaler.get_params().items()},
         "feature_names": list(getattr(scaler, "feature_names_in_", [])),
     }
     arrays = {}
@@ -91,17 +82,15 @@ def _store(scaler: BaseEstimator) -> Stored:
     return document, arrays
 
 
-def _is_valid_parameter(name: str, value: Any) -> bool:
-    if name.endswith("_range"):
-        return np.shape(value) == (2,) and bool(np.isfinite(value).all() and value[0] <= value[1])
-    return isinstance(value, bool)
-
-
 def _restore(document: Document, archive: Archive, width: int) -> BaseEstimator:
     ensure(document["kind"] in _SCALERS, "it has an unknown kind of scaler")
-    parameters = {name: from_json(value) for name, value in document["parameters"].items()}
+    parameters = {name: storage.from_json(value) for name, value in document["parameters"].items()}
     for name, value in parameters.items():
-        ensure(_is_valid_parameter(name, value), "a scaler's parameter is impossible")
+        if name.endswith("_range"):
+            is_valid = np.shape(value) == (2,) and np.isfinite(value).all() and value[0] <= value[1]
+        else:
+            is_valid = isinstance(value, bool)
+        ensure(is_valid, "a scaler's parameter is impossible")
     scaler = _SCALERS[document["kind"]](**parameters)
 
     for name, exists in _fitted_arrays(scaler).items():
@@ -119,7 +108,7 @@ def _restore(document: Document, archive: Archive, width: int) -> BaseEstimator:
         scaler.n_samples_seen_ = seen[0] if len(seen) == 1 else seen
 
     scaler.n_features_in_ = width
-    names = read_feature_names(document, width)
+    names = storage.read_feature_names(document, width)
     if names is not None:
         scaler.feature_names_in_ = names
     return scaler

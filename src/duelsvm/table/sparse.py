@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import canonical, compacted, resized, scaled_columns
 from duelsvm.pickling import public
-from duelsvm.storage import Archive, Stored, ensure
+from duelsvm.storage import Archive, Document, Stored, ensure
 from duelsvm.table.intake import Intake, RangeWatch, rounded, warn_of_unfamiliar
 from duelsvm.table.scalers import SCALES, implied_ranges, learn_scaling, unscaled
 from duelsvm.table.steps import Operation, Scaling, StepKind, scaled_by
@@ -31,10 +31,8 @@ class SparseEncoder(TransformerMixin, BaseEstimator, Intake):  # type: ignore[mi
     """
 
     width_: int
-    features_: Array
-    """The columns that are scaled. The others were always 0 in training, and stay 0."""
-    centre_: Array
-    """Empty if the data stays sparse."""
+    features_: Array  # the columns that are scaled; the others were 0 in training, and stay 0
+    centre_: Array  # empty if the data stays sparse
     factor_: Array
 
     def __init__(self, scale: str = "minmax", first_index: int = 1) -> None:
@@ -114,7 +112,7 @@ def _store(encoder: SparseEncoder) -> Stored:
     return {"scale": encoder.scale, "first_index": encoder.first_index}, arrays
 
 
-def _restore(document: dict[str, Any], archive: Archive, width: int) -> SparseEncoder:
+def _restore(document: Document, archive: Archive, width: int) -> SparseEncoder:
     ensure(document["scale"] in SCALES, "its scaling is unknown")
     encoder = SparseEncoder(document["scale"], int(bool(document["first_index"])))
     encoder.width_ = width

@@ -12,9 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duelsvm.core.arrays import Array
-from duelsvm.storage import Archive, Document
-from duelsvm.storage import Stored as Stored
-from duelsvm.table.intake import Intake
+from duelsvm.storage import Archive, Document, Stored
 
 
 class Scaling(NamedTuple):
@@ -22,8 +20,7 @@ class Scaling(NamedTuple):
 
     centre: Array
     factor: Array
-    features: Array | None = None
-    """The columns that the two apply to, if not all. The others were 0 in every training row."""
+    features: Array | None = None  # their columns, if not all; the rest were 0 in training
 
     def spread(self, width: int) -> "Scaling":
         """Give the same scaling, with a centre and a factor for all `width` columns."""
@@ -46,34 +43,10 @@ class Operation(NamedTuple):
     """One map of each value, written both in C and for ONNX."""
 
     arrays: dict[str, Array]
-    c: str
-    """An expression of ``value`` and its column ``k``, with the arrays' names in braces."""
-    onnx: Callable[[Any, str], str]
-    """Adds it to a `formats.onnx.Graph`, given the (rows, columns) tensor, and names the result."""
-    scaling: Scaling | None = None
-    """What it does to a column's size and spread, roughly."""
-    c_helper: str = ""
-    """A static function that the expression calls."""
-
-
-def filling(values: Array) -> Operation:
-    """Put each column's value in the place of NaN."""
-    return Operation(
-        arrays={"fill": values},
-        c="isnan(value) ? {fill}[k] : value",
-        onnx=lambda graph, rows: graph("Where", graph("IsNaN", rows), values, rows),
-    )
-
-
-def flagging_gaps(is_flag: Array) -> Operation:
-    """Turn the columns of a mask into 1 for NaN, and 0 for anything else."""
-    return Operation(
-        arrays={"is_flag": is_flag.astype(np.float64)},
-        c="{is_flag}[k] ? isnan(value) != 0 : value",
-        onnx=lambda graph, rows: graph(
-            "Where", is_flag, graph.cast(graph("IsNaN", rows), graph.real), rows
-        ),
-    )
+    c: str  # an expression of `value` and its column `k`, with the arrays' names in braces
+    onnx: Callable[[Any, str], str]  # adds it to an `onnx.Graph`, from a (rows, columns) tensor
+    scaling: Scaling | None = None  # what it does to a column's size and spread, roughly
+    c_helper: str = ""  # a static function that the expression calls
 
 
 def scaled_by(scaling: Scaling) -> Operation:
@@ -94,14 +67,9 @@ class StepKind:
     """
 
     types: tuple[type, ...]
-    describe: Callable[[Any], str]
-    """Says what it does to the features, as in "standardised"."""
-    intake: Callable[[Any], Intake] = Intake.of
-    """Gives how it takes a file's columns, if it comes first."""
+    describe: Callable[[Any], str]  # what it does to the features, as in "standardised"
+    intake: Callable[[Any], Any] = lambda step: step
     store: Callable[[Any], Stored] | None = None
-    restore: Callable[[Document, Archive, int], Any] | None = None
-    """Checks what was stored and builds the step again, given the width of its output."""
-    operations: Callable[[Any], list[Operation]] | None = None
-    """For ONNX and C."""
-    scaling: Callable[[Any], Scaling | None] | None = None
-    """For LIBSVM's ``svm-scale``. It gives None if the step changes nothing."""
+    restore: Callable[[Document, Archive, int], Any] | None = None  # given its output's width
+    operations: Callable[[Any], list[Operation]] | None = None  # for ONNX and C
+    scaling: Callable[[Any], Scaling | None] | None = None  # for svm-scale; None changes nothing

@@ -39,8 +39,7 @@ N_PAIRS = 2000  # of rows, on which the mean distance is measured
 
 def _ratio(part: Array, whole: Array) -> Array:
     """Divide, giving 0 where the whole is 0."""
-    shape = np.broadcast_shapes(part.shape, whole.shape)
-    return np.asarray(np.divide(part, whole, out=np.zeros(shape), where=whole > 0))
+    return np.asarray(np.divide(part, whole, out=np.zeros(part.shape), where=whole > 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +50,9 @@ class Curves:
     them. So a far row still looks far.
     """
 
-    knots: Array
-    """(curved columns, knots)"""
-    heights: Array
-    """The value at each knot."""
-    features: Array
-    """The later columns that are kept. The others were 0 in every training row."""
+    knots: Array  # (curved columns, knots)
+    heights: Array  # the value at each knot
+    features: Array  # the later columns that are kept; the others were 0 in every training row
     factors: Array
 
     @computed_once
@@ -83,16 +79,9 @@ class Curves:
             return rest
         return sp.hstack([sp.csr_array(self.curved(X)), rest[:, n_curved:]], format="csr")
 
-    def stretched(self, curves_by: float, factors_by: float) -> "Curves":
-        """Multiply the outputs."""
-        return replace(self, heights=self.heights * curves_by, factors=self.factors * factors_by)
 
-
-# Where a warp starts, and how a model's gradients reshape it.
-
-
-Heights = Callable[[Array, Array], Array]
-"""Gives the heights at the (columns, knots) inner knots, from dense rows and those knots."""
+# Where a warp starts, and how a model's gradients reshape it. Each `by_` function gives the
+# heights at the (columns, knots) inner knots, from dense rows and those knots.
 
 
 def by_value(X: Array, knots: Array) -> Array:
@@ -142,7 +131,7 @@ def _with_outer_knots(knots: Array, heights: Array, least_rise: float = 0) -> tu
 
 
 def first_curves(
-    X: Matrix, n_curved: int, heights_of: Heights, scales_rest: bool = False
+    X: Matrix, n_curved: int, heights_of: Callable[[Array, Array], Array], scales_rest: bool = False
 ) -> Curves:
     """Start a warp from the rows alone. Sparse columns may be divided by their largest size."""
     head = leading_columns(X, n_curved)
@@ -176,7 +165,7 @@ def normalised(curves: Curves, X: Matrix, relation: int, sparse_share: float) ->
     stretch = np.divide(shares, distances, out=np.ones(2), where=distances > 0)
     if relation == SQUARED_DISTANCE:
         stretch = np.sqrt(stretch)
-    return curves.stretched(*stretch)
+    return replace(curves, heights=curves.heights * stretch[0], factors=curves.factors * stretch[1])
 
 
 def reshaped(curves: Curves, X: Matrix, support: Array, squared_gradients: Array) -> Curves:
