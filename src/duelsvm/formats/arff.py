@@ -11,7 +11,7 @@ separate them, and % starts a comment. No pattern here backtracks, so reading ta
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -40,12 +40,10 @@ class _Attribute(NamedTuple):
 
     written_name: str
     is_number: bool = False
-    levels: dict[str, None] | None = None
-    """The values of a nominal attribute, as an ordered set."""
+    levels: dict[str, None] | None = None  # a nominal attribute's values, as an ordered set
     date_pattern: str | None = None
 
     def value(self, token: str) -> Value:
-        """Read one of its fields."""
         if token == "?":
             return None
         text = _text(token)
@@ -55,10 +53,6 @@ class _Attribute(NamedTuple):
             return float(text) if self.is_number else text
         except ValueError:
             raise ValueError(f"{text[:40]!r} is not a number") from None
-
-    def zero(self) -> Value:
-        """Give the value that a sparse row leaves out."""
-        return 0.0 if self.is_number else next(iter(self.levels or ["0"]))
 
 
 def looks_like_arff(lines: list[str]) -> bool:
@@ -102,7 +96,6 @@ def _parsed(parse: Callable[[list[str]], Parsed], number: int, line: str) -> Par
 
 
 def _attribute(tokens: list[str]) -> _Attribute:
-    """Parse the declaration of a column."""
     words = [token for token in tokens if token != ","]
     if len(words) < 3 or words[0].lower() != "@attribute":
         raise ValueError("it should be @attribute with a name and a type, or @data")
@@ -120,27 +113,22 @@ def _attribute(tokens: list[str]) -> _Attribute:
     return _Attribute(name, is_number=kind != "string")
 
 
-def _sparse(attributes: list[_Attribute], zeros: list[Value], words: list[str]) -> list[Value]:
-    """Give the values of a sparse row, with `zeros` for those that it leaves out."""
-    if words[-1] != "}" or len(words) % 2:
-        raise ValueError("a sparse row needs pairs of an index and a value, in braces")
-    values = zeros.copy()
-    for index, token in zip(words[1:-1:2], words[2:-1:2], strict=True):
-        if not index.isdecimal() or int(index) >= len(values):
-            raise ValueError(f"{index[:40]!r} is not the index of an attribute")
-        values[int(index)] = attributes[int(index)].value(token)
-    return values
-
-
-def _row(attributes: list[_Attribute], zeros: list[Value], tokens: list[str]) -> list[Value]:
-    """Give a row's values, and then its weight or None."""
+def _row(attributes: list[_Attribute], zeros: list[float | str], tokens: list[str]) -> list[Value]:
+    """Give a row's values, and then its weight or None. `zeros` fill a sparse row's gaps."""
     words = [token for token in tokens if token != ","]
     weight = None
     if len(words) > 3 and words[-3] == "{" and words[-1] == "}":
         weight = _Attribute(WEIGHT_COLUMN, is_number=True).value(words[-2])
         words = words[:-3]
     if words[:1] == ["{"]:
-        return [*_sparse(attributes, zeros, words), weight]
+        if words[-1] != "}" or len(words) % 2:
+            raise ValueError("a sparse row needs pairs of an index and a value, in braces")
+        values = [*zeros, weight]
+        for index, token in zip(words[1:-1:2], words[2:-1:2], strict=True):
+            if not index.isdecimal() or int(index) >= len(zeros):
+                raise ValueError(f"{index[:40]!r} is not the index of an attribute")
+            values[int(index)] = attributes[int(index)].value(token)
+        return values
     if len(words) < len(attributes) and weight is None:  # Some writers leave a gap empty.
         words = []
         for before, token in pairwise([",", *tokens, ","]):
@@ -165,16 +153,10 @@ def _name(attribute: _Attribute, expected: Expected) -> str:
     return _text(written)
 
 
-def _statements(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """Give the lines that are neither blank nor comments, with their numbers."""
-    for number, line in enumerate(map(str.strip, lines), 1):
-        if line and not line.startswith("%"):
-            yield number, line
-
-
 def arff_table(lines: Iterable[str], expected: Expected) -> Table:
     """Read a dense or a sparse file. A nominal attribute is text, even if it lists numbers."""
-    statements = _statements(lines)
+    numbered = enumerate(map(str.strip, lines), 1)
+    statements = ((number, line) for number, line in numbered if line and line[0] != "%")
     next(statements, None)  # the relation's name
     attributes = []
     for number, line in statements:
@@ -185,23 +167,19 @@ def arff_table(lines: Iterable[str], expected: Expected) -> Table:
         raise ValueError("it is not valid ARFF: it has no @data line.")
     names = distinct([_name(attribute, expected) for attribute in attributes])
 
-    parse = partial(_row, attributes, [attribute.zero() for attribute in attributes])
+    zeros = [0.0 if it.is_number else next(iter(it.levels or ["0"])) for it in attributes]
+    parse = partial(_row, attributes, zeros)
     rows = [_parsed(parse, number, line) for number, line in statements]
     frame = pd.DataFrame(rows, columns=range(len(names) + 1))
     weights = frame.pop(len(names)).astype(np.float64)
-    kinds = {
-        place: np.float64 if attribute.is_number else "category"
-        for place, attribute in enumerate(attributes)
-        if attribute.is_number or attribute.levels is not None
-    }
-    frame = frame.astype(kinds).set_axis(names, axis=1)
-
-    # Dates stay text for now, since the user may want them as categories.
-    dates = {
-        name: partial(_declared_dates, pattern=attribute.date_pattern)
-        for name, attribute in zip(names, attributes, strict=True)
-        if attribute.date_pattern
-    }
+    kinds = {}
+    dates = {}  # These stay text for now, since the user may want them as categories.
+    for name, attribute in zip(names, attributes, strict=True):
+        if attribute.is_number or attribute.levels is not None:
+            kinds[name] = "float64" if attribute.is_number else "category"
+        elif attribute.date_pattern:
+            dates[name] = partial(_declared_dates, pattern=attribute.date_pattern)
+    frame = frame.set_axis(names, axis=1).astype(kinds)
     if weights.isna().all():
         return replace(frame_table(frame), dates=dates)
     table = frame_table(pd.concat([frame, weights.fillna(1).rename(WEIGHT_COLUMN)], axis=1))
@@ -238,7 +216,6 @@ def _as_format(pattern: str) -> str:
 
 
 def _declared_dates(column: pd.Series, pattern: str) -> pd.Series:
-    """Read a column of text by its pattern."""
     fields = as_text(column)
     remedy = "Correct it, or train with `text` or `drop` for this column."
     try:
@@ -258,8 +235,6 @@ def _declared_dates(column: pd.Series, pattern: str) -> pd.Series:
     is_bad = np.isnan(seconds) & (fields != "")
     if is_bad.any():
         row = int(is_bad.argmax())
-        raise ValueError(
-            f"{place_of(column, row, column.name)}: {fields[row][:40]!r} is not a date written "
-            f"as {pattern!r}. {remedy}"
-        )
+        fault = f"{fields[row][:40]!r} is not a date written as {pattern!r}"
+        raise ValueError(f"{place_of(column, row)}: {fault}. {remedy}")
     return as_moments(seconds, column.index)

@@ -2,7 +2,7 @@
 
 `csv_layout` works out how the table is written, and pandas parses the lines below its header. The
 frames are indexed by line, so that an error can say where it is, and every line that gives no row
-is accounted for. A frame's columns are numbered until `_Reader.chunks` names them.
+is accounted for. A frame's columns are numbered until `_chunks` names them.
 """
 
 import io
@@ -10,7 +10,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from tempfile import SpooledTemporaryFile
@@ -20,17 +20,9 @@ import numpy as np
 import pandas as pd
 
 from duelsvm.core.arrays import Array
-from duelsvm.formats.csv_layout import WHITESPACE, Layout, ReadOptions, checking_points, find_layout
-from duelsvm.formats.tables import (
-    BLANK,
-    RULE,
-    Expected,
-    Progress,
-    Skipped,
-    Table,
-    extra,
-    rows_in_chunk,
-)
+from duelsvm.formats import csv_layout
+from duelsvm.formats.csv_layout import BLANK, WHITESPACE, Layout, ReadOptions
+from duelsvm.formats.tables import Expected, Skipped, Table, extra, reading_progress, rows_in_chunk
 from duelsvm.table.values import as_text, distinct, is_numeric, listed
 
 HEAD_LINES = 200
@@ -39,7 +31,6 @@ SPOOL_BYTES = 2**24
 CHUNKS_JOINED = 5  # past 32 MiB: the C library keeps smaller blocks after they are freed
 _BLANK_MARK = "\x1e"
 _OPEN_QUOTE = re.compile(r"inside string starting at row (\d+)")
-_LONG_LINE = re.compile(r"Expected \d+ fields in line (\d+)")
 
 
 def blocks_of(file: IO[str]) -> Iterator[str]:
@@ -48,35 +39,32 @@ def blocks_of(file: IO[str]) -> Iterator[str]:
 
 
 def delimited_table(
-    head: list[str],
-    later: Iterator[str],
-    options: ReadOptions,
-    expected: Expected,
-    is_live: bool = False,
+    head: list[str], later: Iterator[str], options: ReadOptions, expected: Expected, is_live: bool
 ) -> Table:
     """Open a table, from its first lines and the blocks of lines that follow them.
 
     A live table is a pipe whose writer may be waiting, so it gives each block's rows at once.
     """
-    layout = find_layout(head, options, expected)
-    names = layout.names or [""] * layout.width
+    layout = csv_layout.find_layout(head, options, expected)
+    names, *subheaders = layout.headings or [[""] * layout.width]
     # pandas writes "Unnamed: 0" for a column that it read without a name.
     names = ["" if re.fullmatch(r"Unnamed: \d+", name) else name for name in names]
     columns = distinct([name or f"column {place}" for place, name in enumerate(names, 1)])
     if layout.separator == ";" and layout.decimal is None:
-        later = checking_points(later)
+        later = csv_layout.checking_points(later)
     blocks = chain(["".join(head[len(layout.preamble) :])], later)
-    reader = _Reader(layout, columns)
+    skipped = Skipped()
+    read = partial(_chunks, layout, columns, skipped)
     return Table(
         columns,
-        has_header=layout.names is not None,
-        chunks=partial(reader.chunks, blocks, is_live=is_live),
-        whole=partial(reader.whole, blocks),
+        chunks=partial(read, blocks, is_live=is_live),
+        whole=partial(_whole, read, blocks, max(1024, rows_in_chunk(len(columns)))),
+        has_header=bool(layout.headings),
+        subheaders=tuple(map(tuple, subheaders)),
+        skipped=skipped,
         decimal=layout.decimal or ".",
-        row_names=columns[0] if layout.names and not names[0] else None,
         doubtful={columns[place]: fields for place, fields in layout.doubtful.items()},
-        subheaders=tuple(map(tuple, layout.subheaders)),
-        skipped=reader.skipped,
+        row_names=columns[0] if layout.headings and not names[0] else None,
     )
 
 
@@ -84,10 +72,7 @@ def xlsx_table(file: IO[bytes], options: ReadOptions, expected: Expected) -> Tab
     """Open a worksheet, by way of CSV."""
     extra("openpyxl", "xlsx")
     try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            pd.ExcelFile(file, engine="openpyxl") as book,
-        ):
+        with warnings.catch_warnings(action="ignore"), pd.ExcelFile(file, "openpyxl") as book:
             wanted = book.sheet_names if options.sheet is None else [options.sheet]
             sheets = book.parse(wanted, header=None, dtype=object, na_filter=False)
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
@@ -102,7 +87,7 @@ def xlsx_table(file: IO[bytes], options: ReadOptions, expected: Expected) -> Tab
     text = io.StringIO(sheet.to_csv(header=False, index=False, lineterminator="\n"))
     head = list(islice(text, HEAD_LINES))
     as_csv = ReadOptions(separator=",", header=options.header, header_rows=options.header_rows)
-    table = delimited_table(head, blocks_of(text), as_csv, expected)
+    table = delimited_table(head, blocks_of(text), as_csv, expected, is_live=False)
     return replace(table, doubtful={})  # A workbook's numbers have no two readings.
 
 
@@ -117,6 +102,7 @@ class _Stream(io.TextIOBase):
     def __init__(self, blocks: Iterable[str], layout: Layout) -> None:
         empty_field = 2 * layout.quote + " " if layout.separator == WHITESPACE else layout.separator
         self.marked_line = empty_field * layout.n_fields + _BLANK_MARK
+        self.layout = layout
         self.has_marks = False
         self.n_blank_at_end = 0
         self.n_parsed_apart = 0  # lines in earlier blocks, which pandas's messages do not count
@@ -166,115 +152,83 @@ class _Stream(io.TextIOBase):
             parse(io.StringIO(pending))  # to raise its error
 
 
-@dataclass
-class _Reader:
-    """Turns the lines below a table's header into frames of records."""
+def _chunks(
+    layout: Layout,
+    columns: list[str],
+    skipped: Skipped,
+    blocks: Iterable[str],
+    text: Collection[str],
+    n_rows: int,
+    is_live: bool = False,
+) -> Iterator[pd.DataFrame]:
+    """Read up to so many rows at a time, leaving the columns in `text` as they are written."""
+    skipped.clear()
+    for line, reason in enumerate(layout.preamble, 1):
+        if reason:
+            skipped.add(reason, [line])
 
-    layout: Layout
-    columns: list[str]
-    skipped: Skipped = field(default_factory=Skipped)
-
-    def chunks(
-        self, blocks: Iterable[str], text: Collection[str], n_rows: int, is_live: bool = False
-    ) -> Iterator[pd.DataFrame]:
-        """Read up to so many rows at a time, leaving the columns in `text` as they are written."""
-        layout = self.layout
-        self.skipped.clear()
-        for line, reason in enumerate(layout.preamble, 1):
-            if reason:
-                self.skipped.add(reason, [line])
-
-        as_written = [place for place, name in enumerate(self.columns) if name in text]
-        parse = partial(
-            pd.read_csv,
-            sep=r"\s+" if layout.separator == WHITESPACE else layout.separator,
-            quotechar=layout.quote,
-            decimal=layout.decimal or ".",
-            header=None,
-            names=range(layout.n_fields + 1),  # one to spare, for a mark or a row that is too long
-            index_col=False,
-            dtype=dict.fromkeys([*as_written, layout.n_fields], object),
-            keep_default_na=False,
-            na_values=[""],
-            skip_blank_lines=False,  # so that the index counts lines
-            skipinitialspace=True,
-            low_memory=False,
-        )
-        stream = _Stream(blocks, layout)
-        line = len(layout.preamble)  # that of the stream's own first line
-        try:
-            frames = (
-                stream.parse_live(parse, n_rows) if is_live else parse(stream, chunksize=n_rows)
-            )
-            for frame in frames:
-                frame.index = pd.RangeIndex(line, line + len(frame), name="line")
-                line += len(frame)
-                yield self._records(frame, stream).set_axis(self.columns, axis=1)
-        except pd.errors.ParserError as error:
-            offset = len(layout.preamble) + stream.n_parsed_apart
-            if found := _LONG_LINE.search(str(error)):
-                raise self._too_long(offset + int(found[1]) - 1) from error
-            if found := _OPEN_QUOTE.search(str(error)):
-                line = offset + int(found[1])
-                raise ValueError(f"line {line} opens a quote that is never closed.") from error
-            raise
-        self.skipped.add(BLANK, range(line, line + stream.n_blank_at_end))
-
-    def whole(
-        self, blocks: Iterable[str], text: Collection[str], progress: Progress
-    ) -> pd.DataFrame:
-        """Read every row. It goes by chunks, as pandas would take several times the file's size."""
-        n_rows = max(1024, rows_in_chunk(len(self.columns)))
-        # A pipe cannot be read twice, but its copy can.
-        with SpooledTemporaryFile(SPOOL_BYTES, "w+", encoding="utf-8", newline="\n") as copy:
-            for block in blocks:
-                copy.write(block)
-            copy.seek(0)
-            frame, mixed = _joined(self.chunks(blocks_of(copy), set(text), n_rows), progress)
-            if mixed:
-                # Words began late in these columns, so earlier fields became numbers: 7 for 007.
-                del frame
-                copy.seek(0)
-                frame, _ = _joined(self.chunks(blocks_of(copy), {*text, *mixed}, n_rows), progress)
-        return frame
-
-    def _too_long(self, line: int) -> ValueError:
-        return ValueError(f"line {line} has more than {self.layout.width} fields.")
-
-    def _records(self, frame: pd.DataFrame, stream: _Stream) -> pd.DataFrame:
-        """Drop the lines that are no records, and refuse those that are too long."""
-        layout = self.layout
-        is_blank = frame[layout.n_fields] == _BLANK_MARK
-        if is_blank.any():
-            # The stream's own first line is not the file's.
-            self.skipped.add(BLANK, frame.index[is_blank & (frame.index > len(layout.preamble))])
-            frame = frame[~is_blank]
-
-        for place in range(layout.width, layout.n_fields + 1):
-            for line, excess in frame[place].dropna().items():
-                if str(excess).strip().strip("-"):
-                    raise self._too_long(line)
-        frame = frame.iloc[:, : layout.width]
-
-        if stream.has_marks:
-            frame = _unmarked(frame, stream.marked_line)
-        _check_header_once(frame, layout.names or [])
-        is_rule = _is_rule(frame, layout)
-        if is_rule.any():
-            self.skipped.add(RULE, frame.index[is_rule])
-            frame = frame[~is_rule]
-        return frame
+    as_written = [place for place, name in enumerate(columns) if name in text]
+    parse = partial(
+        pd.read_csv,
+        sep=r"\s+" if layout.separator == WHITESPACE else layout.separator,
+        quotechar=layout.quote,
+        decimal=layout.decimal or ".",
+        names=range(layout.n_fields + 1),  # one to spare, for a mark or a row that is too long
+        index_col=False,
+        dtype=dict.fromkeys([*as_written, layout.n_fields], object),
+        keep_default_na=False,
+        na_values=[""],
+        skip_blank_lines=False,  # so that the index counts lines
+        skipinitialspace=True,
+        low_memory=False,
+    )
+    stream = _Stream(blocks, layout)
+    line = len(layout.preamble)  # that of the stream's own first line
+    try:
+        frames = stream.parse_live(parse, n_rows) if is_live else parse(stream, chunksize=n_rows)
+        for frame in frames:
+            frame.index = pd.RangeIndex(line, line + len(frame), name="line")
+            line += len(frame)
+            yield _records(frame, stream, skipped).set_axis(columns, axis=1)
+    except pd.errors.ParserError as error:
+        offset = len(layout.preamble) + stream.n_parsed_apart
+        if found := re.search(r"Expected \d+ fields in line (\d+)", str(error)):
+            line = offset + int(found[1]) - 1
+            raise ValueError(f"line {line} has more than {layout.width} fields.") from error
+        if found := _OPEN_QUOTE.search(str(error)):
+            line = offset + int(found[1])
+            raise ValueError(f"line {line} opens a quote that is never closed.") from error
+        raise
+    skipped.add(BLANK, range(line, line + stream.n_blank_at_end))
 
 
-def _unmarked(frame: pd.DataFrame, marked_line: str) -> pd.DataFrame:
-    """Restore the blank lines that were inside quotes."""
-    for place, dtype in frame.dtypes.items():
-        if dtype.kind == "O":
-            texts = frame[place].unique()
-            marked = [text for text in texts if isinstance(text, str) and _BLANK_MARK in text]
+def _records(frame: pd.DataFrame, stream: _Stream, skipped: Skipped) -> pd.DataFrame:
+    """Drop the lines that are no records, and refuse those that are too long."""
+    layout = stream.layout
+    is_blank = frame[layout.n_fields] == _BLANK_MARK
+    if is_blank.any():
+        # The stream's own first line is not the file's.
+        skipped.add(BLANK, frame.index[is_blank & (frame.index > len(layout.preamble))])
+        frame = frame[~is_blank]
+
+    for place in range(layout.width, layout.n_fields + 1):
+        for line, excess in frame[place].dropna().items():
+            if str(excess).strip().strip("-"):
+                raise ValueError(f"line {line} has more than {layout.width} fields.")
+    frame = frame.iloc[:, : layout.width]
+
+    if stream.has_marks:  # Restore the blank lines that were inside quotes.
+        for place in np.flatnonzero(~is_numeric(frame)).tolist():
+            marked = [text for text in frame[place].unique() if _BLANK_MARK in str(text)]
             if marked:
-                restored = {text: text.replace(marked_line, "") for text in marked}
+                restored = {text: text.replace(stream.marked_line, "") for text in marked}
                 frame = frame.replace({place: restored})
+    if layout.headings:
+        _check_header_once(frame, layout.headings[0])
+    is_rule = _is_rule(frame, layout)
+    if is_rule.any():
+        skipped.add("line(s) of dashes", frame.index[is_rule])
+        frame = frame[~is_rule]
     return frame
 
 
@@ -299,7 +253,7 @@ def _is_rule(frame: pd.DataFrame, layout: Layout) -> Array:
     """Mark the rows that are only dashes."""
     # Single dashes are the gaps of a record, except just below the header.
     least_dashes = np.full(len(frame), 2)
-    if layout.names is not None:
+    if layout.headings:
         least_dashes[frame.index == len(layout.preamble) + 1] = 1
 
     is_number = is_numeric(frame)
@@ -326,19 +280,34 @@ def _packed(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([numbers, frame.loc[:, ~is_number]], axis=1)
 
 
-def _joined(chunks: Iterator[pd.DataFrame], progress: Progress) -> tuple[pd.DataFrame, set[str]]:
+def _joined(chunks: Iterator[pd.DataFrame]) -> tuple[pd.DataFrame, set[str]]:
     """Join chunks, and name the columns that were numbers in some of them but not in all."""
-    parts = []
-    recent = []
+    progress = reading_progress()
+    parts, recent = [], []
     kinds: set[tuple[str, str]] = set()
-    n_read = 0
     for frame in map(_packed, chunks):
         kinds.update((name, dtype.kind) for name, dtype in frame.dtypes.items())
         recent.append(frame)
         if len(recent) == CHUNKS_JOINED:
             parts.append(pd.concat(recent))
             recent.clear()
-        n_read += len(frame)
-        progress(n_read)
+        progress(sum(map(len, parts + recent)))
     n_kinds = Counter(name for name, _ in kinds)
     return pd.concat(parts + recent), {name for name, count in n_kinds.items() if count > 1}
+
+
+def _whole(
+    read: partial[Iterator[pd.DataFrame]], blocks: Iterable[str], n_rows: int, text: Collection[str]
+) -> pd.DataFrame:
+    """Read every row. It goes by chunks, as pandas would take several times the file's size."""
+    # A pipe cannot be read twice, but its copy can.
+    with SpooledTemporaryFile(SPOOL_BYTES, "w+", encoding="utf-8", newline="\n") as copy:
+        for block in blocks:  # `writelines` would hold them all in memory before it spills.
+            copy.write(block)
+        copy.seek(0)
+        frame, mixed = _joined(read(blocks_of(copy), set(text), n_rows))
+        if mixed:  # Words began late in these columns, so earlier fields became numbers: 7 for 007.
+            del frame
+            copy.seek(0)
+            frame, _ = _joined(read(blocks_of(copy), {*text, *mixed}, n_rows))
+    return frame

@@ -14,7 +14,6 @@ It is *full* if it is filled as the table's rows are, and not as a title is. The
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise, takewhile
 from statistics import median_low
@@ -43,9 +42,7 @@ class Row(NamedTuple):
 
 def examined(fields: list[str]) -> list[str]:
     """Give the fields of a row that are examined: all, or those at both ends of a wide table."""
-    if len(fields) <= 2 * COLUMNS_EXAMINED:
-        return fields
-    return fields[:COLUMNS_EXAMINED] + fields[-COLUMNS_EXAMINED:]
+    return fields[:COLUMNS_EXAMINED] + fields[COLUMNS_EXAMINED:][-COLUMNS_EXAMINED:]
 
 
 @lru_cache(4096)
@@ -81,34 +78,11 @@ def _is_monotonic(fields: list[str]) -> bool:
     return len(numbers) >= 3 and (min(steps) > 0 or max(steps) < 0)
 
 
-@dataclass
-class _Comparison:
-    """How many of a row's fields are like their columns, and how many are not."""
-
-    values: int = 0  # numbers among numbers, and dates among dates
-    gaps: int = 0  # marks such as NA
-    strays: int = 0  # words among numbers or dates
-    repeated: int = 0  # words that their column has again
-    novel: int = 0  # words that their column never has again, though it repeats its others
-    chance: float = 1.0  # how often a row of data would have those novel words
-
-    @property
-    def is_like_data(self) -> bool:
-        if self.values or self.strays:
-            return self.values > self.strays
-        return self.repeated >= self.novel and self.repeated + self.gaps > 0
-
-    @property
-    def has_names(self) -> bool:
-        return self.strays + self.novel > 0
-
-    @property
-    def is_heading(self) -> bool:
-        """Tell whether it is unlike data even below a header, where data is expected."""
-        if self.strays:
-            return self.strays > self.values and not self.repeated
-        is_unlikely = self.chance < UNLIKELY ** (1 + self.repeated)
-        return is_unlikely and self.novel > self.repeated and not self.values
+class _Verdict(NamedTuple):
+    is_like_data: bool
+    has_names: bool  # Some words are out of place in their columns.
+    has_repeats: bool  # Some words come again in their columns.
+    is_heading: bool  # It is unlike data even below a header, where data is expected.
 
 
 class Head:
@@ -153,13 +127,14 @@ class Head:
         if more:
             raise _longer_header(header[0], self._rows[more[0]], len(header) + len(more))
 
-    def _compare(self, place: int) -> _Comparison:
+    def _compare(self, place: int) -> _Verdict:
         """Compare each field of a row with the column below it."""
         row, *below = self._fields[place:]
         # Files that were joined repeat their header, and a few such copies prove nothing.
         if below.count(row) <= len(below) / 10:
             below = [other for other in below if other != row]
-        found = _Comparison()
+        values = gaps = strays = repeated = novel = 0
+        chance = 1.0  # how often a row of data would have the novel words
         for k, (field, kind) in enumerate(zip(row, self._kinds, strict=True)):
             if not field:
                 continue
@@ -167,29 +142,35 @@ class Head:
             counts = Counter(filter(None, column))
             recurs = field in column[1:]  # Not in the next row: a header's lines may share a word.
             if _kind(field) == "gap" and (kind != "word" or not recurs):
-                found.gaps += 1
+                gaps += 1
             elif kind != "word" and _kind(field) == kind:
-                found.values += 1
-            elif kind != "word":
-                found.strays += 1
-                found.repeated += recurs
+                values += 1
+            elif kind != "word":  # a word among numbers or dates
+                strays += 1
+                repeated += recurs
             elif recurs:
                 # A survey heads a column of ticks with the tick's own word, and y may be a label.
-                found.repeated += len(counts) > 1 and name_key(field) not in TARGET_NAMES
+                repeated += len(counts) > 1 and name_key(field) not in TARGET_NAMES
             elif field not in counts and 0 < 2 * len(counts) <= counts.total():
-                found.novel += 1
+                novel += 1  # Its column never has it again, though it repeats its other words.
                 # Good and Turing: new words come as often as words that have come only once.
-                found.chance *= (list(counts.values()).count(1) + 1) / (counts.total() + 1)
-        return found
+                chance *= (list(counts.values()).count(1) + 1) / (counts.total() + 1)
+
+        if values or strays:
+            is_like_data = values > strays
+            is_heading = strays > values and not repeated
+        else:
+            is_like_data = repeated >= novel and repeated + gaps > 0
+            is_heading = novel > repeated and chance < UNLIKELY ** (1 + repeated)
+        return _Verdict(is_like_data, strays + novel > 0, repeated > 0, is_heading)
 
     def _is_full(self, place: int) -> bool:
         n_fields = len(self._rows[place].fields)
         n_filled = self._n_filled[place]
         usual = self._usually_filled
         # The header of a sparse table may stop short of its last columns.
-        is_wide = n_fields >= self._width - 1 or (
-            1 < usual < len(self._kinds) and n_fields >= usual
-        )
+        is_sparse = 1 < usual < len(self._kinds)
+        is_wide = n_fields >= self._width - 1 or (is_sparse and n_fields >= usual)
         reaches_end = n_filled > 1 and self._fields[place][-1] != ""
         return is_wide and (2 * n_filled > usual or reaches_end)
 
@@ -208,7 +189,7 @@ class Head:
             return row.is_like_data and is_full
         following = self._compare(place + 1)
         if not is_full:
-            return row.repeated > 0 and not row.has_names and following.is_like_data
+            return row.has_repeats and not row.has_names and following.is_like_data
         is_shorter = self._n_filled[place] < self._n_filled[place + 1]
         return not (is_shorter and following.is_heading and self._names_every_column(place + 1))
 

@@ -10,12 +10,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
+from statistics import fmean
 from typing import NamedTuple
 
 from duelsvm.formats.csv_header import Head, Row, count_subheaders, examined, is_number, value_of
-from duelsvm.formats.tables import BLANK, HEADER, TITLE, Expected
+from duelsvm.formats.tables import Expected
 from duelsvm.table.values import looks_like_date, parse_number
 
+BLANK = "blank line(s)"
 WHITESPACE = " "
 SEPARATORS = ("\t", ",", ";", "|", WHITESPACE)
 ROWS_EXAMINED = 20
@@ -44,19 +46,12 @@ class Layout(NamedTuple):
 
     separator: str
     quote: str
-    decimal: str | None
-    """The decimal mark, or None if nothing shows it."""
-    names: list[str] | None
-    """The fields of the header's first line, one for each column, if there is a header."""
-    subheaders: list[list[str]]
-    """The same for each of its later lines."""
+    decimal: str | None  # None if nothing shows the mark
+    headings: list[list[str]]  # the header's lines, if any, each with a field for every column
     width: int
-    n_fields: int
-    """The most fields in a line, counting empty ones at its end."""
-    preamble: list[str | None]
-    """Why each line above the data is skipped. None stands for the line of names."""
-    doubtful: dict[int, list[str]]
-    """Fields such as 2.500, by column, if nothing shows the decimal mark."""
+    n_fields: int  # the most fields in a line, counting empty ones at its end
+    preamble: list[str | None]  # why each line above the data is skipped; None for the names
+    doubtful: dict[int, list[str]]  # fields such as 2.500, by column, if nothing shows the mark
 
 
 def find_layout(lines: list[str], options: ReadOptions, expected: Expected) -> Layout:
@@ -64,7 +59,8 @@ def find_layout(lines: list[str], options: ReadOptions, expected: Expected) -> L
     quote = '"' if expected.has_quotes or options.separator == "'" else _find_quote(lines)
     separator = options.separator or _find_separator(lines, quote)
     records = _split(lines, separator, quote)
-    rows = [row for row in records if any(row.fields) and not _is_rule(row.fields)]
+    # Rows of dashes are left out too, unless each is a single one, which would be a gap.
+    rows = [row for row in records if "".join(row.fields).strip("-") or max(row.fields) == "-"]
     if not rows:
         raise ValueError("it has no rows.")
     if not options.header_rows and not expected.subheaders:
@@ -96,17 +92,10 @@ def find_layout(lines: list[str], options: ReadOptions, expected: Expected) -> L
         or _evident_decimal(chain.from_iterable(map(examined, body)))
         or _evident_decimal(chain.from_iterable(columns))
     )
-    return Layout(
-        separator,
-        quote,
-        decimal,
-        names=headings[0] if header else None,
-        subheaders=headings[1:],
-        width=width,
-        n_fields=max(width, longest),
-        preamble=_preamble(lines[:first_line], header, separator),
-        doubtful={} if decimal else _doubtful_points(columns, separator),
-    )
+    doubtful = {} if decimal else _doubtful_points(columns, separator)
+    preamble = _preamble(lines[:first_line], header, separator)
+    n_fields = max(width, longest)
+    return Layout(separator, quote, decimal, headings, width, n_fields, preamble, doubtful)
 
 
 # The quote and the separator.
@@ -154,24 +143,16 @@ def _find_quote(lines: list[str]) -> str:
     return '"' if has_bare_text or has_stray else "'"
 
 
-class _Candidate(NamedTuple):
+class _Candidate:
     """What one separator makes of the lines."""
 
-    separator: str
-    n_regular: int
-    regularity: float
-    """The share of the rows that have the usual number of fields."""
-    fields: list[str]
-    """The filled fields of the last regular rows."""
-
-    @classmethod
-    def of(cls, lines: list[str], separator: str, quote: str) -> "_Candidate":
+    def __init__(self, lines: list[str], separator: str, quote: str) -> None:
         rows = [row for row in _split(lines, separator, quote) if any(row.fields)]
-        regular = _regular_rows(rows)
-        if not regular or len(regular[0]) < 2:
-            return cls(separator, 0, 0.0, [])
-        fields = [field for row in regular[-ROWS_EXAMINED:] for field in examined(row) if field]
-        return cls(separator, len(regular), len(regular) / len(rows), fields)
+        regular = [fields for fields in _regular_rows(rows) if len(fields) > 1]
+        self.separator = separator
+        self.n_regular = len(regular)
+        self.regularity = len(regular) / max(1, len(rows))
+        self.fields = [it for row in regular[-ROWS_EXAMINED:] for it in examined(row) if it]
 
     def merit(self) -> float:
         """Rate it: a separator should give rows of one width, and fields that are numbers."""
@@ -181,8 +162,7 @@ class _Candidate(NamedTuple):
     def purity(self, rivals: list["_Candidate"]) -> float:
         """Give the share of fields that hold no rival's separator, except as part of a number."""
         marks = {rival.separator for rival in rivals} - {self.separator}
-        is_pure = (marks.isdisjoint(field) or is_number(field) for field in self.fields)
-        return sum(is_pure) / len(self.fields)
+        return fmean(marks.isdisjoint(field) or is_number(field) for field in self.fields)
 
 
 def _find_separator(lines: list[str], quote: str) -> str:
@@ -190,14 +170,14 @@ def _find_separator(lines: list[str], quote: str) -> str:
     excel_hint = re.fullmatch(r'"?sep=([\t,;|])"?\s*', "".join(lines[:1]))
     if excel_hint:
         return excel_hint[1]
-    candidates = [_Candidate.of(lines, separator, quote) for separator in SEPARATORS]
+    candidates = [_Candidate(lines, separator, quote) for separator in SEPARATORS]
     best = max(candidates, key=_Candidate.merit)
     if not best.fields:
         return best.separator
 
     # Inside quotes, no mark separates.
     bare = re.sub(f"{quote}[^{quote}]*{quote}", "text", "".join(lines)).split("\n")
-    again = [_Candidate.of(bare, it.separator, quote) for it in candidates if it.fields]
+    again = [_Candidate(bare, it.separator, quote) for it in candidates if it.fields]
     rivals = {it.separator: it for it in again if it.regularity >= 0.9 * best.regularity}
     if "\t" in rivals:  # Whitespace takes in tabs, so merit must choose between those two.
         rivals.pop("\t" if best.separator == WHITESPACE else WHITESPACE, None)
@@ -232,11 +212,6 @@ def _break_tie(rivals: list[_Candidate]) -> str:
 
 
 # The lines above the data.
-
-
-def _is_rule(fields: list[str]) -> bool:
-    """Tell whether a row is only dashes. Single ones would be gaps."""
-    return max(map(len, fields)) > 1 and not "".join(fields).strip("-")
 
 
 def _n_used(fields: list[str]) -> int:
@@ -299,11 +274,11 @@ def _headings(header: list[Row], body: list[list[str]], width: int) -> list[list
 def _preamble(lines: list[str], header: list[Row], separator: str) -> list[str | None]:
     """Say why each line above the data is skipped."""
     reasons: list[str | None] = [
-        TITLE if line.replace(separator, "").strip('" \t\n') else BLANK for line in lines
+        "title line(s)" if line.replace(separator, "").strip('" \t\n') else BLANK for line in lines
     ]
     for place, row in enumerate(header):
         for line in range(row.first_line, row.end_line):
-            reasons[line] = HEADER if place else None
+            reasons[line] = "more line(s) of the header" if place else None
     return reasons
 
 
@@ -328,9 +303,8 @@ def _possible_decimals(field: str) -> str:
 def _evident_decimal(fields: Iterable[str]) -> str | None:
     """Give the mark that most fields with only one reading have, if there are any."""
     counts = Counter(map(_possible_decimals, fields))
-    if counts[","] > counts["."]:
-        return ","
-    return "." if counts["."] else None
+    mark = max(".,", key=counts.__getitem__)
+    return mark if counts[mark] else None
 
 
 def _doubtful_points(columns: Iterable[Sequence[str]], separator: str) -> dict[int, list[str]]:
@@ -356,8 +330,7 @@ def checking_points(blocks: Iterator[str]) -> Iterator[str]:
     for block in blocks:
         fields = _FIELD_WITH_POINT.findall(block)
         if _evident_decimal(fields[:1000]) == ".":
-            yield block
-            break
+            yield from chain([block], blocks)
+            return
         _doubtful_points([fields], ";")
         yield block
-    yield from blocks

@@ -9,7 +9,6 @@ import re
 from collections import Counter
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
-from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -19,40 +18,18 @@ from duelsvm.formats.csv_header import TARGET_NAMES, value_of
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.libsvm import LibsvmFile, check_not_precomputed
 from duelsvm.formats.sources import open_source
-from duelsvm.formats.tables import Progress, Table
+from duelsvm.formats.tables import Table, reading_progress
 from duelsvm.models.validation import encode_labels
 from duelsvm.search.rows import Rows
-from duelsvm.table.columns import (
-    LOOKALIKES,
-    MIN_ROWS_TO_JUDGE,
-    can_be_row_names,
-    has_lookalikes,
-    holds_dates,
-    holds_text,
-    log_outliers,
-)
+from duelsvm.table import columns, values
 from duelsvm.table.encoder import DECIMAL_MARK, TableEncoder
 from duelsvm.table.labels import unified, value_or_text
 from duelsvm.table.sparse import SPARSE_UP_TO, SparseEncoder
-from duelsvm.table.values import (
-    as_numbers,
-    as_seconds,
-    as_text,
-    blanked,
-    check_date_format,
-    composed,
-    is_quoted,
-    listed,
-    marks_gap,
-    match_names,
-    name_key,
-    place_of,
-)
+from duelsvm.table.values import as_text, listed, name_key
 
 logger = logging.getLogger(__name__)
 
 MANY_VALUES = 30  # more than a scale of grades has
-CHUNKS_A_NOTICE = 4  # about a second's reading
 _PLAUSIBLE_CLASSES = ("none", "-", "--")  # although they mark gaps among numbers
 
 
@@ -78,8 +55,7 @@ class Dataset:
 
     rows: Rows
     encoder: TableEncoder | SparseEncoder
-    uses: dict[str, str | None] = field(default_factory=dict)
-    """What became of each of a table's columns, in order; None for those left to the encoder."""
+    uses: dict[str, str | None] = field(default_factory=dict)  # by column; None for the features
     file_columns: list[str] = field(default_factory=list)
     has_header: bool = False
     subheaders: tuple[tuple[str, ...], ...] = ()
@@ -114,7 +90,7 @@ def _from_libsvm(file: LibsvmFile, roles: Roles) -> Dataset:
     for option, value in vars(roles).items():
         if value:
             raise ValueError(f"it is in LIBSVM's format, so `{option}` does not apply.")
-    X, labels = file.whole(_reading_progress())
+    X, labels = file.whole(reading_progress())
     check_not_precomputed(X)
     has_label = labelled_rows(labels, None)
     labels = unified(labels[has_label], value_or_text)
@@ -122,33 +98,39 @@ def _from_libsvm(file: LibsvmFile, roles: Roles) -> Dataset:
     first_index = int(X.indices.min(initial=1))
     X = X[has_label][:, first_index:]
     if X.nnz > SPARSE_UP_TO * X.shape[0] * X.shape[1]:
-        log_outliers((f"feature {k}", it) for k, it in enumerate(X.toarray().T, first_index))
+        features = enumerate(X.toarray().T, first_index)
+        columns.log_outliers((f"feature {index}", feature) for index, feature in features)
     return Dataset(Rows.checked(X, labels), SparseEncoder(first_index=first_index))
 
 
 def from_table(table: Table, roles: Roles) -> Dataset:
     """Read all of an open table."""
     if roles.date_format is not None:
-        check_date_format(roles.date_format)
-    columns = table.columns + table.index_columns
-    text = find_columns(roles.text, columns, "text")
-    words = find_columns(roles.words, columns, "words")
+        values.check_date_format(roles.date_format)
+    text = find_columns(roles.text, table.names, "text")
+    words = find_columns(roles.words, table.names, "words")
     use = find_columns(roles.use, table.columns, "use")
     column_of = _assign_roles(table, roles)
 
     uses = dict.fromkeys(table.index_columns, "left out: the stored index")
     if table.weight:
         uses[table.weight] = "left out: another column has the weights"
-    uses |= dict.fromkeys(find_columns(roles.drop, columns, "drop"), "left out: --drop")
+    uses |= dict.fromkeys(find_columns(roles.drop, table.names, "drop"), "left out: --drop")
     uses |= {name: role for role, name in column_of.items()}
 
     as_written = [*text, *words, *(name for role, name in column_of.items() if role != "weight")]
-    frame = table.whole(as_written, _reading_progress())
-    for notice in table.skipped.notices():
-        logger.info(notice)
+    frame = table.whole(as_written)
+    table.skipped.log()
     first = table.row_names
-    if first and first not in (*uses, *text, *words, *use) and _are_row_names(frame[first]):
-        uses[first] = "left out: row names"
+    if first and first not in (*uses, *text, *words, *use):
+        if columns.can_be_row_names(frame[first]):
+            logger.info("Leaving out the first column: with no heading, it is taken for row names.")
+            uses[first] = "left out: row names"
+        else:
+            logger.warning(
+                "the first column has no heading, but its fractions cannot be row names, "
+                "so it is a feature. Leave it out with `drop=1`."
+            )
     features = [name for name in table.columns if name not in uses]
     if not features:
         raise ValueError("no feature columns are left.")
@@ -161,19 +143,14 @@ def from_table(table: Table, roles: Roles) -> Dataset:
         use=tuple(name for name in use if name in features),
     )
     X = _as_features(table, frame[features], [*text, *words])
-    side = blanked(frame[list(column_of.values())], roles.missing, table.decimal)
-    rows = _labelled(X, side, column_of, table, roles.date_format)
+    rows = _labelled(X, frame[list(column_of.values())], column_of, table, roles)
 
     # An index that pandas numbered by itself is nothing that the user put in the file.
-    shown = [name for name in columns if name != "index" or name in (*table.columns, *side)]
-    return Dataset(
-        rows,
-        encoder,
-        uses={name: uses.get(name) for name in shown},
-        file_columns=[it for it in columns if it in table.columns or it == column_of["labels"]],
-        has_header=table.has_header,
-        subheaders=table.subheaders,
-    )
+    shown = {name: uses.get(name) for name in table.names}
+    if "index" not in (*table.columns, *column_of.values()):
+        shown.pop("index", None)
+    in_file = [it for it in table.names if it in table.columns or it == column_of["labels"]]
+    return Dataset(rows, encoder, shown, in_file, table.has_header, table.subheaders)
 
 
 def _as_features(table: Table, frame: pd.DataFrame, text: Collection[str]) -> pd.DataFrame:
@@ -181,9 +158,9 @@ def _as_features(table: Table, frame: pd.DataFrame, text: Collection[str]) -> pd
     frame = table.with_dates(frame, text)
     # ARFF and Parquet store even names as categories, which the encoder would take for a wish.
     for name, column in frame.select_dtypes("category").items():
-        if column.nunique() >= MIN_ROWS_TO_JUDGE and column.nunique() >= column.count() / 2:
+        if column.nunique() >= columns.MIN_ROWS_TO_JUDGE and column.nunique() >= column.count() / 2:
             plain = column.astype(object)
-            if holds_text(plain, table.decimal) and not holds_dates(plain):
+            if columns.holds_text(plain, table.decimal) and not columns.holds_dates(plain):
                 frame[name] = plain
     if table.decimal != ".":
         frame.attrs[DECIMAL_MARK] = table.decimal
@@ -191,15 +168,12 @@ def _as_features(table: Table, frame: pd.DataFrame, text: Collection[str]) -> pd
 
 
 def _labelled(
-    X: pd.DataFrame,
-    side: pd.DataFrame,
-    column_of: dict[str, str],
-    table: Table,
-    date_format: str | None,
+    X: pd.DataFrame, side: pd.DataFrame, column_of: dict[str, str], table: Table, roles: Roles
 ) -> Rows:
     """Join the features to the labels, groups and weights of the side columns."""
+    side = values.blanked(side, roles.missing, table.decimal)
     target = column_of["labels"]
-    labels = unified(as_text(side[target]), composed)
+    labels = unified(as_text(side[target]), values.composed)
     has_label = labelled_rows(labels, target)
     if not has_label.all():
         X, side, labels = X[has_label], side[has_label], labels[has_label]
@@ -210,7 +184,7 @@ def _labelled(
         groups = _group_numbers(side[column_of["groups"]], table.decimal)
     if "time" in column_of:
         times = table.with_dates(side, ())[column_of["time"]]
-        groups = _row_times(times, table.decimal, date_format)
+        groups = _row_times(times, table.decimal, roles.date_format)
     if "weight" in column_of:
         weights = row_weights(side[column_of["weight"]], table.decimal)
         if not weights.any():
@@ -218,51 +192,35 @@ def _labelled(
     return Rows.checked(X, labels, weights, groups, is_timed="time" in column_of)
 
 
-def _reading_progress() -> Progress:
-    chunks = count(1)
-
-    def tell(n_rows: int) -> None:
-        if next(chunks) % CHUNKS_A_NOTICE == 0:
-            logger.info(f"Read {n_rows:,} rows so far...")
-
-    return tell
-
-
 # Which column has which role
 
 
-def find_columns(asked: Collection[str], columns: list[str], option: str) -> list[str]:
+def find_columns(asked: Collection[str], present: list[str], option: str) -> list[str]:
     """Find the columns that an option names: by name, in a list with commas, or by number."""
     found = []
     for text in asked:
-        names = [text] if match_names([text], columns) else text.split(",")
+        names = [text] if values.match_names([text], present) else text.split(",")
         for name in names:
-            match = match_names([name], columns)
+            match = values.match_names([name], present)
             if match:
                 found.append(match[name])
-            elif name.isdecimal() and 1 <= int(name) <= len(columns):
-                found.append(columns[int(name) - 1])
+            elif name.isdecimal() and 1 <= int(name) <= len(present):
+                found.append(present[int(name) - 1])
             else:
-                raise ValueError(
-                    f"`{option}` {name!r} is not among its columns: {listed(columns, 12)}."
-                )
+                known = listed(present, 12)
+                raise ValueError(f"`{option}` {name!r} is not among its columns: {known}.")
     return found
 
 
 def _assign_roles(table: Table, roles: Roles) -> dict[str, str]:
     """Find the column of each role: "labels", and any of "groups", "time" and "weight"."""
-    columns = table.columns + table.index_columns
-    asked = {
-        "groups": roles.groups,
-        "time": roles.time,
-        "weight": roles.weight or table.weight,
-        "target": roles.target,
-    }
+    weight = roles.weight or table.weight
+    asked = {"groups": roles.groups, "time": roles.time, "weight": weight, "target": roles.target}
     column_of: dict[str, str] = {}
     for option, name in asked.items():
         if name is None:
             continue
-        column, *more = find_columns([name], columns, option)
+        column, *more = find_columns([name], table.names, option)
         if more:
             raise ValueError(f"`{option}` takes one column, and {name!r} names several.")
         for other, taken in column_of.items():
@@ -270,35 +228,23 @@ def _assign_roles(table: Table, roles: Roles) -> dict[str, str]:
                 raise ValueError(f"`{other}` and `{option}` both name the column {column!r}.")
         column_of[option] = column
     if roles.target is None:
-        not_free = {*column_of.values(), *find_columns(roles.drop, columns, "drop")}
+        not_free = {*column_of.values(), *find_columns(roles.drop, table.names, "drop")}
         column_of["target"] = _last_column([it for it in table.columns if it not in not_free])
     column_of["labels"] = column_of.pop("target")
     return column_of
 
 
-def _last_column(columns: list[str]) -> str:
+def _last_column(names: list[str]) -> str:
     """Give the default target, with a warning if another column's name is likelier."""
-    if len(columns) < 2:
+    if len(names) < 2:
         raise ValueError("it needs two columns at least. If it has them, name the `separator`.")
-    likely = [name for name in columns if name_key(name) in ("label", "labels", "class", "target")]
-    if likely and name_key(columns[-1]) not in TARGET_NAMES:
+    likely = [name for name in names if name_key(name) in ("label", "labels", "class", "target")]
+    if likely and name_key(names[-1]) not in TARGET_NAMES:
         logger.warning(
-            f"the labels are taken from the last column, {columns[-1]!r}. "
+            f"the labels are taken from the last column, {names[-1]!r}. "
             f"If they are in {likely[0]!r}, name it with `target`."
         )
-    return columns[-1]
-
-
-def _are_row_names(column: pd.Series) -> bool:
-    """Decide about a first column with no heading, and say what was decided."""
-    if can_be_row_names(column):
-        logger.info("Leaving out the first column: with no heading, it is taken for row names.")
-        return True
-    logger.warning(
-        "the first column has no heading, but its fractions cannot be row names, "
-        "so it is a feature. Leave it out with `drop=1`."
-    )
-    return False
+    return names[-1]
 
 
 # The labels
@@ -324,16 +270,15 @@ def check_target(labels: Array, target: str | None) -> None:
     about = _about(target)
     numbers = list(map(value_of, distinct[:1000]))
     has_fractions = any(number and number % 1 > 0 for number in numbers)
-    mostly_lone = len(labels) >= MIN_ROWS_TO_JUDGE and len(distinct) > len(labels) / 2
+    mostly_lone = len(labels) >= columns.MIN_ROWS_TO_JUDGE and len(distinct) > len(labels) / 2
     if mostly_lone and has_fractions:
         raise ValueError(
             f"its {len(labels):,} rows have {len(distinct):,} different labels, with fractions: "
             f"that is a regression target, not classes.{about}"
         )
     if len(distinct) < 2:
-        raise ValueError(
-            f"every row has the label {distinct[0]!r}; training needs two classes.{about}"
-        )
+        only = distinct[0]
+        raise ValueError(f"every row has the label {only!r}; training needs two classes.{about}")
     try:
         encode_labels(labels)
     except ValueError as error:
@@ -354,14 +299,14 @@ def check_target(labels: Array, target: str | None) -> None:
 
 
 def _log_odd_spellings(classes: list[str]) -> None:
-    quoted = list(filter(is_quoted, classes))
+    quoted = list(filter(values.is_quoted, classes))
     if quoted:
         logger.warning(
             f"labels such as {quoted[0]} keep their quotes. Single quotes are removed "
             "only from a text file that has them around every text field, and nowhere else."
         )
-    if has_lookalikes(classes):
-        logger.warning(f"some labels {LOOKALIKES}; each is its own class.")
+    if columns.has_lookalikes(classes):
+        logger.warning(f"some labels {columns.LOOKALIKES}; each is its own class.")
     n_spellings = Counter(map(value_or_text, classes))
     equal = [label for label in classes if n_spellings[value_or_text(label)] > 1]
     if equal:
@@ -369,7 +314,7 @@ def _log_odd_spellings(classes: list[str]) -> None:
             f"the labels {listed(equal)} spell equal numbers in different ways; "
             "each is its own class."
         )
-    gaps = [it for it in classes if marks_gap(it) and it.lower() not in _PLAUSIBLE_CLASSES]
+    gaps = [it for it in classes if values.marks_gap(it) and it.lower() not in _PLAUSIBLE_CLASSES]
     if gaps:
         logger.warning(
             f"the label {gaps[0]!r} is a class of its own. If it means that the label "
@@ -382,13 +327,13 @@ def _log_odd_spellings(classes: list[str]) -> None:
 
 def _refuse(column: pd.Series, is_bad: Array, fault: str) -> None:
     if is_bad.any():
-        raise ValueError(f"{place_of(column, int(is_bad.argmax()), column.name)}: {fault}.")
+        raise ValueError(f"{values.place_of(column, int(is_bad.argmax()))}: {fault}.")
 
 
 def _group_key(name: str, decimal: str) -> Hashable:
     """Make 7 and 7.0 one group. No program adds zeros in front by chance, so 07 is a code."""
     value = value_or_text(name.replace(decimal, "."))
-    return composed(name) if isinstance(value, str) or re.match(r"0\d", name) else value
+    return values.composed(name) if isinstance(value, str) or re.match(r"0\d", name) else value
 
 
 def _group_numbers(column: pd.Series, decimal: str) -> Array:
@@ -408,17 +353,17 @@ def _group_numbers(column: pd.Series, decimal: str) -> Array:
 
 def _row_times(column: pd.Series, decimal: str, date_format: str | None) -> Array:
     """Give each row's time: a number as it is, or a date as seconds."""
-    if holds_dates(column, date_format) or holds_text(column, decimal):
-        times = as_seconds(column, date_format)
+    if columns.holds_dates(column, date_format) or columns.holds_text(column, decimal):
+        times = values.as_seconds(column, date_format)
     else:
-        times = as_numbers(column.to_frame(), decimal)[:, 0]
+        times = values.as_numbers(column.to_frame(), decimal)[:, 0]
     _refuse(column, np.isnan(times), "the time is missing, and `time` needs one for every row")
     return times
 
 
 def row_weights(column: pd.Series, decimal: str) -> Array:
     """Give each row's weight."""
-    weights = as_numbers(column.to_frame(), decimal)[:, 0]
+    weights = values.as_numbers(column.to_frame(), decimal)[:, 0]
     _refuse(column, np.isnan(weights), "the weight is missing")
     _refuse(column, weights < 0, "the weight is negative")
     return weights

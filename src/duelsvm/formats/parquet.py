@@ -7,13 +7,16 @@ an index is offered by name, as the table's `index_columns`, but is never taken 
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 from urllib.parse import unquote
 
 import pandas as pd
 
-from duelsvm.formats.tables import Progress, Table, extra, numbered
+from duelsvm.core.arrays import Array
+from duelsvm.formats.tables import Table, extra, numbered
 from duelsvm.table.values import distinct
 
 if TYPE_CHECKING:
@@ -27,19 +30,17 @@ def parquet_table(file: IO[bytes]) -> Table:
     return _table(parquet.schema_arrow, parquet.iter_batches, parquet.read)
 
 
-def arrow_table(rows: "pa.Table") -> Table:
-    """Wrap an Arrow table that is already in memory."""
-    return _table(rows.schema, rows.to_batches, lambda: rows)
+def arrow_table(rows: "pa.Table", numbers: Array) -> Table:
+    """Wrap some rows of a folder. A complaint will name a row by its number in the whole folder."""
+    table = _table(rows.schema, rows.to_batches, lambda: rows)
+    return replace(table, whole=lambda text: table.whole(text).set_axis(numbers))
 
 
 def parquet_folder(folder: Path) -> Table:
     """Open the files below a folder as one table."""
     files, schema = open_folder(folder)
-    return _table(
-        schema,
-        lambda n_rows: files.to_batches(batch_size=n_rows, batch_readahead=1, fragment_readahead=1),
-        files.to_table,
-    )
+    scan = partial(files.to_batches, batch_readahead=1, fragment_readahead=1)
+    return _table(schema, lambda n_rows: scan(batch_size=n_rows), files.to_table)
 
 
 def _table(
@@ -84,10 +85,10 @@ def _table(
             yield as_frame(batch, text, first_row)
             first_row += batch.num_rows
 
-    def whole(text: Collection[str], _: Progress) -> pd.DataFrame:
+    def whole(text: Collection[str]) -> pd.DataFrame:
         return as_frame(read_all(), text, 1)
 
-    return Table(columns, True, chunks, whole, index_columns=index_columns, is_typed=True)
+    return Table(columns, chunks, whole, index_columns=index_columns, is_typed=True)
 
 
 def _natural_order(path: str) -> list[int | str]:
@@ -115,13 +116,9 @@ def open_folder(folder: Path) -> "tuple[Dataset, pa.Schema]":
         key_schema = arrow.schema([(name, arrow.string()) for name in keys])
 
         schema = arrow.unify_schemas([*schemas, key_schema], promote_options="permissive")
-        whole = datasets.dataset(
-            files,
-            schema,
-            "parquet",
-            partitioning=datasets.partitioning(key_schema, flavor="hive"),
-            partition_base_dir=folder.as_posix(),
-        )
+        hive = datasets.partitioning(key_schema, flavor="hive")
+        base = folder.as_posix()
+        whole = datasets.dataset(files, schema, partitioning=hive, partition_base_dir=base)
     except arrow.ArrowException as error:
         raise ValueError(f"it is a folder, but not of one Parquet table: {error}") from error
 

@@ -20,12 +20,11 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from queue import Empty, Queue
-from typing import Any
+from typing import IO, Any
 
 import filetype
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from duelsvm.formats.arff import arff_table, looks_like_arff
 from duelsvm.formats.csv import HEAD_LINES, blocks_of, delimited_table, xlsx_table
@@ -33,25 +32,17 @@ from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.libsvm import LibsvmFile, looks_like_libsvm
 from duelsvm.formats.parquet import parquet_folder, parquet_table
 from duelsvm.formats.tables import Expected, Table, frame_table
-from duelsvm.table.values import listed
+from duelsvm.table.values import as_frame, listed
 
 Source = Table | LibsvmFile
 BUNDLED = ("breast_cancer", "digits", "iris", "wine")
 
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
 _ZIP = b"PK\x03\x04"
-_PARQUET = b"PAR1"
-# Formats of data that are not read, and that `filetype` does not know.
+# What `filetype` does not know: Python's own files, and text that might pass for a table.
 _NOT_READ = {
-    rb"\xd0\xcf\x11\xe0": "an old or encrypted Excel file",
     rb"\x93NUMPY": "a NumPy .npy array",
     rb"\x80[\x02-\x05]": "a Python pickle",
-    rb"\x89HDF": "an HDF5 file",
-    rb"ARROW1\0": "an Arrow or Feather file",
-    rb"MATLAB \d\.\d MAT": "a MATLAB file",
-    rb"RD[XA]\d\n|X\n\0\0\0": "an R data file",
-    rb"\$FL[23]@": "an SPSS file",
-    rb"<stata_dta>": "a Stata file",
     rb"%%MatrixMarket": "a Matrix Market file",
     rb"svm_type \w+\r?\n": "a LIBSVM model",
     rb"(\xef\xbb\xbf)?\s*(\{\s*\"[^\"]*\"\s*:|\[\s*[\[{])": "JSON",
@@ -120,8 +111,7 @@ def _from_openml(key: str) -> pd.DataFrame:
         raise ValueError(f"it could not be downloaded: {error}") from error
     if np.ndim(bunch.target) != 1:
         raise ValueError("OpenML names no single target column for it.")
-    data = bunch.data.toarray() if sp.issparse(bunch.data) else bunch.data
-    frame = pd.DataFrame(data, columns=bunch.feature_names)
+    frame = as_frame(bunch.data).set_axis(bunch.feature_names, axis=1)
     return frame.assign(**{bunch.target_names[0]: bunch.target})
 
 
@@ -129,18 +119,7 @@ def _not_read(what: str) -> ValueError:
     return ValueError(f"it is {what}, which is not read. {_SAVE_AS}")
 
 
-def _check_format(start: bytes) -> None:
-    """Refuse a format that is not read, by its name, from a file's first bytes."""
-    for signature, what in _NOT_READ.items():
-        if re.match(signature, start):
-            raise _not_read(what)
-    # Text has no zero byte. A table whose first column is BMI would pass for a bitmap.
-    kind = filetype.guess_extension(start) if b"\0" in start else None
-    if kind:
-        raise ValueError(f"it is a .{kind} file, which is not read. Unpack it, or save it as CSV.")
-
-
-def _only_member(archive: zipfile.ZipFile) -> Any:
+def _only_member(archive: zipfile.ZipFile) -> IO[bytes]:
     """Open the one file in a zip archive. Folders and the notes that macOS adds do not count."""
     names = [it for it in archive.namelist() if not re.search(r"/$|^__MACOSX/|\.DS_Store", it)]
     if names and all(name.endswith(".npy") for name in names):
@@ -157,49 +136,36 @@ def _only_member(archive: zipfile.ZipFile) -> Any:
         raise ValueError(f"it is a zip archive that cannot be opened: {error}.") from error
 
 
-def _in_memory(file: io.BufferedReader) -> io.BufferedReader:
-    return io.BufferedReader(io.BytesIO(file.read()))
-
-
 def _open_file(path: str, options: ReadOptions, expected: Expected, stack: ExitStack) -> Source:
     """Open a file or standard input. Whatever must be closed goes on the stack."""
     raw: Any = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
-    outer = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
+    file = outer = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
 
     # Take off one layer of compression. A workbook is a zip archive too, but stays as it is.
-    file = outer
-    start = outer.peek(512)
-    kind = filetype.guess_extension(start)
+    kind = filetype.guess_extension(file.peek(512))
     if kind in _DECOMPRESSORS:
-        file = stack.enter_context(_DECOMPRESSORS[kind](outer))
-    elif start.startswith(_ZIP):
-        outer = outer if outer.seekable() else _in_memory(outer)
-        archive = stack.enter_context(zipfile.ZipFile(outer))
+        file = stack.enter_context(_DECOMPRESSORS[kind](file))
+    elif file.peek(512).startswith(_ZIP):
+        packed = file if file.seekable() else io.BytesIO(file.read())
+        archive = stack.enter_context(zipfile.ZipFile(packed))
         if "[Content_Types].xml" in archive.namelist():
-            return xlsx_table(outer, options, expected)
+            return xlsx_table(packed, options, expected)
         file = stack.enter_context(_only_member(archive))
 
     # Parquet and xlsx are read from their ends, which a pipe or a decompressor cannot seek.
     start = file.peek(512)
-    if start.startswith((_PARQUET, _ZIP)):
-        file = file if file is outer and file.seekable() else _in_memory(file)
-        if start.startswith(_PARQUET):
-            return parquet_table(file)
-        return xlsx_table(file, options, expected)
+    if start.startswith(b"PAR1"):
+        return parquet_table(file if file is outer and file.seekable() else io.BytesIO(file.read()))
+    if start.startswith(_ZIP):
+        return xlsx_table(io.BytesIO(file.read()), options, expected)
+    for signature, what in _NOT_READ.items():
+        if re.match(signature, start):
+            raise _not_read(what)
+    kind = filetype.guess_extension(start)
+    if kind and b"\0" in start:  # Text has no zero byte, but one that starts BMI passes for a BMP.
+        raise ValueError(f"it is a .{kind} file, which is not read. Unpack it, or save it as CSV.")
 
-    _check_format(start)
-    is_live = expected.is_answered and file is outer and not file.seekable()
-    return _open_text(file, options, expected, is_live, stack)
-
-
-def _open_text(
-    file: io.BufferedReader,
-    options: ReadOptions,
-    expected: Expected,
-    is_live: bool,
-    stack: ExitStack,
-) -> Source:
-    """Open ARFF, LIBSVM's format or a delimited table, whichever its first lines show."""
+    # It is text: ARFF, LIBSVM's format or a delimited table, whichever its first lines show.
     try:
         is_utf8 = codecs.lookup(options.encoding).name == "utf-8"
         text = io.TextIOWrapper(file, "utf-8-sig" if is_utf8 else options.encoding)
@@ -209,9 +175,10 @@ def _open_text(
 
     # What follows the head is read either as lines or as blocks, by its format.
     lines: Iterator[str | None]
+    is_live = expected.is_answered and file is outer and not file.seekable()
     if is_live:
         pipe = _LivePipe(file, text.encoding)
-        head = pipe.head(HEAD_LINES, expected)
+        head = pipe.head(expected)
         lines = pipe.lines()
         blocks = pipe.blocks()
     else:
@@ -290,16 +257,16 @@ class _LivePipe:
         self._pending = text[end:]
         return text[:end]
 
-    def head(self, n_lines: int, expected: Expected) -> list[str]:
-        """Give so many lines, or fewer if the writer waits for an answer."""
+    def head(self, expected: Expected) -> list[str]:
+        """Give the first lines: `HEAD_LINES`, or fewer if the writer waits for an answer."""
         lines: list[str] = []
-        while len(lines) < n_lines and not self._has_ended:
+        while len(lines) < HEAD_LINES and not self._has_ended:
             block = self._until_pause(HEAD_PAUSE_SECONDS)
             lines.extend(io.StringIO(block))
             if not block and not self._pending and _has_a_record(lines, expected):
                 break
-        self._pending = "".join(lines[n_lines:]) + self._pending
-        return lines[:n_lines]
+        self._pending = "".join(lines[HEAD_LINES:]) + self._pending
+        return lines[:HEAD_LINES]
 
     def blocks(self) -> Iterator[str]:
         """Give the rest, block by block."""

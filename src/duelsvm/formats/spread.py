@@ -5,9 +5,10 @@ Its classifier is then fitted again on all the rows, which the workers pass thro
 """
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -22,23 +23,10 @@ from duelsvm.table.pipeline import TablePipeline, transform_by
 from duelsvm.table.values import as_text, blanked, composed
 
 if TYPE_CHECKING:
-    import pyarrow
     import pyarrow.dataset
 
 SAMPLE_ROWS = 300_000
 SAMPLE_FIELDS = 2**23
-
-
-class Excerpt(NamedTuple):
-    """Some rows, and their numbers in the whole folder."""
-
-    rows: "pyarrow.Table"
-    numbers: Array
-
-    def table(self) -> Table:
-        """Open it, so that a complaint names the row that the user will find."""
-        table = arrow_table(self.rows)
-        return replace(table, whole=lambda *asked: table.whole(*asked).set_axis(self.numbers))
 
 
 @dataclass(frozen=True)
@@ -51,39 +39,32 @@ class RowGroup:
     test_size: float
     first_row: int
 
-    def read(self, is_test: bool, share: float = 1.0) -> Excerpt:
-        """Give a share of its training rows, or of its held-out ones."""
+    def read(self, is_test: bool, share: float = 1.0) -> "tuple[pyarrow.Table, Array]":
+        """Give a share of its training or held-out rows, and their numbers in the whole folder."""
         rows = self.fragment.to_table(schema=self.schema, use_threads=False)
         for_test, for_sample = np.random.default_rng(self.seed).random((2, len(rows)))
         is_kept = ((for_test < self.test_size) == is_test) & (for_sample < share)
-        return Excerpt(rows.filter(is_kept), self.first_row + np.flatnonzero(is_kept))
+        return rows.filter(is_kept), self.first_row + np.flatnonzero(is_kept)
 
 
-@dataclass(frozen=True)
-class _Steps:
-    """What a worker needs to turn a row group into features, labels and weights."""
+def _encoded(
+    encoder: TableEncoder, later_steps: list[tuple[str, object]], classes: Array, group: RowGroup
+) -> tuple[Array, Array, Array]:
+    """Give the features, labels and weights of a row group's training rows."""
+    target = str(encoder.target_)
+    frame = arrow_table(*group.read(False)).whole([target, *encoder.categories_, *encoder.dates_])
+    codes, written = pd.factorize(as_text(blanked(frame[[target]], encoder.missing)[target]))
+    class_of = {composed(label): label for label in classes}
+    labels = np.array([class_of.get(it, it) for it in map(composed, written)], object)[codes]
+    frame = frame[labels != ""]
 
-    encoder: TableEncoder
-    later_steps: list[tuple[str, object]]
-    class_of: dict[str, str]  # by each label's composed spelling
-
-    def apply(self, rows: Excerpt) -> tuple[Array, Array, Array]:
-        encoder = self.encoder
-        target = str(encoder.target_)
-        frame = rows.table().whole([target, *encoder.categories_, *encoder.dates_], lambda _: None)
-
-        codes, written = pd.factorize(as_text(blanked(frame[[target]], encoder.missing)[target]))
-        classes = [self.class_of.get(label, label) for label in map(composed, written)]
-        labels = np.array(classes, object)[codes]
-        frame = frame[labels != ""]
-
-        X = encoder.encode(frame[encoder.columns_], ".", Counter())
-        weights = np.ones(len(frame))
-        if len(frame):
-            X = transform_by(self.later_steps, X)
-            if encoder.weight_:
-                weights = row_weights(frame[encoder.weight_], ".")
-        return X, labels[labels != ""], weights
+    X = encoder.encode(frame[encoder.columns_], ".", Counter())
+    weights = np.ones(len(frame))
+    if len(frame):
+        X = transform_by(later_steps, X)
+        if encoder.weight_:
+            weights = row_weights(frame[encoder.weight_], ".")
+    return X, labels[labels != ""], weights
 
 
 class SpreadTable:
@@ -108,7 +89,7 @@ class SpreadTable:
         reads = [dask.delayed(group.read)(is_test, self._share) for group in self._groups]
         parts, numbers = zip(*dask.compute(*reads), strict=True)
         rows = extra("pyarrow", "parquet").concat_tables(parts)
-        return Excerpt(rows, np.concatenate(numbers)).table()
+        return arrow_table(rows, np.concatenate(numbers))
 
     def refit(self, model: TablePipeline) -> TablePipeline:
         """Give a model of the sample a classifier that has been fitted on all the training rows."""
@@ -118,17 +99,14 @@ class SpreadTable:
                 f"The prose of column {column!r} needs all the rows here. Leave out `scheduler`, "
                 "or leave the column out with `drop`."
             )
-        steps = _Steps(encoder, later_steps, {composed(it): it for it in classifier.classes_})
-
         dask = extra("dask", "dask")
         arrays = extra("dask.array", "dask")
-        apply = dask.delayed(steps.apply)
-        blocks = [apply(dask.delayed(group.read)(False)) for group in self._groups]
+        encode = dask.delayed(partial(_encoded, encoder, later_steps, classifier.classes_))
+        blocks = [encode(dask.delayed(group, traverse=False)) for group in self._groups]
 
         def joined(place: int, shape: tuple[float, ...], dtype: type) -> object:
-            return arrays.concatenate(
-                [arrays.from_delayed(it[place], shape, dtype) for it in blocks]
-            )
+            parts = [arrays.from_delayed(block[place], shape, dtype) for block in blocks]
+            return arrays.concatenate(parts)
 
         X = joined(0, (np.nan, encoder.n_outputs), float)
         y = joined(1, (np.nan,), object)

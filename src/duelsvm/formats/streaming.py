@@ -19,7 +19,7 @@ from duelsvm.formats.csv_layout import ReadOptions, ambiguous
 from duelsvm.formats.dataset import find_columns, row_weights
 from duelsvm.formats.libsvm import LibsvmFile
 from duelsvm.formats.sources import open_source
-from duelsvm.formats.tables import CHUNK_FIELDS, EMPTY, Expected, Table, rows_in_chunk
+from duelsvm.formats.tables import CHUNK_FIELDS, Expected, Table, rows_in_chunk
 from duelsvm.table.intake import UNKNOWN_CATEGORIES
 from duelsvm.table.pipeline import intake_of, unwrap
 from duelsvm.table.values import as_text, blanked, is_quoted, match_names, parse_number
@@ -37,14 +37,10 @@ _NOTICES = {
 class Chunk(NamedTuple):
     """Some rows of a file. Each array has an entry for every row."""
 
-    X: Matrix
-    """The rows as the classifier takes them, after all of the model's steps."""
-    encoded: Matrix
-    """The rows as its first step gave them."""
-    labels: Array
-    """Text, with "" for no label. A table gives an empty array, unless it is read as labelled."""
-    kept: dict[str, Array]
-    """The columns that the user asked to keep, as text."""
+    X: Matrix  # as the classifier takes them, after all of the model's steps
+    encoded: Matrix  # as its first step gave them
+    labels: Array  # text, with "" for no label; empty for a table that is not read as labelled
+    kept: dict[str, Array]  # the columns that the user asked to keep, as text
     weights: Array | None = None
     groups: Array | None = None
 
@@ -67,8 +63,7 @@ class ModelReader:
         self._model = unwrap(model)
         self.intake = intake_of(self._model)
         self.classifier = self._model.classifier
-        self.weight = weight
-        """The column of weights. Once a file is open, it is the one in use, if there is one."""
+        self.weight = weight  # Once a file is open, it is the column in use, if there is one.
         self._keep = keep
         self._target = target
         self._is_labelled = labelled
@@ -105,13 +100,9 @@ class ModelReader:
         subheaders = [dict(zip(columns, line, strict=False)) for line in intake.subheaders_]
         categories = [it.get("equals") for it in intake.inputs()] if intake.text_places() else []
         words = [*intake.names, *categories, *self.classifier.classes_]
-        return Expected(
-            intake.names,
-            intake.target_,
-            subheaders,
-            has_quotes=any(is_quoted(str(word)) for word in words),
-            is_answered=not self._is_labelled,
-        )
+        has_quotes = any(is_quoted(str(word)) for word in words)
+        is_answered = not self._is_labelled
+        return Expected(intake.names, intake.target_, subheaders, has_quotes, is_answered)
 
     def _from_libsvm(self, file: LibsvmFile) -> Iterator[Chunk]:
         if self._keep or self._target or self.weight:
@@ -133,9 +124,7 @@ class ModelReader:
 
     def _from_table(self, table: Table) -> Iterator[Chunk]:
         intake = self.intake
-
-        # Find the column of each role.
-        columns = table.columns + table.index_columns
+        columns = table.names
         keep = find_columns(self._keep, columns, "keep")
         groups_column = _same_column(intake.groups_, columns) if self._is_labelled else None
         if self.weight:
@@ -155,7 +144,13 @@ class ModelReader:
         n_rows = rows_in_chunk(max(len(table.columns), intake.n_outputs))
 
         for frame in table.chunks(as_written, n_rows):
-            frame = self._records(frame, table)
+            # Only a labelled file's empty rows go, as predictions must stay in step with rows.
+            is_empty = frame[table.columns].isna().to_numpy().all(axis=1)
+            if not self._is_labelled:
+                self._tally["blank"] += int(is_empty.sum())
+            elif is_empty.any():
+                table.skipped.add("row(s) of empty fields", frame.index[is_empty])
+                frame = frame[~is_empty]
             if not len(frame):
                 continue
             located = table.with_dates(frame[features], not_dates)
@@ -171,25 +166,13 @@ class ModelReader:
             groups = as_text(frame[groups_column]) if groups_column else None
             kept = {name: keep_as_text(frame[name]) for name in keep}
             yield Chunk(self._model.finish(encoded), encoded, labels, kept, weights, groups)
-        for notice in table.skipped.notices():
-            logger.info(notice)
-
-    def _records(self, frame: pd.DataFrame, table: Table) -> pd.DataFrame:
-        """Skip the empty rows of a labelled file. Predictions must stay in step with their rows."""
-        is_empty = frame[table.columns].isna().to_numpy().all(axis=1)
-        if not self._is_labelled:
-            self._tally["blank"] += int(is_empty.sum())
-        elif is_empty.any():
-            table.skipped.add(EMPTY, frame.index[is_empty])
-            return frame[~is_empty]
-        return frame
+        table.skipped.log()
 
     def _locate(self, table: Table) -> tuple[list[str], str | None]:
         """Give the table's columns for the model's features, in order, and for its target."""
         intake = self.intake
-        columns = table.columns + table.index_columns
-        target = find_columns([self._target], columns, "target")[0] if self._target else None
-        present = columns if intake.names else table.columns
+        target = find_columns([self._target], table.names, "target")[0] if self._target else None
+        present = table.names if intake.names else table.columns
         features = intake.locate(present, table.has_header, target, table.row_names)
         if target:
             return features, target

@@ -1,27 +1,22 @@
 """What the reader of every format gives: a `Table`, whose rows come in chunks or all at once."""
 
-from collections import Counter
+import logging
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
+from itertools import count
 from types import ModuleType
 
 import pandas as pd
 
 from duelsvm.table.values import distinct, name_key
 
+logger = logging.getLogger(__name__)
+
 CHUNK_FIELDS = 2**21
+CHUNKS_A_NOTICE = 4  # about a second's reading
 LINES_SHOWN = 5
-
-# Why a line gave no row.
-TITLE = "title line(s)"
-HEADER = "more line(s) of the header"
-BLANK = "blank line(s)"
-RULE = "line(s) of dashes"
-EMPTY = "row(s) of empty fields"
-
-Progress = Callable[[int], None]
-"""Takes the number of rows read so far."""
 
 
 @dataclass(frozen=True)
@@ -30,12 +25,9 @@ class Expected:
 
     names: Collection[str] = ()
     target: str | None = None
-    subheaders: Sequence[Mapping[str, str]] = ()
-    """Each of the header's later lines, as a field for each column's name."""
-    has_quotes: bool = False
-    """Whether single quotes were kept as part of its text."""
-    is_answered: bool = False
-    """Whether the writer of a pipe may wait for each record's answer."""
+    subheaders: Sequence[Mapping[str, str]] = ()  # the header's later lines, by column
+    has_quotes: bool = False  # Single quotes were kept as part of its text.
+    is_answered: bool = False  # The writer of a pipe may wait for each record's answer.
 
     def is_header(self, fields: list[str]) -> bool:
         """Tell whether some fields hold most of the names."""
@@ -48,56 +40,53 @@ class Skipped:
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
-        self._first_lines: dict[str, list[int]] = {}
+        self._first_lines: dict[str, list[int]] = defaultdict(list)
+
+    def add(self, reason: str, lines: Sequence[int]) -> None:
+        """Note some lines, counted from 1."""
+        self._counts[reason] += len(lines)
+        self._first_lines[reason].extend(lines[: LINES_SHOWN - len(self._first_lines[reason])])
 
     def clear(self) -> None:
         """Forget them, before the file is read again."""
         self._counts.clear()
         self._first_lines.clear()
 
-    def add(self, reason: str, lines: Sequence[int]) -> None:
-        """Note some lines, counted from 1."""
-        self._counts[reason] += len(lines)
-        first_lines = self._first_lines.setdefault(reason, [])
-        first_lines.extend(lines[: LINES_SHOWN - len(first_lines)])
-
-    def notices(self) -> Iterator[str]:
-        """Give a sentence for each reason."""
-        for reason, count in self._counts.items():
+    def log(self) -> None:
+        """Log a sentence for each reason."""
+        for reason, n_lines in self._counts.items():
             numbers = ", ".join(map(str, self._first_lines[reason]))
-            if count > LINES_SHOWN:
-                numbers += " and more"
-            if count:
-                yield f"Skipped {count:,} {reason}: {'line' if count == 1 else 'lines'} {numbers}."
+            more = " and more" if n_lines > LINES_SHOWN else ""
+            noun = "line" if n_lines == 1 else "lines"
+            if n_lines:
+                logger.info(f"Skipped {n_lines:,} {reason}: {noun} {numbers}{more}.")
 
 
 @dataclass(frozen=True)
 class Table:
-    """An open table. Its frames are indexed by the line or row where the user will find each."""
+    """An open table. Its frames are indexed by the line or row where the user will find each.
+
+    `chunks` and `whole` take the columns to leave as text, and `chunks` also the rows in a chunk.
+    """
 
     columns: list[str]
-    has_header: bool
     chunks: Callable[[Collection[str], int], Iterator[pd.DataFrame]]
-    """Reads it in parts. Takes the columns to leave as text, and the rows in a chunk."""
-    whole: Callable[[Collection[str], Progress], pd.DataFrame]
-    """Reads all of it. Takes the columns to leave as text, and what to tell of its progress."""
+    whole: Callable[[Collection[str]], pd.DataFrame]
+    has_header: bool = True
+    subheaders: tuple[tuple[str, ...], ...] = ()  # the fields of the header's later lines
+    skipped: Skipped = field(default_factory=Skipped)  # complete once the frames have been read
+    is_typed: bool = False  # The fields were stored as values, and not as text.
     decimal: str = "."
-    row_names: str | None = None
-    """The first column, if it has no heading."""
-    index_columns: list[str] = field(default_factory=list)
-    """A stored index. It is in the frames, but is used only where it is asked for by name."""
-    is_typed: bool = False
-    """Whether the fields were stored as values, and not as text."""
-    doubtful: dict[str, list[str]] = field(default_factory=dict)
-    """Fields such as 2.500, by column, if nothing else shows that the point marks decimals."""
-    subheaders: tuple[tuple[str, ...], ...] = ()
-    """The fields of the header's later lines."""
-    skipped: Skipped = field(default_factory=Skipped)
-    """The lines that gave no row. It is complete once the frames have been read."""
-    weight: str | None = None
-    """The one of `index_columns` that holds the rows' weights, if the format has them."""
-    dates: Mapping[str, Callable[[pd.Series], pd.Series]] = field(default_factory=dict)
-    """What reads each column of dates whose pattern the file declares. The frames hold its text."""
+    doubtful: dict[str, list[str]] = field(default_factory=dict)  # see `Layout.doubtful`
+    row_names: str | None = None  # the first column, if it has no heading
+    index_columns: list[str] = field(default_factory=list)  # in the frames, but never features
+    weight: str | None = None  # the one of `index_columns` that holds the rows' weights
+    dates: Mapping[str, Callable[[pd.Series], pd.Series]] = field(default_factory=dict)  # parsers
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that an option may name."""
+        return self.columns + self.index_columns
 
     def with_dates(self, frame: pd.DataFrame, text: Collection[str]) -> pd.DataFrame:
         """Read the declared dates among a frame's columns, except in those to leave as text."""
@@ -111,6 +100,17 @@ class Table:
 def rows_in_chunk(width: int) -> int:
     """Give the number of rows of some width to hold at once."""
     return max(16, min(65_536, CHUNK_FIELDS // max(1, width)))
+
+
+def reading_progress() -> Callable[[int], None]:
+    """Give a function to call after each chunk, with the number of rows read so far."""
+    chunks = count(1)
+
+    def tell(n_rows: int) -> None:
+        if next(chunks) % CHUNKS_A_NOTICE == 0:
+            logger.info(f"Read {n_rows:,} rows so far...")
+
+    return tell
 
 
 def extra(module: str, name: str) -> ModuleType:
@@ -131,4 +131,4 @@ def frame_table(frame: pd.DataFrame) -> Table:
     """Wrap a frame that is already in memory."""
     columns = distinct([str(name) for name in frame.columns])
     frame = numbered(frame, columns, 1)
-    return Table(columns, has_header=True, chunks=lambda *_: iter([frame]), whole=lambda *_: frame)
+    return Table(columns, chunks=lambda *_: iter([frame]), whole=lambda _: frame)

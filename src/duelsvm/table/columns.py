@@ -13,24 +13,8 @@ import numpy as np
 import pandas as pd
 
 from duelsvm.core.arrays import Array
-from duelsvm.table.values import (
-    as_moments,
-    as_numbers,
-    as_seconds,
-    as_text,
-    composed,
-    fits_digits,
-    list_length,
-    list_values,
-    listed,
-    looks_like_date,
-    marks_gap,
-    name_key,
-    numbers_and_words,
-    parse_dates,
-    parse_number,
-    slabs,
-)
+from duelsvm.table import values
+from duelsvm.table.values import as_text, listed, name_key, parse_number
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +62,7 @@ def holds_text(column: pd.Series, decimal: str = ".") -> bool:
         return True
     if column.dtype.kind in "fiu":
         return False
-    numbers, is_word = numbers_and_words(column, decimal)
+    numbers, is_word = values.numbers_and_words(column, decimal)
     numbers = numbers[~np.isnan(numbers)]
     if is_word.sum() > len(numbers):
         return True
@@ -87,9 +71,7 @@ def holds_text(column: pd.Series, decimal: str = ".") -> bool:
 
 def holds_percentages(column: pd.Series) -> bool:
     """Tell whether any field ends in a percent sign."""
-    if column.dtype.kind != "O":
-        return False
-    return any(field.endswith("%") for field in pd.unique(as_text(column)))
+    return column.dtype.kind == "O" and any(it.endswith("%") for it in pd.unique(as_text(column)))
 
 
 def holds_dates(column: pd.Series, date_format: str | None = None) -> bool:
@@ -99,26 +81,11 @@ def holds_dates(column: pd.Series, date_format: str | None = None) -> bool:
     if is_text(column):
         return False
     first_fields = as_text(column.dropna().iloc[:1000])
-    fields = np.array([field for field in first_fields if not marks_gap(field)], object)
+    fields = np.array([field for field in first_fields if not values.marks_gap(field)], object)
     if all(field.isdecimal() for field in fields):
-        return fits_digits(fields, date_format)
-    is_date = ~np.isnan(parse_dates(fields, date_format)) | list(map(looks_like_date, fields))
-    return bool(is_date.mean() > 0.5)
-
-
-def _typed_unless_numbers(
-    column: pd.Series, decimal: str, date_format: str | None
-) -> pd.Series | pd.Categorical | None:
-    """Give a column as lists, dates or categories; or None if it is of numbers."""
-    length = list_length(column)
-    if length is not None:
-        list_values(column, length)  # refuses lists of other lengths
-        return column
-    if holds_dates(column, date_format):
-        return as_moments(as_seconds(column, date_format), column.index)
-    if holds_text(column, decimal):
-        return pd.Categorical(as_text(column))
-    return None
+        return values.fits_digits(fields, date_format)
+    is_read = ~np.isnan(values.parse_dates(fields, date_format))
+    return bool(np.mean(is_read | list(map(values.looks_like_date, fields))) > 0.5)
 
 
 def with_types(
@@ -130,24 +97,31 @@ def with_types(
         if name in text:
             others[name] = pd.Categorical(as_text(frame[name]))
         elif dtype.kind not in "fiu" or date_format:  # With %Y%m%d, a number may be a date.
-            column = _typed_unless_numbers(frame[name], decimal, date_format)
-            if column is not None:
+            column = frame[name]
+            length = values.list_length(column)
+            if length is not None:
+                values.list_values(column, length)  # refuses lists of other lengths
                 others[name] = column
+            elif holds_dates(column, date_format):
+                seconds = values.as_seconds(column, date_format)
+                others[name] = values.as_moments(seconds, column.index)
+            elif holds_text(column, decimal):
+                others[name] = pd.Categorical(as_text(column))
     number_places = np.flatnonzero(~frame.columns.isin(list(others)))
 
     # A large table of floats is only checked for infinities, and is not copied.
     if (frame.dtypes.iloc[number_places] == np.float64).all():
-        for slab in slabs(len(frame), len(number_places)):
-            as_numbers(frame.iloc[:, number_places[slab]])
+        for slab in values.slabs(len(frame), len(number_places)):
+            values.as_numbers(frame.iloc[:, number_places[slab]])
         typed = frame.copy(deep=False)
         for name, column in others.items():
             typed[name] = column
         return typed
 
-    values = np.empty((len(frame), len(number_places)), order="F")
-    for slab in slabs(*values.shape):
-        values[:, slab] = as_numbers(frame.iloc[:, number_places[slab]], decimal)
-    typed = pd.DataFrame(values, frame.index, frame.columns[number_places], copy=False)
+    numbers = np.empty((len(frame), len(number_places)), order="F")
+    for slab in values.slabs(*numbers.shape):
+        numbers[:, slab] = values.as_numbers(frame.iloc[:, number_places[slab]], decimal)
+    typed = pd.DataFrame(numbers, frame.index, frame.columns[number_places], copy=False)
     if not others:
         return typed
     return pd.concat([typed, pd.DataFrame(others, frame.index)], axis=1)[frame.columns]
@@ -223,7 +197,7 @@ def useless_columns(frame: pd.DataFrame, kept: Collection[str]) -> dict[str, str
 
 def describe_column(column: pd.Series) -> str:
     """Say what a column becomes, as in "category of 3, 12 gaps filled"."""
-    length = list_length(column)
+    length = values.list_length(column)
     if is_text(column):
         kind = f"category of {len(_categories(column)):,}"
     elif length is not None:
@@ -231,13 +205,11 @@ def describe_column(column: pd.Series) -> str:
     else:
         kind = "date" if column.dtype.kind == "M" else "number"
     n_gaps = _count_gaps(column)
-    if not n_gaps:
-        return kind
-    return f"{kind}, {n_gaps:,} {'gap' if n_gaps == 1 else 'gaps'} filled"
+    return f"{kind}, {n_gaps:,} {'gap' if n_gaps == 1 else 'gaps'} filled" if n_gaps else kind
 
 
 def _categories(column: pd.Series) -> set[str]:
-    return set(map(composed, column.cat.categories)) - {""}
+    return set(map(values.composed, column.cat.categories)) - {""}
 
 
 def _count_gaps(column: pd.Series) -> int:
@@ -247,16 +219,16 @@ def _count_gaps(column: pd.Series) -> int:
 # Remarks for the log, on what was filled and on what looks suspect
 
 
-def has_lookalikes(values: Collection[str]) -> bool:
+def has_lookalikes(texts: Collection[str]) -> bool:
     """Tell whether some values differ only as a slip of the hand would make them."""
-    return len({name_key(value).rstrip(".") for value in values}) < len(values)
+    return len({name_key(text).rstrip(".") for text in texts}) < len(texts)
 
 
-def _outlier(values: Array) -> tuple[float, float, float] | None:
+def _outlier(column: Array) -> tuple[float, float, float] | None:
     """Give the farthest value and the range of the usual ones, if scaling would squeeze those."""
     # Distinct values, as a column that is mostly 0 is not squeezed by its other values.
     # They are halved, so that no difference overflows.
-    distinct = np.unique(values[~np.isnan(values)]) / 2
+    distinct = np.unique(column[~np.isnan(column)]) / 2
     if len(distinct) < 3:
         return None
     trim = len(distinct) // 10
@@ -265,8 +237,8 @@ def _outlier(values: Array) -> tuple[float, float, float] | None:
     low, high = core[0], core[-1]
     if np.ptp(distinct) / SQUEEZE <= high - low:
         return None
-    n_usual = np.count_nonzero((values >= 2 * low) & (values <= 2 * high))
-    if n_usual < np.isfinite(values).sum() / 2:
+    n_usual = np.count_nonzero((column >= 2 * low) & (column <= 2 * high))
+    if n_usual < np.isfinite(column).sum() / 2:
         return None
     farthest = distinct[0] if low - distinct[0] > distinct[-1] - high else distinct[-1]
     return 2 * farthest, 2 * low, 2 * high
@@ -274,7 +246,7 @@ def _outlier(values: Array) -> tuple[float, float, float] | None:
 
 def log_outliers(columns: Iterable[tuple[str, Array]]) -> None:
     """Name the columns of numbers that a few values stretch."""
-    outliers = {name: _outlier(values) for name, values in columns}
+    outliers = {name: _outlier(column) for name, column in columns}
     found = {name: outlier for name, outlier in outliers.items() if outlier}
     if not found:
         return
@@ -302,22 +274,13 @@ def _log_categories(column: pd.Series, was_asked: bool, decimal: str) -> None:
         )
 
 
-def _looks_like_identifier(name: str, fields: pd.Series) -> bool:
-    return bool(
-        is_text(fields)
-        or _NAMED_COUNTER.search(name_key(name))
-        or _NAMED_ID.search(name)
-        or np.ptp(fields) < 2 * len(fields)
-        or fields.is_monotonic_increasing
-    )
-
-
 def log_remarks(frame: pd.DataFrame, text: Collection[str], decimal: str, flags_gaps: bool) -> None:
     """Tell of the columns that are used. It reads them all again, so only if the log is heard."""
     if not logger.isEnabledFor(logging.INFO):
         return
     for name, fields in _hardly_repeating(frame).items():
-        if _looks_like_identifier(name, fields):
+        is_name = is_text(fields) or _NAMED_COUNTER.search(name_key(name)) or _NAMED_ID.search(name)
+        if is_name or np.ptp(fields) < 2 * len(fields) or fields.is_monotonic_increasing:
             logger.warning(f"column {name!r} looks like an identifier. Leave it out with `drop`.")
 
     categorical = frame.select_dtypes("category")

@@ -49,10 +49,8 @@ def as_classes(labels: ArrayLike, classes: Array) -> Array:
     by_key = {_key(text): label for text, label in exact.items() if n_alike[_key(text)] == 1}
 
     def match(text: str) -> object:
-        for spelling in (text, composed(text)):
-            if spelling in by_spelling:
-                return by_spelling[spelling]
-        return by_key.get(_key(text), text)
+        spelling = text if text in exact else composed(text)
+        return by_spelling[spelling] if spelling in by_spelling else by_key.get(_key(text), text)
 
     codes, texts = pd.factorize(as_text(pd.Series(np.ravel(np.asarray(labels, object)))))
     return np.asarray(np.fromiter(map(match, texts), object, len(texts))[codes])

@@ -64,9 +64,9 @@ def distinct(names: list[str]) -> list[str]:
     return names
 
 
-def place_of(frame: pd.DataFrame | pd.Series, row: int, name: object) -> str:
+def place_of(column: pd.Series, row: int) -> str:
     """Say where the user will find a field."""
-    return f"{frame.index.name or 'row'} {frame.index[row]}, column {str(name)!r}"
+    return f"{column.index.name or 'row'} {column.index[row]}, column {str(column.name)!r}"
 
 
 # Frames and text.
@@ -208,24 +208,20 @@ def as_numbers(frame: pd.DataFrame, decimal: str = ".") -> Array:
         column = frame.iloc[:, place]
         values[:, place], is_word = numbers_and_words(column, decimal)
         if is_word.any():
-            raise _not_a_number(column, int(is_word.argmax()), decimal)
+            row = int(is_word.argmax())
+            field = str(column.iloc[row])
+            other = "," if decimal == "." else "."
+            remedy = (
+                "Correct it, or train with `missing` for it, with `text` for its column, or "
+                "without the column"
+            )
+            if parse_number(field, other) is not None:
+                remedy = f"If the decimal mark is {other!r}, read the file with `decimal={other!r}`"
+            raise ValueError(f"{place_of(column, row)}: {field[:40]!r} is not a number. {remedy}.")
     if np.isinf(values).any():
         row, place = np.argwhere(np.isinf(values))[0]
-        raise ValueError(f"{place_of(frame, row, frame.columns[place])}: the value is infinite.")
+        raise ValueError(f"{place_of(frame.iloc[:, place], row)}: the value is infinite.")
     return values
-
-
-def _not_a_number(column: pd.Series, row: int, decimal: str) -> ValueError:
-    field = str(column.iloc[row])
-    other = "," if decimal == "." else "."
-    remedy = (
-        "Correct it, or train with `missing` for it, with `text` for its column, or without the "
-        "column"
-    )
-    if parse_number(field, other) is not None:
-        remedy = f"If the decimal mark is {other!r}, read the file with `decimal={other!r}`"
-    where = place_of(column, row, column.name)
-    return ValueError(f"{where}: {field[:40]!r} is not a number. {remedy}.")
 
 
 def blanked(frame: pd.DataFrame, words: Collection[str], decimal: str = ".") -> pd.DataFrame:
@@ -343,7 +339,7 @@ def as_seconds(column: pd.Series, date_format: str | None) -> Array:
         row = int(is_word[codes].argmax())
         wanted = f"as {date_format!r} or year first" if date_format else "year first"
         raise ValueError(
-            f"{place_of(column, row, column.name)}: {fields[codes[row]][:40]!r} is not a date "
+            f"{place_of(column, row)}: {fields[codes[row]][:40]!r} is not a date "
             f"written {wanted}. Correct it, or train with a `date_format` such as '%d/%m/%Y', "
             "with `text` for this column, or without the column."
         )
@@ -372,8 +368,8 @@ def list_values(column: pd.Series, length: int) -> Array:
             numbers = np.array(np.nan)
         if numbers.shape != (length,) or np.isinf(numbers).any():
             raise ValueError(
-                f"{place_of(column, row, column.name)}: it is not a list of {length:,} finite "
-                "numbers. Correct it, or train without this column."
+                f"{place_of(column, row)}: it is not a list of {length:,} finite numbers. "
+                "Correct it, or train without this column."
             )
         values[row] = numbers
     return values
