@@ -68,7 +68,6 @@ class StepKind:
 
     types: tuple[type, ...]
     describe: Callable[[Any], str]  # what it does to the features, as in "standardised"
-    intake: Callable[[Any], Any] = lambda step: step
     store: Callable[[Any], Stored] | None = None
     restore: Callable[[Document, Archive, int], Any] | None = None  # given its output's width
     operations: Callable[[Any], list[Operation]] | None = None  # for ONNX and C
