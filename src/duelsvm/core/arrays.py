@@ -7,10 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
-Matrix: TypeAlias = Any
-"""A two-dimensional NumPy array or a SciPy CSR matrix."""
-Record: TypeAlias = Any
-"""A NumPy record: named scalars that compiled code can change in place."""
+Matrix: TypeAlias = Any  # a two-dimensional NumPy array or a SciPy CSR matrix
+Record: TypeAlias = Any  # a NumPy record: named scalars that compiled code can change in place
 
 CACHE_LINE = 64
 
@@ -32,11 +30,6 @@ def plain(values: ArrayLike, dtype: DTypeLike) -> Array:
 def counters(*names: str) -> np.dtype[np.void]:
     """Give the dtype of a record of whole numbers with these names."""
     return np.dtype([(name, np.int64) for name in names], align=True)
-
-
-def new_record(dtype: np.dtype[np.void]) -> Record:
-    """Allocate one zeroed record."""
-    return np.zeros(1, dtype)[0]
 
 
 def starts_of(sizes: Array | Sequence[int]) -> Array:

@@ -11,8 +11,7 @@ def canonical(X: Matrix) -> Matrix:
     if not sp.issparse(X):
         return X
     indices = X.indices[: X.indptr[-1]]
-    starts = X.indptr
-    if (np.diff(starts) < 0).any() or (indices < 0).any() or (indices >= X.shape[1]).any():
+    if (np.diff(X.indptr) < 0).any() or (indices < 0).any() or (indices >= X.shape[1]).any():
         raise ValueError("The sparse matrix is corrupt: its indices lie outside its shape.")
     X = sp.csr_array(X)
     if not X.has_canonical_format:

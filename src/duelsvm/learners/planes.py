@@ -33,8 +33,7 @@ LEARNER = np.dtype(
 )
 
 
-Penalty = float | Iterable[float]
-"""One number for both planes, or one for each."""
+Penalty = float | Iterable[float]  # one number for both planes, or one for each
 
 
 def _for_each_plane(penalty: Penalty) -> tuple[float, float]:

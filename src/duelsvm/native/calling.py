@@ -12,18 +12,9 @@ nothing, so every argument is checked here as it is packed.
 import ctypes
 import operator
 import struct
+import typing
 from collections.abc import Callable
-from typing import (
-    Annotated,
-    Any,
-    Generic,
-    NamedTuple,
-    ParamSpec,
-    TypeAlias,
-    TypeVar,
-    get_origin,
-    get_type_hints,
-)
+from typing import Annotated, Any, Generic, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -35,8 +26,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
-MARKED: dict[Callable[..., Any], bool] = {}
-"""Each function that compiled code may call, and whether it is always inlined."""
+MARKED: dict[
+    Callable[..., Any], bool
+] = {}  # what compiled code may call, and whether it is inlined
 
 
 def entry(function: Callable[Parameters, Result]) -> "Entry[Parameters, Result]":
@@ -71,8 +63,7 @@ def switch(first: Callable[..., Any], *rest: Callable[..., Any]) -> Callable[...
 
 # The types that cross into compiled code.
 
-REAL = "real"
-"""Stands for float32 or float64, whichever all such arrays of one call are."""
+REAL = "real"  # float32 or float64, whichever all such arrays of one call are
 REAL_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 
 
@@ -96,8 +87,7 @@ class TupleOf(NamedTuple):
     fields: dict[str, Any]
 
 
-Declared: TypeAlias = ArrayOf | RecordOf | TupleOf | type
-"""The type of an argument. A plain type is int, float or bool."""
+Declared: TypeAlias = ArrayOf | RecordOf | TupleOf | type  # The last is int, float or bool.
 
 Reals: TypeAlias = Annotated[NDArray[Any], ArrayOf(REAL)]
 RealMatrix: TypeAlias = Annotated[NDArray[Any], ArrayOf(REAL, 2)]
@@ -114,7 +104,7 @@ ByteMatrix: TypeAlias = Annotated[NDArray[Any], ArrayOf(np.uint8, 2)]
 
 def _describe(annotation: Any) -> Any:
     """Turn an annotation into a `Declared`."""
-    if get_origin(annotation) is Annotated:
+    if typing.get_origin(annotation) is Annotated:
         return annotation.__metadata__[0]
     if annotation in (int, float, bool):
         return annotation
@@ -125,7 +115,7 @@ def _describe(annotation: Any) -> Any:
 
 def declared_types(owner: Callable[..., Any]) -> dict[str, Declared]:
     """Read the types of a function's parameters, or of a named tuple's fields."""
-    hints = get_type_hints(owner, include_extras=True)
+    hints = typing.get_type_hints(owner, include_extras=True)
     return {name: _describe(hint) for name, hint in hints.items() if name != "return"}
 
 

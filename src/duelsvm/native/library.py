@@ -17,7 +17,6 @@ from functools import cache
 from importlib.resources import as_file, files
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any
 
 X86_LEVELS = ("baseline", "avx2", "avx512")
 PROBE = "processor"  # the small library that finds the level
@@ -51,14 +50,6 @@ def _require(file: Traversable) -> None:
         )
 
 
-def _read_manifest(folder: Traversable) -> dict[str, Any]:
-    _require(folder / MANIFEST)
-    manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
-    if _is_checkout() and digest(CHECKOUT, manifest["sources"]) != manifest["digest"]:
-        raise ImportError(f"duelsvm's compiled source has changed since it was built. {_REBUILD}")
-    return manifest
-
-
 def _open_lasting_copy(file: Traversable) -> ctypes.CDLL:
     """Load a copy, which a later run removes. Windows cannot delete a library that is loaded."""
     for earlier in Path(tempfile.gettempdir()).glob(f"{_COPY_PREFIX}*.dll"):
@@ -81,7 +72,11 @@ def _open(file: Traversable) -> ctypes.CDLL:
 
 def runnable(folder: Traversable) -> dict[str, Traversable]:
     """Give the libraries of a folder that this processor can run, by level, the best last."""
-    names = _read_manifest(folder)["libraries"]
+    _require(folder / MANIFEST)
+    manifest = json.loads((folder / MANIFEST).read_bytes())
+    if _is_checkout() and digest(CHECKOUT, manifest["sources"]) != manifest["digest"]:
+        raise ImportError(f"duelsvm's compiled source has changed since it was built. {_REBUILD}")
+    names = manifest["libraries"]
     level = _open(folder / names[PROBE]).duelsvm_highest_level(None) if PROBE in names else 0
     return {isa: folder / names[isa] for isa in X86_LEVELS[: level + 1] if isa in names}
 

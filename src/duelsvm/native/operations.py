@@ -10,8 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from duelsvm.native.calling import Ints
 
-Arena: TypeAlias = Any
-"""A block of memory that is handed out piece by piece. Item 0 is the next free address."""
+Arena: TypeAlias = Any  # memory that is handed out piece by piece. Item 0 is the next free address
 
 
 def peek(counters: Ints, index: int) -> int:

@@ -1,12 +1,21 @@
 """One duel for each class, against all the others."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from duelsvm.core.arrays import Array
 from duelsvm.core.machine.scoring import Scoreboard, doubt_if_close, score
 from duelsvm.native.calling import helper
 from duelsvm.strategies.pairwise import MAX_WINS
-from duelsvm.strategies.strategy import ClassScratch, Family, Rules, Strategy, each_against_rest
+from duelsvm.strategies.strategy import ClassScratch, Duels, Family, Rules, Strategy
+
+
+@lru_cache(2)
+def _each_against_rest(n_classes: int) -> Duels:
+    starts = np.arange(n_classes + 1) * n_classes
+    classes = np.tile(np.arange(n_classes), n_classes)
+    return Duels(starts, classes, np.eye(n_classes, dtype=np.bool_).ravel())
 
 
 @helper
@@ -31,7 +40,7 @@ def _own_scores(rules: Rules, scores: Array) -> Array:
 
 REST = Family(
     name="rest",
-    duels=lambda n_classes, _: each_against_rest(n_classes),
+    duels=lambda n_classes, _: _each_against_rest(n_classes),
     count_duels=lambda n_classes, _: n_classes,
     logits=lambda _, log_odds: log_odds,
 )

@@ -15,14 +15,8 @@ from typing import Any
 import numpy as np
 
 from duelsvm.core.arrays import Array, plain
-from duelsvm.core.machine.scoring import (
-    Scoreboard,
-    forget_duels,
-    nearest_side,
-    pair_index,
-    score,
-    winner,
-)
+from duelsvm.core.machine import scoring
+from duelsvm.core.machine.scoring import Scoreboard, pair_index, score, winner
 from duelsvm.native.calling import FloatMatrix, Floats, entry, helper, inlined
 from duelsvm.native.vectors import (
     LOG2_E,
@@ -38,15 +32,8 @@ from duelsvm.native.vectors import (
     where,
     zeros,
 )
-from duelsvm.strategies.strategy import (
-    UNDECIDED,
-    ClassScratch,
-    Family,
-    Play,
-    Rules,
-    Strategy,
-    every_pair,
-)
+from duelsvm.strategies import strategy
+from duelsvm.strategies.strategy import UNDECIDED, ClassScratch, Family, Play, Rules, Strategy
 
 MAX_LOG_ODDS = 200.0
 PAD = 8  # float64s in a vector of 64 bytes
@@ -102,7 +89,7 @@ def couple_pairs(rules: Rules, log_odds: Array) -> Array:
 
 PAIRS = Family(
     name="pairs",
-    duels=lambda n_classes, _: every_pair(n_classes),
+    duels=lambda n_classes, _: strategy.every_pair(n_classes),
     count_duels=lambda n_classes, _: n_classes * (n_classes - 1) // 2,
     logits=couple_pairs,
     is_pairwise=True,
@@ -115,7 +102,7 @@ PAIRS = Family(
 @inlined
 def _favourite(board: Scoreboard, rules: Rules) -> int:
     """Guess the winner: the class of the nearest support vector."""
-    side = nearest_side(board)
+    side = scoring.nearest_side(board)
     if side < 0 or len(rules.entrants) < rules.n_classes:
         return int(rules.entrants[0])
     # Undo `pair_index`: skip the pairs of each earlier first class.
@@ -169,7 +156,7 @@ def max_wins(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
         champion = unbeaten(board, rules, scratch)
         if champion != UNDECIDED:
             return champion
-        forget_duels(board)
+        scoring.forget_duels(board)
     entrants = rules.entrants
     losses = scratch.counts
     n_met = scratch.marks

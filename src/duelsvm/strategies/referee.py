@@ -18,17 +18,9 @@ from duelsvm.core.machine.scorer import Scorer
 from duelsvm.lazy import computed_once
 from duelsvm.native.memory import Spares
 from duelsvm.native.threads import quit_if_abandoned
+from duelsvm.strategies import strategy
 from duelsvm.strategies.row_loop import IN_DOUBT, N_PLAYED, PLAYS, STRATEGIES, WINNER, decide_rows
-from duelsvm.strategies.strategy import (
-    UNDECIDED,
-    Duels,
-    Family,
-    Finisher,
-    Play,
-    Rules,
-    Strategy,
-    new_class_scratch,
-)
+from duelsvm.strategies.strategy import UNDECIDED, Duels, Family, Finisher, Play, Rules, Strategy
 
 LIFT = 1e-9  # how far a winner's graded score is put above the rest, relative to their size
 
@@ -36,12 +28,11 @@ LIFT = 1e-9  # how far a winner's graded score is put above the rest, relative t
 class _BoundLoop:
     """The compiled row loop, bound to a strategy, a scorer and one thread's memory."""
 
-    def __init__(
-        self, play: Play, rules: Rules, scorer: Scorer, board_rows: int | None = None
-    ) -> None:
+    def __init__(self, play: Play, rules: Rules, scorer: Scorer, n_rows: int | None = None) -> None:
         self.scorer = scorer
-        self.board = scorer.scoreboard(board_rows)
-        scratch = new_class_scratch(rules.n_classes)
+        self.board = scorer.scoreboard(n_rows)
+        marks, counts = np.empty((2, rules.n_classes), np.int64)
+        scratch = strategy.ClassScratch(marks, counts, np.empty(rules.n_classes))
         self._loop = decide_rows.bind(
             PLAYS.index(play), self.board, scorer.expansion, rules, scratch
         )
@@ -80,28 +71,18 @@ class _OneRowLoop(_BoundLoop):
         return UNDECIDED if self._outcome.item(IN_DOUBT) else int(self._outcome.item(WINNER))
 
 
-def _lift_winners(graded: Array, winners: Array) -> Array:
-    """Raise each row's winner just above the rest, where it is not the argmax already."""
-    rows = np.flatnonzero(graded.argmax(axis=1) != winners)
-    top = graded[rows].max(axis=1)
-    graded[rows, winners[rows]] = top + LIFT * np.maximum(1, np.abs(top))
-    return graded
-
-
 @dataclass(frozen=True, eq=False)
 class Referee:
     """A strategy with all that it learned. Classes are numbers from 0."""
 
     strategy: str
     n_classes: int
-    entrants: Array
-    """The classes that had any weight in training, in the order that the DAGs start from."""
+    entrants: Array  # the classes with any weight in training, in the order that DAGs start from
     break_ties: bool = True
     threshold: float = 10.0
+    # Each pair's estimated error, if needed, and its share of support vectors, which orders ties.
     errors: Array = field(default_factory=lambda: np.empty(0))
-    """Each pair's estimated error, for the strategies that need it."""
     support_ratios: Array = field(default_factory=lambda: np.empty(0))
-    """Each pair's share of support vectors, which orders the pairs of equal error."""
     children: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))
     sigmoids: Array = field(default_factory=lambda: np.empty((0, 2)))
 
@@ -225,7 +206,12 @@ class Referee:
             # Finite, for scorers' sake, but so low that its exponential is 0.
             last = graded[:, self.entrants].min(axis=1, keepdims=True) - 1000
             graded = np.where(np.isinf(graded), last, graded)
-        return _lift_winners(graded, self.decide_scores(scores))
+        # Raise each row's winner just above the rest, where it is not the argmax already.
+        winners = self.decide_scores(scores)
+        rows = np.flatnonzero(graded.argmax(axis=1) != winners)
+        top = graded[rows].max(axis=1)
+        graded[rows, winners[rows]] = top + LIFT * np.maximum(1, np.abs(top))
+        return graded
 
     def grade_second_class(self, scores: Array) -> Array:
         """Give one score for each row, positive where the second of two classes wins."""

@@ -58,24 +58,6 @@ def every_pair(n_classes: int) -> Duels:
     return Duels(np.arange(0, len(classes) + 1, 2), classes, np.arange(len(classes)) % 2 == 0)
 
 
-@lru_cache(2)
-def each_against_rest(n_classes: int) -> Duels:
-    """Set each class against all the others."""
-    return Duels(
-        np.arange(n_classes + 1) * n_classes,
-        np.tile(np.arange(n_classes), n_classes),
-        np.eye(n_classes, dtype=np.bool_).ravel(),
-    )
-
-
-def between_groups(groups: list[tuple[Array, Array]]) -> Duels:
-    """Set each group of classes against its partner."""
-    classes = [np.union1d(first, second) for first, second in groups]
-    on_first = [np.isin(both, first) for both, (first, _) in zip(classes, groups, strict=True)]
-    starts = starts_of([len(both) for both in classes])
-    return Duels(starts, np.concatenate(classes).astype(np.int64), np.concatenate(on_first))
-
-
 def log_odds_of(sigmoids: Array, scores: Array) -> Array:
     """Turn (rows, duels) scores into the first sides' log-odds.
 
@@ -110,30 +92,18 @@ class ClassScratch(NamedTuple):
 Play = Callable[[Scoreboard, Rules, ClassScratch], int]
 
 
-def new_class_scratch(n_classes: int) -> ClassScratch:
-    """Allocate one thread's scratch."""
-    return ClassScratch(
-        np.empty(n_classes, np.int64), np.empty(n_classes, np.int64), np.empty(n_classes)
-    )
-
-
 @dataclass(frozen=True, kw_only=True)
 class Family:
     """A set of duels. Strategies of one family can share a trained model and its calibration."""
 
     name: str
-    duels: Callable[[int, Array], Duels]
-    """Lists the duels, given the number of classes and the tree's children, if any."""
-    count_duels: Callable[[int, Array], int]
-    """Counts them, without the memory that listing them takes."""
-    logits: Callable[[Rules, Array], Array]
-    """Turns (rows, duels) log-odds of the first sides into (rows, classes) logits."""
-    is_pairwise: bool = False
-    """Whether the duels are every pair, in order. Only those have pair errors."""
+    duels: Callable[[int, Array], Duels]  # from the number of classes and a tree's children, if any
+    count_duels: Callable[[int, Array], int]  # without the memory that listing them takes
+    logits: Callable[[Rules, Array], Array]  # (rows, classes), from the first sides' log-odds
+    is_pairwise: bool = False  # The duels are every pair, in order. Only those have pair errors.
+    # It gives the children, from the distances between the classes' centres and the entrants.
     grow_tree: Callable[[Array, Array], Array] | None = None
-    """Gives the children, from the distances between the classes' centres and the entrants."""
-    keeps_sigmoids: bool = False
-    """Whether the duels' sigmoids are the referee's, and calibration adds only a temperature."""
+    keeps_sigmoids: bool = False  # They are the referee's, and calibration adds only a temperature.
 
 
 class Finisher(Protocol):
@@ -151,24 +121,16 @@ class Strategy:
     """Which duels a strategy needs, how it decides and grades a row, and what it must learn."""
 
     family: Family
-    play: Play
-    """Compiled: gives one row's winner, or `UNDECIDED` if there is a finisher."""
-    grade: Callable[[Rules, Array], Array]
-    """Turns (rows, duels) scores into (rows, classes). The referee lifts the winner to the top."""
-    unbeaten_wins: bool
-    """Whether a class that wins all its duels wins the row. A search then skips such rows."""
-    finisher: Callable[[Rules, Array], Finisher] | None = None
-    """Makes the finisher, from the rules and each pair's error."""
+    play: Play  # compiled: gives one row's winner, or UNDECIDED if there is a finisher
+    grade: Callable[[Rules, Array], Array]  # (rows, classes), from (rows, duels) scores
+    unbeaten_wins: bool  # A class that wins all its duels wins the row, so a search skips it.
+    finisher: Callable[[Rules, Array], Finisher] | None = None  # made from each pair's error
     needs_pair_errors: bool = False
-    needs_sigmoids: bool = False
-    """Whether it plays by sigmoids of held-out scores, and so has probabilities of its own."""
+    needs_sigmoids: bool = False  # of held-out scores, which give it probabilities of its own
     follows_class_order: bool = False
-    votes_as_libsvm: bool = False
-    """Whether it is LIBSVM's vote, whose ties go to the first class unless `break_ties`."""
-    has_graph: bool = False
-    """Whether `formats/onnx.py` can write it."""
-    for_two_classes: "Strategy | None" = None
-    """What stands in for it when there are only two classes."""
+    votes_as_libsvm: bool = False  # Ties then go to the first class, unless `break_ties`.
+    has_graph: bool = False  # `formats/onnx.py` can write it.
+    for_two_classes: "Strategy | None" = None  # what stands in for it then
 
     def __post_init__(self) -> None:
         if self.needs_pair_errors and not self.family.is_pairwise:

@@ -6,19 +6,11 @@ Node k is duel k, and its children come after it. A child is a node's number, or
 
 import numpy as np
 
-from duelsvm.core.arrays import Array
+from duelsvm.core.arrays import Array, starts_of
 from duelsvm.core.machine.scoring import Scoreboard, doubt_if_close, first_side_wins, score
 from duelsvm.native.calling import helper, inlined
 from duelsvm.native.vectors import LOG2_E, exp2, largest, splat
-from duelsvm.strategies.strategy import (
-    ClassScratch,
-    Duels,
-    Family,
-    Rules,
-    Strategy,
-    between_groups,
-    log_odds_of,
-)
+from duelsvm.strategies.strategy import ClassScratch, Duels, Family, Rules, Strategy, log_odds_of
 
 
 def grow_tree(distances: Array, entrants: Array) -> Array:
@@ -52,7 +44,10 @@ def tree_duels(children: Array) -> Duels:
             for child in children[node]
         )
         sides[node] = first, second
-    return between_groups([sides[node] for node in range(len(children))])
+    classes = [np.union1d(*sides[node]) for node in range(len(children))]
+    on_first = [np.isin(both, sides[node][0]) for node, both in enumerate(classes)]
+    starts = starts_of([len(both) for both in classes])
+    return Duels(starts, np.concatenate(classes).astype(np.int64), np.concatenate(on_first))
 
 
 def along_paths(children: Array, n_classes: int, steps: Array, combine: np.ufunc) -> Array:
@@ -132,10 +127,6 @@ def _weakest_steps(rules: Rules, scores: Array) -> Array:
     return along_paths(rules.children, rules.n_classes, np.array([scores, -scores]), np.minimum)
 
 
-def _log_probabilities(rules: Rules, scores: Array) -> Array:
-    return log_path_products(rules, log_odds_of(rules.sigmoids, scores))
-
-
 TREE = Family(
     name="tree",
     duels=lambda _, children: tree_duels(children),
@@ -148,7 +139,7 @@ BDT = Strategy(family=TREE, play=bdt, grade=_weakest_steps, unbeaten_wins=True, 
 APBDT = Strategy(
     family=TREE,
     play=apbdt,
-    grade=_log_probabilities,
+    grade=lambda rules, scores: log_path_products(rules, log_odds_of(rules.sigmoids, scores)),
     unbeaten_wins=False,
     needs_sigmoids=True,
     has_graph=True,

@@ -18,13 +18,9 @@ import numpy as np
 from duelsvm.core.arrays import CACHE_LINE, Array, Record
 from duelsvm.core.kernels.functions import Kernel
 from duelsvm.core.kernels.points import Points, padded
+from duelsvm.core.solver import linear
 from duelsvm.core.solver.cache import Capacity, RowCache, reset
-from duelsvm.core.solver.linear import (
-    LinearMethod,
-    LinearSolver,
-    solve_by_shape,
-    take_linear_solver,
-)
+from duelsvm.core.solver.linear import LinearMethod, LinearSolver
 from duelsvm.core.solver.outer_loop import Solver, StopRule, take_solver
 from duelsvm.core.solver.problem import Problem, start_near
 from duelsvm.core.solver.sums import share_in_update
@@ -156,7 +152,6 @@ class Scratch(NamedTuple):
 
 @helper
 def _take_scratch(arena: Arena, max_rows: int) -> Scratch:
-    """Lay out the vectors for duels of up to this many rows."""
     return Scratch(
         active_row=take(arena, np.int64, max_rows),
         on_first=take(arena, np.bool_, max_rows),
@@ -228,8 +223,7 @@ def _report_plane(
     problem: Problem, scratch: Scratch, plane: int, n_rows: int, report: Record, tolerance: float
 ) -> None:
     """Record a solved plane: its report, its values on the rows, and its support vectors."""
-    coefficients = problem.coefficient
-    kernel_sums = problem.kernel_sums
+    coefficients, kernel_sums = problem.coefficient, problem.kernel_sums
     bias = problem.state.bias
     squared_norm = squares = 0.0  # ‖w‖² and ‖β‖²
     for row in range(n_rows):
@@ -335,7 +329,7 @@ def _set_constant_plane(problem: Problem, n_planes: int, plane: int, lone_side: 
 @helper
 def _solve_duel(
     solver: Solver,
-    linear: LinearSolver,
+    on_w: LinearSolver,
     scratch: Scratch,
     work: TaskArrays,
     batch: Batch,
@@ -373,8 +367,8 @@ def _solve_duel(
                 pose(problem, learner, plane, scratch.on_first, scratch.weight[:n_rows])
                 if variant.start != COLD:
                     start_near(problem, scratch.start)
-                reports[plane].converged = solve_by_shape(
-                    solver, linear, stop_rule, variant.start == COLD, team
+                reports[plane].converged = linear.solve_by_shape(
+                    solver, on_w, stop_rule, variant.start == COLD, team
                 )
 
             # Record it, before the next one takes the solver's memory.
@@ -409,7 +403,7 @@ def _lay_out(space: Workspace, arena: Arena) -> tuple[Solver, LinearSolver, Scra
     """Lay out one thread's memory. Doing so again finds the same arrays, and changes nothing."""
     return (
         take_solver(arena, space.kernel, space.points, space.diagonal, space.capacity),
-        take_linear_solver(arena, space.linear, space.points, space.capacity),
+        linear.take_linear_solver(arena, space.linear, space.points, space.capacity),
         _take_scratch(arena, space.capacity.n_rows),
     )
 
@@ -431,13 +425,13 @@ def solve_batch(
     n_turns = len(batch.turns)
     n_solvers = len(space.memory)
     if team.member < n_solvers:
-        solver, linear, scratch = _lay_out(space, open_arena(space.memory[team.member]))
+        solver, on_w, scratch = _lay_out(space, open_arena(space.memory[team.member]))
         solver.cache.state.n_rows = 0
         while is_at_work(team, n_turns):
             turn = next_task(team)
             if turn >= n_turns:
                 break
-            _solve_duel(solver, linear, scratch, work, batch, buffers, batch.turns[turn], team)
+            _solve_duel(solver, on_w, scratch, work, batch, buffers, batch.turns[turn], team)
             finish_task(team)
 
     offer_help(team)

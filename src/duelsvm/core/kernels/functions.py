@@ -45,12 +45,9 @@ class Extent(NamedTuple):
     """How large some centred rows are, which decides what float32 does to their kernel values."""
 
     n_features: int
-    reach: float
-    """The largest size of any value."""
-    largest_norm: float = 0.0
-    """The largest relation of a row with the origin. It is 0 where differences are summed."""
-    mean_norm: float = 0.0
-    """Their mean, only where dense distances come from dot products."""
+    reach: float  # the largest size of any value
+    largest_norm: float = 0.0  # the largest relation with the origin; 0 if differences are summed
+    mean_norm: float = 0.0  # their mean, only where dense distances come from dot products
 
 
 class Spread(Protocol):
@@ -63,12 +60,10 @@ class Spread(Protocol):
         """Give 1 / the rows' mean distance from their centre, which no offset changes."""
 
 
-AddNode = Callable[..., str]
-"""Adds an operator with its inputs to an ONNX graph, and names the result."""
-AddRelation = Callable[[float, float], str]
-"""Adds ``scale · relation + offset``, between rows and vectors, to an ONNX graph."""
+AddNode = Callable[..., str]  # adds an operator with its inputs to an ONNX graph, and names it
+AddRelation = Callable[[float, float], str]  # likewise, scale · relation + offset with the vectors
 OnnxForm = Callable[[AddNode, Kernel, AddRelation], str]
-Noise = Callable[[Kernel, Extent], float]
+Noise = Callable[[Kernel, Extent], float]  # a float32 value's typical error, in roundings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,36 +71,22 @@ class KernelFunction:
     """A map from a relation to a kernel value. An export refuses a kernel that lacks its form."""
 
     name: str
-    number: int
-    """Its place in the compiled switch. Pickles of 0.2 hold it, so it never changes."""
+    number: int  # its place in the compiled switch. Pickles of 0.2 hold it, so it never changes
     relation: int
-    values: Callable[[Kernel, Array], Array]
-    """The map, in NumPy."""
-    compiled: Callable[[Kernel, Array, int, int], None]
-    """The map of ``values[first:last]`` in place, `MAP_BYTES` at a time."""
-    slope: Callable[[Kernel, Array], Array] | None = None
-    """The map's derivative, from the kernel's values. Gradients need it."""
-    noise: Noise | None = None
-    """A float32 value's typical error, in roundings. Without it, all work is in float64."""
-    scale_gamma: Callable[[Spread], float] | None = None
-    """What ``gamma="scale"`` stands for. A kernel without it has no parameters."""
-    first_gamma: Callable[[Spread], float] | None = None
-    """Where a search starts, if not from `scale_gamma`."""
+    values: Callable[[Kernel, Array], Array]  # the map, in NumPy
+    compiled: Callable[[Kernel, Array, int, int], None]  # maps values[first:last], by MAP_BYTES
+    slope: Callable[[Kernel, Array], Array] | None = None  # the derivative, from the map's values
+    noise: Noise | None = None  # Without it, all work is in float64.
+    scale_gamma: Callable[[Spread], float] | None = None  # gamma="scale"; None if no parameters
+    first_gamma: Callable[[Spread], float] | None = None  # where a search starts, if not there
     has_degree: bool = False
-    decays: bool = False
-    """Whether it falls from 1 with distance. Its noise then holds for any new row too."""
-    is_unbounded: bool = False
-    """Whether it grows with the features, so that one outsized column stalls the solver."""
-    is_linear: bool = False
-    """Whether a plane is a single vector, w."""
-    c: str | None = None
-    """The map as a C expression of ``sum``, with the parameters in braces."""
-    onnx: OnnxForm | None = None
-    """Adds the map to a graph, and names the result."""
-    onnx_less_one: OnnxForm | None = None
-    """Adds the map less 1, without losing the digits of a value near 1."""
-    libsvm: str | None = None
-    """Its ``kernel_type`` in LIBSVM's model files."""
+    decays: bool = False  # It falls from 1 with distance, so its noise holds for any new row too.
+    is_unbounded: bool = False  # It grows with the features: an outsized column stalls the solver.
+    is_linear: bool = False  # A plane is a single vector, w.
+    c: str | None = None  # the map as a C expression of `sum`, with the parameters in braces
+    onnx: OnnxForm | None = None  # adds the map to a graph, and names the result
+    onnx_less_one: OnnxForm | None = None  # the map less 1, keeping the digits of a value near 1
+    libsvm: str | None = None  # its kernel_type in LIBSVM's model files
 
 
 # The functions whose value is the relation itself.
@@ -228,11 +209,6 @@ def _poly_noise(kernel: Kernel, rows: Extent) -> float:
     return kernel.degree * (kernel.gamma * rows.largest_norm + abs(kernel.coef0)) ** kernel.degree
 
 
-def _poly_graph(graph: AddNode, kernel: Kernel, related: AddRelation) -> str:
-    # Such a kernel is exported in the graph's widest type.
-    return graph("Pow", related(kernel.gamma, kernel.coef0), np.float64(kernel.degree))
-
-
 POLY = KernelFunction(
     name="poly",
     number=1,
@@ -244,7 +220,10 @@ POLY = KernelFunction(
     has_degree=True,
     is_unbounded=True,
     c="pow({gamma} * sum + {coef0}, {degree})",
-    onnx=_poly_graph,
+    # Such a kernel is exported in the graph's widest type.
+    onnx=lambda graph, kernel, related: graph(
+        "Pow", related(kernel.gamma, kernel.coef0), np.float64(kernel.degree)
+    ),
     libsvm="polynomial",
 )
 
@@ -282,8 +261,7 @@ SIGMOID = KernelFunction(
 
 
 _NAMED = (RBF, LAPLACIAN, LINEAR, POLY, SIGMOID, PRECOMPUTED)
-KERNELS = {function.name: function for function in _NAMED}
-"""Those that users may name."""
+KERNELS = {function.name: function for function in _NAMED}  # those that users may name
 
 _IDENTITIES = (LINEAR, SQUARED_DISTANCES, ABSOLUTE_DISTANCES)
 UNMAPPED = {function.relation: Kernel(function.number) for function in _IDENTITIES}

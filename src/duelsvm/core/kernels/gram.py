@@ -8,14 +8,8 @@ in a batch or alone, cached or not, on one thread or many.
 from typing import NamedTuple
 
 from duelsvm.core.arrays import Array
-from duelsvm.core.kernels.functions import (
-    ABSOLUTE_DISTANCE,
-    DOT,
-    SQUARED_DISTANCE,
-    Kernel,
-    apply_kernel,
-    relation_of,
-)
+from duelsvm.core.kernels import functions
+from duelsvm.core.kernels.functions import ABSOLUTE_DISTANCE, DOT, SQUARED_DISTANCE, Kernel
 from duelsvm.core.kernels.points import (
     DENSE,
     PADDING,
@@ -110,8 +104,7 @@ def _one_row(points: Points, tiles: Tiles, request: Request, k: int, relation: i
     width = points.width
     row = points.values[request.rows[k] * width :]
     step = lanes(zero)
-    out = request.out
-    offset = request.offsets[k]
+    out, offset = request.out, request.offsets[k]
     for left in range(first, last, 2 * step):
         right = min(left + step, last - step)  # A last odd tile is done twice.
         on_left = on_right = zero
@@ -139,12 +132,12 @@ def _finish(
     kernel: Kernel, points: Points, panel: Panel, row: int, out: Array, first: int, last: int
 ) -> None:
     """Turn a row's sums into kernel values; with norms, a distance is |a| + |b| - 2·sum."""
-    if len(points.norms) and relation_of(kernel) != DOT:
+    if len(points.norms) and functions.relation_of(kernel) != DOT:
         own, minus_two = splat(out, points.norms[row]), splat(out, -2.0)
         for at in range(first, last, lanes(out)):
             distance = fma(minus_two, load(out, at), own + load(panel.norms, at))
             store(out, at, maximum(splat(out, 0.0), distance))
-    apply_kernel(kernel, out, first, last)
+    functions.apply_kernel(kernel, out, first, last)
 
 
 @inlined
@@ -162,7 +155,7 @@ def _fill_dense(
     kernel: Kernel, points: Points, panel: Panel, request: Request, first: int, last: int
 ) -> None:
     """Do as `fill` does for dense points, a strip of the panel at a time."""
-    relation = DOT if len(points.norms) else relation_of(kernel)
+    relation = DOT if len(points.norms) else functions.relation_of(kernel)
     strip = min(STRIP_COLUMNS, STRIP_VALUES // points.width) // PADDING * PADDING + PADDING
     for start in range(first, last, strip):
         stop = min(start + strip, last)
@@ -206,15 +199,13 @@ def _sparse_sums(
     for at in range(first, last, lanes(out)):
         store(out, at, splat(out, 0.0))
     for nonzero in range(points.starts[row], points.starts[row + 1]):
-        feature = points.features[nonzero]
-        value = points.values[nonzero]
+        feature, value = points.features[nonzero], points.values[nonzero]
         low, high = panel.starts[feature], panel.starts[feature + 1]
         if first > 0:
             low = _first_at_least(panel.columns, low, high, first)
         if low < high and panel.columns[high - 1] >= last:
             high = _first_at_least(panel.columns, low, high, last)
-        columns = panel.columns[low:high]
-        values = panel.values[low:high]
+        columns, values = panel.columns[low:high], panel.values[low:high]
         if relation == ABSOLUTE_DISTANCE:
             for k in range(len(columns)):
                 out[columns[k]] += _overlap(value, values[k])
@@ -238,7 +229,7 @@ def fill(
         row = request.rows[k]
         out = request.out[request.offsets[k] :]
         if points.layout == SPARSE:
-            _sparse_sums(points, row, panel, out, first, last, relation_of(kernel))
+            _sparse_sums(points, row, panel, out, first, last, functions.relation_of(kernel))
         else:
             entries = points.values[row * points.width :]
             for column in range(first, last):

@@ -5,14 +5,8 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from duelsvm.core.arrays import Array, Matrix, aligned_empty, plain
-from duelsvm.core.kernels.functions import (
-    ABSOLUTE_DISTANCE,
-    DOT,
-    SQUARED_DISTANCE,
-    UNMAPPED,
-    Kernel,
-    relation_of,
-)
+from duelsvm.core.kernels import functions
+from duelsvm.core.kernels.functions import ABSOLUTE_DISTANCE, DOT, SQUARED_DISTANCE, Kernel
 from duelsvm.core.kernels.gram import Request, WantedPairs, fill_symmetric
 from duelsvm.core.kernels.points import (
     DENSE,
@@ -93,13 +87,6 @@ def vocabulary_of(X: Matrix) -> Array | None:
     return np.unique(X.indices) if sp.issparse(X) and X.shape[1] > X.nnz else None
 
 
-def _dense_norms(X: Array) -> Array:
-    # Not NumPy's sum, whose last bit depends on where in memory a row lies.
-    norms = np.empty(len(X), X.dtype)
-    add_squares(X, norms)
-    return norms
-
-
 def as_points(
     X: Matrix,
     dtype: DTypeLike,
@@ -121,7 +108,10 @@ def as_points(
             X = np.subtract(X, centre, out=np.empty(X.shape, dtype), casting="same_kind")
         X = plain(X, dtype)
         values = X.reshape(-1)
-        norms = _dense_norms(X) if by_dots else values[:0]
+        norms = values[:0]
+        if by_dots:  # Not by NumPy's sum, whose last bit depends on where in memory a row lies.
+            norms = np.empty(len(X), X.dtype)
+            add_squares(X, norms)
         layout = LOOKUP if lookup else DENSE
         return Points(layout, X.shape[1], values, _NO_FEATURES, _NO_STARTS, norms)
     X = shifted(X, centre)
@@ -131,14 +121,9 @@ def as_points(
         width = len(vocabulary) + 1
         known = np.isin(features, vocabulary)
         features = np.where(known, np.searchsorted(vocabulary, features), width - 1)
-    return Points(
-        SPARSE,
-        int(width),
-        plain(X.data, dtype),
-        plain(features, np.uint32),
-        plain(X.indptr, np.int64),
-        plain(norms_of(X, relation), dtype),
-    )
+    features, starts = plain(features, np.uint32), plain(X.indptr, np.int64)
+    norms = plain(norms_of(X, relation), dtype)
+    return Points(SPARSE, int(width), plain(X.data, dtype), features, starts, norms)
 
 
 def most_entries(points: Points, n_rows: int) -> int:
@@ -169,7 +154,7 @@ def shared_distances(
     The table lies in `room`, a flat array of at least ``padded(len(rows)) ** 2`` values. No bit of
     any kernel value changes.
     """
-    relation = UNMAPPED[relation_of(kernel)]
+    relation = functions.UNMAPPED[functions.relation_of(kernel)]
     width = padded(len(rows))
     every = plain(rows.take(np.arange(width), mode="clip"), np.uint32)
     whole = Request(every, np.arange(width) * width, room[: width * width])

@@ -10,15 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.kernels.functions import (
-    DOT,
-    SQUARED_DISTANCE,
-    Extent,
-    Kernel,
-    Noise,
-    function_of,
-    is_precomputed,
-)
+from duelsvm.core.kernels import functions
+from duelsvm.core.kernels.functions import DOT, SQUARED_DISTANCE, Extent, Kernel, Noise, function_of
 from duelsvm.core.kernels.layout import norms_of, shifted, squared_distances
 
 ROUNDING = 2.0**-24
@@ -34,12 +27,9 @@ class Prepared(NamedTuple):
 
     X: Matrix
     centre: Array | None
-    diagonal: Array
-    """K(x, x) for each row."""
-    noise: float
-    """The typical absolute error of a float32 kernel value; infinite where it cannot be used."""
-    by_dots: bool = False
-    """Whether dense distances come from dot products: half the work, but cancellation."""
+    diagonal: Array  # K(x, x) for each row
+    noise: float  # a float32 kernel value's typical absolute error; infinite if it cannot be used
+    by_dots: bool = False  # Dense distances come from dot products: half the work, but they cancel.
 
 
 def _reach(X: Matrix) -> float:
@@ -75,19 +65,12 @@ def _prepare_wide(X: Array, kernel: Kernel, noise: Noise) -> Prepared | None:
     return Prepared(X, centre, diagonal, ROUNDING * float(size), by_dots=True)
 
 
-def _is_far(kernel: Kernel, reach: float) -> bool:
-    """Tell whether the origin is many of a kernel's widths from the rows."""
-    relation = function_of(kernel).relation
-    per_unit = np.sqrt(kernel.gamma) if relation == SQUARED_DISTANCE else kernel.gamma
-    return relation != DOT and bool(reach * per_unit > FAR)
-
-
 def prepare(X: Matrix, kernel: Kernel, *, centre_linear: bool = False) -> Prepared:
     """Find a centre if the kernel allows it and it helps, and estimate float32's error.
 
     A shift leaves distances alone. As Σβ = 0, it changes only the bias of a linear plane.
     """
-    if is_precomputed(kernel):
+    if functions.is_precomputed(kernel):
         return Prepared(X, None, X.diagonal(), np.inf)
     function = function_of(kernel)
     relation, noise = function.relation, function.noise
@@ -100,7 +83,9 @@ def prepare(X: Matrix, kernel: Kernel, *, centre_linear: bool = False) -> Prepar
     given = X
     centre = None
     reach = _reach(X)
-    if _is_far(kernel, reach) or (function.is_linear and centre_linear and X.shape[0]):
+    per_unit = np.sqrt(kernel.gamma) if relation == SQUARED_DISTANCE else kernel.gamma
+    is_far = relation != DOT and reach * per_unit > FAR
+    if is_far or (function.is_linear and centre_linear and X.shape[0]):
         centre = _centre_of(X)
         X = shifted(X, centre)
         reach = _reach(X)

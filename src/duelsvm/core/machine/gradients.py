@@ -15,20 +15,6 @@ from duelsvm.native.threads import map_in_threads
 SLOPES_AT_ONCE = 2**19  # on each thread
 
 
-def _incidence(machine: Machine) -> Incidence:
-    by_plane = machine.coefficients
-    if len(machine.scales):
-        by_plane = sp.csr_array(sp.diags_array(machine.scales) @ by_plane)
-    by_vector = by_plane.tocsc()
-    return Incidence(
-        plane_starts=plain(by_plane.indptr, np.int64),
-        vectors=plain(by_plane.indices, np.int64),
-        coefficients=plain(by_plane.data, np.float64),
-        vector_starts=plain(by_vector.indptr, np.int64),
-        planes=plain(by_vector.indices, np.int64),
-    )
-
-
 def squared_gradients(machine: Machine, n_features: int, n_threads: int) -> Array:
     """Sum, at each support vector, the squared gradients of the planes that it is in.
 
@@ -43,12 +29,23 @@ def squared_gradients(machine: Machine, n_features: int, n_threads: int) -> Arra
     if not (n_vectors and n_features):
         return np.zeros((n_vectors, n_features))
 
+    by_plane = machine.coefficients
+    if len(machine.scales):
+        by_plane = sp.csr_array(sp.diags_array(machine.scales) @ by_plane)
+    by_vector = by_plane.tocsc()
+    incidence = Incidence(
+        plane_starts=plain(by_plane.indptr, np.int64),
+        vectors=plain(by_plane.indices, np.int64),
+        coefficients=plain(by_plane.data, np.float64),
+        vector_starts=plain(by_vector.indptr, np.int64),
+        planes=plain(by_vector.indices, np.int64),
+    )
     block = BLOCK_BYTES // np.dtype(np.float64).itemsize
     width = math.ceil(n_features / block) * block
     points, squares = np.zeros((2, n_vectors, width))
     points[:, :n_features] = leading_columns(machine.vectors, n_features)
     is_absolute = function.relation == ABSOLUTE_DISTANCE
-    add = add_squared_gradients.bind(_incidence(machine), points.ravel(), width, is_absolute)
+    add = add_squared_gradients.bind(incidence, points.ravel(), width, is_absolute)
     kernel_values = Machine.of_kernel(machine.kernel, machine.vectors).exact.scores
     step = 1 + SLOPES_AT_ONCE // n_vectors
 

@@ -15,14 +15,8 @@ from duelsvm.core.kernels.functions import function_of
 from duelsvm.core.kernels.gram import STRIP_VALUES
 from duelsvm.core.kernels.layout import densified, squared_norms
 from duelsvm.core.kernels.points import PADDING, Points, padded
-from duelsvm.core.machine.guess_loop import (
-    Checker,
-    GuessedRows,
-    block_bytes,
-    by_class,
-    check_blocks,
-    classes_of_vectors,
-)
+from duelsvm.core.machine import guess_loop
+from duelsvm.core.machine.guess_loop import Checker, GuessedRows, by_class
 from duelsvm.core.machine.scorer import MachineArrays, Scorer
 from duelsvm.native.threads import run_team
 
@@ -33,14 +27,6 @@ PROBES = 256  # support vectors, on which the first guess is tried
 RETRIES = 1.3  # further checks for each first guess that misses
 WORTHWHILE = 0.9  # of the long way's cost
 LEAST_MARGIN = 1e-9
-
-
-def _margins(machine: MachineArrays, scorer: Scorer) -> Array:
-    """Bound each duel's rounding: that of the kernel values, and that of one long sum."""
-    lengths = np.diff(machine.coefficients.indptr)
-    sizes = abs(machine.coefficients).sum(axis=1)
-    in_sum = np.finfo(scorer.dtype).eps * np.sqrt(lengths) * sizes
-    return np.asarray(scorer.planes.errors + in_sum + LEAST_MARGIN)
 
 
 class Guesser:
@@ -58,7 +44,7 @@ class Guesser:
         vectors = densified(machine.vectors)
         n_vectors = len(vectors)
         duels = by_class(machine.coefficients, n_classes, frame.dtype)
-        labels = classes_of_vectors(duels, n_vectors)
+        labels = guess_loop.classes_of_vectors(duels, n_vectors)
         shares = np.bincount(labels, minlength=n_classes) / n_vectors
         weights = 1 / (n_vectors * shares[labels])
         means = sp.csr_array((weights, (labels, np.arange(n_vectors))), (n_classes, n_vectors))
@@ -66,8 +52,12 @@ class Guesser:
         step = max(1, n_vectors // PROBES)
         probes = frame.points(vectors[::step])
 
-        # A guess must win each duel by more than rounding could explain.
-        margins = _margins(machine, quick)
+        # A guess must win each duel by more than rounding could explain: that of the kernel
+        # values, and that of one long sum.
+        lengths = np.diff(machine.coefficients.indptr)
+        sizes = abs(machine.coefficients).sum(axis=1)
+        in_sum = np.finfo(quick.dtype).eps * np.sqrt(lengths) * sizes
+        margins = quick.planes.errors + in_sum + LEAST_MARGIN
         first, second = np.triu_indices(n_classes, 1)
         offsets = np.zeros((n_classes + 1, n_classes))
         offsets[first, second] = machine.biases - margins
@@ -105,8 +95,8 @@ class Guesser:
             points, plain(rows[order], np.uint32), np.array(blocks, np.int64), verdicts
         )
         size = min(n_threads, len(blocks))
-        memory = np.empty((size, block_bytes(self._checker, most)), np.uint8)
-        run_team(check_blocks.bind(self._checker, guessed, memory), size, lambda _: True)
+        memory = np.empty((size, guess_loop.block_bytes(self._checker, most)), np.uint8)
+        run_team(guess_loop.check_blocks.bind(self._checker, guessed, memory), size, lambda _: True)
         return verdicts[rows]
 
     def _first_guesses(self, points: Points, n_threads: int) -> Array:
@@ -125,13 +115,11 @@ class Guesser:
             sizes = np.bincount(guesses, minlength=self._n_classes)
             padded_sizes = np.ceil(sizes / PADDING) * PADDING
             is_worth_it = (padded_sizes * self._costs < WORTHWHILE * sizes)[guesses]
-            rows = rows[is_worth_it]
-            guesses = guesses[is_worth_it]
+            rows, guesses = rows[is_worth_it], guesses[is_worth_it]
             if not len(rows):
                 break
             verdicts = self._check(points, rows, guesses, n_threads)
             is_right = verdicts == guesses
             winners[rows[is_right]] = guesses[is_right]
-            rows = rows[~is_right]
-            guesses = verdicts[~is_right]
+            rows, guesses = rows[~is_right], verdicts[~is_right]
         return winners

@@ -7,13 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.kernels.functions import (
-    PRECOMPUTED,
-    SQUARED_DISTANCE,
-    UNMAPPED,
-    Kernel,
-    function_of,
-)
+from duelsvm.core.kernels import functions
+from duelsvm.core.kernels.functions import PRECOMPUTED, SQUARED_DISTANCE, UNMAPPED, Kernel
 from duelsvm.core.kernels.layout import shifted, squared_norms
 from duelsvm.core.kernels.precision import Prepared
 from duelsvm.core.machine.guessing import Guesser
@@ -66,7 +61,7 @@ class Machine(MachineArrays):
         if len(self.scales) or not self.coefficients.nnz or self.quick.is_sparse:
             return None
         quick = self.quick
-        if function_of(self.kernel).decays:
+        if functions.function_of(self.kernel).decays:
             return Guesser(self, quick, quick)
         return None if quick is self.exact else Guesser(self, quick, self.exact)
 

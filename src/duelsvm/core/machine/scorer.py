@@ -12,25 +12,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, aligned_empty, plain
-from duelsvm.core.kernels.functions import (
-    PRECOMPUTED,
-    Kernel,
-    function_of,
-    is_precomputed,
-    relation_of,
-)
+from duelsvm.core.kernels import functions
+from duelsvm.core.kernels.functions import PRECOMPUTED, Kernel, function_of
 from duelsvm.core.kernels.layout import as_points, densified, panel_of, vocabulary_of
 from duelsvm.core.kernels.points import DENSE, Points, padded
 from duelsvm.core.kernels.precision import Prepared, prepare
-from duelsvm.core.machine.scoring import (
-    Expansion,
-    PackedPlanes,
-    Scoreboard,
-    fill_blocks,
-    find_blocks,
-    new_scoreboard,
-    score_all,
-)
+from duelsvm.core.machine import scoring
+from duelsvm.core.machine.scoring import Expansion, PackedPlanes, Scoreboard
 from duelsvm.native.calling import Bound
 from duelsvm.native.memory import Spares
 from duelsvm.native.vectors import VECTOR_BYTES
@@ -55,15 +43,11 @@ class MachineArrays:
     """
 
     kernel: Kernel
-    vectors: Matrix
-    """The distinct support vectors; no rows when the kernel is precomputed."""
-    support: Array
-    """Each one's training row, which is also its column in a precomputed kernel."""
-    coefficients: Matrix
-    """CSR, (planes, support vectors)."""
+    vectors: Matrix  # the distinct support vectors; no rows when the kernel is precomputed
+    support: Array  # each one's training row, which is also its column in a precomputed kernel
+    coefficients: Matrix  # CSR, (planes, support vectors)
     biases: Array
-    scales: Array
-    """One for each plane when duels have two; otherwise empty."""
+    scales: Array  # one for each plane when duels have two; otherwise empty
 
     @property
     def n_duels(self) -> int:
@@ -80,7 +64,7 @@ def _pack_planes(
     indices = plain(coefficients.indices, np.int32)
     starts = np.empty(len(indptr), np.int64)
     columns = np.empty(len(indices), np.uint32)
-    find_blocks(indptr, indices, step, starts, columns)
+    scoring.find_blocks(indptr, indices, step, starts, columns)
 
     # Only if the kernel decays is its largest value that of the nearest vector.
     has_sides = function_of(machine.kernel).decays and not len(machine.scales)
@@ -96,7 +80,7 @@ def _pack_planes(
     )
     planes.coefficients.fill(0)
     values = plain(coefficients.data, np.float64)
-    fill_blocks(indptr, indices, values, step, planes, np.zeros(n_sides))
+    scoring.fill_blocks(indptr, indices, values, step, planes, np.zeros(n_sides))
     planes.errors[:] *= SAFETY * noise
     return planes
 
@@ -117,8 +101,8 @@ class Scorer:
     ) -> None:
         kernel, coefficients, vectors = machine.kernel, machine.coefficients, machine.vectors
         self.dtype = dtype
-        self.is_precomputed = is_precomputed(kernel)
-        self.relation = relation_of(kernel)
+        self.is_precomputed = functions.is_precomputed(kernel)
+        self.relation = functions.relation_of(kernel)
         if function_of(kernel).is_linear and len(machine.biases) < vectors.shape[0]:
             # A linear plane is a single vector, w.
             vectors = coefficients @ vectors
@@ -143,9 +127,8 @@ class Scorer:
         self.planes = _pack_planes(machine, coefficients, dtype, noise)
         is_wide = points.layout == DENSE and points.width >= WIDE
         self._board_rows = WIDE_BOARD_ROWS if is_wide else BOARD_ROWS
-        self._spare_loops: Spares[Bound] = Spares()
-        self.cost = len(points.values) + 16 * len(rows) + 64
-        """Roughly the multiplications that one row's kernel values take."""
+        self._spares: Spares[Bound] = Spares()
+        self.cost = len(points.values) + 16 * len(rows) + 64  # multiplications for a row, roughly
 
     @classmethod
     def in_float32(cls, machine: MachineArrays) -> Scorer | None:
@@ -204,7 +187,18 @@ class Scorer:
 
     def scoreboard(self, n_rows: int | None = None) -> Scoreboard:
         """Allocate what one thread needs to evaluate rows, by default a few at a time."""
-        return new_scoreboard(self.planes, self.expansion.stride, n_rows or self._board_rows)
+        n_rows = n_rows or self._board_rows
+        n_duels = len(self.planes.errors)
+        return Scoreboard(
+            self.planes,
+            values=aligned_empty(n_rows * self.expansion.stride, self.dtype),
+            rows=np.empty(n_rows, np.uint32),
+            offsets=np.empty(n_rows, np.int64),
+            scores=np.empty(n_duels),
+            is_played=np.zeros(n_duels, np.bool_),
+            played=np.empty(n_duels, np.int64),
+            state=np.zeros(1, scoring.BOARD_STATE)[0],
+        )
 
     @property
     def rows_at_once(self) -> int:
@@ -219,7 +213,7 @@ class Scorer:
         """Give the (rows, duels) scores."""
         scores = np.empty((X.shape[0], len(self.planes.errors)))
         if len(scores):
-            loop = self._spare_loops.take() or score_all.bind(self.scoreboard(), self.expansion)
+            loop = self._spares.take() or scoring.score_all.bind(self.scoreboard(), self.expansion)
             loop(self.points(X), scores)
-            self._spare_loops.give_back(loop)
+            self._spares.give_back(loop)
         return scores

@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from duelsvm.core.arrays import Array, Record, aligned_empty, counters, new_record
+from duelsvm.core.arrays import Array, Record, counters
 from duelsvm.core.kernels.functions import Kernel
 from duelsvm.core.kernels.gram import Request, fill
 from duelsvm.core.kernels.points import Panel, Points
@@ -43,7 +43,7 @@ from duelsvm.native.vectors import (
 
 DUELS_AT_ONCE = 256  # whose planes stay in L2 while all the loaded rows are scored
 DEVIATIONS = 8  # standard deviations of a sum of independent errors, which bound it
-_STATE = counters("offset", "n_played", "in_doubt")
+BOARD_STATE = counters("offset", "n_played", "in_doubt")
 
 
 class PackedPlanes(NamedTuple):
@@ -78,22 +78,7 @@ class Scoreboard(NamedTuple):
     scores: Floats  # by duel, like the next
     is_played: Flags
     played: Ints  # the duels, in the order of playing
-    state: Annotated[Record, RecordOf(_STATE)]
-
-
-def new_scoreboard(planes: PackedPlanes, stride: int, n_rows: int) -> Scoreboard:
-    """Allocate one thread's memory for `n_rows` rows at a time."""
-    n_duels = len(planes.errors)
-    return Scoreboard(
-        planes,
-        values=aligned_empty(n_rows * stride, planes.coefficients.dtype),
-        rows=np.empty(n_rows, np.uint32),
-        offsets=np.empty(n_rows, np.int64),
-        scores=np.empty(n_duels),
-        is_played=np.zeros(n_duels, np.bool_),
-        played=np.empty(n_duels, np.int64),
-        state=new_record(_STATE),
-    )
+    state: Annotated[Record, RecordOf(BOARD_STATE)]
 
 
 @helper
@@ -129,8 +114,7 @@ def begin_row(board: Scoreboard, k: int) -> None:
 @inlined
 def _plane_value(planes: PackedPlanes, plane: int, values: Array, offset: int) -> float:
     """Evaluate a plane on the kernel values that begin at `offset`."""
-    coefficients = planes.coefficients
-    columns = planes.columns
+    coefficients, columns = planes.coefficients, planes.columns
     step = lanes(values)
     even = odd = splat(values, 0.0)  # Two sums hide each other's latency.
     # Unsigned indices need no test for a negative one.
@@ -291,8 +275,7 @@ def fill_blocks(
         block = planes.starts[plane]
         absolute = squares = 0.0
         for nonzero in range(indptr[plane], indptr[plane + 1]):
-            column = indices[nonzero]
-            value = data[nonzero]
+            column, value = indices[nonzero], data[nonzero]
             if column >= planes.columns[block] + step:
                 block += 1
             planes.coefficients[block * step + column - planes.columns[block]] = value

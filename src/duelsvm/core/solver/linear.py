@@ -63,8 +63,7 @@ def _dot(points: Points, point: int, vector: Array) -> float:
     if points.layout == DENSE:
         return _dense_dot(points.values, point * points.width, vector, points.width)
     first, last = points.starts[point], points.starts[point + 1]
-    features = points.features[first:last]
-    values = points.values[first:last]
+    features, values = points.features[first:last], points.values[first:last]
     even = odd = 0.0  # Two sums hide each other's latency.
     for k in range(len(values) // 2):
         even += values[2 * k] * vector[features[2 * k]]
@@ -86,8 +85,7 @@ def _add_point(points: Points, point: int, amount: float, vector: Array) -> None
             vector[at] += amount * values[at]
     else:
         first, last = points.starts[point], points.starts[point + 1]
-        features = points.features[first:last]
-        values = points.values[first:last]
+        features, values = points.features[first:last], points.values[first:last]
         for k in range(len(values)):
             vector[features[k]] += amount * values[k]
 
@@ -131,7 +129,6 @@ class NewtonSystem(NamedTuple):
 
 @helper
 def _take_system(arena: Arena, width: int) -> NewtonSystem:
-    """Lay out a system for rows of this many features."""
     stride = width // 4 * 4 + 4
     return NewtonSystem(
         take(arena, np.float64, (width + 1, stride)),
@@ -185,8 +182,7 @@ def _include(system: NewtonSystem, points: Points, point: int, sign: float) -> N
 def _solve_in_place(system: NewtonSystem, scale: float, bias_floor: float, vector: Array) -> None:
     """Divide a vector by I + scale · products. The bias has no 1, but at least `bias_floor`."""
     _add_waiting(system)
-    products = system.products
-    factor = system.factor
+    products, factor = system.products, system.factor
     last = len(products) - 1
     # Factor the matrix row by row, and substitute forwards on the way.
     for i in range(last + 1):
@@ -241,7 +237,6 @@ class Proximal(NamedTuple):
 
 @helper
 def _take_proximal(arena: Arena, n_variables: int, width: int) -> Proximal:
-    """Lay out the method's memory."""
     return Proximal(
         take(arena, np.float64, n_variables),
         take(arena, np.int8, n_variables),
@@ -295,8 +290,7 @@ def _measure_along_step(
     dots = squares = zero
     for at in range(0, problem.state.size, 4):
         own = load(change, at)
-        lower = load(problem.lower, at)
-        upper = load(problem.upper, at)
+        lower, upper = load(problem.lower, at), load(problem.upper, at)
         unclipped = fma(factor, fma(back, own, load(problem.slope, at)), load(problem.beta, at))
         dots = fma(minimum(maximum(unclipped, lower), upper), own, dots)
         inside = where(unclipped > lower, where(upper > unclipped, own, zero), zero)

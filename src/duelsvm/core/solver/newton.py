@@ -76,9 +76,7 @@ def _move_within_box(working: WorkingSet, size: int) -> None:
     """Move the free variables, holding each that reaches a bound, until a step is taken whole."""
     system, free, beta = working.system, working.free, working.beta
     # Three spare rows of the system hold Rᵀ·slope, Rᵀc and d.
-    gradient = size
-    normal = size + 1
-    direction = size + 2
+    gradient, normal, direction = size, size + 1, size + 2
     for a in range(size):
         _add_multiple(system, gradient, float(working.slope[free[a]]), a, size)
         _add_multiple(system, normal, 1.0, a, size)
@@ -89,9 +87,8 @@ def _move_within_box(working: WorkingSet, size: int) -> None:
         drift = 0.0
         if not square > 0:
             return
-        _add_multiple(
-            system, gradient, -_dot(system, gradient, normal, size) / square, normal, size
-        )
+        along = _dot(system, gradient, normal, size)
+        _add_multiple(system, gradient, -along / square, normal, size)
         for a in range(size):
             if working.lower[free[a]] < beta[free[a]] < working.upper[free[a]]:
                 _add_multiple(system, a, -_dot(system, a, normal, size) / square, normal, size)

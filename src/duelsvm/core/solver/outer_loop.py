@@ -11,18 +11,13 @@ import numpy as np
 from duelsvm.core.arrays import Array
 from duelsvm.core.kernels.functions import Kernel
 from duelsvm.core.kernels.points import Points, padded
+from duelsvm.core.solver import working_set
 from duelsvm.core.solver.cache import Capacity, RowCache, take_cache
 from duelsvm.core.solver.narrowing import Backup, is_large, narrow_if_worthwhile, take_backup, widen
 from duelsvm.core.solver.problem import Problem, measure_gap, take_problem
 from duelsvm.core.solver.smo import optimise
 from duelsvm.core.solver.sums import Changes, take_changes, update_sums
-from duelsvm.core.solver.working_set import (
-    WHOLE_SIZE,
-    WorkingSet,
-    choose,
-    copy_in,
-    take_working_set,
-)
+from duelsvm.core.solver.working_set import WHOLE_SIZE, WorkingSet
 from duelsvm.native.calling import helper
 from duelsvm.native.operations import Arena
 from duelsvm.native.team import Team, told_to_stop
@@ -58,13 +53,12 @@ def take_solver(
 ) -> Solver:
     """Lay out a solver. Other members of a team do the same to see into it."""
     problem = take_problem(arena, capacity.n_rows, capacity.n_variables)
-    working = take_working_set(arena, points, capacity)
+    working = working_set.take_working_set(arena, points, capacity)
     reserved = len(working.slope) * working.stride
     small = padded(min(capacity.n_rows, WHOLE_SIZE))  # Such a problem is always cached whole.
     cache = take_cache(arena, kernel, points, capacity, reserved, small * small)
     changes = take_changes(arena)
-    backup = take_backup(arena, capacity)
-    return Solver(problem, working, cache, changes, backup, diagonal)
+    return Solver(problem, working, cache, changes, take_backup(arena, capacity), diagonal)
 
 
 @helper
@@ -72,11 +66,10 @@ def _take_round(
     solver: Solver, stop_rule: StopRule, gap: float, goal: float, is_first: bool, team: Team
 ) -> int:
     """Choose a working set, optimise it, and count the steps."""
-    problem = solver.problem
-    working = solver.working
-    state = solver.problem.state
-    choose(working, problem, stop_rule.shrinking, is_first)
-    copy_in(working, problem, solver.cache, solver.diagonal)
+    problem, working = solver.problem, solver.working
+    state = problem.state
+    working_set.choose(working, problem, stop_rule.shrinking, is_first)
+    working_set.copy_in(working, problem, solver.cache, solver.diagonal)
     size = working.state.size
     # Aim a little inside the goal, or rounding could leave the gap just outside.
     is_all = size == state.size

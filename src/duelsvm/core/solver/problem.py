@@ -72,8 +72,7 @@ def set_variable(
     """Define variable k, at 0, which its box must hold. A row's two must be neighbours."""
     problem.row[k] = row
     problem.target[k] = target
-    problem.lower[k] = lower
-    problem.upper[k] = upper
+    problem.lower[k], problem.upper[k] = lower, upper
     problem.beta[k] = 0.0
 
 
@@ -88,9 +87,7 @@ def set_size(problem: Problem, size: int) -> None:
 @helper
 def restore_balance(problem: Problem) -> None:
     """Make Σβ = 0 by moving variables towards zero: the free ones first, as they are least sure."""
-    beta = problem.beta
-    lower = problem.lower
-    upper = problem.upper
+    beta, lower, upper = problem.beta, problem.lower, problem.upper
     excess = 0.0
     for k in range(problem.state.size):
         excess += beta[k]
@@ -143,12 +140,10 @@ def measure_gap(problem: Problem) -> float:
         is_free = where(can_rise, where(can_fall, one, zero), zero)
         free_slopes = fma(is_free, slope, free_slopes)
         free_counts = free_counts + is_free
-    top = largest(tops)
-    bottom = -largest(bottoms)
+    top, bottom = largest(tops), -largest(bottoms)
     n_free = int(total(free_counts))
     state = problem.state
-    state.top = top
-    state.bottom = bottom
+    state.top, state.bottom = top, bottom
     state.n_free = n_free
     if n_free:
         state.bias = total(free_slopes) / n_free
