@@ -19,5 +19,6 @@ def report(title, model):
 save(OpenSetClassifier(SVC(gamma=0.001), reject_rate=0.05).fit(X[y < 7], y[y < 7]), "digits.npz")
 model = load("digits.npz")
 report("0 to 6", model)
-report("with 7", model := model.with_classes(X[y == 7], y[y == 7]))
+model = model.with_classes(X[y == 7], y[y == 7])
+report("with 7", model)
 report("without 0", model.without_classes([0]))

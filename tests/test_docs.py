@@ -1,13 +1,14 @@
 """The code in the manual, the docstrings and the examples runs."""
 
+import contextlib
 import doctest
+import io
 import re
 import runpy
 import shlex
 from pathlib import Path
 
 import pytest
-from sklearn.datasets import load_wine
 
 import duelsvm as package
 
@@ -20,13 +21,37 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
+def run_command(line, duelsvm):
+    """Run a line's last command if it is duelsvm or python, and give its standard output."""
+    program, *arguments = shlex.split(line.split(" && ")[-1], comments=True)
+    program = program.removeprefix(".venv/bin/")
+    if program == "duelsvm":
+        return duelsvm("", *arguments).out
+    if program == "pytest":  # the README's command for these very tests
+        return ""
+    assert program == "python", line
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        if arguments[0] == "-c":
+            exec(arguments[1], {})
+        else:
+            runpy.run_path(ROOT / "examples" / Path(arguments[0]).name, run_name="__main__")
+    return printed.getvalue()
+
+
 def check_page(page, duelsvm):
-    wine = load_wine(as_frame=True).frame
-    wine.assign(id=range(len(wine)))[["id", *wine.columns]].to_csv("wine.csv", index=False)
-    for line in "".join(blocks(page, "sh")).splitlines():
-        if found := re.match(r"(?:.*&& )?(?:\.venv/bin/)?duelsvm (.*)", line):
-            duelsvm("", *shlex.split(found[1], comments=True))
-    exec("".join(blocks(page, "python")), {})
+    """Run a page's examples in order, in an empty folder.
+
+    A text block straight after a block of commands is what they print, with ... for any gap.
+    """
+    example = r"^```(sh|python)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?"
+    namespace = {}
+    for language, code, shown in re.findall(example, page.read_text("utf-8"), re.M | re.S):
+        if language == "python":
+            exec(code, namespace)
+            continue
+        printed = "".join(run_command(line, duelsvm) for line in code.splitlines())
+        if shown:
+            assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
 
