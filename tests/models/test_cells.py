@@ -15,11 +15,11 @@ from sklearn.preprocessing import StandardScaler
 
 from duelsvm import NPSVC, SVC, CellClassifier, SVMSearchCV, load, save
 from duelsvm.search import runners
-from duelsvm.training.partition import Catchment, partition
+from duelsvm.training.partition import CellRows, partition
 
 
 def cut(X, cell_size):
-    return partition(X, Catchment.of(np.arange(X.shape[0])), cell_size, 2)
+    return partition(X, CellRows.of(np.arange(X.shape[0])), cell_size, 2)
 
 
 @pytest.mark.parametrize("kind", [SVC, NPSVC])

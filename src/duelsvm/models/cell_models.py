@@ -17,7 +17,7 @@ from duelsvm.models.prediction import DuelPredictor, Explanation, batches
 from duelsvm.native.threads import count_threads, map_in_threads
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.training.fitting import train
-from duelsvm.training.partition import Catchment, Partition, partition
+from duelsvm.training.partition import CellRows, Partition, partition
 from duelsvm.training.parts import Parts
 from duelsvm.training.progress import progress_bar
 from duelsvm.training.sample import Sample, entrants_among, weigh_classes
@@ -158,19 +158,19 @@ def _fit_in_its_time(
 
 
 def fit_cells(
-    shared: CellSettings, sample: Sample, region: Catchment, n_threads: int
+    shared: CellSettings, sample: Sample, region: CellRows, n_threads: int
 ) -> tuple[Partition, list[Cell]]:
     """Cut a region into cells and fit them: on threads, or on joblib's cluster if there is one."""
     tree, leaves = partition(sample.X, region, shared.cell_size, n_threads)
     at_once = min(n_threads, len(leaves))
     n_jobs = n_threads // at_once
 
-    def fit_here(leaf: Catchment) -> Cell:
+    def fit_here(leaf: CellRows) -> Cell:
         cell = _fit_in_its_time(shared, sample, leaf.rows, leaf.n_own, at_once, n_jobs)
         bar.update(1)
         return cell
 
-    def remote_task(leaf: Catchment) -> object:
+    def remote_task(leaf: CellRows) -> object:
         """Send a worker only the cell's own rows."""
         rows = leaf.rows
         groups = None if sample.groups is None else sample.groups[rows]
@@ -195,7 +195,7 @@ def fit_sample(settings: Settings, cell_size: int, sample: Sample) -> Cells:
     """Fit a model on cells to rows that are all in memory."""
     check_splitter(settings, sample.labels, sample.groups)
     shared = CellSettings.for_sample(settings, cell_size, sample)
-    everything = Catchment.of(np.flatnonzero(shared.weighted_rows(sample)))
+    everything = CellRows.of(np.flatnonzero(shared.weighted_rows(sample)))
     tree, cells = fit_cells(shared, sample, everything, count_threads(settings.n_jobs))
     return Cells(tree, cells, sample.classes, shared.gamma, sample.X.shape, sample.feature_names)
 

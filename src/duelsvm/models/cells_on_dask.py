@@ -30,7 +30,7 @@ from duelsvm.core.arrays import Array, starts_of
 from duelsvm.models.cell_models import Cell, Cells, CellSettings, check_splitter, fit_cells
 from duelsvm.models.classifier import Classifier
 from duelsvm.models.validation import PerRow, check_weights, encode_labels
-from duelsvm.training.partition import Catchment, Partition, partition
+from duelsvm.training.partition import CellRows, Partition, partition
 from duelsvm.training.sample import Sample, gamma_of_moments, gamma_of_spread
 from duelsvm.training.settings import Settings
 
@@ -199,7 +199,7 @@ def _find_regions(
     draws = [dask.delayed(_draw)(it, shared, classes, share, k) for k, it in enumerate(blocks)]
     X = np.concatenate(dask.compute(*draws))
     size = max(2, round(share * region_rows))
-    tree, regions = partition(X, Catchment.of(np.arange(len(X))), size, 1, REGION_BORDER)
+    tree, regions = partition(X, CellRows.of(np.arange(len(X))), size, 1, REGION_BORDER)
     return Regions(tree, np.array([len(region.rows) > size for region in regions]))
 
 
@@ -251,7 +251,7 @@ def _fit_region(
         np.concatenate([parcel[name] for parcel in parcels])
         for name in ("X", "label", "weight", "beyond")
     )
-    region = Catchment(np.arange(len(X)), beyond)
+    region = CellRows(np.arange(len(X)), beyond)
     return fit_cells(shared, Sample(X, labels, classes, weights), region, 1)
 
 

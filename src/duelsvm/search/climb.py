@@ -5,7 +5,7 @@ tell them apart. On a large set, the coarse part of the climb runs on a sample: 
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -40,24 +40,21 @@ MANY_ROWS = 2000
 STEPS_AN_ERROR = 1e7
 MOST_STEPS = 2e7  # A setting that took more is not tried with a larger C.
 
-FoldScores = Callable[[Trial], Array]
-"""Gives the score that decides, on each split that a trial has finished."""
-
 
 def find(
-    origin: Params, runner: Runner, study: Study, fold_scores: FoldScores, progress: Progress
+    origin: Params, runner: Runner, study: Study, progress: Progress
 ) -> tuple[list[Trial], int]:
     """Climb from the origin. Give the trials, the safest first, and how many rows they ran on."""
-    climb = Climb(origin, Race(runner, study, fold_scores, progress))
+    climb = Climb(origin, Race(runner, study, progress))
     is_in_pilot = _pilot_rows(study)
     if is_in_pilot is None:
         climb.coarse()
-        climb.fine()
+        climb.ascend(1)
         return climb.safest_first(), len(study.rows)
 
     share = float(is_in_pilot.mean())
     sampled = runner.restricted(is_in_pilot), study.restricted(is_in_pilot)
-    pilot = Climb(origin, Race(*sampled, fold_scores, progress, share))
+    pilot = Climb(origin, Race(*sampled, progress, share))
     pilot.coarse()
     climb.from_pilot(pilot.best, share)
     if not climb.trials:  # The time ran out.
@@ -128,15 +125,8 @@ class Race:
     rows that its study has.
     """
 
-    def __init__(
-        self,
-        runner: Runner,
-        study: Study,
-        fold_scores: FoldScores,
-        progress: Progress,
-        share: float = 1.0,
-    ) -> None:
-        self.fold_scores = fold_scores
+    def __init__(self, runner: Runner, study: Study, progress: Progress, share: float = 1) -> None:
+        self.mean_score = progress.mean_score
         self._run = partial(run_trials, runner, study, report=partial(progress.report, share=share))
         counts = _growing_counts(study)
         n_first = 1 + int(np.searchsorted(counts, FIRST_ROWS))
@@ -148,14 +138,13 @@ class Race:
         self._other_splits = range(n_splits - len(counts), n_splits - n_first)
         self._n_first_rows = counts[n_first - 1]
         self._leading = -np.inf  # the best score at any first look
-        self.n_rows = counts[-1]
-        """The rows that a setting which is not dropped is scored on, in effect."""
+        self.n_rows = counts[-1]  # on which a setting that is not dropped is scored, in effect
 
     def run(self, settings: list[Params]) -> list[Trial]:
         """Give the trials that finished their first look in time."""
         trials = self._run([Trial(setting) for setting in settings], self._first_splits)
         if self._other_splits:
-            scores = {trial: float(self.fold_scores(trial).mean()) for trial in trials}
+            scores = {trial: self.mean_score(trial) for trial in trials}
             self._leading = max([self._leading, *filter(math.isfinite, scores.values())])
             error = standard_error(self._leading, self._n_first_rows)
             least = self._leading - CLEARLY_BEHIND * error
@@ -172,6 +161,10 @@ class Point(NamedTuple):
     def moved(self, c_step: int, gamma_step: int) -> "Point":
         """Give the point that is some steps away."""
         return Point(self.C + c_step, self.gamma + gamma_step)
+
+    def setting(self, origin: Params) -> Params:
+        """Give the parameters at this point."""
+        return {key: value * 2.0 ** getattr(self, own_name(key)) for key, value in origin.items()}
 
 
 ORIGIN = Point(0, 0)
@@ -204,11 +197,7 @@ class Climb:
     def coarse(self) -> None:
         """Try a coarse grid, and go on past its edge if the best point lies there."""
         self._visit(self._around(ORIGIN, COARSE_C, COARSE_GAMMA))
-        self._ascend(2)
-
-    def fine(self) -> None:
-        """Refine around the best point."""
-        self._ascend(1)
+        self.ascend(2)
 
     def from_pilot(self, start: Point, share: float) -> None:
         """Refine a point that was found on a share of the rows, with few trials, as each is costly.
@@ -224,7 +213,7 @@ class Climb:
             for direction in ((0, step), (0, -step), (-2, 0), (2, 0)):
                 at = self._walk(at, *direction)
 
-    def _ascend(self, step: int) -> None:
+    def ascend(self, step: int) -> None:
         """Try all the neighbours of the best point, while that leads to a gain worth its cost."""
         while not self._is_out_of_time:
             at = self.best
@@ -257,20 +246,16 @@ class Climb:
         new = [point for point in dict.fromkeys(points) if point not in self.trials]
         if self._is_out_of_time or not new:
             return
-        settings = [self._setting(point) for point in new]
+        settings = [point.setting(self._origin) for point in new]
         done = self._race.run(settings)
         for trial in done:
             self.trials[new[settings.index(trial.setting)]] = trial
         self._is_out_of_time = len(done) < len(new)
 
-    def _setting(self, point: Point) -> Params:
-        powers = point._asdict()
-        return {name: value * 2.0 ** powers[own_name(name)] for name, value in self._origin.items()}
-
     def _merit(self, point: Point) -> tuple[int, float]:
         """Give the splits that a point was scored on, which count first, and its mean score."""
         trial = self.trials[point]
-        mean = float(self._race.fold_scores(trial).mean().round(12))
+        mean = float(np.round(self._race.mean_score(trial), 12))
         return (len(trial.splits), mean) if mean > -np.inf else (0, -np.inf)
 
     def _is_worth_it(self, point: Point, last: Point) -> bool:

@@ -47,10 +47,8 @@ class Balance(Enum):
     """What is done about rare classes."""
 
     NONE = "none"
-    DUELS = "duels"
-    """Balanced weights shape the duels, and the probabilities choose the answer."""
-    ANSWERS = "answers"
-    """Balanced weights shape the duels, and the duels choose it."""
+    DUELS = "duels"  # balanced weights shape the duels, and the probabilities choose the answer
+    ANSWERS = "answers"  # balanced weights shape the duels, and the duels choose it
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,12 +56,9 @@ class Design:
     """All of a model but its C and gamma."""
 
     kernel: str
-    start: str
-    """The name of the scaling that the warp started from."""
-    curves: list[Curves]
-    """Each fold's own warp."""
-    rounds: int = 0
-    """How often gradients have reshaped the warps."""
+    start: str  # the name of the scaling that the warp started from
+    curves: list[Curves]  # each fold's own warp
+    rounds: int = 0  # how often gradients have reshaped the warps
     sparse_share: float = 0.5
     """The words' part in the distance between rows, if there are other columns too."""
     balance: Balance = Balance.NONE
@@ -101,12 +96,9 @@ class Candidate:
 
     design: Design
     setting: Setting
-    scores: Array
-    """The metric's score on each fold."""
-    losses: Array
-    """Each held-out row's smooth loss, times its relative weight and that loss's own."""
-    models: list[Parts]
-    """Each fold's SVM."""
+    scores: Array  # the metric's score on each fold
+    losses: Array  # each held-out row's smooth loss, times its relative weight and that loss's own
+    models: list[Parts]  # each fold's SVM
 
     @property
     def merit(self) -> float:
@@ -151,8 +143,7 @@ class Contest:
     svm: KernelClassifier
     metric: Metric
     budget: Budget
-    report: Callable[[Candidate], None]
-    """Is told of every candidate."""
+    report: Callable[[Candidate], None]  # is told of every candidate
 
     def _map(self, work: Callable[[Item, int], Result], items: Sequence[Item]) -> list[Result]:
         """Do ``work(item, n_threads)`` side by side. Spare threads are shared among the items."""
@@ -189,15 +180,10 @@ class Contest:
         """Warp each fold once, and return a function that cross-validates settings on them."""
 
         def warp(fold: int, _: int) -> FoldRows:
-            curves = design.curves[fold]
-            return FoldRows(
-                *(side.with_features(curves.apply(side.X)) for side in self.folds[fold])
-            )
+            apply = design.curves[fold].apply
+            return FoldRows(*(side.with_features(apply(side.X)) for side in self.folds[fold]))
 
         warped = self.map_folds(warp)
-
-        def fit(task: tuple[list[Setting], FoldRows], n_threads: int) -> list[_FoldResult]:
-            return self._fit(design, *task, n_threads)
 
         def cross_validate(settings: list[Setting]) -> list[Candidate]:
             # A task is one gamma on one fold. Large gammas take longest, and so go first.
@@ -205,7 +191,8 @@ class Contest:
             groups = [[it for it in settings if it.gamma == gamma] for gamma in gammas]
             tasks = list(product(groups, warped))
             results: dict[Setting, list[_FoldResult]] = {setting: [] for setting in settings}
-            for (group, _), of_task in zip(tasks, self._map(fit, tasks), strict=True):
+            fitted = self._map(lambda task, n_threads: self._fit(design, *task, n_threads), tasks)
+            for (group, _), of_task in zip(tasks, fitted, strict=True):
                 for setting, result in zip(group, of_task, strict=True):
                     results[setting].append(result)
 

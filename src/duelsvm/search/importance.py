@@ -32,18 +32,9 @@ def shuffling_losses(
 ) -> dict[str, Array]:
     """Give what a measure of some rows loses when each column is shuffled among them.
 
-    Parameters
-    ----------
-    measure : callable
-        Takes rows like `X`, and gives a number or an array of them. More is better.
-    X : matrix of shape (n_rows, n_features)
-        Encoded rows, in a random order: each row takes the column from one of the rows before it.
-    columns : dict
-        The features that each column became, such as its categories. They move together.
-    n_repeats : int, default=1
-        How many shuffles to average, each from one row further back.
-    verbose : bool, default=False
-        Show a progress bar.
+    `measure` gives a number or an array of them, and more is better. `columns` has the features
+    that each column became, which move together. `X` must be in a random order: each row takes
+    the column from the row before it, and from one row further back with each repeat.
     """
     places = np.arange(X.shape[0])
     shifts = range(1, max(2, min(n_repeats + 1, len(places))))

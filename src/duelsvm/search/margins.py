@@ -22,10 +22,8 @@ MAX_SLOPE = 100  # for margins of a mean square of 1, in case none is wrong
 class Margins(NamedTuple):
     """How some rows' own classes did in their worst duels. Both have the shape (rows, N_WORST)."""
 
-    scores: Array
-    """The duel's score, which is positive where the row's class won."""
-    priors: Array
-    """The log-odds of the row's side, by the sides' sizes alone."""
+    scores: Array  # the duel's score, which is positive where the row's class won
+    priors: Array  # the log-odds of the row's side, by the sides' sizes alone
 
     @classmethod
     def join(cls, parts: list["Margins"]) -> "Margins":

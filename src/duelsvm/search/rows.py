@@ -41,10 +41,8 @@ class Rows:
 
     X: Any
     y: Any
-    classes: Array
-    """The sorted classes of the whole data. A part of it keeps them all."""
-    labels: Array
-    """Each row's place among the classes."""
+    classes: Array  # The sorted classes of the whole data. A part of it keeps them all.
+    labels: Array  # each row's place among the classes
     weights: Array | None = None
     groups: Array | None = None
     is_timed: bool = False

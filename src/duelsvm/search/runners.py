@@ -32,7 +32,7 @@ from duelsvm.search.rows import Estimator, Rows
 from duelsvm.search.trials import Batch, Fit, Params, Runner, Study, Trial, own_name
 from duelsvm.table.pipeline import last_step, transform_by
 from duelsvm.training.fitting import Trained
-from duelsvm.training.partition import Catchment, Partition, partition
+from duelsvm.training.partition import CellRows, Partition, partition
 from duelsvm.training.plan import SolverPlan
 from duelsvm.training.sample import ParameterKeys, Sample
 from duelsvm.training.settings import Settings, SharedDistances
@@ -102,8 +102,7 @@ class _Planned(NamedTuple):
     split: int
     template: KernelClassifier
     plan: SolverPlan
-    held_out: Array
-    """How often the split holds each row out."""
+    held_out: Array  # how often the split holds each row out
 
 
 class KernelRunner:
@@ -156,12 +155,15 @@ class KernelRunner:
                     plan = SolverPlan(settings, training, watched=held_out)
                 if plan is None:
                     continue
-                if plan.job.main_work not in sizes:
-                    size = self._solution_bytes(plan)
+                job = plan.job
+                if job.main_work not in sizes:
+                    n_rows = job.duels.add_up(training.by_class(job.weights > 0)).sum()
+                    n_models = 1 + len(job.folds) if job.keep_folds else 1
+                    size = SOLUTION_BYTES * n_rows * job.learner.n_planes * n_models
                     if planned and sum(sizes.values()) + size > study.budget.cache_bytes / 2:
                         yield self._batch(planned)
                         planned, sizes = [], {}
-                    sizes[plan.job.main_work] = size
+                    sizes[job.main_work] = size
                 planned.append(_Planned(trial.fits[split], split, model, plan, held_out))
             if planned:
                 yield self._batch(planned)
@@ -190,12 +192,6 @@ class KernelRunner:
             training = self._sample.reweighted(np.bincount(train, minlength=n_rows), split)
             self._sides[split] = training, np.bincount(test, minlength=n_rows).astype(np.float64)
         return self._sides[split]
-
-    def _solution_bytes(self, plan: SolverPlan) -> float:
-        job = plan.job
-        n_rows = job.duels.add_up(self._sample.by_class(job.weights > 0)).sum()
-        n_models = 1 + len(job.folds) if job.keep_folds else 1
-        return float(SOLUTION_BYTES * n_rows * job.learner.n_planes * n_models)
 
     def _batch(self, planned: list[_Planned]) -> Batch:
         solutions: dict[int, Solution] = {}
@@ -249,10 +245,8 @@ class KernelRunner:
         winners = sample.labels[rows]
         in_doubt = np.arange(len(rows))
         if draft.definition.unbeaten_wins and beaten is not None:
-            is_trained = np.zeros(sample.n_classes, np.bool_)
-            is_trained[draft.entrants] = True
-            is_beaten = np.zeros(len(sample.labels), np.bool_)
-            is_beaten[beaten] = True
+            is_trained = np.bincount(draft.entrants, minlength=sample.n_classes) > 0
+            is_beaten = np.bincount(beaten, minlength=len(sample.labels)) > 0
             in_doubt = np.flatnonzero(is_beaten[rows] | ~is_trained[winners])
         step = max(16, 2**20 // sample.X.shape[1])
         for first in range(0, len(in_doubt), step):
@@ -429,8 +423,7 @@ class _Fold:
         self._study = replace(study, rows=rows, splits=splits, present=present)
         # Each fold keeps its own distances, of 4 bytes, if all the folds' fit in one cache.
         self._keeps_distances = 4 * len(places) ** 2 * len(study.splits) <= study.budget.cache_bytes
-        self.places = places
-        """The numbers of its rows in the whole data, with the training rows first."""
+        self.places = places  # its rows' numbers in the whole data, with the training rows first
         self.n_bytes = 12 * X.nnz if sp.issparse(X) else 8 * int(np.prod(np.shape(X[:1]))) * len(X)
         self.runners: dict[Hashable, Runner] = {}
         self.seconds = time.perf_counter() - start
@@ -476,7 +469,7 @@ class CellRunner:
         self._sample = sample or read_sample(
             estimator.estimator, rows.X, rows.y, rows.weights, rows.groups
         )
-        self._partitions: dict[int, tuple[Partition, list[Catchment]]] = {}
+        self._partitions: dict[int, tuple[Partition, list[CellRows]]] = {}
         self._n_threads = count_threads(study.budget.n_jobs)
 
     def restricted(self, is_kept: Array) -> "CellRunner":
@@ -511,18 +504,18 @@ class CellRunner:
             if batch:
                 yield batch
 
-    def _partition(self, cell_size: int) -> tuple[Partition, list[Catchment]]:
+    def _partition(self, cell_size: int) -> tuple[Partition, list[CellRows]]:
         if cell_size not in self._partitions:
             sample = self._sample
             is_used = np.zeros(len(sample.labels), np.bool_)
             for train, test in self._study.splits:
                 is_used[train] = True
                 is_used[test] = True
-            whole = Catchment.of(np.flatnonzero(is_used & (sample.weights > 0)))
+            whole = CellRows.of(np.flatnonzero(is_used & (sample.weights > 0)))
             self._partitions[cell_size] = partition(sample.X, whole, cell_size, self._n_threads)
         return self._partitions[cell_size]
 
-    def _choose_cells(self, cells: list[Catchment], split: int, in_test: Array) -> list[int]:
+    def _choose_cells(self, cells: list[CellRows], split: int, in_test: Array) -> list[int]:
         """Take cells in a random order, from this split's place in it, until there are enough."""
         labels, n_classes = self._sample.labels, self._sample.n_classes
         order = np.random.default_rng(0).permutation(len(cells))

@@ -21,7 +21,6 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from duelsvm.core.arrays import Array
 from duelsvm.models.cells import CellClassifier
 from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.validation import check_parameters
@@ -162,23 +161,25 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
         self
         """
         check_parameters("SVMSearchCV", self.__dict__)
-        settings = self._settings_in_grid()
+        settings = list(ParameterGrid(self.param_grid)) if self._has_grid else []
+        if self._has_grid and not settings:
+            raise ValueError("param_grid has no settings.")
         svm = self._checked_svm(settings)
         rows = Rows.checked(X, y, sample_weight, groups)
-        self._check_can_refit(svm, settings, len(rows.classes))
-        study = self._study(rows, svm)
 
+        # Refuse a calibration that would be too large, unless the grid may do without it.
+        varied = {own_name(name) for setting in settings for name in setting}
+        is_exact = isinstance(last_step(self.estimator)[1], KernelClassifier)
+        if self.refit and is_exact and not varied & {"strategy", "probability"}:
+            check_can_calibrate(svm._settings(), len(rows.classes))
+
+        study = self._study(rows, svm)
         runner = make_runner(clone(self.estimator), study)
         progress = None
+        opening = progress_bar(bool(self.verbose), len(settings) or None, "Tuning", " settings")
         try:
-            with (
-                progress_bar(
-                    bool(self.verbose), len(settings) or None, "Tuning", " settings"
-                ) as bar,
-                expecting_unfamiliar_rows(),
-                keeping_memory(),
-            ):
-                progress = Progress(bar, self._metric_name(study), self._deciding_scores)
+            with opening as bar, expecting_unfamiliar_rows(), keeping_memory():
+                progress = Progress(bar, self._metric_name(study), self._mean_score)
                 trials = self._search(runner, study, settings, progress)
             del runner  # with its folds and distances, before the refit needs the memory
             study.budget.distances.clear()
@@ -202,15 +203,6 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
     def _has_grid(self) -> bool:
         return not (self.param_grid is None or isinstance(self.param_grid, Set))
 
-    def _settings_in_grid(self) -> list[Params]:
-        """List the grid's settings. There are none if C and gamma are to be found."""
-        if not self._has_grid:
-            return []
-        settings = list(ParameterGrid(self.param_grid))
-        if not settings:
-            raise ValueError("param_grid has no settings.")
-        return settings
-
     def _checked_svm(self, settings: list[Params]) -> KernelClassifier:
         """Check the names in the grid, and find the SVM, which may be a step among its values."""
         # One setting stands for all that have the same names, with values of the same types.
@@ -232,15 +224,6 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
                 f"Only C and gamma can be found without a grid, not {self.param_grid}."
             )
         return svm
-
-    def _check_can_refit(
-        self, svm: KernelClassifier, settings: list[Params], n_classes: int
-    ) -> None:
-        """Refuse a calibration that would be too large, unless the grid may do without it."""
-        varied = {own_name(name) for setting in settings for name in setting}
-        is_exact = isinstance(last_step(self.estimator)[1], KernelClassifier)
-        if self.refit and is_exact and not varied & {"strategy", "probability"}:
-            check_can_calibrate(svm._settings(), n_classes)
 
     def _check_refit_names(self, names: Collection[str]) -> None:
         """Of several scores, one must decide, unless nothing is to be chosen."""
@@ -289,7 +272,7 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
             n_rows = len(study.rows)
         else:
             first = self._origin(runner)
-            done, n_rows = find(first, runner, study, self._deciding_scores, progress)
+            done, n_rows = find(first, runner, study, progress)
         self._warn_of_failures(done, settings, study.budget)
         if not done:
             return [Trial(first)]
@@ -305,11 +288,12 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
             if own_name(name) in wanted
         }
 
-    def _deciding_scores(self, trial: Trial) -> Array:
-        """Give the score that decides on each of a trial's splits, or NaN if it failed on any."""
+    def _mean_score(self, trial: Trial) -> float:
+        """Average the deciding score over a trial's splits. It is NaN if any of them failed."""
         if trial.error:
-            return np.array([np.nan])
-        return np.array([self._deciding(trial.fits[split].score) for split in trial.splits], float)
+            return np.nan
+        scores = [self._deciding(trial.fits[split].score) for split in trial.splits]
+        return float(np.array(scores, float).mean())
 
     def _deciding(self, score: Score | None) -> float | None:
         if not isinstance(score, dict):

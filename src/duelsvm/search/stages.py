@@ -54,8 +54,7 @@ C_STEP = 5.0
 LOWEST = Setting(gamma=0.004, C=0.02)
 HIGHEST = Setting(gamma=300, C=3000)
 
-Steps = Sequence[tuple[float, ...]]
-"""A setting's neighbours, in steps along gamma and along C."""
+Steps = Sequence[tuple[float, ...]]  # a setting's neighbours, in steps along gamma and along C
 SQUARE: Steps = list(product((-1, 0, 1), repeat=2))
 CROSS: Steps = [(0, 0), (0, -1), (0, 1), (-1, 0), (1, 0)]
 HALF_SQUARE: Steps = list(product((-0.5, 0, 0.5), repeat=2))
@@ -121,7 +120,8 @@ def climb(
         for gamma_step, c_step in steps:
             place = centre[0] + gamma_step, centre[1] + c_step
             setting = Setting(start.gamma * GAMMA_STEP ** place[0], start.C * C_STEP ** place[1])
-            if _is_allowed(setting) and place not in tried:
+            is_allowed = LOWEST.gamma < setting.gamma < HIGHEST.gamma
+            if is_allowed and LOWEST.C < setting.C < HIGHEST.C and place not in tried:
                 places[setting] = place
         if not places:
             break
@@ -196,10 +196,6 @@ def _share_a_unit(contest: Contest, n_curved: int) -> bool:
     return bool(len(ranges) and ranges.min() < ranges.max() < SHARED_UNIT * np.median(ranges))
 
 
-def _is_allowed(setting: Setting) -> bool:
-    return LOWEST.gamma < setting.gamma < HIGHEST.gamma and LOWEST.C < setting.C < HIGHEST.C
-
-
 def _best_of(*candidates: Candidate) -> Candidate:
     """Give the candidate of most merit; among equals, the first."""
     return max(candidates, key=lambda candidate: candidate.merit)
@@ -235,12 +231,10 @@ class Choice:
     warp: Warp
     estimator: Classifier
     params: Params
-    importances: dict[str, float]
-    """Each column's share."""
+    importances: dict[str, float]  # each column's share
     chooses_by_probability: bool
     went_on_cells: bool
-    scores: Array = field(default_factory=lambda: np.full(1, np.nan))
-    """One for each of `splits`."""
+    scores: Array = field(default_factory=lambda: np.full(1, np.nan))  # one for each of `splits`
     splits: list[Split] = field(default_factory=list)
     """Those that it was last scored on. There are none if nothing could be tried."""
     n_tried: int = 0
@@ -355,9 +349,13 @@ class AutoSearch:
         """Give the best candidate, with the mean of its folds' warps."""
         X = self._rows.X[np.union1d(*self._splits[-1])]
         design = replace(best.design, curves=[averaged(best.design.curves, X)])
-        wants_cells = may_use_cells and self._is_long(best)
+        seconds = LONG_SECONDS
+        if self._max_time is not None:
+            seconds = min(seconds, (1 - SEARCH_SHARE) * self._max_time)
+        n_fits = 3 if self._svm.probability else 1
+        is_long = n_fits * _work(best, len(self._rows)) > seconds * WORK_A_SECOND
         shares = importances(self._contest, best, self._columns)
-        choice = self._choice(design, best.setting, X, wants_cells, shares)
+        choice = self._choice(design, best.setting, X, may_use_cells and is_long, shares)
         return replace(choice, scores=best.scores, splits=self._splits, n_tried=self._n_tried)
 
     def _untuned(self, may_use_cells: bool) -> Choice:
@@ -393,14 +391,6 @@ class AutoSearch:
             chooses_by_probability=design.balance is Balance.DUELS,
             went_on_cells=goes_on_cells,
         )
-
-    def _is_long(self, best: Candidate) -> bool:
-        """Tell whether an exact fit of all the rows would take too long."""
-        seconds = LONG_SECONDS
-        if self._max_time is not None:
-            seconds = min(seconds, (1 - SEARCH_SHARE) * self._max_time)
-        n_fits = 3 if self._svm.probability else 1
-        return n_fits * _work(best, len(self._rows)) > seconds * WORK_A_SECOND
 
 
 def _work(candidate: Candidate, n_rows: int) -> float:

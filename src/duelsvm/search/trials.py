@@ -27,8 +27,7 @@ from duelsvm.training.splits import Split, Splits
 from duelsvm.training.workers import cluster_is_active
 
 Params = dict[str, Any]
-Score = float | dict[str, float]
-"""One score, or several by name."""
+Score = float | dict[str, float]  # one score, or several by name
 
 # Threads that share a few duels compute the same kernel values, and those that share small ones
 # wait for Python. So two batches are then solved at once. More would each need a cache.
@@ -46,15 +45,11 @@ class Fit:
     train_score: Score | None = None
     fit_time: float = 0.0
     score_time: float = 0.0
-    error: Exception | None = None
-    """Why it failed. It then has no score."""
+    error: Exception | None = None  # Why it failed. It then has no score.
     stopped_short: bool = False
-    is_costly: bool = False
-    """Whether a larger C would be too slow to be worth trying."""
-    n_iterations: int = 0
-    """The solver's, if the runner counts them."""
-    n_sampled: int = 0
-    """The rows that it was scored on, if the runner took only a sample of them."""
+    is_costly: bool = False  # whether a larger C would be too slow to be worth trying
+    n_iterations: int = 0  # the solver's, if the runner counts them
+    n_sampled: int = 0  # the rows that it was scored on, if the runner took only a sample of them
 
 
 @dataclass(eq=False)
@@ -164,8 +159,7 @@ class Batch(NamedTuple):
 
     solve: Callable[[], None] | None
     """The solver's part, if it can be set apart. It has no user's code: any thread may run it."""
-    score: Callable[[], None]
-    """All the rest, which runs on the caller's thread."""
+    score: Callable[[], None]  # all the rest, which runs on the caller's thread
 
 
 class Runner(Protocol):
@@ -195,14 +189,6 @@ def in_words(setting: Params) -> str:
         f"{name}={value:g}" if isinstance(value, float) else f"{name}={value!r}"
         for name, value in setting.items()
     )
-
-
-def _batches_at_once(rows: Rows) -> int:
-    if len(rows) < MIN_ROWS or cluster_is_active():
-        return 1
-    n_classes = len(rows.classes)
-    pays = n_classes <= FEW_CLASSES or len(rows) * n_classes <= SMALL_SOLUTION
-    return BATCHES_AT_ONCE if pays else 1
 
 
 def run_trials(
@@ -252,27 +238,28 @@ def run_trials(
         if batch.solve and budget.time_left > 0:
             batch.solve()
 
-    n_threads = count_threads(budget.n_jobs)
-    solve_side_by_side(prepare(), solve, finish, n_threads, _batches_at_once(study.rows))
+    n_rows, n_classes = len(study.rows), len(study.rows.classes)
+    is_small = n_classes <= FEW_CLASSES or n_rows * n_classes <= SMALL_SOLUTION
+    at_once = BATCHES_AT_ONCE if is_small and n_rows >= MIN_ROWS and not cluster_is_active() else 1
+    solve_side_by_side(prepare(), solve, finish, count_threads(budget.n_jobs), at_once)
     return [trial for trial in trials if trial in finished]
 
 
 class Progress:
     """Counts the settings on a bar as they finish, and remembers the best so far."""
 
-    def __init__(self, bar: Bar, metric: str, fold_scores: Callable[[Trial], Array]) -> None:
+    def __init__(self, bar: Bar, metric: str, mean_score: Callable[[Trial], float]) -> None:
         self._bar = bar
         self._metric = metric
-        self._fold_scores = fold_scores
+        self.mean_score = mean_score
         self._seen: set[Trial] = set()
         self._best_merit = (0.0, 0, -np.inf)
-        self.note: str | None = None
-        """The best setting so far, in words."""
+        self.note: str | None = None  # the best setting so far, in words
 
     def report(self, trials: list[Trial], share: float = 1.0) -> None:
         """Take note of trials that finished some splits, on a share of the rows."""
         for trial in trials:
-            score = float(self._fold_scores(trial).mean())
+            score = self.mean_score(trial)
             merit = share, len(trial.splits), score  # A score on more rows outranks any on fewer.
             if np.isfinite(score) and merit > self._best_merit:
                 self._best_merit = merit
@@ -305,7 +292,7 @@ def tabulate(trials: list[Trial], study: Study) -> dict[str, Any]:
     if study.scores_training:
         sides["train"] = [[fit.train_score for fit in row] for row in fits]
     # A single scorer may name several scores too, by giving a dict.
-    named = (score for row in sides["test"] for score in row if isinstance(score, dict))
+    named = (fit.score for row in fits for fit in row if isinstance(fit.score, dict))
     for metric in next(named, study.metrics):
         for side, rows in sides.items():
             scores = np.array([[_pick(score, metric, study) for score in row] for row in rows])

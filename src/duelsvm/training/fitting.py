@@ -55,8 +55,7 @@ class Trained:
 
     plan: SolverPlan
     solution: Solution
-    memory: Memory | None = None
-    """What a warm start goes on from."""
+    memory: Memory | None = None  # what a warm start goes on from
 
     @computed_once
     def parts(self) -> Parts:
@@ -65,7 +64,11 @@ class Trained:
         sample = plan.sample
         machine = self._machine(None)
         pair_errors = self._pair_errors() if plan.draft.family.is_pairwise else {}
-        norms = self._coefficient_norms(machine) if plan.approximates_calibration else None
+        norms = None  # the length of each training row's coefficients, over all planes
+        if plan.approximates_calibration:
+            planes = machine.coefficients
+            rows = machine.support[planes.indices]
+            norms = np.sqrt(np.bincount(rows, planes.data**2, len(sample.labels)))
         referee, calibration = plan.finish(pair_errors, self._scores, plan.settings.n_jobs, norms)
         given = sample.X if sample.given_rows is None else sample.given_rows
         return Parts(
@@ -147,12 +150,6 @@ class Trained:
         rough = Scorer.in_float32(machine) if self.plan.approximates_calibration else None
         return (rough or machine.exact).scores(self.plan.sample.X[rows])
 
-    def _coefficient_norms(self, machine: Machine) -> Array:
-        """Give the length of each training row's coefficients, over all planes."""
-        planes = machine.coefficients
-        n_rows = len(self.plan.sample.labels)
-        return np.sqrt(np.bincount(machine.support[planes.indices], planes.data**2, n_rows))
-
     def _count_support(self, machine: Machine) -> Array:
         """Count each class's support vectors."""
         sample = self.plan.sample
@@ -167,12 +164,9 @@ class EarlyStopWarning(ConvergenceWarning):  # type: ignore[misc]
     n_duels: int
     tol: float
     max_iter: int
-    max_time: float | None = None
-    """Set only if the time ran out."""
-    column: int | None = None
-    """A column that dwarfs the others, if there is one."""
-    factor: float = 1.0
-    """How many times larger that column is."""
+    max_time: float | None = None  # set only if the time ran out
+    column: int | None = None  # a column that dwarfs the others, if there is one
+    factor: float = 1.0  # how many times larger that column is
     column_name: str | None = None
 
     def __post_init__(self) -> None:

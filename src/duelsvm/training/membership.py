@@ -97,11 +97,8 @@ def _automatic_radius(distances: Array, neighbours: Array, copies: Array, weight
     reached = np.minimum((n_others < NEIGHBOUR).sum(axis=1), neighbours.shape[1] - 1)
     # The first neighbour is the row itself, whatever rounding made of its distance.
     tenth = np.where(reached == 0, 0.0, distances[np.arange(len(reached)), reached])
-    return _weighted_median(tenth, weights) or float(np.median(distances[:, -1])) or 1.0
-
-
-def _weighted_median(values: Array, weights: Array) -> float:
-    order = np.argsort(values)
+    order = np.argsort(tenth)
     passed = np.cumsum(weights[order])
     middle = [passed.searchsorted(passed[-1] / 2, side) for side in ("left", "right")]
-    return float(values[order[np.minimum(middle, len(values) - 1)]].mean())
+    median = tenth[order[np.minimum(middle, len(tenth) - 1)]].mean()
+    return float(median or np.median(distances[:, -1]) or 1.0)

@@ -34,7 +34,7 @@ CHUNK_VALUES = 2**16
 SIEVE_STEP = 61  # One row in so many shows roughly how far the nearest rows reach.
 
 
-class Catchment(NamedTuple):
+class CellRows(NamedTuple):
     """The rows of a cell or a branch: its own, and some from beyond its border."""
 
     rows: Array
@@ -42,7 +42,7 @@ class Catchment(NamedTuple):
     """0 for its own rows. For others, the squared distance that each fork on the way added."""
 
     @classmethod
-    def of(cls, rows: Array) -> "Catchment":
+    def of(cls, rows: Array) -> "CellRows":
         """Take all these rows as its own."""
         return cls(rows, np.zeros(len(rows)))
 
@@ -56,12 +56,12 @@ class Catchment(NamedTuple):
         """Count the rows that lie within the border."""
         return int(np.count_nonzero(self.beyond == 0))
 
-    def within(self, reach: float) -> "Catchment":
+    def within(self, reach: float) -> "CellRows":
         """Keep its own rows, and those that are less than so far beyond it."""
         kept = np.flatnonzero(self.beyond < max(reach, NEAREST))
-        return Catchment(self.rows[kept], self.beyond[kept])
+        return CellRows(self.rows[kept], self.beyond[kept])
 
-    def nearest(self, n_rows: int) -> "Catchment":
+    def nearest(self, n_rows: int) -> "CellRows":
         """Keep its own rows, and then the nearest others up to `n_rows` in all."""
         if len(self.rows) <= n_rows:
             return self
@@ -86,7 +86,7 @@ class Partition:
         """List, for each cell, the rows that lie in it."""
         return [cell.rows for cell in self._descend(X, n_threads, with_borders=False)]
 
-    def spread(self, X: Matrix) -> list[Catchment]:
+    def spread(self, X: Matrix) -> list[CellRows]:
         """List, for each cell, its own rows and the others within its reach."""
         return list(self._descend(X, 1, with_borders=True))
 
@@ -96,9 +96,9 @@ class Partition:
         parts = [next(finer).nodes if node is None else [node] for node in self.nodes]
         return Partition(tuple(node for part in parts for node in part))
 
-    def _descend(self, X: Matrix, n_threads: int, with_borders: bool) -> Iterator[Catchment]:
+    def _descend(self, X: Matrix, n_threads: int, with_borders: bool) -> Iterator[CellRows]:
         share_out = _to_all if with_borders else _to_nearest
-        waiting = [Catchment.of(np.arange(X.shape[0]))]
+        waiting = [CellRows.of(np.arange(X.shape[0]))]
         for number, node in enumerate(self.nodes):
             here = waiting.pop()
             if with_borders:
@@ -111,7 +111,7 @@ class Partition:
                 waiting += [here] * node.n_duels
 
 
-def _to_nearest(fork: Machine, X: Matrix, given: Catchment, n_threads: int) -> list[Catchment]:
+def _to_nearest(fork: Machine, X: Matrix, given: CellRows, n_threads: int) -> list[CellRows]:
     """Give each row to the branch of its nearest centre."""
     branch_of = np.empty(len(given.rows), np.uint8)
 
@@ -119,10 +119,10 @@ def _to_nearest(fork: Machine, X: Matrix, given: Catchment, n_threads: int) -> l
         branch_of[chunk] = distances.argmin(axis=1)
 
     _measure(fork, X, given.rows, note, n_threads)
-    return [Catchment.of(given.rows[branch_of == branch]) for branch in range(fork.n_duels)]
+    return [CellRows.of(given.rows[branch_of == branch]) for branch in range(fork.n_duels)]
 
 
-def _to_all(fork: Machine, X: Matrix, given: Catchment, n_threads: int) -> list[Catchment]:
+def _to_all(fork: Machine, X: Matrix, given: CellRows, n_threads: int) -> list[CellRows]:
     """Give each row to every branch, with how far beyond that branch's border it lies."""
     before = plain(given.beyond, np.float64)
     beyond = np.empty((fork.n_duels, len(given.rows)))
@@ -131,7 +131,7 @@ def _to_all(fork: Machine, X: Matrix, given: Catchment, n_threads: int) -> list[
         note_excess(distances, before, chunk.start, beyond)
 
     _measure(fork, X, given.rows, note, n_threads)
-    return [Catchment(given.rows, each) for each in beyond]
+    return [CellRows(given.rows, each) for each in beyond]
 
 
 def _measure(
@@ -155,11 +155,11 @@ def _measure(
 
 
 def partition(
-    X: Matrix, whole: Catchment, cell_size: int, n_threads: int, border: int = BORDER
-) -> tuple[Partition, list[Catchment]]:
+    X: Matrix, whole: CellRows, cell_size: int, n_threads: int, border: int = BORDER
+) -> tuple[Partition, list[CellRows]]:
     """Cut some rows into cells. A cell has more than `cell_size` only if they are all one point."""
 
-    def trimmed(branch: Catchment) -> Catchment:
+    def trimmed(branch: CellRows) -> CellRows:
         return branch.nearest((1 + border) * branch.n_own)
 
     nodes = []
@@ -182,13 +182,13 @@ def partition(
 
 
 def _fork(
-    X: Matrix, here: Catchment, cell_size: int, n_threads: int
-) -> tuple[Machine | None, list[Catchment]]:
+    X: Matrix, here: CellRows, cell_size: int, n_threads: int
+) -> tuple[Machine | None, list[CellRows]]:
     """Give a node's fork and its branches, or None if its own rows cannot be told apart."""
     own = here.own
     random = np.random.default_rng(len(own))
 
-    def split(centres: Matrix) -> tuple[Machine, list[Catchment], float]:
+    def split(centres: Matrix) -> tuple[Machine, list[CellRows], float]:
         fork = Machine.of_distances(centres)
         branches = _to_all(fork, X, here, n_threads)
         sizes = np.array([branch.n_own for branch in branches])

@@ -45,17 +45,14 @@ class FittedDuels:
 class Parts(FittedDuels):
     """A fitted SVM. Models share these arrays, so replace them and do not edit them."""
 
-    n_support: Array
-    """How many of the machine's vectors each class has. They lie class by class."""
+    n_support: Array  # How many of the machine's vectors each class has. They lie class by class.
     shape_fit: tuple[int, ...]
     """The shape of the training data, whose width is that of the rows to predict."""
     class_weight: Array
     n_iter: Array
     fit_status: int = 0
-    training_rows: Any = None
-    """What a callable kernel is evaluated against."""
-    first_index: int = 1
-    """The number of the first feature, in a model that was read from LIBSVM."""
+    training_rows: Any = None  # what a callable kernel is evaluated against
+    first_index: int = 1  # the number of the first feature, in a model that was read from LIBSVM
     is_compressed: bool = False
     """Whether the vectors are a basis that all duels share, and not training rows."""
     class_sizes: Array | None = None

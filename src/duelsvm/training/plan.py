@@ -55,10 +55,8 @@ class WorkKeys(NamedTuple):
     """Names for a job's arrays. Among jobs trained together, equal keys stand for equal arrays."""
 
     duels: Hashable
-    weights: Hashable
-    """Also stands for the counts and the watched rows."""
-    folds: Hashable = None
-    """Also stands for their tolerance."""
+    weights: Hashable  # also stands for the counts and the watched rows
+    folds: Hashable = None  # also stands for their tolerance
     c_factors: Hashable = None
 
 
@@ -71,17 +69,12 @@ class Job:
     duels: Duels
     stop_rule: StopRule
     learner: Learner
-    weights: Array
-    """Each row's factor on C: its sample weight, class weight and membership."""
-    counts: Array
-    """How many rows each row stands for."""
-    c_factors: Array | None
-    """Each duel's factor on C."""
+    weights: Array  # each row's factor on C: its sample weight, class weight and membership
+    counts: Array  # how many rows each row stands for
+    c_factors: Array | None  # each duel's factor on C
     folds: tuple[Fold, ...]
-    keep_folds: bool
-    """Whether the folds' planes are wanted, and not only their mistakes."""
-    fold_slack: float
-    """The folds' tolerance, as a multiple of the fit's."""
+    keep_folds: bool  # whether the folds' planes are wanted, and not only their mistakes
+    fold_slack: float  # the folds' tolerance, as a multiple of the fit's
     watched: Array | None
     """Weights of rows that a search holds out. The solution lists those that lose a duel."""
     pooled_iterations: int
@@ -134,7 +127,9 @@ class Plan:
         if self.approximates_calibration:
             folds_key = (folds_key, "approximate")
             if isinstance(settings.cv, int) and sample.n_classes == 2:
-                self.folds = _first_folds(self.folds, sample)
+                # Keep only the folds that it takes to hold out `CLASS_ROWS` of each class.
+                so_far = np.cumsum([sample.by_class(it.held_out > 0) for it in self.folds], axis=0)
+                self.folds = self.folds[: so_far.min(axis=1).searchsorted(CLASS_ROWS) + 1]
         self.keys = WorkKeys(duels_key, (sample.key, weighting), folds_key)
 
     def finish(
@@ -230,13 +225,6 @@ def check_can_calibrate(settings: DuelSettings, n_classes: int) -> None:
             f"{gibibytes:,} GiB; the limit is {MAX_CALIBRATION_BYTES // 2**30}. "
             "Use strategy 'ovr' or 'apbdt', or leave the probabilities out."
         )
-
-
-def _first_folds(folds: tuple[Fold, ...], sample: Sample) -> tuple[Fold, ...]:
-    """Keep only as many folds as it takes to hold out `CLASS_ROWS` of every class."""
-    held_out_so_far = np.cumsum([sample.by_class(fold.held_out > 0) for fold in folds], axis=0)
-    n_too_few = int(held_out_so_far.min(axis=1).searchsorted(CLASS_ROWS))
-    return folds[: n_too_few + 1]
 
 
 def share_of_rows(sample: Sample, duels: Duels, amounts: Array, weights: Array) -> Array:

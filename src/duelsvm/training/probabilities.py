@@ -33,8 +33,7 @@ class Calibration:
     sigmoids: Array = field(default_factory=lambda: np.empty((0, 2)))
     """Platt's A and B for each duel, where P(first side) = 1 / (1 + exp(A·score + B))."""
     shared_slope: float = 0.0
-    blend: Array = field(default_factory=lambda: np.ones(1))
-    """The weight of each set of logits."""
+    blend: Array = field(default_factory=lambda: np.ones(1))  # the weight of each set of logits
     follows_winner: bool = True
     """Whether the strategy's winner is made the most probable. Class weights would bias that."""
 

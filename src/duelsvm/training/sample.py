@@ -5,6 +5,7 @@ are computed once. They come with keys, by which the trainer knows equal arrays.
 """
 
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, NamedTuple, TypeVar
 
@@ -33,6 +34,7 @@ class Weighting(NamedTuple):
     radius: float | None
 
 
+@dataclass(eq=False, repr=False)
 class Sample:
     """A training set. A row of weight 0 is as good as absent, so a search's fold is one too.
 
@@ -40,27 +42,17 @@ class Sample:
     same rows. If a callable kernel made `X`, `given_rows` is what it made it of.
     """
 
-    def __init__(
-        self,
-        X: Matrix,
-        labels: Array,
-        classes: Array,
-        weights: Array,
-        key: tuple[Hashable, ...] = (),
-        groups: Array | None = None,
-        *,
-        feature_names: Array | None = None,
-        given_rows: Any = None,
-    ) -> None:
-        self.X = X
-        self.labels = labels
-        self.classes = classes
-        self.n_classes = len(classes)
-        self.weights = weights
-        self.key = key
-        self.groups = groups
-        self.feature_names = feature_names
-        self.given_rows = given_rows
+    X: Matrix
+    labels: Array
+    classes: Array
+    weights: Array
+    key: tuple[Hashable, ...] = ()
+    groups: Array | None = None
+    feature_names: Array | None = None
+    given_rows: Any = None
+
+    def __post_init__(self) -> None:
+        self.n_classes = len(self.classes)
         self._parameter_keys = ParameterKeys()
         self._known: dict[Hashable, Any] = {}
 
@@ -73,16 +65,7 @@ class Sample:
 
     def reweighted(self, factors: Array, name: Hashable) -> "Sample":
         """Give the same rows with their weights multiplied. Other factors need another name."""
-        return Sample(
-            self.X,
-            self.labels,
-            self.classes,
-            self.weights * factors,
-            (*self.key, name),
-            self.groups,
-            feature_names=self.feature_names,
-            given_rows=self.given_rows,
-        )
+        return replace(self, weights=self.weights * factors, key=(*self.key, name))
 
     def by_class(self, weights: Array) -> Array:
         """Add up some weights of the rows for each class."""

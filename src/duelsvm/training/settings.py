@@ -88,8 +88,7 @@ class Settings(DuelSettings):
     """The settings of duels that the package's own solver trains."""
 
     learner: Learner
-    uses_svmlight_c: bool
-    """Whether SVM-light's rule gives each duel a factor on the learner's C."""
+    uses_svmlight_c: bool  # whether SVM-light's rule gives each duel a factor on the learner's C
     kernel_name: str
     gamma: float | str
     coef0: float
@@ -159,11 +158,9 @@ class Budget:
 
     n_jobs: int | None = -1
     cache_size: float = 200
-    deadline: float = math.inf
-    """In seconds since the epoch, which other machines can read too."""
+    deadline: float = math.inf  # in seconds since the epoch, which other machines can read too
     verbose: bool = False
-    expected_passes: int = 1
-    """How many kernels will be tried on these rows."""
+    expected_passes: int = 1  # how many kernels will be tried on these rows
     distances: SharedDistances = field(default_factory=SharedDistances)
 
     @classmethod

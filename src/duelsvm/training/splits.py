@@ -20,8 +20,7 @@ from duelsvm.core.arrays import Array, starts_of
 
 DEFAULT_FOLDS = 5
 
-Split = tuple[Array, Array]
-"""The numbers of the training rows, and of the held-out rows."""
+Split = tuple[Array, Array]  # the numbers of the training rows, and of the held-out rows
 Seed = int | np.random.RandomState | None
 """A `random_state`. None stands for 0, so that results repeat."""
 
@@ -79,8 +78,7 @@ class Splits:
 class Dealing(Enum):
     """How a count of folds is filled, if there are no groups. All three are stratified."""
 
-    EVEN = auto()
-    """Shuffled, into folds of equal sizes."""
+    EVEN = auto()  # shuffled, into folds of equal sizes
     BY_CLASS = auto()
     """Shuffled, so that a class's folds depend on no other class. A model's own folds are so,
     which lets it gain and lose classes."""
@@ -102,24 +100,13 @@ def make_splits(
 ) -> Splits:
     """Turn a `cv` into splits.
 
-    Parameters
-    ----------
-    cv : int, float, splitter, list of splits or None
-        A count of folds, which is 5 for None; or the share of the rows that a single split holds
-        out. Both keep the classes' shares, or else keep each group whole.
-    labels : ndarray of shape (n_rows,)
-        Class numbers.
-    groups : ndarray of shape (n_rows,), default=None
-        There must be two at least.
-    is_timed : bool, default=False
-        Whether the groups are times. A count or a share then holds out later rows.
-    random_state, dealing
-        For a count or a share.
-    X, y : default=None
-        What a splitter is shown. By default it is shown the labels.
-    among : ndarray of row numbers, default=None
-        In rising order. Split only these rows, and at random if they are a single one of the
-        groups. A list of splits still speaks of all rows, and is left as it is.
+    `cv` is a splitter, a list of splits, a count of folds (5 for None), or the share of the rows
+    that a single split holds out. A count or a share keeps the classes' shares, or else keeps each
+    of two or more `groups` whole; if `is_timed`, those are times, and later rows are held out.
+    A splitter is shown `X` and `y`, or by default the labels.
+
+    Given `among`, in rising order, only those rows are split, and at random if they are a single
+    one of the groups. A list of splits still speaks of all rows, and is left as it is.
     """
     n_rows = len(labels)
     if cv is None:
@@ -195,10 +182,6 @@ def _number_groups(groups: Array) -> tuple[Array, int]:
     return group_of, len(distinct)
 
 
-def _random_keys(count: int, random_state: Seed) -> Array:
-    return np.asarray(check_random_state(random_state or 0).rand(count))
-
-
 def _deal_rows(n_folds: int, labels: Array, random_state: Seed, dealing: Dealing) -> Array:
     """Give each row's fold, by dealing each class out like cards."""
     sizes = np.bincount(labels)
@@ -208,7 +191,7 @@ def _deal_rows(n_folds: int, labels: Array, random_state: Seed, dealing: Dealing
             fold_of[test] = fold
         return fold_of
 
-    keys = _random_keys(sizes.max(), random_state)
+    keys = check_random_state(random_state or 0).rand(sizes.max())
     by_class = np.argsort(labels.astype(np.uint16), kind="stable")  # which takes linear time
     for start, size in zip(starts_of(sizes)[:-1].tolist(), sizes.tolist(), strict=True):
         shuffled = by_class[start + np.argsort(keys[:size])]
@@ -225,7 +208,7 @@ def _deal_groups(n_folds: int, labels: Array, groups: Array, random_state: Seed)
     """
     group_of, n_groups = _number_groups(groups)
     counts = sp.csr_array((np.ones(len(labels)), (group_of, labels)))
-    keys = _random_keys(n_groups, random_state)
+    keys = check_random_state(random_state or 0).rand(n_groups)
     order = np.lexsort((keys, -counts.sum(axis=1), counts.argmax(axis=1)))
     fold_of_group = np.empty(n_groups, np.int64)
     fold_of_group[order] = np.arange(n_groups) % n_folds

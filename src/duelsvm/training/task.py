@@ -22,7 +22,7 @@ from duelsvm.core.solver.linear import LinearMethod
 from duelsvm.lazy import computed_once
 from duelsvm.learners.planes import N_PLANES
 from duelsvm.strategies.strategy import Duels
-from duelsvm.training.duel_loop import NONE, TaskArrays
+from duelsvm.training.duel_loop import TaskArrays
 from duelsvm.training.settings import Budget
 
 # Linear duels get Newton's method up to so many features, since a step costs their cube.
@@ -58,16 +58,13 @@ class BatchResult(NamedTuple):
     """The results of some duels. An *output* is a variant whose planes are kept."""
 
     duels: Array
-    plane_reports: Array
-    """Of shape (variants, duels, planes of a duel)."""
-    duel_reports: Array
-    """Of shape (variants, duels)."""
+    plane_reports: Array  # of shape (variants, duels, planes of a duel)
+    duel_reports: Array  # of shape (variants, duels)
     lengths: Array
     """Of shape (outputs, planes). With the next two, it makes a CSR matrix for each output."""
     columns: list[Array]
     coefficients: list[Array]
-    beaten: tuple[Array, ...]
-    """The outputs and the columns of the watched rows that lost a duel."""
+    beaten: tuple[Array, ...]  # the outputs and the columns of the watched rows that lost a duel
 
 
 class Origin(NamedTuple):
@@ -92,16 +89,13 @@ class Task:
 
     kernel: Kernel
     data: Prepared
-    dtype: type
-    """Of the kernel values."""
+    dtype: type  # of the kernel values
     linear_method: LinearMethod
     work: TaskArrays
     """The active rows, their weights and the variants, as the compiled loop reads them."""
     duels: Duels
-    c_factors: Array
-    """Rows of factors on C, each with one for every duel."""
-    given: Matrix | None
-    """Coefficients to start from, as CSR of shape (planes, active rows)."""
+    c_factors: Array  # rows of factors on C, each with one for every duel
+    given: Matrix | None  # coefficients to start from, as CSR of shape (planes, active rows)
 
     @computed_once
     def n_planes(self) -> int:
@@ -112,12 +106,6 @@ class Task:
     def n_outputs(self) -> int:
         """Count the variants whose planes are kept."""
         return int(self.work.variants["output"].max()) + 1
-
-    @computed_once
-    def watches_rows(self) -> bool:
-        """Tell whether any variant, other than a fold, has held-out rows."""
-        variants = self.work.variants
-        return bool(((variants["counts"] != NONE) & (variants["held_out"] != NONE)).any())
 
     def duel_sizes(self) -> Array:
         """Count each duel's rows."""

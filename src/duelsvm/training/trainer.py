@@ -37,10 +37,8 @@ MEASURED_FROM = 4000  # vectors of a plane, from which measuring costs far less 
 class Planes:
     """Solved planes."""
 
-    coefficients: Matrix
-    """CSR, of shape (planes, active rows)."""
-    reports: Array
-    """Records of `PLANE_REPORT`, of shape (duels, planes of a duel)."""
+    coefficients: Matrix  # CSR, of shape (planes, active rows)
+    reports: Array  # records of `PLANE_REPORT`, of shape (duels, planes of a duel)
 
     def take(self, duels: Array) -> "Planes":
         """Select some duels."""
@@ -78,14 +76,10 @@ class Solution:
     """The active rows, which are those with any weight, class by class: the planes' columns."""
     planes: Planes
     fold_planes: tuple[Planes, ...]
-    support: Array
-    """Each duel's count of support vectors."""
-    mistakes: Array
-    """Each duel's count of held-out rows misclassified, over all folds."""
-    converged: Array
-    """Whether each duel reached the tolerance in all its planes and folds."""
-    beaten: Array | None = None
-    """The watched rows whose own class lost a duel, or nearly did."""
+    support: Array  # each duel's count of support vectors
+    mistakes: Array  # each duel's count of held-out rows misclassified, over all folds
+    converged: Array  # whether each duel reached the tolerance in all its planes and folds
+    beaten: Array | None = None  # the watched rows whose own class lost a duel, or nearly did
 
     def take(self, duels: Array) -> "Solution":
         """Select some duels."""

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse as sp
 
-from duelsvm.core.arrays import Array, Matrix, spans, starts_of
+from duelsvm.core.arrays import Array, spans, starts_of
 from duelsvm.strategies.strategy import Duels
 from duelsvm.training.plan import Job
 from duelsvm.training.sample import Sample
@@ -144,7 +144,13 @@ def _solve_the_rest(trainer: Trainer, job: Job, kept: Solution, matched: Array) 
     to_solve = np.setdiff1d(np.arange(job.duels.size), done, assume_unique=True)
     begun = kept.planes.take(np.flatnonzero(~kept.converged))
     places = to_solve.searchsorted(matched[~kept.converged])
-    given = _starting_coefficients(begun, places, len(to_solve)) if len(places) else None
+    given = None
+    if len(places):  # Put the begun duels' coefficients in place, with empty planes for the others.
+        old = begun.coefficients
+        lengths = np.zeros((len(to_solve), job.learner.n_planes), np.int64)
+        lengths[places] = np.diff(old.indptr).reshape(len(places), -1)
+        starts = starts_of(lengths.ravel())
+        given = sp.csr_array((old.data, old.indices, starts), (lengths.size, old.shape[1]))
     solved = trainer.train(job, to_solve, given)
 
     # A duel that this fit had no time to take up keeps what it had.
@@ -158,13 +164,3 @@ def _solve_the_rest(trainer: Trainer, job: Job, kept: Solution, matched: Array) 
         return solved
     complete = kept if kept.converged.all() else kept.take(np.flatnonzero(kept.converged))
     return Solution.merge([complete, solved], [done, to_solve])
-
-
-def _starting_coefficients(planes: Planes, places: Array, n_duels: int) -> Matrix:
-    """Put some duels' coefficients at their places, with empty planes for the other duels."""
-    given = planes.coefficients
-    per_duel = planes.reports.shape[1]
-    lengths = np.zeros((n_duels, per_duel), np.int64)
-    lengths[places] = np.diff(given.indptr).reshape(-1, per_duel)
-    shape = (n_duels * per_duel, given.shape[1])
-    return sp.csr_array((given.data, given.indices, starts_of(lengths.ravel())), shape)

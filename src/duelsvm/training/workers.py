@@ -27,30 +27,14 @@ from duelsvm.core.solver.cache import Capacity
 from duelsvm.native.memory import borrow, give_back
 from duelsvm.native.threads import count_threads, run_team
 from duelsvm.strategies.strategy import Duels
-from duelsvm.training.duel_loop import (
-    DUEL_REPORT,
-    NEIGHBOUR,
-    NONE,
-    PLANE_REPORT,
-    Batch,
-    BatchBuffers,
-    TaskArrays,
-    Workspace,
-    memory_needed,
-    put_in_order,
-    solve_batch,
-)
+from duelsvm.training import duel_loop
+from duelsvm.training.duel_loop import NEIGHBOUR, NONE, Batch, BatchBuffers, TaskArrays, Workspace
 from duelsvm.training.settings import Budget
 from duelsvm.training.task import BatchResult, Origin, Task, pieces
 
 BATCH_COEFFICIENTS = 2**24  # bounds the worst-case buffer of one batch
 BATCH_DUELS = 8  # but each thread gets at least this many
 TEAM_ROWS = 600  # in all the solves together, below which a second thread would come too late
-_NOTHING_GIVEN: tuple[Array, Array, Array] = (
-    np.empty(0, np.int64),
-    np.empty(0, np.int32),
-    np.empty(0),
-)
 
 
 def run_here(task: Task, budget: Budget, report: Callable[[int], object]) -> list[BatchResult]:
@@ -76,7 +60,7 @@ def run_here(task: Task, budget: Budget, report: Callable[[int], object]) -> lis
         n_solvers = min(team_size, len(first_turns))
         space = _workspace(piece, points, max(1, int(sizes.max())), budget, n_solvers)
 
-        solve = solve_batch.bind(space, piece.work)
+        solve = duel_loop.solve_batch.bind(space, piece.work)
         for duels, turns in batches:
             buffers = _buffers(piece, len(duels), int(max_coefficients[duels].sum()))
             run_team(solve.bind(_batch(piece, duels, turns), buffers), team_size, go_on)
@@ -139,31 +123,29 @@ def _workspace(
     diagonal = plain(task.data.diagonal, task.dtype)
     no_memory = np.empty((0, 0), np.uint8)
     space = Workspace(task.kernel, points, diagonal, capacity, task.linear_method, no_memory)
-    return space._replace(memory=borrow(n_solvers, memory_needed(space)))
+    return space._replace(memory=borrow(n_solvers, duel_loop.memory_needed(space)))
 
 
 def _batch(task: Task, chosen: Array, turns: Array) -> Batch:
     """Give the compiled loop's input for some duels."""
     duels = task.duels if len(chosen) == task.duels.size else task.duels.take(chosen)
     given = task.given_for(chosen)
-    csr = _NOTHING_GIVEN
-    if given is not None:
-        csr = (
-            plain(given.indptr, np.int64),
-            plain(given.indices, np.int32),
-            plain(given.data, float),
-        )
-    return Batch(*duels, turns, task.c_factors.take(chosen, axis=1), *csr)
+    starts = plain([] if given is None else given.indptr, np.int64)
+    columns = plain([] if given is None else given.indices, np.int32)
+    values = plain([] if given is None else given.data, np.float64)
+    return Batch(*duels, turns, task.c_factors.take(chosen, axis=1), starts, columns, values)
 
 
 def _buffers(task: Task, n_duels: int, max_coefficients: int) -> BatchBuffers:
     """Allocate the compiled loop's output for some duels."""
-    n_variants = len(task.work.variants)
+    variants = task.work.variants
     places, lengths = np.zeros((2, task.n_outputs, n_duels * task.n_planes), np.int64)
-    n_watched = len(task.work.members) if task.watches_rows else 0
+    # Rows are watched if any variant, other than a fold, holds some out.
+    is_watching = (variants["counts"] != NONE) & (variants["held_out"] != NONE)
+    n_watched = len(task.work.members) if is_watching.any() else 0
     return BatchBuffers(
-        planes=np.zeros((n_variants, n_duels, task.n_planes), PLANE_REPORT),
-        duels=np.zeros((n_variants, n_duels), DUEL_REPORT),
+        planes=np.zeros((len(variants), n_duels, task.n_planes), duel_loop.PLANE_REPORT),
+        duels=np.zeros((len(variants), n_duels), duel_loop.DUEL_REPORT),
         places=places,
         lengths=lengths,
         n_used=np.zeros(1, np.int64),
@@ -177,7 +159,7 @@ def _result(duels: Array, buffers: BatchBuffers) -> BatchResult:
     """Copy the coefficients out of the buffers, where they lie in the order of finishing."""
     columns = np.empty(buffers.n_used[0], np.int32)
     coefficients = np.empty(buffers.n_used[0])
-    put_in_order(buffers, columns, coefficients)
+    duel_loop.put_in_order(buffers, columns, coefficients)
     outputs = list(pairwise(starts_of(buffers.lengths.sum(axis=1)).tolist()))
     return BatchResult(
         duels,
