@@ -45,7 +45,7 @@ def real(folder):
 def command(folder):
     with tempfile.TemporaryDirectory() as scratch:
         flags = [
-            *"--no-auto --cell-size auto --test-size 0.2 --json -o".split(),
+            *["--no-auto", "--cell-size", "auto", "--test-size", "0.2", "--json", "-o"],
             Path(scratch, "m"),
         ]
         call = [sys.executable, "-m", "duelsvm", "train", folder / "flights.csv.gz", *flags]

@@ -14,7 +14,7 @@ from duelsvm.formats.libsvm import LIBSVM_ENDINGS, libsvm_files
 from duelsvm.formats.model_file import load
 from duelsvm.formats.onnx import to_onnx
 from duelsvm.formats.output import is_stream, replacing, write_together
-from duelsvm.table.pipeline import intake_of, unwrap
+from duelsvm.table.pipeline import schema_of, unwrap
 from duelsvm.table.values import listed
 
 logger = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ def _write_libsvm(model: BaseEstimator, output: str, number_labels: bool) -> Non
     for name in stale:
         logger.info(f"Removed {name}, which does not belong to this model.")
     whole = unwrap(model)
-    missing = intake_of(whole).missing
+    missing = schema_of(whole).missing
     if missing:
         logger.info(f"LIBSVM will not take {listed(missing)} for a gap. Fill those cells first.")
     if whole.classifier.break_ties and len(model.classes_) > 2:
@@ -49,8 +49,8 @@ def _write_onnx_or_c(
     model: BaseEstimator, content: bytes, output: str, dtype: str, takes_columns: bool
 ) -> None:
     """Write an export, and beside it the list of its inputs if callers have to code them."""
-    intake = intake_of(unwrap(model))
-    inputs = intake.inputs()
+    schema = schema_of(unwrap(model))
+    inputs = schema.inputs()
     codings = {"date", "percent"} if takes_columns else {"date", "percent", "equals", "item"}
     coded = dict.fromkeys(each["column"] for each in inputs if each.keys() & codings)
     target = Path(output).resolve() if Path(output).is_symlink() else output
@@ -74,8 +74,8 @@ def _write_onnx_or_c(
         guide = facts.get("Inputs", "its own list of inputs")
         limit = "reads no dates or percent signs" if takes_columns else "takes only numbers"
         logger.info(f"The export {limit}. Code the column(s) {listed(coded)} as {guide} says.")
-    if intake.missing and not takes_columns:
-        words = listed(intake.missing)
+    if schema.missing and not takes_columns:
+        words = listed(schema.missing)
         logger.info(f"The export will not take {words} for a gap. Give it NaN instead.")
 
 

@@ -12,7 +12,7 @@ from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.model_file import load
 from duelsvm.formats.streaming import ModelReader
 from duelsvm.models.kernel_classifier import KernelClassifier
-from duelsvm.table.pipeline import intake_of, unwrap
+from duelsvm.table.pipeline import schema_of, unwrap
 from duelsvm.table.values import listed
 
 logger = logging.getLogger(__name__)
@@ -85,7 +85,7 @@ def _describe_model(model: BaseEstimator, path: str, plot: str | None) -> None:
         raise ValueError(f"{path} has {has} to plot. Add --explain DATA.")
 
     facts = describe(model)
-    names = intake_of(whole).names
+    names = schema_of(whole).names
     if names:
         facts["Columns"] = listed(names, COLUMNS_SHOWN)
     if with_errors:

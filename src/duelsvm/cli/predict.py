@@ -44,7 +44,7 @@ def run(
     classifier = reader.classifier
     classifier._set_n_jobs(n_jobs)
     n_top = min(top or 0, len(classifier.classes_))
-    n_reasons = min(reasons, len(reader.intake.output_columns())) if reasons else 0
+    n_reasons = min(reasons, len(reader.schema.output_columns())) if reasons else 0
     chunks = reader.chunks(data, reading)
 
     headings = []

@@ -22,7 +22,7 @@ from duelsvm.search.auto import AutoClassifier
 from duelsvm.search.metrics import Metric
 from duelsvm.search.recipe import Recipe
 from duelsvm.search.rows import Rows
-from duelsvm.table.pipeline import TablePipeline, intake_of, kind_of, unwrap
+from duelsvm.table.pipeline import TablePipeline, kind_of, schema_of, unwrap
 from duelsvm.table.scalers import SCALES
 from duelsvm.table.values import listed
 from duelsvm.training.parts import UNKNOWN
@@ -70,7 +70,7 @@ def describe(model: BaseEstimator) -> dict[str, str]:
     steps = dict.fromkeys(kind_of(step).describe(step) for _, step in whole.steps)
     if len(steps) > 1:
         steps.pop(SCALES["none"], None)  # A later step does the scaling.
-    target = intake_of(whole).target_
+    target = schema_of(whole).target_
     where = f" in {target!r}" if target else ""
 
     n_duels = sum(svm.referee.n_duels for svm in svms)

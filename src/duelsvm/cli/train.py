@@ -35,9 +35,9 @@ from duelsvm.search.metrics import Metric
 from duelsvm.search.recipe import Recipe
 from duelsvm.search.rows import Rows
 from duelsvm.table.encoder import quiet_encoding
-from duelsvm.table.intake import expecting_unfamiliar_rows
 from duelsvm.table.labels import matched_costs
 from duelsvm.table.pipeline import TablePipeline
+from duelsvm.table.schema import expecting_unfamiliar_rows
 from duelsvm.training.progress import progress_lines
 from duelsvm.training.splits import ForwardFolds, Splits, stratified_sample
 

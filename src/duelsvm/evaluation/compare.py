@@ -32,9 +32,9 @@ from duelsvm.search.auto import AutoClassifier
 from duelsvm.search.metrics import Metric, Scorer, count_labels
 from duelsvm.search.rows import Rows, take_rows
 from duelsvm.table.encoder import AutoEncoder, TableEncoder, quiet_encoding
-from duelsvm.table.intake import expecting_unfamiliar_rows
 from duelsvm.table.pipeline import unwrap
 from duelsvm.table.scalers import SCALES
+from duelsvm.table.schema import expecting_unfamiliar_rows
 from duelsvm.table.sparse import SparseEncoder
 from duelsvm.table.values import as_frame
 from duelsvm.training.progress import progress_bar

@@ -170,8 +170,8 @@ def evaluate_file(
             raise ValueError(
                 f'`scoring="{name}"` needs probabilities. Train with `probability=True`.'
             )
-    intake = reader.intake
-    columns = intake.output_columns() if importance else {}
+    schema = reader.schema
+    columns = schema.output_columns() if importance else {}
     most = predictions.MAX_SHUFFLED_COLUMNS
     if len(columns) > most:
         raise ValueError(f"`importance` takes up to {most:,} columns, not {len(columns):,}.")
@@ -181,7 +181,7 @@ def evaluate_file(
     confusions = Confusions(classes)
     scored = Reservoir(min(SCORED_ROWS, SCORED_VALUES // len(classes)))
     shuffled = Reservoir(SHUFFLED_ROWS)
-    width = max(intake.n_outputs, len(classes), 0 if intake.stays_sparse else intake.width)
+    width = max(schema.n_outputs, len(classes), 0 if schema.stays_sparse else schema.width)
     reported = Reservoir(max(SHUFFLED_ROWS, min(REPORTED_ROWS, REPORTED_VALUES // width)))
     n_read = 0
     with progress_bar(verbose, None, "Predicting", " rows", delay=1) as bar:

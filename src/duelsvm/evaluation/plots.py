@@ -28,7 +28,7 @@ from duelsvm.models.prediction import Explanation, describe_side
 from duelsvm.search.metrics import Metric
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.table.encoder import SECONDS_A_DAY
-from duelsvm.table.pipeline import intake_of, last_step, unwrap
+from duelsvm.table.pipeline import last_step, schema_of, unwrap
 from duelsvm.table.values import reading_order
 
 BLUE = "#1f6fb2"
@@ -277,7 +277,7 @@ def draw_warps(model: BaseEstimator, importances: dict[str, float]) -> Figure:
     """Draw an automatic model's warps of the first six columns of `importances`, on one scale."""
     whole = unwrap(model)
     encoder, warp = (step for _, step in whole.steps)
-    columns = intake_of(whole).output_columns()
+    columns = schema_of(whole).output_columns()
     leading = list(importances)[:6]
     across = min(3, len(leading))
     down = math.ceil(len(leading) / across)

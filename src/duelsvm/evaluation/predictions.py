@@ -23,7 +23,7 @@ from duelsvm.lazy import computed_once
 from duelsvm.models.classifier import Classifier
 from duelsvm.models.prediction import class_scores_of
 from duelsvm.search.metrics import COST, COUNTED, OF_COLUMNS, Metric, count_labels
-from duelsvm.table.pipeline import Unwrapped, intake_of, is_registered, unwrap
+from duelsvm.table.pipeline import Unwrapped, is_registered, schema_of, unwrap
 from duelsvm.table.values import reading_order
 
 MAX_SHUFFLED_COLUMNS = 20_000  # Measuring a column's importance takes a prediction of its own.
@@ -63,8 +63,8 @@ class EncodedModel:
         if not all(is_registered(step) for _, step in self.whole.steps):
             # A foreign step may mix the columns, so the model stays closed.
             self.whole = Unwrapped([], "model", model, "", [])
-        self.intake = intake_of(self.whole)
-        self.columns = self.intake.output_columns()  # the features that each column becomes
+        self.schema = schema_of(self.whole)
+        self.columns = self.schema.output_columns()  # the features that each column becomes
         classifier = self.whole.classifier
         is_ours = isinstance(classifier, Classifier)
         self.closed_set = classifier._closed_set if is_ours else classifier  # It refuses no row.
@@ -76,8 +76,8 @@ class EncodedModel:
         if self.whole.steps:
             _, first_step = self.whole.steps[0]
             return as_matrix(first_step.transform(X))
-        if hasattr(X, "columns") and self.intake.names:
-            X = X[self.intake.locate(list(X.columns), True, None, None)]
+        if hasattr(X, "columns") and self.schema.names:
+            X = X[self.schema.locate(list(X.columns), True, None, None)]
         return as_matrix(X)
 
     def predict(self, X: Matrix) -> Array:

@@ -81,7 +81,7 @@ def _coalitions(n_players: int) -> AllCoalitions | SampledCoalitions:
 
 def _typical_row(model: EncodedModel, X: Matrix) -> Matrix:
     """Give the encoder's typical row, or else the support vectors' median, or that of `X`."""
-    row = model.intake.typical_row()
+    row = model.schema.typical_row()
     if row is not None:
         return row
     if sp.issparse(X):
@@ -134,7 +134,7 @@ class Reasoner:
         self._model = EncodedModel(model)
         self._typical = _typical_row(self._model, as_matrix(some_rows))
         self._names = list(self._model.columns)
-        self._words = self._model.intake.terms()
+        self._words = self._model.schema.terms()
         self._first_word = min(self._words, default=self._typical.shape[1])
 
         # The features of sparse rows may be too many for a table, so they are kept sorted.
@@ -228,7 +228,7 @@ class Reasoner:
     def leading(self, X: Any, count: int) -> Iterator[list[Reason]]:
         """List, for each row, up to `count` columns that pushed it to its class."""
         X = as_matrix(X)
-        decode = self._model.intake.decode
+        decode = self._model.schema.decode
         for number, (shares, words) in enumerate(self.shares(X)):
             n_leading = min(count, np.count_nonzero(shares > 0))
             found = []
@@ -275,7 +275,7 @@ def reasons(model: BaseEstimator, X: Any) -> pd.DataFrame:
     present = list(map(str, frame.columns))
     found = match_names(shares.columns, present)
     if len(found) < shares.shape[1]:
-        located = opened.intake.locate(present, False, None, None)
+        located = opened.schema.locate(present, False, None, None)
         found = dict(zip(shares.columns, located, strict=True))
     shares = shares.rename(columns=found).reindex(columns=present, fill_value=0.0)
     return shares.set_axis(frame.index).set_axis(frame.columns, axis=1)

@@ -213,7 +213,7 @@ def _partial_dependence(fold: HeldOut, names: list[str], watched: list[str]) -> 
         if not places or name not in fold.model.columns:
             continue
         features = fold.model.columns[name]
-        values = fold.model.intake.decode(pool, name, features)
+        values = fold.model.schema.decode(pool, name, features)
         donors = _spanning_rows(values)
         if len(donors) < 2:
             continue
@@ -262,7 +262,7 @@ def write_report(
     write_page(
         "model.html",
         path,
-        target=model.intake.target_,
+        target=model.schema.target_,
         lead=verdict.lead.name,
         evaluation=evaluation,
         accuracy=Metric("accuracy"),

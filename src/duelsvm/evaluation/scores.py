@@ -28,8 +28,8 @@ from duelsvm.models.classifier import Classifier
 from duelsvm.search.climb import standard_error
 from duelsvm.search.metrics import COST, COUNTED, Metric
 from duelsvm.search.rows import Rows, take_rows
-from duelsvm.table.intake import expecting_unfamiliar_rows
 from duelsvm.table.pipeline import unwrap
+from duelsvm.table.schema import expecting_unfamiliar_rows
 from duelsvm.table.values import listed
 from duelsvm.training.splits import Split
 

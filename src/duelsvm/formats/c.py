@@ -16,7 +16,7 @@ from duelsvm.formats.portable import FloatType, Portable, input_type
 from duelsvm.models.limits import Use
 from duelsvm.strategies.pairwise import RESOLUTION
 from duelsvm.strategies.row_loop import STRATEGIES
-from duelsvm.table.intake import Input
+from duelsvm.table.schema import Input
 
 MAX_STACK_BYTES = 4 * 2**20
 MAX_TEXT_BYTES = 4095  # the longest string that C99 promises

@@ -21,7 +21,7 @@ from duelsvm.models.limits import Use
 from duelsvm.models.svc import ImportedSVC
 from duelsvm.models.validation import MAX_CLASSES
 from duelsvm.strategies.referee import Referee
-from duelsvm.table.pipeline import Unwrapped, form_of, intake_of, unwrap
+from duelsvm.table.pipeline import Unwrapped, form_of, schema_of, unwrap
 from duelsvm.table.steps import Scaling
 from duelsvm.table.values import listed
 from duelsvm.table.warp import Warp
@@ -345,7 +345,7 @@ def libsvm_files(model: BaseEstimator, number_labels: bool) -> dict[str, str]:
     require(whole.classifier, Use.LIBSVM)
     parts = whole.classifier._record
     scaling = _scaling_of(whole)
-    first_index = intake_of(whole).first_index
+    first_index = schema_of(whole).first_index
     classes = parts.classes
     labels = list(range(1, len(classes) + 1)) if number_labels else _integer_labels(classes)
     if labels is None:

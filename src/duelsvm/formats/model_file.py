@@ -19,8 +19,8 @@ from duelsvm.models.classifier import Classifier
 from duelsvm.models.limits import Use
 from duelsvm.old_models import upgrade_document
 from duelsvm.storage import Archive, ensure, prefixed, write_archive
-from duelsvm.table.intake import Intake
 from duelsvm.table.pipeline import STEP_KINDS, TablePipeline, form_of, type_of, unwrap
+from duelsvm.table.schema import InputSchema
 
 FORMAT = "duelsvm"
 VERSION = 4
@@ -79,7 +79,7 @@ def _restore_pipeline(archive: Archive, classifier: Classifier) -> Pipeline:
         if hasattr(next_step, "feature_names_in_"):
             step.set_output(transform="pandas")
         steps.insert(0, (entry["name"], step))
-        width = Intake.of(step).width
+        width = InputSchema.of(step).width
     names = {name for name, _ in steps if isinstance(name, str)}
     ensure(len(names) == len(steps), "its steps lack distinct names")
     starts_with_encoder = entries[0]["type"] in ("table", "sparse")

@@ -19,7 +19,7 @@ from duelsvm.core.kernels.precision import ROUNDING
 from duelsvm.core.machine.model import Machine
 from duelsvm.models.classifier import require
 from duelsvm.models.limits import Use
-from duelsvm.table.pipeline import form_of, intake_of, unwrap
+from duelsvm.table.pipeline import form_of, schema_of, unwrap
 from duelsvm.table.steps import Operation, Scaling
 from duelsvm.table.values import listed
 from duelsvm.training.parts import Parts
@@ -103,10 +103,10 @@ class Portable:
         self.operations: list[Operation] = []
         for _, step in whole.steps:
             self.operations += form_of(step, "operations", use.value, advice)
-        intake = intake_of(whole)
-        self.inputs = intake.inputs()
-        self.sources = intake.sources()
-        self.missing = intake.missing
+        schema = schema_of(whole)
+        self.inputs = schema.inputs()
+        self.sources = schema.sources()
+        self.missing = schema.missing
         too_fine = self.sources[_is_too_fine(self.operations, support_vectors)]
         self.too_fine = list(dict.fromkeys(self.inputs[k]["column"] for k in too_fine))
         self.rounding = _rounding_of(machine)

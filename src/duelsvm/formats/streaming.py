@@ -1,7 +1,7 @@
 """Reading a file for a trained model, a bounded chunk at a time.
 
-The model's `Intake` says which columns it needs, and encodes them. What had to be skipped, filled
-or ignored is counted on the way, and is told at the file's end.
+The model's `InputSchema` says which columns it needs, and encodes them. What had to be skipped,
+filled or ignored is counted on the way, and is told at the file's end.
 """
 
 import logging
@@ -20,8 +20,8 @@ from duelsvm.formats.dataset import find_columns, row_weights
 from duelsvm.formats.libsvm import LibsvmFile
 from duelsvm.formats.sources import open_source
 from duelsvm.formats.tables import CHUNK_FIELDS, Expected, Table, rows_in_chunk
-from duelsvm.table.intake import UNKNOWN_CATEGORIES
-from duelsvm.table.pipeline import intake_of, unwrap
+from duelsvm.table.pipeline import schema_of, unwrap
+from duelsvm.table.schema import UNKNOWN_CATEGORIES
 from duelsvm.table.values import as_text, blanked, is_quoted, match_names, parse_number
 
 logger = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ class ModelReader:
         weight: str | None = None,
     ) -> None:
         self._model = unwrap(model)
-        self.intake = intake_of(self._model)
+        self.schema = schema_of(self._model)
         self.classifier = self._model.classifier
         self.weight = weight  # Once a file is open, it is the column in use, if there is one.
         self._keep = keep
@@ -71,7 +71,7 @@ class ModelReader:
 
     def chunks(self, spec: str, options: ReadOptions) -> Iterator[Chunk]:
         """Read a file, and at its end tell of what was filled or ignored."""
-        watch = self.intake.watch()
+        watch = self.schema.watch()
         has_rows = False
         with open_source(spec, options, self._expected()) as source:
             if isinstance(source, Table):
@@ -94,54 +94,54 @@ class ModelReader:
                 logger.warning(warning)
 
     def _expected(self) -> Expected:
-        intake = self.intake
+        schema = self.schema
         # The header's later lines have a field for every column of the training file.
-        columns = self._model.steps[0][1].file_columns_ if intake.subheaders_ else []
-        subheaders = [dict(zip(columns, line, strict=False)) for line in intake.subheaders_]
-        categories = [it.get("equals") for it in intake.inputs()] if intake.text_places() else []
-        words = [*intake.names, *categories, *self.classifier.classes_]
+        columns = self._model.steps[0][1].file_columns_ if schema.subheaders_ else []
+        subheaders = [dict(zip(columns, line, strict=False)) for line in schema.subheaders_]
+        categories = [it.get("equals") for it in schema.inputs()] if schema.text_places() else []
+        words = [*schema.names, *categories, *self.classifier.classes_]
         has_quotes = any(is_quoted(str(word)) for word in words)
         is_answered = not self._is_labelled
-        return Expected(intake.names, intake.target_, subheaders, has_quotes, is_answered)
+        return Expected(schema.names, schema.target_, subheaders, has_quotes, is_answered)
 
     def _from_libsvm(self, file: LibsvmFile) -> Iterator[Chunk]:
         if self._keep or self._target or self.weight:
             raise ValueError("it is in LIBSVM's format, which has no named columns.")
-        intake = self.intake
-        first = intake.first_index
+        schema = self.schema
+        first = schema.first_index
         for written, labels in file.chunks():
             # Keep the indices that the training file had.
             X = resized(written, max(written.shape[1], first + 1))[:, first:]
-            if not intake.takes_any_width:
-                X = resized(X, intake.width)
+            if not schema.takes_any_width:
+                X = resized(X, schema.width)
             self._tally["outside"] += written.nnz - X.nnz
 
-            step = len(labels) if intake.stays_sparse else max(16, CHUNK_FIELDS // intake.width)
+            step = len(labels) if schema.stays_sparse else max(16, CHUNK_FIELDS // schema.width)
             for start in range(0, len(labels), step):
                 rows = slice(start, start + step)
-                encoded = intake.encode_matrix(X[rows])
+                encoded = schema.encode_matrix(X[rows])
                 yield Chunk(self._model.finish(encoded), encoded, labels[rows], {})
 
     def _from_table(self, table: Table) -> Iterator[Chunk]:
-        intake = self.intake
+        schema = self.schema
         columns = table.names
         keep = find_columns(self._keep, columns, "keep")
-        groups_column = _same_column(intake.groups_, columns) if self._is_labelled else None
+        groups_column = _same_column(schema.groups_, columns) if self._is_labelled else None
         if self.weight:
             self.weight = find_columns([self.weight], columns, "weight")[0]
         elif self._is_labelled:
-            self.weight = _same_column(intake.weight_, columns) or table.weight
+            self.weight = _same_column(schema.weight_, columns) or table.weight
         features, target = self._locate(table)
         if self._is_labelled and target is None:
             raise ValueError("it lacks the column of true labels. Name it with `target`.")
         self._check_points(table, features)
 
         # Work out how to read them.
-        text_features = [features[place] for place in intake.text_places()]
+        text_features = [features[place] for place in schema.text_places()]
         as_written = {name for name in (*keep, *text_features, groups_column, target) if name}
         not_dates = self._not_dates(features) if table.dates else ()
         keep_as_text = _as_stored if table.is_typed else as_text
-        n_rows = rows_in_chunk(max(len(table.columns), intake.n_outputs))
+        n_rows = rows_in_chunk(max(len(table.columns), schema.n_outputs))
 
         for frame in table.chunks(as_written, n_rows):
             # Only a labelled file's empty rows go, as predictions must stay in step with rows.
@@ -154,10 +154,10 @@ class ModelReader:
             if not len(frame):
                 continue
             located = table.with_dates(frame[features], not_dates)
-            encoded = intake.encode(located, table.decimal, self._tally)
+            encoded = schema.encode(located, table.decimal, self._tally)
             labels = np.empty(0)
             if self._is_labelled:
-                labels = as_text(blanked(frame[[target]], intake.missing, table.decimal)[target])
+                labels = as_text(blanked(frame[[target]], schema.missing, table.decimal)[target])
             weights = None
             if self.weight:
                 has_label = labels != ""  # A row with no label is skipped, and needs no weight.
@@ -170,21 +170,21 @@ class ModelReader:
 
     def _locate(self, table: Table) -> tuple[list[str], str | None]:
         """Give the table's columns for the model's features, in order, and for its target."""
-        intake = self.intake
+        schema = self.schema
         target = find_columns([self._target], table.names, "target")[0] if self._target else None
-        present = table.names if intake.names else table.columns
-        features = intake.locate(present, table.has_header, target, table.row_names)
+        present = table.names if schema.names else table.columns
+        features = schema.locate(present, table.has_header, target, table.row_names)
         if target:
             return features, target
-        if intake.target_:
-            return features, intake.find_target(present, table.has_header)
+        if schema.target_:
+            return features, schema.find_target(present, table.has_header)
         # The model knows no target's name, so the labels are the last column that is left.
         used = {*features, table.row_names, self.weight}
         return features, next((name for name in table.columns[::-1] if name not in used), None)
 
     def _check_points(self, table: Table, features: list[str]) -> None:
         """Refuse 2.500 where nothing shows its mark, and training's values were nearer to 2500."""
-        for place, median in self.intake.typical_numbers().items():
+        for place, median in self.schema.typical_numbers().items():
             fields = table.doubtful.get(features[place], [])
             sizes = [abs(parse_number(field, ".") or 0) for field in fields]
             # By ratio, a factor of √1000 is halfway between the two readings.
@@ -193,8 +193,8 @@ class ModelReader:
 
     def _not_dates(self, features: list[str]) -> set[str]:
         """Name the table's columns that the model takes as numbers or categories."""
-        dates = {it["column"] for it in self.intake.inputs() if "date" in it}
-        pairs = zip(features, self.intake.names or features, strict=True)
+        dates = {it["column"] for it in self.schema.inputs() if "date" in it}
+        pairs = zip(features, self.schema.names or features, strict=True)
         return {column for column, name in pairs if name not in dates}
 
 

@@ -41,8 +41,8 @@ from duelsvm.search.trials import (
     run_trials,
     tabulate,
 )
-from duelsvm.table.intake import expecting_unfamiliar_rows
 from duelsvm.table.pipeline import last_step
+from duelsvm.table.schema import expecting_unfamiliar_rows
 from duelsvm.training.plan import check_can_calibrate
 from duelsvm.training.progress import progress_bar
 from duelsvm.training.settings import Budget

@@ -23,9 +23,9 @@ from sklearn.utils.validation import check_is_fitted
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import leading_columns, resized
 from duelsvm.pickling import PickledPlainly, public
-from duelsvm.table import columns, intake, values
-from duelsvm.table.intake import Input, Intake, RangeWatch
+from duelsvm.table import columns, schema, values
 from duelsvm.table.scalers import SCALES, implied_ranges, learn_scaling, unscaled
+from duelsvm.table.schema import Input, InputSchema, RangeWatch
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ def _vectoriser(**settings: object) -> BaseEstimator:
 
 
 @public
-class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # type: ignore[misc]
+class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, InputSchema):  # type: ignore[misc]
     """Turns a raw table into features, as ``duelsvm train`` does.
 
     It finds columns by name, fills gaps, one-hot encodes text, and scales. Empty columns, prose,
@@ -182,7 +182,7 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
         located = frame[[found[name] for name in self.columns_]]
         counts: Counter[str] = Counter()
         features = self.encode(located, _decimal_mark(X), counts)
-        intake.warn_of_unfamiliar(features, self.watch(), counts["unknown"])
+        schema.warn_of_unfamiliar(features, self.watch(), counts["unknown"])
         return features
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
@@ -396,7 +396,7 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
     ) -> list[str]:
         """Find its columns among a file's: by name, or else by the training table's layout."""
         if not (self.target_ or (self.has_names_ and by_name)):  # The labels had no place in it.
-            present = intake.locate_by_position(present, len(self.file_columns_), target, row_names)
+            present = schema.locate_by_position(present, len(self.file_columns_), target, row_names)
         found = self._find(present, by_name)
         return [found[name] for name in self.columns_]
 
@@ -578,7 +578,7 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, Intake):  # 
             moments = pd.to_datetime(np.rint(raw[:, 0] * SECONDS_A_DAY), unit="s")
             shown = [str(moment).removesuffix(" 00:00:00") for moment in moments]
         else:
-            shown = intake.rounded(raw[:, 0])
+            shown = schema.rounded(raw[:, 0])
         if name in self.gaps_:
             for row in np.flatnonzero(raw[:, -1] > 0.5):
                 shown[row] = "(missing)"

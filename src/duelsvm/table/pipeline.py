@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 from duelsvm.core.arrays import Matrix
 from duelsvm.pickling import public
 from duelsvm.table.encoder_step import TABLE
-from duelsvm.table.intake import Intake, named_for
 from duelsvm.table.labels import as_classes, as_new_classes, matched_costs
 from duelsvm.table.scalers import SCALER
+from duelsvm.table.schema import InputSchema, named_for
 from duelsvm.table.sparse import SPARSE
 from duelsvm.table.steps import StepKind
 from duelsvm.table.warp import WARP
@@ -130,9 +130,9 @@ def last_step(model: BaseEstimator) -> tuple[str, Any]:
     return whole.prefix, whole.classifier
 
 
-def intake_of(whole: Unwrapped) -> Intake:
+def schema_of(whole: Unwrapped) -> InputSchema:
     """Give how a fitted model takes the columns of a file."""
-    return Intake.of(whole.steps[0][1] if whole.steps else whole.classifier)
+    return InputSchema.of(whole.steps[0][1] if whole.steps else whole.classifier)
 
 
 @public

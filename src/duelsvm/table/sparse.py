@@ -10,15 +10,15 @@ from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import canonical, compacted, resized, scaled_columns
 from duelsvm.pickling import public
 from duelsvm.storage import Archive, Document, Stored, ensure
-from duelsvm.table.intake import Intake, RangeWatch, rounded, warn_of_unfamiliar
 from duelsvm.table.scalers import SCALES, implied_ranges, learn_scaling, unscaled
+from duelsvm.table.schema import InputSchema, RangeWatch, rounded, warn_of_unfamiliar
 from duelsvm.table.steps import Operation, Scaling, StepKind, scaled_by
 
 SPARSE_UP_TO = 0.5  # the share of nonzeros up to which a LIBSVM file is scaled without a shift
 
 
 @public
-class SparseEncoder(TransformerMixin, BaseEstimator, Intake):  # type: ignore[misc]
+class SparseEncoder(TransformerMixin, BaseEstimator, InputSchema):  # type: ignore[misc]
     """Keeps the width of a LIBSVM file and scales it, leaving sparse data sparse.
 
     Parameters

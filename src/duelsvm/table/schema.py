@@ -1,7 +1,7 @@
 """The columns that a model takes, and how they relate to its features.
 
-Readers of files, exports and explanations all ask a model's `Intake`. The encoders are their own.
-Any other first step, or a bare classifier, takes plain numbers.
+Readers of files, exports and explanations all ask a model's `InputSchema`. The encoders are their
+own. Any other first step, or a bare classifier, takes plain numbers.
 """
 
 import warnings
@@ -115,7 +115,7 @@ def locate_by_position(
     return features[:width]
 
 
-class Intake:
+class InputSchema:
     """What a model's first step takes. By default, each column is one number and one feature."""
 
     first_index: int = 1  # the number of its first column in a LIBSVM file
@@ -129,9 +129,9 @@ class Intake:
     subheaders_: tuple[tuple[str, ...], ...] = ()  # the fields of the header's later lines
 
     @staticmethod
-    def of(step: BaseEstimator) -> "Intake":
+    def of(step: BaseEstimator) -> "InputSchema":
         """Give that of a first step, or of a bare classifier."""
-        return step if isinstance(step, Intake) else _PlainNumbers(step)
+        return step if isinstance(step, InputSchema) else _PlainNumbers(step)
 
     @property
     def names(self) -> list[str]:
@@ -221,7 +221,7 @@ class Intake:
         raise NotImplementedError
 
 
-class _PlainNumbers(Intake):
+class _PlainNumbers(InputSchema):
     """The columns of a scaler, of a warp, or of a classifier that has no step before it."""
 
     def __init__(self, step: BaseEstimator) -> None:
