@@ -19,7 +19,7 @@ from duelsvm.models.classifier import Classifier
 from duelsvm.models.limits import Use
 from duelsvm.old_models import upgrade_document
 from duelsvm.storage import Archive, ensure, prefixed, write_archive
-from duelsvm.table.pipeline import STEP_KINDS, TablePipeline, form_of, type_of, unwrap
+from duelsvm.table.pipeline import STEP_KINDS, Origin, TablePipeline, form_of, type_of, unwrap
 from duelsvm.table.schema import InputSchema
 
 FORMAT = "duelsvm"
@@ -43,6 +43,7 @@ def write_model(model: BaseEstimator, file: IO[bytes]) -> None:
         "steps": steps,
         "classifier_name": whole.name,
         "classifier": classifier,
+        "origin": whole.origin._asdict(),
     }
     write_archive(file, document, classifier_arrays | step_arrays)
 
@@ -106,6 +107,9 @@ def _read(file: IO[bytes]) -> BaseEstimator:
         upgrade_document(document, archive.members)
 
     model = restore_classifier(document["classifier"], archive)
+    origin = Origin(**document.get("origin", {}))
+    ensure(all(isinstance(name, str | None) for name in origin), "its origin is impossible")
+    origin.give_to(model)
     if document["steps"]:
         model = _restore_pipeline(archive, model)
     archive.check_all_read()

@@ -1,6 +1,7 @@
 """A whole model: its steps and its classifier, inside any pipelines and searches."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
@@ -58,6 +59,18 @@ def transform_by(steps: Steps, X: ArrayLike) -> Matrix:
     return X
 
 
+class Origin(NamedTuple):
+    """How a model was made, as far as that is known."""
+
+    scoring: str | None = None  # the name of the scorer that it was tuned for
+    source: str | None = None  # the name of the file that it was trained on, without its folder
+
+    def give_to(self, classifier: BaseEstimator) -> None:
+        """Have a classifier hold it, as plain values, which copies and pickles keep."""
+        if any(self):
+            classifier._origin = self._asdict()
+
+
 class Unwrapped(NamedTuple):
     """All that a row passes through, in order."""
 
@@ -66,6 +79,7 @@ class Unwrapped(NamedTuple):
     classifier: Any
     prefix: str  # what the names of the classifier's parameters start with, in the whole model
     pipelines: list[Pipeline]  # those that were opened, the outermost first
+    origin: Origin = Origin()
 
     def transform(self, X: ArrayLike) -> Matrix:
         """Give raw rows as the classifier takes them."""
@@ -78,7 +92,8 @@ class Unwrapped(NamedTuple):
         return named_for(self.classifier, X)
 
     def around(self, classifier: BaseEstimator) -> BaseEstimator:
-        """Give a model with the same steps, and another classifier."""
+        """Give a model with the same steps and origin, and another classifier."""
+        self.origin.give_to(classifier)
         if not self.pipelines:
             return classifier
         return type(self.pipelines[0])([*self.steps, (self.name, classifier)])
@@ -93,6 +108,7 @@ class Unwrapped(NamedTuple):
 def unwrap(model: BaseEstimator, fitted: bool = True) -> Unwrapped:
     """Open nested pipelines and, if the model is fitted, take what each search found."""
     pipelines = []
+    scorers = []  # of the searches, the outermost first
 
     def leaves(part: Any, name: str, prefix: str) -> Iterator[tuple[str, Any, str]]:
         """Give each innermost step's name, the step, and the prefix of its parameters."""
@@ -100,8 +116,10 @@ def unwrap(model: BaseEstimator, fitted: bool = True) -> Unwrapped:
             if not part.refit:
                 raise ValueError("A search keeps a model only with refit=True.")
             check_is_fitted(part, "best_estimator_")
+            scorers.append(part.refit if isinstance(part.refit, str) else part.scoring)
             yield from leaves(part.best_estimator_, name, prefix)
         elif fitted and hasattr(type(part), "pipeline_"):  # an automatic model
+            scorers.append(part.scoring)
             yield from leaves(part.pipeline_, name, prefix)
         elif isinstance(part, Pipeline):
             pipelines.append(part)
@@ -115,7 +133,16 @@ def unwrap(model: BaseEstimator, fitted: bool = True) -> Unwrapped:
     for step_name, step, _ in earlier:
         if step not in (None, "passthrough"):
             steps[_unused_name(step_name, steps)] = step
-    return Unwrapped(list(steps.items()), _unused_name(name, steps), classifier, prefix, pipelines)
+    origin = Origin(**getattr(classifier, "_origin", {}))
+    if scorers and isinstance(scorers[-1], str):
+        origin = origin._replace(scoring=scorers[-1])
+    name = _unused_name(name, steps)
+    return Unwrapped(list(steps.items()), name, classifier, prefix, pipelines, origin)
+
+
+def remember(model: BaseEstimator, scoring: str | None, data: str) -> None:
+    """Record in a fitted model the name of its scorer, and that of the file it was trained on."""
+    Origin(scoring, PurePath(data).name).give_to(unwrap(model).classifier)
 
 
 def _unused_name(name: str, steps: dict[str, BaseEstimator]) -> str:
