@@ -9,6 +9,7 @@ import logging
 import math
 import os
 import re
+import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -60,14 +61,14 @@ def as_flags(message: str) -> str:
     return _QUOTED_OR_OPTION.sub(spell, message)
 
 
-def _printable(text: object) -> str:
+def printable(text: object) -> str:
     """Keep control characters in users' text from acting on the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(text))
 
 
 def tell(message: str) -> None:
     """Write a notice to standard error."""
-    click.echo(_printable(as_flags(message)), err=True)
+    click.echo(printable(as_flags(message)), err=True)
 
 
 @contextmanager
@@ -97,7 +98,7 @@ def showing_notices(subject: str = "") -> Iterator[None]:
 
 def show(text: object = "") -> None:
     """Write a result to standard output."""
-    click.echo(_printable(text))
+    click.echo(printable(text))
 
 
 def show_facts(facts: Mapping[str, str]) -> None:
@@ -123,6 +124,14 @@ def _plain(value: object) -> object:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _is_standard_input(path: Path) -> bool:
+    """Tell whether the shell has opened this file as standard input."""
+    try:
+        return path.is_file() and os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()))
+    except (OSError, ValueError):  # Standard input is closed, or is no file of the system's.
+        return False
+
+
 def check_output(path: str | None, *inputs: str | None, figure: bool = False) -> None:
     """Refuse now an output that could not be written, or that would destroy an input."""
     if path is None:
@@ -132,7 +141,14 @@ def check_output(path: str | None, *inputs: str | None, figure: bool = False) ->
         raise ValueError(f"Cannot write {path}: it is a folder.")
     if not output.exists() and not os.access(output.resolve().parent, os.W_OK):
         raise ValueError(f"Cannot write {path}: its folder is missing or read-only.")
+    if "-" in inputs and _is_standard_input(output):
+        raise ValueError(f"Writing {path} would overwrite standard input. Choose another name.")
     for other in map(Path, filter(None, inputs)):
+        if other.is_dir() and output.resolve().is_relative_to(other.resolve()):
+            raise ValueError(
+                f"Writing {path} would change the folder {other}, which is being read. "
+                "Choose a name outside it."
+            )
         is_same = other.exists() and output.is_file() and output.samefile(other)
         if is_same or output.resolve() == other.resolve():
             raise ValueError(f"Writing {path} would overwrite {other}. Choose another name.")

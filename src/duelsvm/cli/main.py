@@ -49,7 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         tell(" ".join(["Interrupted.", *getattr(interruption, "__notes__", [])]))
         sys.exit(130)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        cause = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+        _fail(" ".join([cause, *getattr(error, "__notes__", [])]))
     except MemoryError as error:
         _fail(f"Out of memory. {error}")
     except ValueError as error:

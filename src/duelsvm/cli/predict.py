@@ -4,10 +4,11 @@ import csv
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
+from typing import IO
 
 import numpy as np
 
-from duelsvm.cli.console import check_output
+from duelsvm.cli.console import check_output, printable
 from duelsvm.evaluation.reasons import Reason, Reasoner
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.model_file import load
@@ -20,6 +21,16 @@ from duelsvm.training.progress import progress_bar
 SCORES_AT_ONCE = 2**20
 REASON_HEADINGS = ("reason", "value", "typical", "share")
 Record = tuple[object, ...]
+
+
+class _Terminal:
+    """Shows the control characters in labels and kept fields, which would act on a terminal."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self._file = file
+
+    def write(self, text: str) -> int:
+        return self._file.write(printable(text))
 
 
 def run(
@@ -60,7 +71,7 @@ def run(
         replacing(output, text=True) if output else nullcontext(sys.stdout) as file,
         progress_bar(shows_bar, None, "Predicting", " rows", delay=1) as bar,
     ):
-        writer = csv.writer(file, lineterminator="\n")
+        writer = csv.writer(_Terminal(file) if file.isatty() else file, lineterminator="\n")
         for number, chunk in enumerate(chunks):
             if number == 0:  # Only now are the kept columns' own names known.
                 writer.writerow(["prediction", *map(inert, chunk.kept), *headings])

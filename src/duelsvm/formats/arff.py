@@ -20,7 +20,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from duelsvm.formats.tables import Expected, Table, frame_table
+from duelsvm.formats.tables import HEAD_LINES, Expected, Table, frame_table
 from duelsvm.table.values import as_moments, as_text, distinct, parse_dates, place_of, seconds_of
 
 Parsed = TypeVar("Parsed")
@@ -29,8 +29,9 @@ WEIGHT_COLUMN = "row weight"
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _CLOSED = re.compile(_QUOTED)
-_TOKEN = re.compile(rf"""{_QUOTED}|['"%].*|[{{}},]|[^\s{{}},%]+""")
-_TOKEN_WITH_PERCENT = re.compile(rf"""{_QUOTED}|['"%].*|[{{}},]|[^\s{{}},]+""")
+# Only ASCII's spaces and control characters separate. A no-break space is part of its word.
+_TOKEN = re.compile(rf"""{_QUOTED}|['"%].*|[{{}},]|[^\0- {{}},%]+""")
+_TOKEN_WITH_PERCENT = re.compile(rf"""{_QUOTED}|['"%].*|[{{}},]|[^\0- {{}},]+""")
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|[0-3]?[0-7]{1,2}|.)")
 _CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 
@@ -58,8 +59,10 @@ class _Attribute(NamedTuple):
 def looks_like_arff(lines: list[str]) -> bool:
     """Tell whether the first line that is no comment names a relation."""
     filled = [line.strip().lower() for line in lines if line.strip()]
-    first = next((line for line in filled if not line.startswith("%")), "@relation")
-    return bool(filled) and first.startswith("@relation")
+    first = next((line for line in filled if not line.startswith("%")), None)
+    if first is None:  # Comments may go on for pages, but a few such lines are records.
+        return bool(filled) and len(lines) >= HEAD_LINES
+    return bool(re.match(r"@relation\b", first))
 
 
 def _unescaped(escape: re.Match[str]) -> str:
@@ -80,7 +83,7 @@ def _text(token: str) -> str:
 
 def _tokens(line: str, pattern: re.Pattern[str]) -> list[str]:
     """Split a line, and drop the comment at its end."""
-    tokens = pattern.findall(line)
+    tokens = pattern.findall(line.rstrip("\r\n"))
     return tokens[:-1] if tokens and tokens[-1].startswith("%") else tokens
 
 
@@ -155,12 +158,12 @@ def _name(attribute: _Attribute, expected: Expected) -> str:
 
 def arff_table(lines: Iterable[str], expected: Expected) -> Table:
     """Read a dense or a sparse file. A nominal attribute is text, even if it lists numbers."""
-    numbered = enumerate(map(str.strip, lines), 1)
-    statements = ((number, line) for number, line in numbered if line and line[0] != "%")
+    numbered = enumerate(lines, 1)
+    statements = ((number, line) for number, line in numbered if line.strip()[:1] not in ("", "%"))
     next(statements, None)  # the relation's name
     attributes = []
     for number, line in statements:
-        if line.lower().startswith("@data"):
+        if line.lstrip().lower().startswith("@data"):
             break
         attributes.append(_parsed(_attribute, number, line))
     else:
@@ -215,6 +218,14 @@ def _as_format(pattern: str) -> str:
     return "".join(codes)
 
 
+def _in_javas_century(moments: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """Put two-digit years within 80 years before today and 20 after. Python has 1969 to 2068."""
+    century = pd.DateOffset(years=100)
+    end = pd.Timestamp.now("UTC") + pd.DateOffset(years=20)
+    moments = moments.where(moments < end, moments - century)
+    return moments.where(moments >= end - century, moments + century)
+
+
 def _declared_dates(column: pd.Series, pattern: str) -> pd.Series:
     fields = as_text(column)
     remedy = "Correct it, or train with `text` or `drop` for this column."
@@ -229,7 +240,7 @@ def _declared_dates(column: pd.Series, pattern: str) -> pd.Series:
         raise ValueError(
             f"column {column.name!r} has the date pattern {pattern!r}: {error}. {remedy}"
         ) from error
-    seconds = seconds_of(moments)
+    seconds = seconds_of(_in_javas_century(moments) if "%y" in date_format else moments)
     if date_format.startswith("%Y-%m-%d"):  # In this order, a date has no other reading.
         seconds[np.isnan(seconds)] = parse_dates(fields[np.isnan(seconds)], None)
     is_bad = np.isnan(seconds) & (fields != "")

@@ -22,10 +22,17 @@ import pandas as pd
 from duelsvm.core.arrays import Array
 from duelsvm.formats import csv_layout
 from duelsvm.formats.csv_layout import BLANK, WHITESPACE, Layout, ReadOptions
-from duelsvm.formats.tables import Expected, Skipped, Table, extra, reading_progress, rows_in_chunk
+from duelsvm.formats.tables import (
+    HEAD_LINES,
+    Expected,
+    Skipped,
+    Table,
+    extra,
+    reading_progress,
+    rows_in_chunk,
+)
 from duelsvm.table.values import as_text, distinct, is_numeric, listed
 
-HEAD_LINES = 200
 BLOCK_CHARACTERS = 2**18
 SPOOL_BYTES = 2**24
 CHUNKS_JOINED = 5  # past 32 MiB: the C library keeps smaller blocks after they are freed

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 PathLike = str | os.PathLike[str]
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def is_stream(path: PathLike) -> bool:
@@ -33,6 +34,18 @@ def check_replaceable(path: PathLike) -> None:
 
 
 @contextmanager
+def _blaming(path: PathLike, draft: Path | None = None) -> Iterator[None]:
+    """Give a failed write the name that the user knows. The system gives the draft's, or none."""
+    try:
+        yield
+    except OSError as error:
+        is_full = error.filename is None and error.errno in _NO_ROOM
+        if is_full or (draft and error.filename == str(draft)):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
+
+
+@contextmanager
 def replacing(path: PathLike, text: bool = False) -> Iterator[IO[Any]]:
     """Open a hidden draft beside a file, and put it in the file's place once it is complete.
 
@@ -40,7 +53,7 @@ def replacing(path: PathLike, text: bool = False) -> Iterator[IO[Any]]:
     """
     options: dict[str, Any] = {"encoding": "utf-8", "newline": ""} if text else {}
     if is_stream(path):
-        with Path(path).open("w" if text else "wb", **options) as stream:
+        with _blaming(path), Path(path).open("w" if text else "wb", **options) as stream:
             yield stream
         return
 
@@ -49,18 +62,15 @@ def replacing(path: PathLike, text: bool = False) -> Iterator[IO[Any]]:
     # A file made by `tempfile` would be readable only by its owner, whatever the umask.
     draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
     try:
-        with draft.open("x" if text else "xb", **options) as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        check_replaceable(path)  # It may have been opened meanwhile.
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        if error.filename == str(draft):  # The user knows only the name that they gave.
-            raise OSError(error.errno, error.strerror, str(path)) from None
-        raise
+        with _blaming(path, draft):
+            with draft.open("x" if text else "xb", **options) as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            check_replaceable(path)  # It may have been opened meanwhile.
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
     finally:
         with suppress(OSError):  # It has taken the file's place, or was never made.
             draft.unlink()

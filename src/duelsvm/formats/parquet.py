@@ -68,6 +68,7 @@ def _table(
     distinct(columns + index_columns)
 
     def as_frame(batch: "pa.Table", text: Collection[str], first_row: int) -> pd.DataFrame:
+        batch = _with_signed_codes(batch)
         frame = batch.to_pandas(ignore_metadata=True)
         for name in fields:
             # Whole numbers with gaps would pass through floats, and long ones would lose digits.
@@ -89,6 +90,17 @@ def _table(
         return as_frame(read_all(), text, 1)
 
     return Table(columns, chunks, whole, index_columns=index_columns, is_typed=True)
+
+
+def _with_signed_codes(batch: "pa.Table") -> "pa.Table":
+    """Recode Polars' categories, whose unsigned codes pyarrow 22 cannot give to pandas."""
+    arrow = extra("pyarrow", "parquet")
+    for place, field in enumerate(batch.schema):
+        kind = field.type
+        if arrow.types.is_dictionary(kind) and arrow.types.is_unsigned_integer(kind.index_type):
+            signed = arrow.dictionary(arrow.int32(), kind.value_type, kind.ordered)
+            batch = batch.set_column(place, field.name, batch.column(place).cast(signed))
+    return batch
 
 
 def _natural_order(path: str) -> list[int | str]:

@@ -1,7 +1,8 @@
 """Opening whatever a command was given as its data.
 
-A file is known by its first bytes and lines, and never by its name, since standard input has none.
-It is unpacked if it is compressed, and then goes to the reader of its format.
+A file is known by its first bytes and lines, since standard input has no name. It is unpacked if it
+is compressed, and then goes to the reader of its format. Its ending only serves to name a binary
+format that is not read.
 """
 
 import bz2
@@ -27,11 +28,11 @@ import numpy as np
 import pandas as pd
 
 from duelsvm.formats.arff import arff_table, looks_like_arff
-from duelsvm.formats.csv import HEAD_LINES, blocks_of, delimited_table, xlsx_table
+from duelsvm.formats.csv import blocks_of, delimited_table, xlsx_table
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.libsvm import LibsvmFile, looks_like_libsvm
 from duelsvm.formats.parquet import parquet_folder, parquet_table
-from duelsvm.formats.tables import Expected, Table, frame_table
+from duelsvm.formats.tables import HEAD_LINES, Expected, Table, frame_table
 from duelsvm.table.values import as_frame, listed
 
 Source = Table | LibsvmFile
@@ -48,6 +49,17 @@ _NOT_READ = {
     rb"(\xef\xbb\xbf)?\s*(\{\s*\"[^\"]*\"\s*:|\[\s*[\[{])": "JSON",
     rb"(\xef\xbb\xbf)?\s*(?i:<\?xml|<!doctype|<html|<table)": "XML or HTML",
 }
+_BINARY_ENDINGS = {
+    "an Excel 97-2003 workbook": (".xls",),
+    "an HDF5 file": (".h5", ".hdf", ".hdf5", ".h5ad"),
+    "a Feather or Arrow file": (".feather", ".arrow", ".ipc"),
+    "a MATLAB file": (".mat",),
+    "an R data file": (".rds", ".rda", ".rdata"),
+    "a SAS file": (".sas7bdat", ".xpt"),
+    "an SPSS file": (".sav", ".zsav"),
+    "a Stata file": (".dta",),
+}
+_TEXT_ENDINGS = ("", ".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".arff")
 _SAVE_AS = "Save the table as CSV, xlsx or Parquet."
 
 
@@ -119,6 +131,24 @@ def _not_read(what: str) -> ValueError:
     return ValueError(f"it is {what}, which is not read. {_SAVE_AS}")
 
 
+def _check_not_binary(start: bytes, name: str, encoding: str) -> None:
+    """Refuse a binary file, by its ending or else by its first bytes."""
+    # Text has no zero byte, unless it is UTF-16 or UTF-32.
+    if b"\0" not in start or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return
+    ending = Path(re.sub(r"\.(gz|bz2|xz)$", "", name.lower())).suffix
+    kind = filetype.guess_extension(start)
+    if not kind and "\0" not in start.decode(encoding, "ignore"):
+        return
+    for what, endings in _BINARY_ENDINGS.items():
+        if ending in endings:
+            raise _not_read(what)
+    if kind:
+        raise ValueError(f"it is a .{kind} file, which is not read. Unpack it, or save it as CSV.")
+    if ending not in _TEXT_ENDINGS:
+        raise _not_read(f"a binary {ending} file")
+
+
 def _only_member(archive: zipfile.ZipFile) -> IO[bytes]:
     """Open the one file in a zip archive. Folders and the notes that macOS adds do not count."""
     names = [it for it in archive.namelist() if not re.search(r"/$|^__MACOSX/|\.DS_Store", it)]
@@ -151,6 +181,7 @@ def _open_file(path: str, options: ReadOptions, expected: Expected, stack: ExitS
         if "[Content_Types].xml" in archive.namelist():
             return xlsx_table(packed, options, expected)
         file = stack.enter_context(_only_member(archive))
+        path = file.name
 
     # Parquet and xlsx are read from their ends, which a pipe or a decompressor cannot seek.
     start = file.peek(512)
@@ -161,9 +192,6 @@ def _open_file(path: str, options: ReadOptions, expected: Expected, stack: ExitS
     for signature, what in _NOT_READ.items():
         if re.match(signature, start):
             raise _not_read(what)
-    kind = filetype.guess_extension(start)
-    if kind and b"\0" in start:  # Text has no zero byte, but one that starts BMI passes for a BMP.
-        raise ValueError(f"it is a .{kind} file, which is not read. Unpack it, or save it as CSV.")
 
     # It is text: ARFF, LIBSVM's format or a delimited table, whichever its first lines show.
     try:
@@ -172,6 +200,7 @@ def _open_file(path: str, options: ReadOptions, expected: Expected, stack: ExitS
     except LookupError as error:
         raise ValueError(f"`encoding={options.encoding!r}` is not a text encoding.") from error
     stack.callback(text.detach)  # or it would close standard input
+    _check_not_binary(start, path, options.encoding)
 
     # What follows the head is read either as lines or as blocks, by its format.
     lines: Iterator[str | None]
@@ -206,13 +235,22 @@ WAIT_SECONDS = 0.2  # Windows hears Ctrl-C only between waits.
 
 
 def _has_a_record(lines: list[str], expected: Expected) -> bool:
-    """Tell whether some first lines go past the header, and past any comments or declarations."""
-    filled = [line for line in lines if line.strip() and not line.startswith(("#", "%", "@"))]
+    """Tell whether some first lines go past the header, and past any comments."""
+    filled = [line for line in lines if line.strip()]
+    records = []
     for place, line in enumerate(filled):
-        fields = [field.strip("\"' ") for field in re.split(r"[,;|\t\n]", line)]
-        if expected.is_header(fields + line.split()):
+        fields = [field.strip("\"' ") for field in re.split(r"[,;|\t]", line.rstrip("\n"))]
+        # ARFF and LIBSVM's format start so, but a record does too if it has the model's fields.
+        may_be_comment = line.startswith(("#", "%", "@"))
+        is_spaced = not (may_be_comment or expected.is_one_text)
+        if expected.is_header(fields + line.split() if is_spaced else fields):
             return len(filled) > place + 1 + len(expected.subheaders)
-    return len(filled) > 1 or any(map(str.isdigit, "".join(filled)))
+        is_complete = expected.is_one_text or 1 < len(expected.names) <= len(fields)
+        if is_complete or not may_be_comment:
+            records.append(line)
+        if is_complete and place + 1 == len(filled):
+            return True
+    return len(records) > 1 or any(map(str.isdigit, "".join(records)))
 
 
 class _LivePipe:

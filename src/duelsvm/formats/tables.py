@@ -14,6 +14,7 @@ from duelsvm.table.values import distinct, name_key
 
 logger = logging.getLogger(__name__)
 
+HEAD_LINES = 200  # These show a text file's format and layout.
 CHUNK_FIELDS = 2**21
 CHUNKS_A_NOTICE = 4  # about a second's reading
 LINES_SHOWN = 5
@@ -21,13 +22,22 @@ LINES_SHOWN = 5
 
 @dataclass(frozen=True)
 class Expected:
-    """What a model knows of the file that it was trained on, and so expects of the next."""
+    """What is known of a file before it is read: from a model's training file, or from the user."""
 
     names: Collection[str] = ()
     target: str | None = None
     subheaders: Sequence[Mapping[str, str]] = ()  # the header's later lines, by column
     has_quotes: bool = False  # Single quotes were kept as part of its text.
     is_answered: bool = False  # The writer of a pipe may wait for each record's answer.
+    named: Collection[str] = ()  # the columns that the user's options name, as they were typed
+    text: Collection[str] = ()  # those of `names` that are read as they are written
+    file_columns: Collection[str] = ()  # all the columns of the training file
+    labels: Collection[str] = ()
+
+    @property
+    def is_one_text(self) -> bool:
+        """Whether a record may be a bare line of text."""
+        return self.is_answered and len(self.names) == len(self.text) == 1
 
     def is_header(self, fields: list[str]) -> bool:
         """Tell whether some fields hold most of the names."""
