@@ -3,13 +3,19 @@
 Run ``python -m duelsvm.accel SCRIPT``, call `install`, or in IPython ``%load_ext duelsvm.accel``.
 """
 
+import builtins
 import logging
+import multiprocessing.spawn
+import pkgutil
 import runpy
 import sys
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import joblib
@@ -26,6 +32,7 @@ __all__ = ["install"]
 logger = logging.getLogger(__name__)
 
 _ORIGINAL: Any = sklearn.svm.SVC
+_PREPARATION_DATA = multiprocessing.spawn.get_preparation_data
 _PASSED_ON = ("C", "kernel", "degree", "coef0", "shrinking", "tol", "cache_size")
 
 
@@ -54,22 +61,32 @@ class SVC(_ORIGINAL):  # type: ignore[misc]
         }
         return next((name for name, applies in obstacles.items() if applies), None)
 
-    def _dense_fit(self, X: Matrix, y: Array, weights: Array, *rest: Any, **named: Any) -> None:
-        self._duels = None
-        obstacle = self._obstacle(y, weights)
-        if obstacle:
-            _log_once(obstacle)
-            fit = super()._sparse_fit if self._sparse else super()._dense_fit
-            fit(X, y, weights, *rest, **named)
-            return
-
-        self._duels = ours = duelsvm.SVC(
+    def _fit_duels(self, X: Matrix, y: Array, weights: Array) -> duelsvm.SVC:
+        return duelsvm.SVC(
             **{name: getattr(self, name) for name in _PASSED_ON},
             gamma=self._gamma,
             class_weight=dict(enumerate(self.class_weight_)),
             decision_function_shape="ovo",
             break_ties=False,
         ).fit(X, y.astype(int), weights if len(weights) else None)
+
+    def _dense_fit(self, X: Matrix, y: Array, weights: Array, *rest: Any, **named: Any) -> None:
+        self._duels = None
+        obstacle = self._obstacle(y, weights)
+        if not obstacle:
+            try:
+                ours = self._fit_duels(X, y, weights)
+            except (
+                ValueError
+            ) as error:  # scikit-learn took the input, so a limit of ours refused it.
+                obstacle = f"what duelsvm refuses ({error})"
+        if obstacle:
+            _log_once(obstacle)
+            fit = super()._sparse_fit if self._sparse else super()._dense_fit
+            fit(X, y, weights, *rest, **named)
+            return
+
+        self._duels = ours
 
         # Set what LIBSVM would, with its signs, which scikit-learn turns for two classes.
         sign = -1 if len(self.classes_) == 2 else 1
@@ -117,13 +134,34 @@ class _Workers(LokyBackend):  # type: ignore[misc]
         return super().configure(*arguments, **options)
 
 
+@dataclass
+class _Call:
+    """A call that is made by unpickling it."""
+
+    function: Callable[..., None]
+    arguments: tuple[object, ...] = ()
+
+    def __reduce__(self) -> tuple[Callable[..., None], tuple[object, ...]]:
+        return self.function, self.arguments
+
+
+def _preparation_data(name: str) -> dict[str, object]:
+    """Add the accelerator to what a spawned process unpickles before it imports the script."""
+    data = _PREPARATION_DATA(name)
+    find_duelsvm = _Call(multiprocessing.spawn.prepare, ({"sys_path": data["sys_path"]},))
+    return data | {"duelsvm": [find_duelsvm, _Call(_replace)]}
+
+
 def _replace() -> None:
     sklearn.svm.SVC = SVC
     joblib.register_parallel_backend("loky", _Workers)
+    multiprocessing.spawn.get_preparation_data = _preparation_data
+    if "forkserver" in multiprocessing.get_all_start_methods():
+        multiprocessing.set_forkserver_preload([])  # or the server would import the script first
 
 
 def install() -> None:
-    """Make ``sklearn.svm.SVC`` train and predict by duelsvm, here and in joblib's workers.
+    """Make ``sklearn.svm.SVC`` train and predict by duelsvm, here and in worker processes.
 
     Call it before anything imports that class by name. A warning lists the modules that have.
     """
@@ -148,6 +186,22 @@ def load_ipython_extension(_: object) -> None:
     install()
 
 
+def _run_script(script: str) -> None:
+    """Run a file, a folder or an archive as the main module."""
+    path = str(Path(script).absolute())
+    is_package = pkgutil.get_importer(path) is not None
+    if not sys.flags.safe_path:
+        sys.path[0] = path if is_package else str(Path(path).resolve().parent)
+    if is_package or path.endswith(".pyc"):
+        runpy.run_path(path, run_name="__main__")
+        return
+    # Not by runpy, which gives `sys.argv[0]` and `__file__` the same value.
+    loader = SourceFileLoader("__main__", path)
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main).update(__file__=path, __cached__=None, __loader__=loader, __builtins__=builtins)
+    exec(loader.source_to_code(loader.get_data(path), path), vars(main))
+
+
 def _run(arguments: list[str]) -> None:
     """Run a script or a module, as Python would."""
     is_module = arguments[:1] == ["-m"]
@@ -159,8 +213,7 @@ def _run(arguments: list[str]) -> None:
     if is_module:
         runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
     else:
-        sys.path[0] = str(Path(sys.argv[0]).resolve().parent)
-        runpy.run_path(sys.argv[0], run_name="__main__")
+        _run_script(sys.argv[0])
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
 from duelsvm.core.kernels.functions import LINEAR, RBF, Kernel, function_of
-from duelsvm.core.kernels.layout import densified, squared_norms
+from duelsvm.core.kernels.layout import densified, shifted, squared_norms
 from duelsvm.core.machine.model import Machine
 from duelsvm.models import MAX_VECTORS
 from duelsvm.models.classifier import assemble, require
@@ -204,7 +204,11 @@ def _whitened(kernel: Kernel, basis: Matrix, X: Matrix, rows: Array) -> tuple[Ar
 def _compressed(settings: Settings, parts: Parts, sample: Sample, n_vectors: int) -> Parts:
     """Give the parts of a model on `n_vectors` vectors, in place of a full model's."""
     kernel = parts.machine.kernel
-    basis, n_support = _choose_basis(parts.machine, parts.n_support, n_vectors)
+    # Far from the origin, the rows' offset would be all that a linear kernel's basis spans.
+    centre = parts.machine.centre
+    X = shifted(sample.X, centre)
+    centred = replace(parts.machine, vectors=parts.machine.centred_vectors, centre=None)
+    basis, n_support = _choose_basis(centred, parts.n_support, n_vectors)
     labels = sample.labels
     rows = np.arange(len(labels))
     weights = sample.weights
@@ -212,7 +216,7 @@ def _compressed(settings: Settings, parts: Parts, sample: Sample, n_vectors: int
         rows = stratified_sample(labels, MAX_FEATURE_VALUES / n_vectors)
         stands_for = np.bincount(labels) / np.bincount(labels[rows])
         weights = weights[rows] * stands_for[labels[rows]]
-    features, whitening = _whitened(kernel, basis, sample.X, rows)
+    features, whitening = _whitened(kernel, basis, X, rows)
 
     # As a linear model of those features, it gets its own pair errors and calibration too.
     settings = replace(settings, kernel_name=LINEAR.name, warm_start=False)
@@ -227,20 +231,24 @@ def _compressed(settings: Settings, parts: Parts, sample: Sample, n_vectors: int
     linear = trained.parts
 
     # Each plane's normal among the features becomes coefficients on the basis.
-    normals = linear.machine.coefficients @ linear.machine.vectors
+    normals = linear.machine.coefficients @ linear.machine.centred_vectors
     machine = replace(
         linear.machine,
         kernel=kernel,
         vectors=basis,
         support=np.arange(basis.shape[0]),
         coefficients=sp.csr_array(normals @ whitening.T),
+        centre=None,
     )
     duels = linear.referee.duels
     if _vectors_to_keep(machine, duels, n_support).min() < basis.shape[0]:
         del features, in_span, trained  # The kernel values take as much memory again.
-        values = Machine.of_kernel(kernel, basis).exact.scores(sample.X[rows])
+        values = Machine.of_kernel(kernel, basis).exact.scores(X[rows])
         with threadpool_limits(1):  # Its products are too small for threads to pay.
             machine = _pruned(machine, duels, n_support, values, labels[rows])
+    if centre is not None:
+        offsets = (machine.coefficients @ basis) @ centre
+        machine = replace(machine, biases=machine.biases - offsets)
     return replace(
         linear,
         machine=machine,

@@ -153,8 +153,8 @@ class KernelClassifier(DuelClassifier):
         y_new : array-like of shape (n_samples,)
             Their labels, none of which the model has.
         old : (X, y), default=None
-            The rows that the model was fitted on. Without them, the support vectors stand in,
-            with a warning if they are too few to trust.
+            The rows that the model was fitted on. Without them, the support vectors stand in.
+            If those are under a third of the rows, they cannot, and this raises an error.
         """
         return self._with_parts(self._train_new_duels(X_new, y_new, old).parts())
 

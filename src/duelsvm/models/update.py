@@ -2,7 +2,7 @@
 
 Each duel knows only its two classes, so the duels among the classes that stay are kept as they
 are. Removing a class trains nothing. Adding one trains only its own duels, against the old rows
-if they are given, and otherwise against the support vectors, which stand in for them.
+if they are given, and otherwise against the support vectors, if those are enough to stand in.
 """
 
 import warnings
@@ -140,16 +140,18 @@ def _join_rows(parts: Parts, new: Sample, old: Sample | None) -> JoinedRows:
 
     # Estimate how many rows the support vectors stand in for.
     sizes = sample.by_class(sample.weights)
-    if sizes[has_only_vectors].any():
+    has_only_vectors &= sizes > 0
+    if has_only_vectors.any():
         kept_share = len(parts.machine.support) / parts.n_rows
         sizes[has_only_vectors] /= kept_share
         if kept_share < TRUSTED_SHARE:
-            message = (
+            advice = "Give the old rows too, with `old`."
+            if old is not None:
+                advice = f"Add the rows of {classes[has_only_vectors].tolist()[0]!r} to `old`."
+            raise ValueError(
                 f"The model keeps only {kept_share:.0%} of its training rows as support vectors, "
-                "too few to stand in for them: old classes may be taken for new ones. "
-                "Give the old rows too, with `old`."
+                f"too few to stand in for them: old classes would be taken for new ones. {advice}"
             )
-            warnings.warn(message, stacklevel=5)
     return JoinedRows(sample, is_old, sizes, np.concatenate(numbers), n_old_rows + len(new_labels))
 
 
@@ -158,7 +160,8 @@ def _norm(machine: Machine, planes: Array) -> float:
     used = np.unique(machine.coefficients[planes].indices)
     vectors = machine.vectors[used]
     alpha = machine.coefficients[planes][:, used]
-    unbiased = Machine(machine.kernel, vectors, used, alpha, np.zeros(len(planes)), np.empty(0))
+    biases = np.zeros(len(planes))
+    unbiased = Machine(machine.kernel, vectors, used, alpha, biases, np.empty(0), machine.centre)
     return float(np.sqrt(abs(alpha.multiply(unbiased.exact.scores(vectors).T).sum())))
 
 
@@ -269,6 +272,7 @@ class NewDuels:
             stacked[self._join(old_places, new_places, per_duel)],
             self._join(old.biases, reports["bias"], per_duel),
             self._join(old.scales, reports["scale"], 2) if per_duel == 2 else old.scales,
+            self._solution.centre if old.centre is None else old.centre,
         )
         return machine, rows
 

@@ -43,20 +43,56 @@ IDLE_SECONDS = 1.0  # without work, after which the parked memory is freed
 
 
 @cache
-def _quota(n_allowed: int) -> int:
-    """Count the cores within a container's limits. It takes long, so once for each affinity."""
-    return int(joblib.cpu_count())
-
-
-def count_cores() -> int:
-    """Count the cores that this thread may use."""
-    return _quota(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
-
-
-@cache
 def _openmp() -> list[Any]:
     """Find the OpenMP runtimes, of which scikit-learn has loaded one. It takes long, so once."""
     return list(ThreadpoolController().select(user_api="openmp").lib_controllers)
+
+
+@cache
+def _openmp_places() -> list[frozenset[int]]:
+    """List the sets of cores that OpenMP binds threads to; none, unless it was told to bind."""
+    places = []
+    for runtime in _openmp():
+        library = runtime.dynlib
+        n_places = library.omp_get_num_places() if hasattr(library, "omp_get_num_places") else 0
+        for place in range(n_places):
+            cores = (ctypes.c_int * library.omp_get_place_num_procs(place))()
+            library.omp_get_place_proc_ids(place, cores)
+            places.append(frozenset(cores))
+    return places
+
+
+def _affinity() -> frozenset[int]:
+    """Give the cores that this thread is held to, or none where the system does not say."""
+    return frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ())
+
+
+def _unbind() -> None:
+    """Let this thread use all of OpenMP's places, if it is held to one of them.
+
+    Under `OMP_PROC_BIND` or `OMP_PLACES`, importing scikit-learn binds the importing thread to the
+    first place, and every thread that it starts inherits that.
+    """
+    places = _openmp_places()
+    if _affinity() in places:
+        with suppress(OSError):
+            os.sched_setaffinity(0, frozenset().union(*places))
+
+
+@cache
+def _quota(affinity: frozenset[int]) -> int:
+    """Count the cores within a container's limits. It takes long, so once for each affinity."""
+    _unbind()
+    try:
+        return int(joblib.cpu_count())
+    finally:
+        if _affinity() != affinity:
+            os.sched_setaffinity(0, affinity)
+
+
+def count_cores() -> int:
+    """Count the cores that this thread and its helpers may use."""
+    return _quota(_affinity())
 
 
 def _allowed_threads() -> int:
@@ -127,6 +163,7 @@ class _Pool:
 
     def _serve(self, invitations: SimpleQueue[Invitation | None]) -> None:
         """Take up invitations until given None. Tidy up once after each spell of work."""
+        _unbind()
         timeout: float | None = IDLE_SECONDS
         while True:
             try:

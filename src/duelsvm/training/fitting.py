@@ -126,6 +126,7 @@ class Trained:
             planes.renumbered(is_used.cumsum() - 1, len(support)).coefficients,
             planes.reports["bias"].flatten(),
             planes.reports["scale"].flatten() if is_nonparallel else np.empty(0),
+            self.solution.centre,
         )
 
     def _pair_errors(self) -> dict[str, Array]:

@@ -100,7 +100,7 @@ class Parts(FittedDuels):
     @computed_once
     def normals(self) -> Matrix:
         """Give each linear plane's w, read-only, since prediction would not see a change."""
-        normals = self.sign * (self.machine.coefficients @ self.machine.vectors)
+        normals = self.sign * (self.machine.coefficients @ self.machine.centred_vectors)
         values = normals.data if sp.issparse(normals) else normals
         values.flags.writeable = False
         return normals
@@ -125,6 +125,8 @@ class Parts(FittedDuels):
             "vectors": [n_stored, machine.vectors.shape[0]],
             "features": [n_features, machine.vectors.shape[1]],
         }
+        if machine.centre is not None:
+            sizes["features"].append(len(machine.centre))
         for what, counts in sizes.items():
             if len(set(counts)) > 1:
                 raise ValueError(f"The model's parts disagree on the number of {what}.")

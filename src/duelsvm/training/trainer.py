@@ -31,6 +31,7 @@ FLOAT32_SHARE = 0.25
 ACCEPTED_SHARE = 0.5
 FLOAT32_TOLERANCE = 1e-5  # A finer tolerance always gets float64.
 MEASURED_FROM = 4000  # vectors of a plane, from which measuring costs far less than a polish
+FAR_RADII = 30  # from the origin, in the rows' median distance from their centre
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +81,7 @@ class Solution:
     mistakes: Array  # each duel's count of held-out rows misclassified, over all folds
     converged: Array  # whether each duel reached the tolerance in all its planes and folds
     beaten: Array | None = None  # the watched rows whose own class lost a duel, or nearly did
+    centre: Array | None = None  # as `Machine` has it
 
     def take(self, duels: Array) -> "Solution":
         """Select some duels."""
@@ -90,6 +92,7 @@ class Solution:
             self.support[duels],
             self.mistakes[duels],
             self.converged[duels],
+            centre=self.centre,
         )
 
     @staticmethod
@@ -103,6 +106,7 @@ class Solution:
             np.concatenate([part.support for part in parts]),
             np.concatenate([part.mistakes for part in parts]),
             np.concatenate([part.converged for part in parts]),
+            centre=parts[-1].centre,
         )
         return joined.take(np.argsort(np.concatenate(duels)))
 
@@ -175,7 +179,7 @@ class Trainer:
 
         solutions = _gather_solutions(jobs, task, batches)
         if function_of(kernel).is_linear and data.centre is not None:
-            _undo_centring(solutions, data.X, data.centre)
+            return _undo_centring(solutions, data, data.centre)
         return solutions
 
     def _prepared(self, kernel: Kernel) -> Prepared:
@@ -376,12 +380,23 @@ def _join_coefficients(
     return planes[planes_of(order, planes.shape[0] // len(order))]
 
 
-def _undo_centring(solutions: list[Solution], X: Matrix, centre: Array) -> None:
+def _undo_centring(solutions: list[Solution], data: Prepared, centre: Array) -> list[Solution]:
     """Turn each linear plane's w·(x - centre) + b into w·x + b."""
-    X = shifted(X, centre)
-    # Not by BLAS, whose threads would go on spinning beside ours.
-    along_centre = np.asarray(X @ centre if sp.issparse(X) else np.einsum("ij,j->i", X, centre))
+
+    def along_centre(rows: Matrix) -> Array:
+        # Not by BLAS, whose threads would go on spinning beside ours.
+        return np.asarray(
+            rows @ centre if sp.issparse(rows) else np.einsum("ij,j->i", rows, centre)
+        )
+
+    X = shifted(data.X, centre)
+    members = solutions[0].members
+    is_far = np.square(centre).sum() > FAR_RADII**2 * np.median(data.diagonal)
+    # Far rows multiply the rounding of w, so there the bias takes the very w that will predict.
+    terms = X[members] if is_far else along_centre(X)[members]
     for solution in solutions:
         for planes in (solution.planes, *solution.fold_planes):
-            offsets = planes.coefficients @ along_centre[solution.members]
+            sums = planes.coefficients @ terms
+            offsets = along_centre(sums) if is_far else sums
             planes.reports["bias"] -= offsets.reshape(planes.reports.shape)
+    return [replace(solution, centre=centre) for solution in solutions] if is_far else solutions

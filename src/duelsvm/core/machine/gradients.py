@@ -43,7 +43,7 @@ def squared_gradients(machine: Machine, n_features: int, n_threads: int) -> Arra
     block = BLOCK_BYTES // np.dtype(np.float64).itemsize
     width = math.ceil(n_features / block) * block
     points, squares = np.zeros((2, n_vectors, width))
-    points[:, :n_features] = leading_columns(machine.vectors, n_features)
+    points[:, :n_features] = leading_columns(machine.centred_vectors, n_features)
     is_absolute = function.relation == ABSOLUTE_DISTANCE
     add = add_squared_gradients.bind(incidence, points.ravel(), width, is_absolute)
     kernel_values = Machine.of_kernel(machine.kernel, machine.vectors).exact.scores

@@ -65,7 +65,7 @@ class Guesser:
         if function_of(machine.kernel).is_linear:
             # Each plane is then one vector, and the nearest centre has the most c·x - ½c².
             offsets[n_classes] = squared_norms(centres) / 2
-            vectors = machine.coefficients @ vectors
+            vectors = machine.coefficients @ densified(machine.centred_vectors)
             duels = by_class(sp.eye_array(len(vectors), format="csr"), n_classes, frame.dtype)
         points = frame.points(np.concatenate([vectors, centres]))
         self._checker = Checker(machine.kernel, points, duels, offsets)

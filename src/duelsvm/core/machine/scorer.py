@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from duelsvm.core.arrays import Array, Matrix, aligned_empty, plain
 from duelsvm.core.kernels import functions
 from duelsvm.core.kernels.functions import PRECOMPUTED, Kernel, function_of
-from duelsvm.core.kernels.layout import as_points, densified, panel_of, vocabulary_of
+from duelsvm.core.kernels.layout import as_points, densified, panel_of, shifted, vocabulary_of
 from duelsvm.core.kernels.points import DENSE, Points, padded
 from duelsvm.core.kernels.precision import Prepared, prepare
 from duelsvm.core.machine import scoring
@@ -48,6 +48,16 @@ class MachineArrays:
     coefficients: Matrix  # CSR, (planes, support vectors)
     biases: Array
     scales: Array  # one for each plane when duels have two; otherwise empty
+    centre: Array | None = None  # of a linear machine's rows, if they lie far from the origin
+
+    @property
+    def centred_vectors(self) -> Matrix:
+        """Give the vectors to compute with: less the centre, if there is one.
+
+        A plane's coefficients add up to 0, so its w and its scores are the same with these. But
+        the sum over far vectors would cancel, and a far row would multiply the error that is left.
+        """
+        return shifted(self.vectors, self.centre)
 
     @property
     def n_duels(self) -> int:
@@ -99,7 +109,9 @@ class Scorer:
         prepared: Prepared | None = None,
         noise: float = 0,
     ) -> None:
-        kernel, coefficients, vectors = machine.kernel, machine.coefficients, machine.vectors
+        kernel = machine.kernel
+        coefficients = machine.coefficients
+        vectors = machine.centred_vectors
         self.dtype = dtype
         self.is_precomputed = functions.is_precomputed(kernel)
         self.relation = functions.relation_of(kernel)
@@ -161,7 +173,7 @@ class Scorer:
             Kernel(PRECOMPUTED.number),
             np.empty((0, 0)),
             np.arange(vectors.shape[1]),
-            sp.csr_array(coefficients @ vectors),
+            sp.csr_array(coefficients @ densified(machine.centred_vectors)),
             machine.biases,
             machine.scales,
         )
