@@ -42,7 +42,7 @@ def read(tmp_path, caplog):
 
 def test_side_columns_are_no_features(read):
     dataset, _ = read(VISITS, groups="who", weight="trust", drop=["when"])
-    assert (dataset.rows.groups.tolist(), dataset.rows.weights.tolist()) == ([0, 1, 0], [1, 0, 2.5])
+    assert (dataset.rows.groups.tolist(), dataset.rows.weights.tolist()) == ([0, 0, 0], [1, 0, 2.5])
     fates = ["number", "labels", "groups", "left out: --drop", "weight"]
     assert list(dataset.column_uses.items()) == list(zip(VISITS, fates, strict=True))
     encoder = dataset.encoder.fit(dataset.rows.X[:2])
@@ -79,10 +79,10 @@ def test_regular_words_among_numbers_are_levels_but_not_among_measurements(read)
     assert read(frame, missing=["unknown"])[0].column_uses["seats"] == "number, 10 gaps filled"
 
 
-def test_equal_numbers_stay_apart_as_labels_with_a_warning(read):
+def test_equal_numbers_are_one_class(read):
     dataset, notices = read(VISITS[["dose"]].assign(y=["2", "2.0", "3", "3"]))
-    assert len(set(dataset.rows.y)) == 3
-    assert "'2', '2.0' spell equal numbers" in notices
+    assert dataset.rows.y.tolist() == ["2", "2", "3", "3"]
+    assert "'2.0' for '2'" in notices
 
 
 def test_words_that_begin_late_leave_earlier_cells_as_written(read, monkeypatch):
@@ -136,20 +136,19 @@ def test_a_spreadsheets_error_marks_are_gaps(mark, read):
 def test_a_group_is_one_however_its_number_is_written(read):
     who = ["12", "12.0", "1.2e1", "012", str(2**60), str(2**60 + 1)]
     frame = pd.DataFrame({"x": np.arange(6) + 0.5, "who": who, "y": ["a", "b"] * 3})
-    dataset, notices = read(frame, groups="who")
-    assert dataset.rows.groups.tolist() == [0, 0, 0, 1, 2, 3]
-    assert "the groups '12', '012' differ only" in notices
+    assert read(frame, groups="who")[0].rows.groups.tolist() == [0, 0, 0, 0, 1, 2]
     frame = pd.DataFrame(
         {"x": ["0,5", "1,5"] * 2, "who": ["3", "3,0", "4", "4"], "y": list("abab")}
     )
     assert read(frame, groups="who")[0].rows.groups.tolist() == [0, 0, 1, 1]
 
 
-def test_a_measured_target_gets_a_warning_and_numbered_classes_do_not(read):
+def test_a_measured_target_is_refused_and_numbered_classes_are_not(read):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"x": rng.random(1000)})
     for measured in (rng.normal(500, 60, 1000).round(), rng.normal(7, 1, 1000).round(1)):
-        assert "looks like a measurement" in read(frame.assign(y=measured))[1]
+        with pytest.raises(ValueError, match="continuous measurement"):
+            read(frame.assign(y=measured))
     assert read(frame.assign(y=np.arange(1000) % 100))[1] == ""
 
 

@@ -5,32 +5,26 @@ which stay as they were written. It is the encoder that gives them their kinds.
 """
 
 import logging
-import re
-from collections import Counter
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from duelsvm.core.arrays import Array
-from duelsvm.formats.csv_header import TARGET_NAMES, value_of
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.libsvm import LibsvmFile, check_not_precomputed
 from duelsvm.formats.sources import open_source
-from duelsvm.formats.tables import Table, reading_progress
-from duelsvm.models.validation import encode_labels
+from duelsvm.formats.tables import Expected, Table, reading_progress
+from duelsvm.models.targets import LABEL_NAMES, training_labels
 from duelsvm.search.rows import Rows
 from duelsvm.table import columns, values
 from duelsvm.table.encoder import DECIMAL_MARK, TableEncoder
-from duelsvm.table.labels import unified, value_or_text
-from duelsvm.table.sparse import SPARSE_UP_TO, SparseEncoder
+from duelsvm.table.labels import loose_key
+from duelsvm.table.sparse import SparseEncoder
 from duelsvm.table.values import as_text, listed, name_key
 
 logger = logging.getLogger(__name__)
-
-MANY_VALUES = 30  # more than a scale of grades has
-_PLAUSIBLE_CLASSES = ("none", "-", "--")  # although they mark gaps among numbers
 
 
 @dataclass(frozen=True)
@@ -79,8 +73,10 @@ class Dataset:
 
 
 def read_dataset(spec: str, options: ReadOptions, roles: Roles) -> Dataset:
-    """Read a labelled data set, telling of whatever is skipped or suspect."""
-    with open_source(spec, options) as source:
+    """Read a labelled data set, telling of whatever is skipped or merged."""
+    singles = filter(None, (roles.target, roles.groups, roles.time, roles.weight))
+    named = (*singles, *roles.drop, *roles.text, *roles.words, *roles.use)
+    with open_source(spec, options, Expected(named=named)) as source:
         if isinstance(source, LibsvmFile):
             return _from_libsvm(source, roles)
         return from_table(source, roles)
@@ -92,15 +88,10 @@ def _from_libsvm(file: LibsvmFile, roles: Roles) -> Dataset:
             raise ValueError(f"it is in LIBSVM's format, so `{option}` does not apply.")
     X, labels = file.whole(reading_progress())
     check_not_precomputed(X)
-    has_label = labelled_rows(labels, None)
-    labels = unified(labels[has_label], value_or_text)
-    check_target(labels, None)
+    labels, has_label = training_labels(labels, tell=logger.info)
     first_index = int(X.indices.min(initial=1))
     X = X[has_label][:, first_index:]
-    if X.nnz > SPARSE_UP_TO * X.shape[0] * X.shape[1]:
-        features = enumerate(X.toarray().T, first_index)
-        columns.log_outliers((f"feature {index}", feature) for index, feature in features)
-    return Dataset(Rows.checked(X, labels), SparseEncoder(first_index=first_index))
+    return Dataset(Rows.checked(X, labels[has_label]), SparseEncoder(first_index=first_index))
 
 
 def from_table(table: Table, roles: Roles) -> Dataset:
@@ -122,15 +113,10 @@ def from_table(table: Table, roles: Roles) -> Dataset:
     frame = table.whole(as_written)
     table.skipped.log()
     first = table.row_names
-    if first and first not in (*uses, *text, *words, *use):
-        if columns.can_be_row_names(frame[first]):
-            logger.info("Leaving out the first column: with no heading, it is taken for row names.")
-            uses[first] = "left out: row names"
-        else:
-            logger.warning(
-                "the first column has no heading, but its fractions cannot be row names, "
-                "so it is a feature. Leave it out with `drop=1`."
-            )
+    is_free = first and first not in (*uses, *text, *words, *use)
+    if first and is_free and columns.can_be_row_names(frame[first]):
+        logger.info("Leaving out the first column: with no heading, it is taken for row names.")
+        uses[first] = "left out: row names"
     features = [name for name in table.columns if name not in uses]
     if not features:
         raise ValueError("no feature columns are left.")
@@ -173,11 +159,11 @@ def _labelled(
     """Join the features to the labels, groups and weights of the side columns."""
     side = values.blanked(side, roles.missing, table.decimal)
     target = column_of["labels"]
-    labels = unified(as_text(side[target]), values.composed)
-    has_label = labelled_rows(labels, target)
+    written = pd.Series(as_text(side[target]), name=target if table.has_header else None)
+    advice = f" The target is {target!r}; choose another with `target`."
+    labels, has_label = training_labels(written, X, tell=logger.info, advice=advice)
     if not has_label.all():
         X, side, labels = X[has_label], side[has_label], labels[has_label]
-    check_target(labels, target)
 
     groups = weights = None
     if "groups" in column_of:
@@ -235,14 +221,14 @@ def _assign_roles(table: Table, roles: Roles) -> dict[str, str]:
 
 
 def _last_column(names: list[str]) -> str:
-    """Give the default target, with a warning if another column's name is likelier."""
+    """Give the default target, unless another column's name is likelier."""
     if len(names) < 2:
         raise ValueError("it needs two columns at least. If it has them, name the `separator`.")
-    likely = [name for name in names if name_key(name) in ("label", "labels", "class", "target")]
-    if likely and name_key(names[-1]) not in TARGET_NAMES:
-        logger.warning(
-            f"the labels are taken from the last column, {names[-1]!r}. "
-            f"If they are in {likely[0]!r}, name it with `target`."
+    likely = [name for name in names if name_key(name) in LABEL_NAMES]
+    if likely and name_key(names[-1]) not in (*LABEL_NAMES, "y"):
+        raise ValueError(
+            f"the labels may be in {likely[0]!r}, or in the last column, {names[-1]!r}. "
+            "Say which with `target`."
         )
     return names[-1]
 
@@ -250,76 +236,14 @@ def _last_column(names: list[str]) -> str:
 # The labels
 
 
-def _about(target: str | None) -> str:
-    return "" if target is None else f" The target is {target!r}; choose another with `target`."
-
-
-def labelled_rows(labels: Array, target: str | None) -> Array:
+def labelled_rows(labels: Array, target: None = None) -> Array:
     """Mark the rows that have a label, and tell of the others."""
     has_label: Array = labels != ""
     if not has_label.any():
-        raise ValueError(f"it has no labelled rows.{_about(target)}")
+        raise ValueError("it has no labelled rows.")
     if not has_label.all():
         logger.info(f"Skipped {np.count_nonzero(~has_label):,} row(s) with no label.")
     return has_label
-
-
-def check_target(labels: Array, target: str | None) -> None:
-    """Refuse labels that cannot be classes, before anything is spent on them."""
-    codes, distinct = pd.factorize(labels)
-    about = _about(target)
-    numbers = list(map(value_of, distinct[:1000]))
-    has_fractions = any(number and number % 1 > 0 for number in numbers)
-    mostly_lone = len(labels) >= columns.MIN_ROWS_TO_JUDGE and len(distinct) > len(labels) / 2
-    if mostly_lone and has_fractions:
-        raise ValueError(
-            f"its {len(labels):,} rows have {len(distinct):,} different labels, with fractions: "
-            f"that is a regression target, not classes.{about}"
-        )
-    if len(distinct) < 2:
-        only = distinct[0]
-        raise ValueError(f"every row has the label {only!r}; training needs two classes.{about}")
-    try:
-        encode_labels(labels)
-    except ValueError as error:
-        raise ValueError(f"{error}{about}") from error
-
-    # Numbered classes are whole, and are seldom rare. Measurements are not.
-    are_many_numbers = len(numbers) > MANY_VALUES and numbers.count(None) <= len(numbers) / 10
-    are_rare = np.mean(np.bincount(codes) < 3) >= 0.1 or len(distinct) > len(labels) / 10
-    if mostly_lone:
-        logger.warning(f"{len(distinct):,} classes in only {len(labels):,} rows.{about}")
-    elif are_many_numbers and (has_fractions or are_rare):
-        logger.warning(
-            f"the labels are {len(distinct):,} different numbers in {len(labels):,} rows, "
-            "which looks like a measurement. Each will be a class of its own, so training may be "
-            f"slow and of little use.{about}"
-        )
-    _log_odd_spellings(distinct.tolist())
-
-
-def _log_odd_spellings(classes: list[str]) -> None:
-    quoted = list(filter(values.is_quoted, classes))
-    if quoted:
-        logger.warning(
-            f"labels such as {quoted[0]} keep their quotes. Single quotes are removed "
-            "only from a text file that has them around every text field, and nowhere else."
-        )
-    if columns.has_lookalikes(classes):
-        logger.warning(f"some labels {columns.LOOKALIKES}; each is its own class.")
-    n_spellings = Counter(map(value_or_text, classes))
-    equal = [label for label in classes if n_spellings[value_or_text(label)] > 1]
-    if equal:
-        logger.warning(
-            f"the labels {listed(equal)} spell equal numbers in different ways; "
-            "each is its own class."
-        )
-    gaps = [it for it in classes if values.marks_gap(it) and it.lower() not in _PLAUSIBLE_CLASSES]
-    if gaps:
-        logger.warning(
-            f"the label {gaps[0]!r} is a class of its own. If it means that the label "
-            f"is unknown, pass `missing` {gaps[0]!r} to skip those rows."
-        )
 
 
 # The columns that say how to split and weigh the rows
@@ -330,25 +254,16 @@ def _refuse(column: pd.Series, is_bad: Array, fault: str) -> None:
         raise ValueError(f"{values.place_of(column, int(is_bad.argmax()))}: {fault}.")
 
 
-def _group_key(name: str, decimal: str) -> Hashable:
-    """Make 7 and 7.0 one group. No program adds zeros in front by chance, so 07 is a code."""
-    value = value_or_text(name.replace(decimal, "."))
-    return values.composed(name) if isinstance(value, str) or re.match(r"0\d", name) else value
-
-
 def _group_numbers(column: pd.Series, decimal: str) -> Array:
-    """Give each group a number, in the order in which they appear."""
+    """Give each group a number, in the order in which they appear.
+
+    Names that are alike are one group: to join two groups costs little, and to part one leaks.
+    """
     names = as_text(column)
     _refuse(column, names == "", "the group is missing, and `groups` needs one for every row")
-    numbers, groups = pd.factorize(unified(names, lambda name: _group_key(name, decimal)))
-    keys = [_group_key(name_key(group).lstrip("0"), decimal) for group in groups]
-    is_alike = pd.Index(keys, dtype=object).duplicated(keep=False)
-    if is_alike.any():
-        logger.warning(
-            f"the groups {listed(groups[is_alike])} differ only in letter case, spacing "
-            "or leading zeros; each is its own group."
-        )
-    return np.asarray(numbers, np.int64)
+    codes, spellings = pd.factorize(names)
+    numbers, _ = pd.factorize(np.array([loose_key(name, decimal) for name in spellings], object))
+    return np.asarray(numbers[codes], np.int64)
 
 
 def _row_times(column: pd.Series, decimal: str, date_format: str | None) -> Array:

@@ -19,8 +19,9 @@ from duelsvm.formats.dataset import row_weights
 from duelsvm.formats.parquet import arrow_table, open_folder
 from duelsvm.formats.tables import Table, extra
 from duelsvm.table.encoder import TableEncoder
+from duelsvm.table.labels import as_classes, without_gaps
 from duelsvm.table.pipeline import TablePipeline, transform_by
-from duelsvm.table.values import as_text, blanked, composed
+from duelsvm.table.values import blanked, composed
 
 if TYPE_CHECKING:
     import pyarrow.dataset
@@ -53,9 +54,10 @@ def _encoded(
     """Give the features, labels and weights of a row group's training rows."""
     target = str(encoder.target_)
     frame = arrow_table(*group.read(False)).whole([target, *encoder.categories_, *encoder.dates_])
-    codes, written = pd.factorize(as_text(blanked(frame[[target]], encoder.missing)[target]))
-    class_of = {composed(label): label for label in classes}
-    labels = np.array([class_of.get(it, it) for it in map(composed, written)], object)[codes]
+    written = without_gaps(blanked(frame[[target]], encoder.missing)[target], classes)
+    codes, matched = pd.factorize(as_classes(written, classes))
+    known = set(classes)
+    labels = np.array([it if it in known else composed(it) for it in matched], object)[codes]
     frame = frame[labels != ""]
 
     X = encoder.encode(frame[encoder.columns_], ".", Counter())

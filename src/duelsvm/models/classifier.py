@@ -26,7 +26,13 @@ from duelsvm.core.arrays import Array, Matrix, count_rows
 from duelsvm.models import prediction
 from duelsvm.models.limits import Limit, Use
 from duelsvm.models.prediction import DuelPredictor, Explanation, Predictor
-from duelsvm.models.validation import as_one_row, asks_for_probabilities, check_rows
+from duelsvm.models.validation import (
+    PerRow,
+    as_one_row,
+    asks_for_probabilities,
+    check_rows,
+    plain_labels,
+)
 from duelsvm.pickling import PickledPlainly
 from duelsvm.strategies.pairwise import as_square
 from duelsvm.strategies.row_loop import STRATEGIES
@@ -170,6 +176,10 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
         """Give the logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(self.predict_proba(X)))
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: PerRow = None) -> float:
+        """Give the accuracy, for labels of any type that `fit` takes."""
+        return float(super().score(X, plain_labels(y), sample_weight))
 
     def with_costs(self, costs: Mapping[Any, float]) -> Self:
         """Give a model that predicts the class with the largest cost times probability.

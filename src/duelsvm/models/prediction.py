@@ -18,6 +18,7 @@ from sklearn.exceptions import NotFittedError
 from duelsvm.core.arrays import Array, Matrix, count_rows
 from duelsvm.core.machine.guessing import OPEN, Guesser
 from duelsvm.native.threads import count_threads, map_in_threads
+from duelsvm.table.labels import check_costs
 from duelsvm.table.values import listed
 from duelsvm.training.parts import FittedDuels
 from duelsvm.training.probabilities import Calibration
@@ -253,8 +254,7 @@ class DuelPredictor:
 
 def costs_by_class(costs: Mapping[Any, float], classes: Array) -> Array:
     """Give each class's cost, which is 1 unless it is named."""
-    if not isinstance(costs, Mapping):
-        raise TypeError(f"costs must map labels to numbers, as in {{'bad': 5}}, not {costs!r}.")
+    check_costs(costs)
     place = {label: number for number, label in enumerate(classes.tolist())}
     values = np.ones(len(classes))
     for label, cost in costs.items():

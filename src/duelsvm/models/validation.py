@@ -12,6 +12,7 @@ from types import UnionType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
@@ -33,6 +34,7 @@ PerRow: TypeAlias = ArrayLike | None  # weights or groups, if there are any
 QUICK_CHECK_VALUES = 2**19  # up to here, checking an array here beats `validate_data`
 MAX_CLASSES = 5000
 MAX_LONE_CLASSES = 1000  # when there are fewer than two rows a class
+_BOXED = ("boolean", "integer", "floating", "mixed-integer-float")  # as `infer_dtype` names them
 
 # Parameters.
 
@@ -151,11 +153,22 @@ def asks_for_probabilities(probability: bool | str) -> bool:
 # Labels, weights and groups.
 
 
-def encode_labels(y: ArrayLike | None) -> tuple[Array, Array]:
-    """Give the sorted classes, and each row's place among them."""
+def plain_labels(y: ArrayLike | None) -> Array:
+    """Give labels of shape (n_rows,). Nullable or boxed numbers and truths become NumPy's own."""
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
-    column = y if isinstance(y, np.ndarray) and y.ndim == 1 else column_or_1d(y, warn=True)
+    if hasattr(y, "to_numpy"):  # scikit-learn would turn the nullable types into floats.
+        is_nullable = pd.api.types.is_extension_array_dtype(getattr(y, "dtype", None))
+        y = np.asarray(y, object if is_nullable else None)
+    column: Array = y if isinstance(y, np.ndarray) and y.ndim == 1 else column_or_1d(y, warn=True)
+    if column.dtype == object and pd.api.types.infer_dtype(column, skipna=False) in _BOXED:
+        return np.array(column.tolist())
+    return column
+
+
+def encode_labels(y: ArrayLike | None) -> tuple[Array, Array]:
+    """Give the sorted classes, and each row's place among them."""
+    column = plain_labels(y)
     if column.dtype == object:
         # Sorting only the distinct labels is many times faster than sorting them all.
         values = column.tolist()
