@@ -131,7 +131,7 @@ def test_later_labels_have_gaps_unless_they_are_classes():
     assert as_new_classes(["fir", "Fir", "OAK"], classes).tolist() == ["fir", "fir", "oak"]
 
 
-@pytest.mark.parametrize("model", [SVC(), NPSVC(), CellClassifier(), OpenSetClassifier(SVC())])
+@pytest.mark.parametrize("model", [SVC(), NPSVC(), CellClassifier(SVC()), OpenSetClassifier(SVC())])
 @pytest.mark.parametrize(
     ("values", "dtype"),
     [([False, True], "boolean"), ([False, True], object), ([2**60, 2**60 + 1], "Int64")],
