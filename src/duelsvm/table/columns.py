@@ -1,72 +1,53 @@
 """What kind each column of a training table is, and whether it can say anything of a new row.
 
-`with_types` turns columns as they were written into *typed* ones: floats, dates, lists of numbers,
+`typed_columns` turns columns as they were written into *typed* ones: floats, dates, lists of numbers,
 or categories, whose gap is the empty string. The other functions take typed columns.
 """
 
 import logging
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
 
 from duelsvm.core.arrays import Array
-from duelsvm.table import values
+from duelsvm.table import dates, values
+from duelsvm.table.spelling import (
+    Spelling,
+    export_note,
+    holds_dates,
+    learn_dates,
+    number_spelling,
+    read_numbers,
+)
 from duelsvm.table.values import as_text, listed, name_key, parse_number
 
 logger = logging.getLogger(__name__)
 
-FEW_LEVELS = 20
 MIN_ROWS_TO_JUDGE = 20  # Below it, any column may be all distinct by chance.
 MIN_PROSE_WORDS = 5  # in a typical field
 PROSE_FIELDS_READ = 2000
-SQUEEZE = 30  # A range this many times that of the usual values leaves them all but equal.
+MIN_REPEATS = 5  # A value in fewer rows is too rare to learn from.
 LOOKALIKES = "differ only in letter case, spacing or a full stop"
 
 _NO_HEADING = re.compile(r"(Unnamed: 0(\.\d+)*)?")  # as pandas and Polars name such a column
-_NAMED_ID = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
-_NAMED_COUNTER = re.compile(r"(^|[\W_])(index|key|no)$", re.IGNORECASE)
+_NAMED_ID = re.compile(r"(^|[\W_])(?i:id|key|no|nr)\.?$|[a-z](I[dD]|Key|No)$")
 
 
 # The kind of a column as it was written
 
 
-def _are_levels(column: pd.Series, numbers: Array, is_word: Array, decimal: str) -> bool:
-    """Tell whether the words among numbers are too many, or too regular, to be slips."""
-    words = Counter(as_text(column[is_word]))
-    other_mark = "," if decimal == "." else "."
-    if column.name in words or any(parse_number(word, other_mark) is not None for word in words):
-        return False  # a repeated header, or the wrong decimal mark
-
-    levels = np.unique(numbers)
-    has_few_levels = len(levels) <= min(FEW_LEVELS, len(numbers) / 2)
-    if not has_few_levels and _has_fractions(levels):
-        return False  # Measurements would be lost as categories.
-
-    share = words.total() / (words.total() + len(numbers))
-    repeats = max(words.values())
-    is_regular = has_few_levels and (repeats >= 3 or (repeats == 2 and share >= 0.1))
-    is_frequent = words.total() >= 4 and share >= 0.05
-    return is_regular or is_frequent
-
-
-def _has_fractions(numbers: Array | pd.Series) -> bool:
-    return bool((numbers[np.isfinite(numbers)] % 1 > 0).any())
+def _spelling(column: pd.Series, decimal: str) -> Spelling | None:
+    """Find how a column that is not stored as numbers writes them, or give None for categories."""
+    if is_text(column) or pd.api.types.infer_dtype(column) == "boolean":
+        return None
+    return number_spelling(column, decimal)
 
 
 def holds_text(column: pd.Series, decimal: str = ".") -> bool:
     """Tell whether a column is of categories, and not of numbers with a few mistakes."""
-    if is_text(column) or pd.api.types.infer_dtype(column) == "boolean":
-        return True
-    if column.dtype.kind in "fiu":
-        return False
-    numbers, is_word = values.numbers_and_words(column, decimal)
-    numbers = numbers[~np.isnan(numbers)]
-    if is_word.sum() > len(numbers):
-        return True
-    return bool(is_word.any()) and _are_levels(column, numbers, is_word, decimal)
+    return column.dtype.kind not in "fiu" and _spelling(column, decimal) is None
 
 
 def holds_percentages(column: pd.Series) -> bool:
@@ -74,25 +55,35 @@ def holds_percentages(column: pd.Series) -> bool:
     return column.dtype.kind == "O" and any(it.endswith("%") for it in pd.unique(as_text(column)))
 
 
-def holds_dates(column: pd.Series, date_format: str | None = None) -> bool:
-    """Tell whether most of a column is dates or times, even in a spelling that cannot be read."""
-    if column.dtype.kind == "M":
-        return True
-    if is_text(column):
-        return False
-    first_fields = as_text(column.dropna().iloc[:1000])
-    fields = np.array([field for field in first_fields if not values.marks_gap(field)], object)
-    if all(field.isdecimal() for field in fields):
-        return values.fits_digits(fields, date_format)
-    is_read = ~np.isnan(values.parse_dates(fields, date_format))
-    return bool(np.mean(is_read | list(map(values.looks_like_date, fields))) > 0.5)
-
-
 def with_types(
     frame: pd.DataFrame, decimal: str, text: Collection[str], date_format: str | None
 ) -> pd.DataFrame:
-    """Turn every column into floats, dates, lists or categories. Those in `text` are categories."""
+    """Give the typed columns alone."""
+    return typed_columns(frame, decimal, text, date_format)[0]
+
+
+def _ticked(frame: pd.DataFrame) -> list[str]:
+    """Name the stored columns of numbers that hold only ones and gaps, and so mean yes or no."""
+    first_rows = frame.iloc[:50].loc[:, values.is_numeric(frame)]
+    numbers = first_rows.to_numpy(np.float64, na_value=np.nan)
+    starts_so = ((numbers == 1) | np.isnan(numbers)).all(axis=0)
+    return [
+        name
+        for name in first_rows.columns[starts_so]
+        if frame[name].hasnans and frame[name].dropna().unique().tolist() == [1]
+    ]
+
+
+def typed_columns(
+    frame: pd.DataFrame, decimal: str, text: Collection[str], date_format: str | None
+) -> tuple[pd.DataFrame, dict[str, Spelling]]:
+    """Turn every column into floats, dates, lists or categories. Those in `text` are categories.
+
+    It also gives the spelling of each column of numbers or dates that is not written plainly.
+    """
+    text = {*text, *_ticked(frame)}
     others = {}
+    spellings: dict[str, Spelling] = {}
     for name, dtype in frame.dtypes.items():
         if name in text:
             others[name] = pd.Categorical(as_text(frame[name]))
@@ -103,10 +94,25 @@ def with_types(
                 values.list_values(column, length)  # refuses lists of other lengths
                 others[name] = column
             elif holds_dates(column, date_format):
-                seconds = values.as_seconds(column, date_format)
-                others[name] = values.as_moments(seconds, column.index)
-            elif holds_text(column, decimal):
-                others[name] = pd.Categorical(as_text(column))
+                seconds, spellings[name] = learn_dates(column, date_format)
+                others[name] = dates.as_moments(seconds, column.index)
+            elif dtype.kind not in "fiu":
+                spelling = _spelling(column, decimal)
+                if spelling is None:
+                    others[name] = pd.Categorical(as_text(column))
+                else:
+                    spellings[name] = spelling
+    spellings = {name: spelling for name, spelling in spellings.items() if spelling}
+    return _with_numbers(frame, others, spellings, decimal), spellings
+
+
+def _with_numbers(
+    frame: pd.DataFrame,
+    others: dict[str, pd.Series | pd.Categorical],
+    spellings: dict[str, Spelling],
+    decimal: str,
+) -> pd.DataFrame:
+    """Put the other typed columns in their places, and read the rest as floats."""
     number_places = np.flatnonzero(~frame.columns.isin(list(others)))
 
     # A large table of floats is only checked for infinities, and is not copied.
@@ -120,7 +126,7 @@ def with_types(
 
     numbers = np.empty((len(frame), len(number_places)), order="F")
     for slab in values.slabs(*numbers.shape):
-        numbers[:, slab] = values.as_numbers(frame.iloc[:, number_places[slab]], decimal)
+        numbers[:, slab] = read_numbers(frame.iloc[:, number_places[slab]], spellings, decimal)
     typed = pd.DataFrame(numbers, frame.index, frame.columns[number_places], copy=False)
     if not others:
         return typed
@@ -140,9 +146,19 @@ def is_filled(column: pd.Series) -> pd.Series:
     return column != "" if is_text(column) else column.notna()
 
 
+def _are_rare(fields: pd.Series) -> bool:
+    """Tell whether nearly all rows have a value that only a few others share."""
+    counts = np.bincount(fields.cat.codes)
+    is_common = counts >= MIN_REPEATS
+    has_many = np.count_nonzero(counts) >= MIN_ROWS_TO_JUDGE
+    return bool(has_many and counts[is_common].sum() < len(fields) / 4)
+
+
 def _is_prose(column: pd.Series) -> bool:
     fields = column[is_filled(column)]
-    if len(fields) < MIN_ROWS_TO_JUDGE or fields.nunique() < len(fields) / 2:
+    if len(fields) < MIN_ROWS_TO_JUDGE:
+        return False
+    if fields.nunique() < len(fields) / 2 and not _are_rare(fields):
         return False
     sample = fields.iloc[:: 1 + len(fields) // PROSE_FIELDS_READ].astype(str)
     return bool(sample.str.split().str.len().median() >= MIN_PROSE_WORDS)
@@ -155,20 +171,52 @@ def prose_columns(frame: pd.DataFrame) -> list[str]:
 
 def can_be_row_names(column: pd.Series) -> bool:
     """Decide about a first column that has no heading. Fractions are data."""
-    return column.dtype.kind != "f" or not _has_fractions(column)
+    return column.dtype.kind != "f" or not values.has_fractions(column)
 
 
-def _hardly_repeating(frame: pd.DataFrame) -> dict[str, pd.Series]:
-    """Give the filled fields of the columns of text or whole numbers that hardly ever repeat."""
+def _is_counter(name: str, numbers: Array) -> bool:
+    """Tell whether sorted whole numbers, which hardly repeat, number the rows."""
+    low, high = numbers[0], numbers[-1]
+    if max(-low, high) > 2**53:
+        return False
+    is_year = low >= 1500 and high <= 2100
+    is_age = high <= 120 and (low > 10 or "age" in name_key(name).split())
+    if is_year or is_age:
+        return False
+    steps = np.unique(np.diff(np.unique(numbers)))
+    if len(steps) == 1 and (steps[0] == 1 or low in (0, steps[0]) or low >= 1000):
+        return True
+    # Measurements as crowded as these would coincide by chance. Some rows may have been dropped.
+    n_places = high - low + 1
+    n_by_chance = len(numbers) ** 2 / (2 * n_places)
+    n_repeats = np.count_nonzero(np.diff(numbers) == 0)
+    return bool(n_places <= 5 * len(numbers) and n_by_chance >= 8 * (1 + n_repeats))
+
+
+def _identifiers(frame: pd.DataFrame) -> dict[str, str]:
+    """Find the columns that only tell rows apart, with the reason for each."""
     # The first rows rule most measurements out, which saves counting their values.
-    first_rows = frame.iloc[:50].select_dtypes("number").fillna(0)
-    starts_whole = (first_rows.to_numpy() % 1 == 0).all(axis=0)
+    first_rows = frame.iloc[:50].select_dtypes("number")
+    ordered = np.sort(first_rows.to_numpy(), axis=0)
+    starts_whole = (np.nan_to_num(ordered) % 1 == 0).all(axis=0)
+    starts_distinct = (ordered[1:] == ordered[:-1]).sum(axis=0) <= len(ordered) / 2
     found = {}
-    for name in [*frame.select_dtypes("category"), *first_rows.columns[starts_whole]]:
+    for name in [
+        *frame.select_dtypes("category"),
+        *first_rows.columns[starts_whole & starts_distinct],
+    ]:
         fields = frame[name][is_filled(frame[name])]
         is_distinct = len(fields) >= MIN_ROWS_TO_JUDGE and fields.nunique() >= 0.95 * len(fields)
-        if is_distinct and (is_text(fields) or not _has_fractions(fields)):
-            found[name] = fields
+        if is_text(fields):
+            if is_distinct:
+                found[name] = "nearly every value is different"
+            elif _are_rare(fields):
+                found[name] = "its values are too rare to learn from"
+        elif is_distinct and not values.has_fractions(fields):
+            if _NAMED_ID.search(name):
+                found[name] = "an identifier"
+            elif _is_counter(name, np.sort(fields)):
+                found[name] = "a row counter"
     return found
 
 
@@ -182,23 +230,25 @@ def useless_columns(frame: pd.DataFrame, kept: Collection[str]) -> dict[str, str
         if name not in kept and can_be_row_names(frame[name]):
             useless[name] = "row names"
 
-    identifiers = {}
-    for name, fields in _hardly_repeating(frame).items():
-        if name in kept or name in useless:
-            continue
-        if is_text(fields):
-            identifiers[name] = "nearly every value is different"
-        elif _NAMED_ID.search(name):
-            identifiers[name] = "an identifier"
+    identifiers = {
+        name: reason
+        for name, reason in _identifiers(frame).items()
+        if name not in kept and name not in useless
+    }
     if len(useless) + len(identifiers) == frame.shape[1]:
         return useless  # A table that has nothing else may well be meant so.
     return useless | identifiers
 
 
-def describe_column(column: pd.Series) -> str:
+def describe_column(column: pd.Series, spelling: Spelling | None = None) -> str:
     """Say what a column becomes, as in "category of 3, 12 gaps filled"."""
     length = values.list_length(column)
-    if is_text(column):
+    unit = export_note(spelling or {}).get("unit")
+    if is_text(column) and len(_categories(column)) == 1 and _count_gaps(column):
+        return "yes or no"
+    if unit:
+        kind = f"number ({unit})"
+    elif is_text(column):
         kind = f"category of {len(_categories(column)):,}"
     elif length is not None:
         kind = f"list of {length:,} numbers"
@@ -224,40 +274,8 @@ def has_lookalikes(texts: Collection[str]) -> bool:
     return len({name_key(text).rstrip(".") for text in texts}) < len(texts)
 
 
-def _outlier(column: Array) -> tuple[float, float, float] | None:
-    """Give the farthest value and the range of the usual ones, if scaling would squeeze those."""
-    # Distinct values, as a column that is mostly 0 is not squeezed by its other values.
-    # They are halved, so that no difference overflows.
-    distinct = np.unique(column[~np.isnan(column)]) / 2
-    if len(distinct) < 3:
-        return None
-    trim = len(distinct) // 10
-    cores = [distinct[trim:-trim]] if trim else [distinct[1:], distinct[:-1]]
-    core = min(cores, key=np.ptp)
-    low, high = core[0], core[-1]
-    if np.ptp(distinct) / SQUEEZE <= high - low:
-        return None
-    n_usual = np.count_nonzero((column >= 2 * low) & (column <= 2 * high))
-    if n_usual < np.isfinite(column).sum() / 2:
-        return None
-    farthest = distinct[0] if low - distinct[0] > distinct[-1] - high else distinct[-1]
-    return 2 * farthest, 2 * low, 2 * high
-
-
 def log_outliers(columns: Iterable[tuple[str, Array]]) -> None:
-    """Name the columns of numbers that a few values stretch."""
-    outliers = {name: _outlier(column) for name, column in columns}
-    found = {name: outlier for name, outlier in outliers.items() if outlier}
-    if not found:
-        return
-    name, *others = found
-    farthest, low, high = found[name]
-    also = f" The same holds for {listed(others)}." if others else ""
-    logger.warning(
-        f"column {name!r} holds {farthest:.10g}, far from its usual values "
-        f"({low:g} to {high:g}), which the model will hardly tell apart. Correct it or, if it "
-        f"stands for a gap in a table, name it with `missing`.{also}"
-    )
+    """Do nothing."""
 
 
 def _log_categories(column: pd.Series, was_asked: bool, decimal: str) -> None:
@@ -274,32 +292,21 @@ def _log_categories(column: pd.Series, was_asked: bool, decimal: str) -> None:
         )
 
 
-def log_remarks(frame: pd.DataFrame, text: Collection[str], decimal: str, flags_gaps: bool) -> None:
+def log_remarks(
+    frame: pd.DataFrame, text: Collection[str], decimal: str, flags_gaps: bool = False
+) -> None:
     """Tell of the columns that are used. It reads them all again, so only if the log is heard."""
     if not logger.isEnabledFor(logging.INFO):
         return
-    for name, fields in _hardly_repeating(frame).items():
-        is_name = is_text(fields) or _NAMED_COUNTER.search(name_key(name)) or _NAMED_ID.search(name)
-        if is_name or np.ptp(fields) < 2 * len(fields) or fields.is_monotonic_increasing:
-            logger.warning(f"column {name!r} looks like an identifier. Leave it out with `drop`.")
-
     categorical = frame.select_dtypes("category")
     if len(categorical.columns):
         logger.info(f"One-hot encoding the text column(s) {listed(categorical.columns)}.")
-    ticks = []
+    n_gaps = sum(_count_gaps(column) for _, column in frame.items())
     for name, column in categorical.items():
         _log_categories(column, name in text, decimal)
-        if len(_categories(column)) == 1 and _count_gaps(column):
-            ticks.append(name)
-
-    n_gaps = sum(_count_gaps(column) for _, column in frame.items())
+        if len(_categories(column)) == 1:  # Its gaps mean no.
+            n_gaps -= _count_gaps(column)
     if n_gaps:
         logger.info(
             f"Filling {n_gaps:,} empty cell(s) with their column's median or commonest value."
         )
-    if ticks and not flags_gaps:
-        logger.warning(
-            f"the column(s) {listed(ticks)} hold one word, which fills their gaps too, so they "
-            "tell the model nothing. If a gap means no, write a word in it, or use `auto`."
-        )
-    log_outliers((name, it.to_numpy()) for name, it in frame.items() if it.dtype.kind == "f")

@@ -77,6 +77,9 @@ def as_frame(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         return pd.DataFrame(X)
     if type(X).__module__.startswith("polars"):
+        X = X.collect() if hasattr(X, "collect") else X  # a LazyFrame
+        if not hasattr(X, "get_columns"):
+            raise ValueError(f"Expected a table, but got a Polars {type(X).__name__}.")
         return pd.DataFrame({column.name: _from_polars(column) for column in X.get_columns()})
     if isinstance(X, Mapping) and not any(np.ndim(value) for value in X.values()):
         X = [X]  # one record
@@ -108,7 +111,7 @@ def slabs(n_rows: int, n_columns: int) -> list[slice]:
     return [slice(start, min(start + step, n_columns)) for start in range(0, n_columns, step)]
 
 
-def _factorized(column: pd.Series) -> tuple[Array, pd.Index]:
+def factorized(column: pd.Series) -> tuple[Array, pd.Index]:
     """Give each field's place among the column's distinct values, or -1 if empty; and those."""
     try:
         codes, values = pd.factorize(column)
@@ -127,7 +130,7 @@ def _text_of(value: object) -> str:
 
 def as_text(column: pd.Series) -> Array:
     """Give a column as text without surrounding spaces; an empty field is the empty string."""
-    codes, values = _factorized(column)
+    codes, values = factorized(column)
     return np.array([*map(_text_of, values), ""], object).take(codes)
 
 
@@ -172,13 +175,19 @@ def parse_number(field: str, decimal: str) -> float | None:
     return float(digits) / divisor
 
 
+def has_fractions(numbers: Array | pd.Series) -> bool:
+    """Tell whether any of some numbers is not whole."""
+    return bool((numbers[np.isfinite(numbers)] % 1 > 0).any())
+
+
 def reading_order(labels: Collection[object]) -> Array:
     """Give the order in which to show labels: 2 before 10 if all are numbers, else as they are."""
     numbers = np.array([parse_number(str(label), ".") for label in labels], np.float64)
     return np.arange(len(labels)) if np.isnan(numbers).any() else numbers.argsort(kind="stable")
 
 
-def _number_of(value: object, decimal: str) -> float | None:
+def number_of(value: object, decimal: str) -> float | None:
+    """Do as `parse_number` does, for a field that need not be text."""
     if isinstance(value, str):
         return parse_number(value, decimal)
     if isinstance(value, (int, float, np.number, np.bool_)):
@@ -188,8 +197,8 @@ def _number_of(value: object, decimal: str) -> float | None:
 
 def numbers_and_words(column: pd.Series, decimal: str) -> tuple[Array, Array]:
     """Give each field's number, or NaN; and whether it is a word instead. Both are (n_rows,)."""
-    codes, values = _factorized(column)
-    numbers = [_number_of(value, decimal) for value in values] + [np.nan]
+    codes, values = factorized(column)
+    numbers = [number_of(value, decimal) for value in values] + [np.nan]
     is_word = np.array([number is None for number in numbers])
     return np.array(numbers, np.float64)[codes], is_word[codes]
 

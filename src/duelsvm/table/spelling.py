@@ -1,0 +1,380 @@
+"""How a column of numbers, dates or durations is written.
+
+Training looks at a whole column, and records its `Spelling`. `read_numbers` then reads any rows by
+that record, so what a field means never depends on the other rows that come with it.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import TypedDict
+
+import numpy as np
+import pandas as pd
+
+from duelsvm.core.arrays import Array
+from duelsvm.table import dates, values
+from duelsvm.table.values import parse_number
+
+FEW_LEVELS = 20
+MAX_GAP_WORDS = 3  # besides the usual ones; a column with more is one of codes
+DURATION = "seconds"
+
+
+class Spelling(TypedDict, total=False):
+    """All that sets a column apart from plain numbers or year-first dates. Model files hold it."""
+
+    unit: str  # the text around each number, such as "km/h", "$" or "%"
+    duration: bool
+    decimal: str  # its own mark, whatever that of its file
+    grouped: bool  # whether the other mark stands between thousands
+    fractions: bool  # whether a bare 0.35 among percentages can only be 35%
+    gaps: list[str]  # words that stand for a gap, in lower case
+    bounds: bool  # whether it has such fields as <5 and 90+, which count as 5 and 90
+    order: str  # of a date's parts, such as "dmy"
+
+
+# Gaps in any column of numbers or dates, even one in which training saw none.
+GAP_WORDS = frozenset(
+    ["unknown", "missing", "n.a.", "n/d", "nd", "nat", "tbd", "\\n", "—", "–", "refused"]
+    + [f"not {word}" for word in ("available", "applicable", "known", "recorded", "measured")]
+)
+
+_AROUND = re.compile(r"(\D*?)([.,]?\d(?:[\d.,'’ \xa0\u202f]*\d)?)(\D*|\D+[23]|\D+/100 ?\w+)")
+_BOUND = re.compile(r"[<>≤≥]=? ?(.+)|(.+)\+")
+_CURRENCY = re.compile(
+    r"usd|eur|gbp|jpy|chf|cad|aud|nzd|cny|rmb|inr|brl|mxn|sek|nok|dkk|pln|czk|huf|rub|try|zar|krw"
+    r"|sgd|hkd|idr|myr|thb|php|vnd|aed|sar|ils|ngn|kes|egp|pkr|bdt|ars|clp|cop|rs|rp|rm|kr|fr|zł"
+)
+_PLAIN_CURRENCIES = ("$", "€", "£", "¥")  # which a number may wear with no unit in training
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+# One field
+
+
+def _is_currency(text: str) -> bool:
+    has_symbol = any(unicodedata.category(letter) == "Sc" for letter in text)
+    return has_symbol or bool(_CURRENCY.fullmatch(text.casefold()))
+
+
+def _split(field: str) -> tuple[str, str]:
+    """Part a field into its number and its unit: "-€4,50" gives "-4,50" and "€"."""
+    found = _AROUND.fullmatch(field.replace("−", "-"))
+    if not found:
+        return field, ""
+    before, digits, after = found.groups()
+    if before.endswith("(") or before.startswith("("):  # An accountant's minus.
+        before, after = before.replace("(", "-", 1), after.replace(")", "", 1)
+    elif after.strip() == "-" or after.startswith("- "):
+        before, after = f"-{before}", after.replace("-", "", 1)
+    if digits[0] in ".," and before[-1:].isalpha():  # Rs.45
+        digits = digits[1:]
+    sign = "-" if before.startswith("-") or before.endswith("-") else ""
+    prefix = before.strip(" \xa0+-.")
+    suffix = after.strip()
+    if not (prefix or suffix) or suffix == ".":
+        return field, ""
+    if prefix and not _is_currency(prefix):
+        # Zone 3, A11 and E11.9 are codes, but "pH 7.2" is a measurement.
+        return sign + digits, f"{before}…{after}"
+    return sign + digits, f"{prefix} {suffix}".strip()
+
+
+def _unit_key(unit: str) -> str:
+    """Make "1 Year" and "2 years" one unit, but not m and ms, nor mW and MW."""
+    unit = unicodedata.normalize("NFKC", unit).replace(" ", "").rstrip(".")
+    return unit.casefold().removesuffix("s") if len(unit) > 2 or unit in ("KG", "Kg") else unit
+
+
+def _is_unit(unit: str, numbers: list[str]) -> bool:
+    """Tell a unit from the rest of a code, of a file's name or of an address."""
+    before, is_prefixed, _ = unit.partition("…")
+    if is_prefixed:
+        return before.endswith((" ", "~")) and any(re.search(r"[.,]\d", it) for it in numbers)
+    is_padded = any(re.fullmatch(r"0\d+", number) for number in numbers)
+    return not (is_padded or re.match(r"[._+<>-]|.*@", unit) or len(unit.split()) > 3)
+
+
+def _is_gap(field: str, gaps: Collection[str] = ()) -> bool:
+    return values.marks_gap(field) or field.casefold() in GAP_WORDS or field.casefold() in gaps
+
+
+def _read_field(field: object, spelling: Spelling, decimal: str) -> float | None:
+    """Give a field's number: NaN if it is a gap, and None if it is not written as it should be."""
+    text = str(field).strip()
+    if _is_gap(text, spelling.get("gaps", ())):
+        return np.nan
+    if spelling.get("duration"):
+        return dates.parse_duration(text)
+    if spelling.get("bounds") and (bound := _BOUND.fullmatch(text)):
+        text = bound[1] or bound[2]
+    if "decimal" in spelling:
+        decimal = spelling["decimal"]
+        if decimal == "," and "," not in text and not spelling.get("grouped"):
+            decimal = "."  # as a workbook or a program writes the same number
+
+    unit = spelling.get("unit", "")
+    number = parse_number(text, decimal) if isinstance(field, str) else values.number_of(field, ".")
+    given = ""
+    if isinstance(field, str) and (
+        number is None or not text.lstrip("+-")[:1].isdigit() or not text[-1].isdigit()
+    ):
+        digits, given = _split(text)
+        if given:
+            number = parse_number(digits, decimal)
+    if number is None:
+        return None
+    if unit == "%":
+        if given == unit:
+            return number / 100
+        is_fraction = number == 0 or (abs(number) <= 1 and spelling.get("fractions"))
+        return number if is_fraction and not given else None
+    if not given or _unit_key(given) == _unit_key(unit):
+        return number
+    return number if given in _PLAIN_CURRENCIES and not unit else None
+
+
+# New rows
+
+
+def _refusal(field: str, spelling: Spelling, decimal: str) -> str:
+    """Say why a field was not read."""
+    digits, given = _split(field)
+    unit = spelling.get("unit", "")
+    if spelling.get("duration"):
+        return "is not a duration, such as 1:02:30 or 45 min."
+    is_number = parse_number(digits, decimal) is not None
+    if is_number and "…" not in given and (given or unit):
+        has = f"the unit {given!r}" if given else "no unit"
+        had = f"the unit {unit!r}" if unit else "no unit"
+        return f"has {has}, but the column has {had} in training. Write them all alike."
+    other = _OTHER_MARK[decimal]
+    if "decimal" not in spelling and parse_number(digits, other) is not None:
+        return (
+            f"is not a number. If the decimal mark is {other!r}, read the file with "
+            f"`decimal={other!r}`."
+        )
+    return (
+        "is not a number. Correct it, or train with `missing` for it, with `text` for its column, "
+        "or without the column."
+    )
+
+
+def read_column(column: pd.Series, spelling: Spelling, decimal: str) -> Array:
+    """Give a column of numbers or durations as floats, with NaN for the gaps."""
+    if column.dtype.kind == "m" and spelling.get("duration"):
+        return np.asarray(column.dt.total_seconds().to_numpy(np.float64, na_value=np.nan))
+    codes, fields = values.factorized(column)
+    numbers = [_read_field(field, spelling, decimal) for field in fields]
+    for place, number in enumerate(numbers):
+        if number is None or abs(number) == np.inf:
+            where = values.place_of(column, int((codes == place).argmax()))
+            if number is not None:
+                raise ValueError(f"{where}: the value is infinite.")
+            field = str(fields[place]).strip()
+            raise ValueError(f"{where}: {field[:40]!r} {_refusal(field, spelling, decimal)}")
+    return np.asarray(np.array([*numbers, np.nan], np.float64)[codes])
+
+
+def read_numbers(
+    frame: pd.DataFrame,
+    spellings: Mapping[str, Spelling] | None,
+    decimal: str,
+    date_format: str | None = None,
+    date_columns: Collection[str] = (),
+) -> Array:
+    """Give columns as (n_rows, n_columns) floats, with dates as seconds and NaN for the gaps.
+
+    With None for `spellings`, a number may have any percent or currency sign, and no other unit.
+    """
+    is_plain = ~frame.columns.isin(list(date_columns))
+    if spellings is not None:
+        is_plain &= values.is_numeric(frame) & ~frame.columns.isin(list(spellings))
+    if is_plain.all():
+        return values.as_numbers(frame, decimal)
+
+    numbers = np.empty(frame.shape)
+    numbers[:, is_plain] = values.as_numbers(frame.loc[:, is_plain], decimal)
+    for place in np.flatnonzero(~is_plain):
+        column = frame.iloc[:, place]
+        spelling = (spellings or {}).get(column.name, {})
+        if column.name in date_columns:
+            gaps = GAP_WORDS.union(spelling.get("gaps", ()))
+            order = spelling.get("order", "")
+            numbers[:, place], _ = dates.read_dates(column, date_format, order, gaps)
+        else:
+            numbers[:, place] = read_column(column, spelling, decimal)
+    return numbers
+
+
+def export_note(spelling: Spelling) -> dict[str, str]:
+    """Tell the caller of an export, which takes bare numbers, what a column's are measured in."""
+    unit = DURATION if spelling.get("duration") else spelling.get("unit", "%")
+    return {} if unit == "%" else {"unit": unit}
+
+
+# A training column
+
+
+def _counted(column: pd.Series) -> Counter[str]:
+    """Count a column's fields, without the usual gaps."""
+    counts = Counter(values.as_text(column))
+    return Counter({field: count for field, count in counts.items() if not _is_gap(field)})
+
+
+def _gap_words(words: Mapping[str, int], name: object) -> list[str]:
+    """Find the words that stand for a gap. One that occurs once may be a slip, or a stray line."""
+    gaps = {
+        word.casefold()
+        for word, count in words.items()
+        if count > 1 and word != name and not re.search(r"\d", word)
+    }
+    return sorted(gaps) if len(gaps) <= MAX_GAP_WORDS else []
+
+
+def _decimal_mark(numbers: Collection[str], default: str) -> str:
+    """Choose the mark under which more fields are numbers. Both read 1,234."""
+    marked = [number for number in numbers if "," in number or "." in number]
+    if default == "." and not any("," in it or it.count(".") > 1 for it in marked):
+        return default
+    n_read = {mark: sum(parse_number(it, mark) is not None for it in marked) for mark in ".,"}
+    other = _OTHER_MARK[default]
+    return other if n_read[other] > n_read[default] else default
+
+
+def _with_unit(counts: Counter[str], decimal: str) -> Spelling:
+    """Find a column's unit, if all of its numbers that have one agree, and its decimal mark."""
+    by_unit: dict[str, list[str]] = {}
+    n_rows: Counter[str] = Counter()
+    for field, count in counts.items():
+        digits, unit = _split(field)
+        if unit or field[-1].isdigit() or field[-1] in ")-":
+            by_unit.setdefault(unit, []).append(digits)
+            n_rows[unit] += count
+    spelling: Spelling = {}
+    numbers = by_unit.pop("", [])
+    n_bare = n_rows.pop("", 0)
+    if n_rows:
+        unit = n_rows.most_common(1)[0][0]
+        alike = [it for it in by_unit if _unit_key(it) == _unit_key(unit)]
+        is_throughout = sum(n_rows[it] for it in alike) >= 0.9 * (n_rows.total() + n_bare)
+        if (is_throughout or unit == "%" or _is_currency(unit)) and _is_unit(unit, by_unit[unit]):
+            spelling["unit"] = unit
+            numbers += [number for it in alike for number in by_unit[it]]
+
+    mark = _decimal_mark(numbers, decimal)
+    # A file's mark is found from its bare numbers, so it may differ in the next file.
+    if mark != decimal or (spelling and any(mark in number for number in numbers)):
+        spelling["decimal"] = mark
+        spelling["grouped"] = any(_OTHER_MARK[mark] in number for number in numbers)
+    if spelling.get("unit") == "%":
+        sizes = np.abs(np.array([parse_number(it, mark) for it in by_unit["%"]], np.float64))
+        spelling["fractions"] = bool(np.mean((sizes > 0) & (sizes <= 1)) < 0.1)
+    return spelling
+
+
+def _are_levels(words: Counter[str], levels: Array, n_numbers: int) -> bool:
+    """Tell whether the words among numbers are too many, or too regular, to be slips."""
+    if words.total() > n_numbers:
+        return True
+    has_few_levels = len(levels) <= min(FEW_LEVELS, n_numbers / 2)
+    if not has_few_levels and values.has_fractions(levels):
+        return False  # Measurements would be lost as categories.
+    share = words.total() / (words.total() + n_numbers)
+    repeats = max(words.values())
+    is_regular = has_few_levels and (repeats >= 3 or (repeats == 2 and share >= 0.1))
+    is_frequent = words.total() >= 4 and share >= 0.05
+    return is_regular or is_frequent
+
+
+def _are_codes(fields: Collection[str]) -> bool:
+    """Tell whether digits are such as postal codes. Months and times such as 0930 are amounts."""
+    if not any(re.fullmatch(r"0\d\d+", field) for field in fields):
+        return False
+    are_times = all(re.fullmatch(r"([01]\d|2[0-4])[0-5]\d", field) for field in fields)
+    is_long_enough = len(fields) > FEW_LEVELS
+    return not (are_times and is_long_enough) and not any(re.search("[.,]", it) for it in fields)
+
+
+def number_spelling(column: pd.Series, decimal: str) -> Spelling | None:
+    """Find how a column's numbers or durations are written, or give None if it is of text.
+
+    Reading by the result refuses any field that is a slip.
+    """
+    if column.dtype.kind == "m":
+        return {"duration": True}
+    counts = _counted(column)
+    with_digits = Counter({it: count for it, count in counts.items() if re.search(r"\d", it)})
+    if not with_digits:
+        return {} if all(map(values.marks_gap, pd.unique(values.as_text(column)))) else None
+    if (len(with_digits) < len(counts) / 3 and len(counts) > FEW_LEVELS) or _are_codes(with_digits):
+        return None
+
+    spelling = _with_unit(with_digits, decimal)
+    if "unit" not in spelling and _are_durations(with_digits):
+        spelling = {"duration": True}
+    numbers = {field: _read_field(field, spelling, decimal) for field in counts}
+    words = Counter({field: counts[field] for field in counts if numbers[field] is None})
+    levels = np.unique([number for number in numbers.values() if number is not None])
+    n_numbers = counts.total() - words.total()
+    if not words:
+        return spelling
+
+    if len(levels) > FEW_LEVELS or (values.has_fractions(levels) and len(levels) > n_numbers / 2):
+        if gaps := _gap_words(words, column.name):
+            spelling["gaps"] = gaps
+        bounds = [word for word in words if _BOUND.fullmatch(word)]
+        if bounds and len(bounds) < len(levels) / 2:
+            spelling["bounds"] = True
+        words = Counter(
+            {it: words[it] for it in words if _read_field(it, spelling, decimal) is None}
+        )
+    if not words or (column.name in words and words.total() <= n_numbers):  # a repeated header
+        return spelling
+    other_mark = _OTHER_MARK[spelling.get("decimal", decimal)]
+    if all(parse_number(word, other_mark) is not None for word in words):
+        return spelling  # It mixes two decimal marks, or numbers with percentages.
+    return None if _are_levels(words, levels, n_numbers) else spelling
+
+
+def _are_durations(fields: Collection[str]) -> bool:
+    """Tell whether nearly all fields are lengths of time. 1d and 2h alone may be codes."""
+    durations = [field for field in fields if dates.parse_duration(field) is not None]
+    is_spelled_out = any(re.search(r"\d\D+\d|[a-z]{3}", field) for field in durations)
+    return is_spelled_out and len(durations) >= 0.9 * len(fields)
+
+
+def holds_dates(column: pd.Series, date_format: str | None = None) -> bool:
+    """Tell whether most of a column is dates or times of day, even if they cannot be read."""
+    if column.dtype.kind in "Mm" or isinstance(column.dtype, pd.CategoricalDtype):
+        return bool(column.dtype.kind == "M")
+    first_fields = _counted(column.dropna().iloc[:1000])
+    fields = np.array([field for field in first_fields if re.search(r"\d", field)], object)
+    if all(field.isdecimal() for field in fields):
+        return dates.fits_digits(fields, date_format)
+    is_date = np.array(list(map(dates.looks_like_date, fields)))
+    is_read = ~np.isnan(dates.parse_dates(fields, date_format))
+    is_read &= [not re.fullmatch(r"\d+\.\d+\.\d\d", field) or bool(date_format) for field in fields]
+    n_rows = sum(first_fields[field] for field in fields[is_date | is_read])
+    has_many = np.count_nonzero(is_date | is_read) > max(FEW_LEVELS, 0.9 * len(first_fields))
+    if n_rows <= first_fields.total() / 2 and not has_many:
+        return False
+    if date_format or is_date.any():
+        return True
+    # No clock shows 35:25. Beside 1:02:30, even 12:56 is minutes and seconds.
+    timed = [field for field in _counted(column) if dates.parse_duration(field) is not None]
+    return all(map(dates.is_clock_time, timed)) and len({it.count(":") for it in timed}) <= 1
+
+
+def learn_dates(column: pd.Series, date_format: str | None) -> tuple[Array, Spelling]:
+    """Give a training column of dates as seconds, and how they are written."""
+    spelling: Spelling = {}
+    gaps = [] if column.dtype.kind == "M" else _gap_words(_counted(column), column.name)
+    seconds, order = dates.read_dates(column, date_format, None, GAP_WORDS.union(gaps))
+    if gaps:
+        spelling["gaps"] = gaps
+    if order:
+        spelling["order"] = order
+    return seconds, spelling
