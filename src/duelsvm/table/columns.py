@@ -1,7 +1,7 @@
 """What kind each column of a training table is, and whether it can say anything of a new row.
 
-`typed_columns` turns columns as they were written into *typed* ones: floats, dates, lists of numbers,
-or categories, whose gap is the empty string. The other functions take typed columns.
+`typed_columns` turns columns as they were written into *typed* ones: floats, dates, lists of
+numbers, or categories, whose gap is the empty string. The other functions take typed columns.
 """
 
 import logging
@@ -170,8 +170,10 @@ def prose_columns(frame: pd.DataFrame) -> list[str]:
 
 
 def can_be_row_names(column: pd.Series) -> bool:
-    """Decide about a first column that has no heading. Fractions are data."""
-    return column.dtype.kind != "f" or not values.has_fractions(column)
+    """Decide about a first column with no heading. Fractions are data, unless they only rise."""
+    if column.dtype.kind != "f" or not values.has_fractions(column):
+        return True
+    return len(column) >= MIN_ROWS_TO_JUDGE and column.is_monotonic_increasing and column.is_unique
 
 
 def _is_counter(name: str, numbers: Array) -> bool:

@@ -312,9 +312,8 @@ def number_spelling(column: pd.Series, decimal: str) -> Spelling | None:
     if (len(with_digits) < len(counts) / 3 and len(counts) > FEW_LEVELS) or _are_codes(with_digits):
         return None
 
-    spelling = _with_unit(with_digits, decimal)
-    if "unit" not in spelling and _are_durations(with_digits):
-        spelling = {"duration": True}
+    is_duration = _are_durations(with_digits)
+    spelling: Spelling = {"duration": True} if is_duration else _with_unit(with_digits, decimal)
     numbers = {field: _read_field(field, spelling, decimal) for field in counts}
     words = Counter({field: counts[field] for field in counts if numbers[field] is None})
     levels = np.unique([number for number in numbers.values() if number is not None])
@@ -333,17 +332,21 @@ def number_spelling(column: pd.Series, decimal: str) -> Spelling | None:
         )
     if not words or (column.name in words and words.total() <= n_numbers):  # a repeated header
         return spelling
-    other_mark = _OTHER_MARK[spelling.get("decimal", decimal)]
-    if all(parse_number(word, other_mark) is not None for word in words):
-        return spelling  # It mixes two decimal marks, or numbers with percentages.
+    are_numbers = all(parse_number(it, ".") or parse_number(it, ",") for it in words)
+    if are_numbers:
+        return spelling  # It mixes decimal marks, currencies, or numbers and percentages.
     return None if _are_levels(words, levels, n_numbers) else spelling
 
 
 def _are_durations(fields: Collection[str]) -> bool:
-    """Tell whether nearly all fields are lengths of time. 1d and 2h alone may be codes."""
+    """Tell whether nearly all fields are lengths of time, and not all in one unit."""
     durations = [field for field in fields if dates.parse_duration(field) is not None]
-    is_spelled_out = any(re.search(r"\d\D+\d|[a-z]{3}", field) for field in durations)
-    return is_spelled_out and len(durations) >= 0.9 * len(fields)
+    if len(durations) < 0.9 * len(fields):
+        return False
+    if any(re.search(r"\d[^\d.]+\d|^P", field) for field in durations):
+        return True
+    units = {_unit_key(_split(field)[1]) for field in durations}
+    return len(units) > 1 and max(map(len, units)) > 1  # 1d and 2h alone may be codes.
 
 
 def holds_dates(column: pd.Series, date_format: str | None = None) -> bool:

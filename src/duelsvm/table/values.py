@@ -146,6 +146,8 @@ _ACCOUNTING_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     grouped = rf"[1-9]\d{{0,2}}(?:[{thousands}'’ \xa0\u202f]\d{{3}})+"
+    if decimal == ".":
+        grouped += r"|[1-9]\d?(?:,\d\d)+,\d{3}"  # as in India
     point = re.escape(decimal)
     return re.compile(rf"[+-]?(?:(?:{grouped}|\d+)(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d+)?")
 
