@@ -47,6 +47,8 @@ class Rows:
     groups: Array | None = None
     is_timed: bool = False
     """Whether the groups are times, so that rows are to be validated on later ones."""
+    is_by_copies: bool = False
+    """Whether the groups are only copies of rows, each of which is of one class."""
 
     @classmethod
     def checked(
@@ -97,11 +99,17 @@ class Rows:
         """Select a split's training rows. If they are all of one group, they go without groups."""
         part = self.take(rows)
         if part.groups is not None and is_one_group(part.groups):
-            return replace(part, groups=None, is_timed=False)
+            return replace(part, groups=None, is_timed=False, is_by_copies=False)
         return part
 
     def split(self, cv: Any, random_state: Seed = None, dealing: Dealing = Dealing.EVEN) -> Splits:
         """Split by a count, a share to hold out, a splitter or a list, as `make_splits` does."""
+        if self.is_by_copies and isinstance(cv, float):
+            # Hold out that share of each class's originals, and their copies with them.
+            assert self.groups is not None
+            _, originals, original_of = np.unique(self.groups, True, True)
+            ((_, test),) = make_splits(cv, self.labels[originals], random_state=random_state)
+            return Splits([(None, np.flatnonzero(np.isin(original_of, test)))], len(self))
         return make_splits(
             cv,
             self.labels,
