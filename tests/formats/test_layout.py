@@ -115,8 +115,11 @@ def test_sparse_rows_at_the_top_are_data_and_a_title_with_numbers_is_not(read):
 
 def test_a_copy_of_the_header_is_not_a_class(read):
     part = written([["hue", "fate"], *([("red", "tan")[k % 2], "uvw"[k % 3]] for k in range(15))])
-    with pytest.raises(ValueError, match="line 17 repeats the header"):
-        read(part + part)
+    dataset, notices = read(part + part)
+    assert (len(dataset.rows.y), set(dataset.rows.y)) == (30, set("uvw"))
+    assert "1 repeat(s) of the header: line 17" in notices
+    with pytest.raises(ValueError, match="line 19 repeats the header"):
+        read(f"Paints\n{part}" * 2)
 
 
 PETS = [["cat" * (k % 2), "dog" * (k % 3 > 0), "NS"[k // 4 % 2], "yn"[k % 2]] for k in range(40)]

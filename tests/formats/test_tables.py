@@ -99,7 +99,6 @@ def with_cell(line, column, text):
         (with_cell(9, 2, "inf"), "line 9, column 'depth'"),
         (with_cell(5, 4, "oak,extra"), "line 5 has more than 5 fields"),
         (with_cell(5, 4, '"oak'), "line 5 opens a quote"),
-        (with_cell(1, 1, "width"), "more than one column is named 'width'"),
         (with_cell(3, 4, "chêne").encode("cp1252"), "--encoding"),
         (CLEAN.encode("utf-16"), "--encoding utf-16"),
         ("1,a;b\n2,c;d\n" * 9, "--sep ',' or --sep ';'"),

@@ -6,6 +6,7 @@ is accounted for. A frame's columns are numbered until `_chunks` names them.
 """
 
 import io
+import logging
 import re
 import warnings
 from collections import Counter
@@ -20,7 +21,7 @@ import numpy as np
 import pandas as pd
 
 from duelsvm.core.arrays import Array
-from duelsvm.formats import csv_layout
+from duelsvm.formats import csv_layout, csv_lines
 from duelsvm.formats.csv_layout import BLANK, WHITESPACE, Layout, ReadOptions
 from duelsvm.formats.tables import (
     HEAD_LINES,
@@ -31,12 +32,15 @@ from duelsvm.formats.tables import (
     reading_progress,
     rows_in_chunk,
 )
-from duelsvm.table.values import as_text, distinct, is_numeric, listed
+from duelsvm.table.values import as_text, is_numeric, listed, name_key
+
+logger = logging.getLogger(__name__)
 
 BLOCK_CHARACTERS = 2**18
 SPOOL_BYTES = 2**24
 CHUNKS_JOINED = 5  # past 32 MiB: the C library keeps smaller blocks after they are freed
 _BLANK_MARK = "\x1e"
+_HEADER_MARK = 2 * _BLANK_MARK
 _OPEN_QUOTE = re.compile(r"inside string starting at row (\d+)")
 
 
@@ -56,7 +60,7 @@ def delimited_table(
     names, *subheaders = layout.headings or [[""] * layout.width]
     # pandas writes "Unnamed: 0" for a column that it read without a name.
     names = ["" if re.fullmatch(r"Unnamed: \d+", name) else name for name in names]
-    columns = distinct([name or f"column {place}" for place, name in enumerate(names, 1)])
+    columns = _numbered([name or f"column {k}" for k, name in enumerate(names, 1)], expected)
     if layout.separator == ";" and layout.decimal is None:
         later = csv_layout.checking_points(later)
     blocks = chain(["".join(head[len(layout.preamble) :])], later)
@@ -65,7 +69,7 @@ def delimited_table(
     return Table(
         columns,
         chunks=partial(read, blocks, is_live=is_live),
-        whole=partial(_whole, read, blocks, max(1024, rows_in_chunk(len(columns)))),
+        whole=partial(_whole, read, blocks, layout, columns),
         has_header=bool(layout.headings),
         subheaders=tuple(map(tuple, subheaders)),
         skipped=skipped,
@@ -73,6 +77,30 @@ def delimited_table(
         doubtful={columns[place]: fields for place, fields in layout.doubtful.items()},
         row_names=columns[0] if layout.headings and not names[0] else None,
     )
+
+
+def _numbered(names: list[str], expected: Expected) -> list[str]:
+    """Give the copies of a name numbers, as pandas does: size, size.1, size.2."""
+    taken = set(names)
+    needed = set(map(name_key, expected.names))
+    known = set(map(name_key, [*expected.names, *expected.file_columns]))
+    n_copies: Counter[str] = Counter()
+    columns = []
+    for name in names:
+        column = name
+        while n_copies[name] and column in taken:
+            column = f"{name}.{n_copies[name]}"
+            n_copies[name] += column in taken
+        if column != name:
+            if name_key(name) in needed and name_key(column) not in known:
+                raise ValueError(
+                    f"more than one column is named {name!r}, and the model takes one."
+                )
+            logger.info(f"Another column is named {name!r} too, so it is called {column!r}.")
+        n_copies[name] += 1
+        taken.add(column)
+        columns.append(column)
+    return columns
 
 
 def xlsx_table(file: IO[bytes], options: ReadOptions, expected: Expected) -> Table:
@@ -98,12 +126,24 @@ def xlsx_table(file: IO[bytes], options: ReadOptions, expected: Expected) -> Tab
     return replace(table, doubtful={})  # A workbook's numbers have no two readings.
 
 
+def _end_of_records(block: str, is_footnote: Callable[[str], bool]) -> int:
+    """Give the length of a block without the blank lines and the notes at its end."""
+    end = len(block)
+    while end:
+        start = block.rfind("\n", 0, end - 1) + 1
+        line = block[start:end]
+        if line.strip(" \n") and not is_footnote(line):
+            break
+        end = start
+    return end
+
+
 class _Stream(io.TextIOBase):
     """Blocks of whole lines, as a file for pandas.
 
     pandas reads a blank line just as it does a record of empty fields. So a blank line is given a
-    mark in a spare field, past all the others. The stream starts with such a line of its own,
-    because pandas wants its first line to have every field.
+    mark in a spare field, past all the others, and so is a copy of the header. The stream starts
+    with such a line of its own, because pandas wants its first line to have every field.
     """
 
     def __init__(self, blocks: Iterable[str], layout: Layout) -> None:
@@ -111,7 +151,7 @@ class _Stream(io.TextIOBase):
         self.marked_line = empty_field * layout.n_fields + _BLANK_MARK
         self.layout = layout
         self.has_marks = False
-        self.n_blank_at_end = 0
+        self.last_lines: list[str] = []  # the blank lines and footnotes below the last record
         self.n_parsed_apart = 0  # lines in earlier blocks, which pandas's messages do not count
         self._blocks = chain([self.marked_line + "\n"], self._marked(blocks, layout))
 
@@ -120,20 +160,22 @@ class _Stream(io.TextIOBase):
 
     def _marked(self, blocks: Iterable[str], layout: Layout) -> Iterator[str]:
         blank_line = re.compile(r"\n *(?=\n)" if layout.separator == "\t" else r"\n[ \t]*(?=\n)")
-        held = ""  # Blank lines wait for a filled one, as those at the very end are never records.
+        is_footnote = csv_lines.footnote_test(layout)
+        replace_headers = csv_lines.header_replacer(layout)
+        held: list[str] = []  # Blank lines and notes wait for a record, as the last are never ones.
         for block in blocks:
-            held += block
-            n_filled = len(held.rstrip(" \n"))
-            if not n_filled:
+            end = _end_of_records(block, is_footnote)
+            if not end:
+                held.append(block)
                 continue
-            end = held.find("\n", n_filled) + 1 or len(held)
-            lines, held = held[:end], held[end:]
+            lines = "".join([*held, block[:end]])
+            held = [block[end:]]
             if layout.width > 1:  # In a single column, a blank line is an empty field.
                 lines, n_marks = blank_line.subn(lambda _: "\n" + self.marked_line, "\n" + lines)
-                lines = lines[1:]
-                self.has_marks |= n_marks > 0
+                lines, n_headers = replace_headers(lines[1:], self.marked_line + _BLANK_MARK)
+                self.has_marks |= n_marks + n_headers > 0
             yield lines
-        self.n_blank_at_end = len(held.splitlines())
+        self.last_lines = list(io.StringIO("".join(held)))
 
     def parse_live(
         self, parse: Callable[[IO[str]], pd.DataFrame], n_rows: int
@@ -206,7 +248,8 @@ def _chunks(
             line = offset + int(found[1])
             raise ValueError(f"line {line} opens a quote that is never closed.") from error
         raise
-    skipped.add(BLANK, range(line, line + stream.n_blank_at_end))
+    for number, last in enumerate(stream.last_lines, line):
+        skipped.add("footnote line(s)" if last.strip() else BLANK, [number])
 
 
 def _records(frame: pd.DataFrame, stream: _Stream, skipped: Skipped) -> pd.DataFrame:
@@ -217,6 +260,15 @@ def _records(frame: pd.DataFrame, stream: _Stream, skipped: Skipped) -> pd.DataF
         # The stream's own first line is not the file's.
         skipped.add(BLANK, frame.index[is_blank & (frame.index > len(layout.preamble))])
         frame = frame[~is_blank]
+    is_header = frame[layout.n_fields] == _HEADER_MARK
+    if is_header.any():
+        if any(
+            reason not in (None, BLANK) for reason in layout.preamble
+        ):  # These would repeat too.
+            line = frame.index[is_header][0]
+            raise ValueError(f"line {line} repeats the header. Delete it, and any titles with it.")
+        skipped.add("repeat(s) of the header", frame.index[is_header])
+        frame = frame[~is_header]
 
     for place in range(layout.width, layout.n_fields + 1):
         for line, excess in frame[place].dropna().items():
@@ -228,32 +280,14 @@ def _records(frame: pd.DataFrame, stream: _Stream, skipped: Skipped) -> pd.DataF
         for place in np.flatnonzero(~is_numeric(frame)).tolist():
             marked = [text for text in frame[place].unique() if _BLANK_MARK in str(text)]
             if marked:
-                restored = {text: text.replace(stream.marked_line, "") for text in marked}
+                mark = re.compile(re.escape(stream.marked_line) + "+")
+                restored = {text: mark.sub("", text) for text in marked}
                 frame = frame.replace({place: restored})
-    if layout.headings:
-        _check_header_once(frame, layout.headings[0])
     is_rule = _is_rule(frame, layout)
     if is_rule.any():
         skipped.add("line(s) of dashes", frame.index[is_rule])
         frame = frame[~is_rule]
     return frame
-
-
-def _check_header_once(frame: pd.DataFrame, names: list[str]) -> None:
-    """Refuse a copy of the header, which would be a class of its own in a table of text."""
-    named = [(place, name) for place, name in enumerate(names) if name]
-    if len(named) < 2:
-        return
-    copies = frame
-    for place, name in named:
-        is_copy = copies[place] == name
-        if not is_copy.any():
-            return
-        copies = copies[is_copy]
-    # A row of ticks may equal the header too, but its columns hold no other words.
-    for place, name in named:
-        if frame[place].count() > (frame[place] == name).sum() == len(copies):
-            raise ValueError(f"line {copies.index[0]} repeats the header. Delete it.")
 
 
 def _is_rule(frame: pd.DataFrame, layout: Layout) -> Array:
@@ -304,15 +338,22 @@ def _joined(chunks: Iterator[pd.DataFrame]) -> tuple[pd.DataFrame, set[str]]:
 
 
 def _whole(
-    read: partial[Iterator[pd.DataFrame]], blocks: Iterable[str], n_rows: int, text: Collection[str]
+    read: partial[Iterator[pd.DataFrame]],
+    blocks: Iterable[str],
+    layout: Layout,
+    columns: list[str],
+    text: Collection[str],
 ) -> pd.DataFrame:
     """Read every row. It goes by chunks, as pandas would take several times the file's size."""
+    n_rows = max(1024, rows_in_chunk(len(columns)))
+    text = set(text)
     # A pipe cannot be read twice, but its copy can.
     with SpooledTemporaryFile(SPOOL_BYTES, "w+", encoding="utf-8", newline="\n") as copy:
         for block in blocks:  # `writelines` would hold them all in memory before it spills.
             copy.write(block)
+            text.update(columns[place] for place in csv_lines.code_places(block, layout))
         copy.seek(0)
-        frame, mixed = _joined(read(blocks_of(copy), set(text), n_rows))
+        frame, mixed = _joined(read(blocks_of(copy), text, n_rows))
         if mixed:  # Words began late in these columns, so earlier fields became numbers: 7 for 007.
             del frame
             copy.seek(0)

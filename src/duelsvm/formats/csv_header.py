@@ -5,8 +5,10 @@ It is *full* if it is filled as the table's rows are, and not as a title is. The
 
 1. The data starts at the first full row that is like data.
 2. The header is the fullest row above the data, if that names every column, and otherwise the
-   first full one. A row that has most of a model's names is the header in any case.
-3. With no full row above the data there is no header, unless the first row stands out as names.
+   first full one. A row that has most of a model's names, or a name that the user gave, is the
+   header in any case.
+3. With no full row above the data there is no header, unless the first row stands out as names,
+   or names soon follow it: then it is a title of numbers.
 4. What is above the header, or above data that has none, is titles.
 5. Where a row could be read in two ways, the user is asked.
 """
@@ -17,7 +19,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise, takewhile
 from statistics import median_low
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from duelsvm.formats.tables import Expected
 from duelsvm.table.values import looks_like_date, name_key, parse_number
@@ -26,6 +28,8 @@ TARGET_NAMES = frozenset(["label", "labels", "class", "target", "y", "category",
 COLUMNS_EXAMINED = 60  # from each end of a wide table
 MAX_FULL_TITLES = 5  # Short ones, such as an instrument's notes, may be any number.
 UNLIKELY = 0.05
+
+Field = TypeVar("Field")
 
 
 class Row(NamedTuple):
@@ -40,7 +44,7 @@ class Row(NamedTuple):
         return (self.fields + [""] * width)[:width]
 
 
-def examined(fields: list[str]) -> list[str]:
+def examined(fields: list[Field]) -> list[Field]:
     """Give the fields of a row that are examined: all, or those at both ends of a wide table."""
     return fields[:COLUMNS_EXAMINED] + fields[COLUMNS_EXAMINED:][-COLUMNS_EXAMINED:]
 
@@ -64,7 +68,7 @@ def _kind(field: str) -> str:
     return "number" if is_number(field) else "gap"
 
 
-def _column_kind(fields: Sequence[str]) -> str:
+def column_kind(fields: Sequence[str]) -> str:
     """Give the kind of most of a column's later half, where no title is."""
     filled = [field for field in fields if field]
     kinds = Counter(map(_kind, filled[len(filled) // 2 :]))
@@ -92,7 +96,7 @@ class Head:
         self._rows = rows
         self._width = width
         self._fields = [examined(row.padded(width)) for row in rows]
-        self._kinds = [_column_kind(column) for column in zip(*self._fields, strict=True)]
+        self._kinds = [column_kind(column) for column in zip(*self._fields, strict=True)]
         self._n_filled = [sum(map(bool, fields)) for fields in self._fields]
         self._usually_filled = median_low(self._n_filled[len(rows) // 2 :])
         self._first_data = next(filter(self._starts_data, range(len(rows))), len(rows))
@@ -112,8 +116,16 @@ class Head:
             for place, row in enumerate(self._rows[: first_data + 1]):
                 if expected.is_header(row.fields):
                     return place, True
+            named = None if n_lines else self._named_row(expected)
+            if named is not None:
+                return named, True
+            if full and not has_header and self._has_label(full[0], expected):
+                return full[0], False
             if full:
                 return self._header_among(full, n_lines), True
+            for place in self._late_headings():
+                if self._names_every_column(place) and not any(map(is_number, self._fields[place])):
+                    return place, True
 
         first = first_data if first_data < len(self._rows) else 0
         if has_header or (has_header is None and self._stands_out(first)):
@@ -126,6 +138,30 @@ class Head:
         more = list(takewhile(lambda place: self._compare(place).is_heading, below))
         if more:
             raise _longer_header(header[0], self._rows[more[0]], len(header) + len(more))
+
+    def _has_label(self, place: int, expected: Expected) -> bool:
+        """Tell whether a row has a word that is one of a model's classes, and so is a record."""
+        words = {field for field in self._fields[place] if value_of(field) is None}
+        return not (words - set(expected.file_columns)).isdisjoint(expected.labels)
+
+    def _late_headings(self) -> list[int]:
+        """List the rows that are unlike data, just below the first that are like it."""
+        places = range(self._first_data + 1, len(self._rows) - 1)[:MAX_FULL_TITLES]
+        return [place for place in places if self._compare(place).is_heading]
+
+    def _named_row(self, expected: Expected) -> int | None:
+        """Find the row that has the user's or the model's names, if the top row lacks them."""
+        typed = [name for text in expected.named for name in (text, *text.split(","))]
+        keys = {name_key(name) for name in typed if not name.isdecimal()} - {""}
+
+        def has_names(place: int) -> bool:
+            fields = self._rows[place].fields
+            return expected.is_header(fields) or not keys.isdisjoint(map(name_key, fields))
+
+        top = range(min(self._first_data + 1, len(self._rows)))
+        if not (keys or expected.names) or any(map(has_names, top)):
+            return None  # The other steps choose among these rows.
+        return next(filter(has_names, self._late_headings()), None)
 
     def _compare(self, place: int) -> _Verdict:
         """Compare each field of a row with the column below it."""

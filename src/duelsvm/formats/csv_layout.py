@@ -9,22 +9,33 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
+from itertools import chain, pairwise, zip_longest
 from statistics import fmean
 from typing import NamedTuple
 
-from duelsvm.formats.csv_header import Head, Row, count_subheaders, examined, is_number, value_of
-from duelsvm.formats.tables import Expected
-from duelsvm.table.values import looks_like_date, parse_number
+from duelsvm.formats.csv_header import (
+    MAX_FULL_TITLES,
+    Head,
+    Row,
+    count_subheaders,
+    examined,
+    is_number,
+    value_of,
+)
+from duelsvm.formats.tables import HEAD_LINES, Expected
+from duelsvm.table.values import looks_like_date, name_key, parse_number
 
 BLANK = "blank line(s)"
 WHITESPACE = " "
 SEPARATORS = ("\t", ",", ";", "|", WHITESPACE)
 ROWS_EXAMINED = 20
+NO_SEPARATOR = "\x1f"  # Parsers must have a separator and a quote, and text has neither of these.
+NO_QUOTE = "\x1d"
 
 _SEPARATOR_NAMES = {"\t": "tab", WHITESPACE: "space"}
 _IN_SINGLE_QUOTES = re.compile(r"(?<![^\s,;|])'(?:[^'\n]|'')*+'(?![^\s,;|])")
 _FIELD_WITH_POINT = re.compile(r'(?<![^;\n"]) *([-+]?[\d.]*\.\d+) *(?![^;\n"])')
+_SPLIT_NUMBER = re.compile(r"[-+(]?[$€£]? ?\d[\d.]*(?<!\.\d)(?<!\.\d\d),\d[\d.]*[^\d,]*")
 _ORANGE_TYPE = re.compile(r"|[dcst]|discrete|continuous|string|text|time|basket")
 _ORANGE_ROLE = re.compile(r"(( |^)([cmiw]|class|meta|ignore|weight|\S+=\S+))*")
 
@@ -52,13 +63,16 @@ class Layout(NamedTuple):
     n_fields: int  # the most fields in a line, counting empty ones at its end
     preamble: list[str | None]  # why each line above the data is skipped; None for the names
     doubtful: dict[int, list[str]]  # fields such as 2.500, by column, if nothing shows the mark
+    body: list[list[str]]  # the fields of the first rows of data
 
 
 def find_layout(lines: list[str], options: ReadOptions, expected: Expected) -> Layout:
     """Work out a table's layout from its first lines."""
     quote = '"' if expected.has_quotes or options.separator == "'" else _find_quote(lines)
+    if options.separator is None and _is_one_column(lines, quote, expected):
+        return _one_column(lines, quote, options, expected)
     separator = options.separator or _find_separator(lines, quote)
-    records = _split(lines, separator, quote)
+    records = split(lines, separator, quote)
     # Rows of dashes are left out too, unless each is a single one, which would be a gap.
     rows = [row for row in records if "".join(row.fields).strip("-") or max(row.fields) == "-"]
     if not rows:
@@ -81,27 +95,84 @@ def find_layout(lines: list[str], options: ReadOptions, expected: Expected) -> L
             first_line -= 1
     body = [row.fields for row in rows if row.first_line >= first_line]
 
+    if separator == "," and options.header is not False and (header or start):
+        _check_commas(header[0] if header else rows[start - 1], body, width, lines)
     headings = _headings(header, body, width) if header else []
     width = len(headings[0]) if header else width
     longest = max(len(row.fields) for row in records if row.first_line >= first.first_line)
 
-    # The ends of a wide table nearly always show the decimal mark, and are quicker to read.
-    columns = list(zip_longest(*(fields[:width] for fields in body), fillvalue=""))
-    decimal = (
-        options.decimal
-        or _evident_decimal(chain.from_iterable(map(examined, body)))
-        or _evident_decimal(chain.from_iterable(columns))
-    )
-    doubtful = {} if decimal else _doubtful_points(columns, separator)
+    decimal, doubtful = _find_decimal(body, headings, width, separator, options, expected)
     preamble = _preamble(lines[:first_line], header, separator)
     n_fields = max(width, longest)
-    return Layout(separator, quote, decimal, headings, width, n_fields, preamble, doubtful)
+    return Layout(separator, quote, decimal, headings, width, n_fields, preamble, doubtful, body)
+
+
+# A single column, whose lines are not split at all.
+
+
+def _is_one_column(lines: list[str], quote: str, expected: Expected) -> bool:
+    """Tell whether the header is a model's only column or, with none, the lines are bare text."""
+    if len(expected.names) != 1 or not expected.is_answered:
+        return False
+    whole = split(lines, NO_SEPARATOR, quote)
+    named = next((k for k, row in enumerate(whole) if expected.is_header(row.fields)), None)
+    if named is None and not expected.is_one_text:
+        return False
+    for separator in SEPARATORS:
+        rows = [row for row in split(lines, separator, quote) if any(row.fields)]
+        regular = [fields for fields in _regular_rows(rows) if len(fields) > 1]
+        if len(regular) < len(rows) / 2 or not regular:
+            continue
+        if separator == WHITESPACE and len(regular) < max(3, 0.9 * len(rows)):
+            continue
+        if expected.is_header(regular[0]) and (separator != WHITESPACE or named is None):
+            return False
+        if named is None and _are_fields(regular, separator, lines, expected):
+            return False
+    return True
+
+
+def _are_fields(rows: list[list[str]], mark: str, lines: list[str], expected: Expected) -> bool:
+    """Tell whether a mark that splits most lines alike is a separator, and not punctuation."""
+    is_many = len(rows) >= 3
+    has_labels = any(set(column) <= set(expected.labels) for column in zip(*rows, strict=True))
+    text = "".join(lines)
+    if mark == WHITESPACE or (mark != "\t" and text.count(mark + " ") == text.count(mark)):
+        return has_labels and is_many
+    fits_training = len(rows[0]) == len(expected.file_columns) - 1
+    is_regular = is_many and sum(mark + " " in line for line in lines) < len(rows)
+    return has_labels or fits_training or is_regular or mark == "\t"
+
+
+def _one_column(lines: list[str], quote: str, options: ReadOptions, expected: Expected) -> Layout:
+    try:
+        list(csv.reader(lines, delimiter=NO_SEPARATOR, quotechar=quote, strict=True))
+    except csv.Error as error:  # Its quotes are the text's own, or else the head ends inside one.
+        if "end of data" not in str(error) or len(lines) < HEAD_LINES:
+            quote = NO_QUOTE
+    rows = split(lines, NO_SEPARATOR, quote)
+    if not rows:
+        raise ValueError("it has no rows.")
+    start = next((k for k, row in enumerate(rows) if expected.is_header(row.fields)), None)
+    if (start is None or start > MAX_FULL_TITLES) and (options.header or options.header_rows):
+        start = 0
+    header = []
+    if start is not None and start <= MAX_FULL_TITLES and options.header is not False:
+        first, *below = rows[start:]
+        n_lines = options.header_rows or 1 + count_subheaders(first.fields, below, expected)
+        header = rows[start : start + n_lines]
+    first_line = header[-1].end_line if header else 0
+    body = [row.fields for row in rows if row.first_line >= first_line]
+    headings = [row.fields for row in header]
+    decimal, doubtful = _find_decimal(body, headings, 1, NO_SEPARATOR, options, expected)
+    preamble = _preamble(lines[:first_line], header, NO_SEPARATOR)
+    return Layout(NO_SEPARATOR, quote, decimal, headings, 1, 1, preamble, doubtful, body)
 
 
 # The quote and the separator.
 
 
-def _split(lines: list[str], separator: str, quote: str) -> list[Row]:
+def split(lines: list[str], separator: str, quote: str) -> list[Row]:
     """Give the records, even those of empty fields, but not the blank lines."""
     if separator == WHITESPACE:
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
@@ -147,7 +218,7 @@ class _Candidate:
     """What one separator makes of the lines."""
 
     def __init__(self, lines: list[str], separator: str, quote: str) -> None:
-        rows = [row for row in _split(lines, separator, quote) if any(row.fields)]
+        rows = [row for row in split(lines, separator, quote) if any(row.fields)]
         regular = [fields for fields in _regular_rows(rows) if len(fields) > 1]
         self.separator = separator
         self.n_regular = len(regular)
@@ -251,6 +322,33 @@ def _header_rows(
     return header
 
 
+def _check_commas(names: Row, body: list[list[str]], width: int, lines: list[str]) -> None:
+    """Refuse rows that are longer than the names above them, as their values' own commas split."""
+    n_extra = width - len(names.fields)
+    rows = [fields for fields in body if len(fields) == width]
+    if n_extra < 1 or len(names.fields) < 2 or not rows or not all(fields[-1] for fields in rows):
+        return
+    if not all(names.fields) or (", " in lines[names.first_line].strip(", ") and n_extra > 1):
+        return  # a title
+    # Row names, which also have no heading, count the rows. R writes them in quotes.
+    firsts = [fields[0] for fields in rows]
+    is_counted = any(firsts == [str(k + base) for k in range(len(rows))] for base in (0, 1))
+    if lines[names.end_line].startswith(f'"{firsts[0]}"') and firsts[0].isdecimal():
+        return
+
+    def n_splits(fields: list[str]) -> int:
+        pairs = pairwise(fields[is_counted:])
+        return sum(bool(_SPLIT_NUMBER.fullmatch(f"{left},{right}")) for left, right in pairs)
+
+    if all(n_splits(fields) >= n_extra for fields in rows):
+        raise ValueError(
+            f"line {names.first_line + 1} names {len(names.fields)} columns, but the rows have "
+            f"{width} fields. If numbers have commas in them, put those in quotes, or separate the "
+            "fields with semicolons. Otherwise add the missing name(s) to the header, or pass "
+            "`header=False` if that line is a title."
+        )
+
+
 def _headings(header: list[Row], body: list[list[str]], width: int) -> list[list[str]]:
     """Give the header's lines a field for each column. A name alone makes a column too."""
     # R leaves its row names without a heading. Those are distinct, and are not measurements.
@@ -291,6 +389,35 @@ def ambiguous(field: str) -> ValueError:
         f"the {'comma' if ',' in field else 'point'} in {field!r} could mark decimals or "
         "thousands. Pass `decimal=','` or `decimal='.'`."
     )
+
+
+def _find_decimal(
+    body: list[list[str]],
+    headings: list[list[str]],
+    width: int,
+    separator: str,
+    options: ReadOptions,
+    expected: Expected,
+) -> tuple[str | None, dict[int, list[str]]]:
+    """Give the table's decimal mark, or else None and the fields that it would decide."""
+    if options.decimal:
+        return options.decimal, {}
+    columns = list(zip_longest(*(fields[:width] for fields in body), fillvalue=""))
+    # What a model reads as it is written has its own mark, if any, and says nothing of the others'.
+    text = set(map(name_key, expected.text))
+    names = headings[0] if headings else list(expected.names) * (width == 1)
+    is_text = {place for place, name in enumerate(names) if name_key(name) in text}
+    plain = [() if place in is_text else column for place, column in enumerate(columns)]
+    # The ends of a wide table nearly always show the decimal mark, and are quicker to read.
+    decimal = _evident_decimal(chain(*examined(plain))) or _evident_decimal(chain(*plain))
+    if decimal:
+        return decimal, {}
+    decimal = _evident_decimal(chain(*(columns[k] for k in is_text if k < len(columns))))
+    # Between commas, a decimal comma needs quotes, and so is the exception.
+    if decimal and separator != ",":
+        return decimal, {}
+    doubtful = _doubtful_points(plain, separator)
+    return None if doubtful else decimal, doubtful
 
 
 def _possible_decimals(field: str) -> str:

@@ -219,7 +219,7 @@ def _open_file(path: str, options: ReadOptions, expected: Expected, stack: ExitS
         raise UnicodeError
     if looks_like_arff(head):
         return arff_table(chain(head, filter(None, lines)), expected)
-    if options.separator is None and looks_like_libsvm(head):
+    if options.separator is None and not expected.is_one_text and looks_like_libsvm(head):
         return LibsvmFile(chain(head, lines))
     return delimited_table(head, blocks, options, expected, is_live)
 

@@ -95,14 +95,23 @@ class ModelReader:
 
     def _expected(self) -> Expected:
         schema = self.schema
+        columns = getattr(schema, "file_columns_", [])
         # The header's later lines have a field for every column of the training file.
-        columns = self._model.steps[0][1].file_columns_ if schema.subheaders_ else []
         subheaders = [dict(zip(columns, line, strict=False)) for line in schema.subheaders_]
         categories = [it.get("equals") for it in schema.inputs()] if schema.text_places() else []
         words = [*schema.names, *categories, *self.classifier.classes_]
         has_quotes = any(is_quoted(str(word)) for word in words)
-        is_answered = not self._is_labelled
-        return Expected(schema.names, schema.target_, subheaders, has_quotes, is_answered)
+        return Expected(
+            schema.names,
+            schema.target_,
+            subheaders,
+            has_quotes,
+            is_answered=not self._is_labelled,
+            named=[name for name in (*self._keep, self._target, self.weight) if name],
+            text=[schema.names[place] for place in schema.text_places() if schema.names],
+            file_columns=columns,
+            labels=list(map(str, self.classifier.classes_)),
+        )
 
     def _from_libsvm(self, file: LibsvmFile) -> Iterator[Chunk]:
         if self._keep or self._target or self.weight:
