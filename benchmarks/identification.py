@@ -1,7 +1,7 @@
 """Telling strangers from known classes, and adding classes beside a fresh fit."""
 
 import tempfile
-import warnings
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -57,10 +57,15 @@ def grown(data, parameters, n_old):
     with tempfile.TemporaryDirectory() as scratch:
         save(SVC(**parameters, probability=True).fit(*old), path := Path(scratch, "model.npz"))
         model = load(path)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        models = {"stand-ins": model.with_classes(*new), "old rows": model.with_classes(*new, old)}
+    models = {}
+    with suppress(ValueError):  # Too few stand-ins are refused.
+        models["stand-ins"] = model.with_classes(*new)
+    models["old rows"] = model.with_classes(*new, old)
     models["fresh fit"] = SVC(**parameters, probability=True).fit(data.X, data.y)
-    row = {"rows kept, %": 100 * len(model.support_) / is_old.sum(), "warns": bool(caught)}
+    row = {
+        "rows kept, %": 100 * len(model.support_) / is_old.sum(),
+        "refused": "stand-ins" not in models,
+    }
     row |= {f"{name}, %": 100 * it.score(data.X_test, data.y_test) for name, it in models.items()}
     losses = (log_loss(data.y_test, it.predict_proba(data.X_test)) for it in models.values())
     return row | {"their log-losses": ", ".join(f"{loss:.3f}" for loss in losses)}

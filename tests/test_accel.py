@@ -4,6 +4,7 @@ import pickle
 import re
 import subprocess
 import sys
+from multiprocessing import get_all_start_methods
 from pathlib import Path
 
 import numpy as np
@@ -99,6 +100,17 @@ print(SVC.__module__, *set(Parallel(2)(delayed(beside.home)() for _ in range(4))
 sys.exit(3)
 """
 BESIDE = "from sklearn.svm import SVC\nhome = lambda: SVC.__module__\nhome.__qualname__ = 'home'"
+OWN_PROCESSES = """
+import multiprocessing, sys
+from sklearn.svm import SVC
+
+def home():
+    return SVC.__module__
+
+if __name__ == "__main__":
+    with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
+        print(__file__, sys.argv[0], pool.apply(home), sep="\\n")
+"""
 
 
 def test_a_script_runs_as_it_would_and_its_workers_are_reached(tmp_path):
@@ -108,6 +120,25 @@ def test_a_script_runs_as_it_would_and_its_workers_are_reached(tmp_path):
     assert (done.stdout, done.stderr, done.returncode) == ("duelsvm.accel " * 2 + "--flag\n", "", 3)
     missing = python("-m", "duelsvm.accel", "nowhere.py", check=False)
     assert "There is no script nowhere.py" in missing.stderr
+
+
+@pytest.mark.parametrize("method", sorted({"spawn", "forkserver"} & set(get_all_start_methods())))
+def test_a_script_has_pythons_names_and_its_own_processes_are_reached(
+    method, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    Path("script.py").write_text(OWN_PROCESSES)
+    said = python("-m", "duelsvm.accel", "script.py", method).stdout.splitlines()
+    assert said == [str(Path.cwd() / "script.py"), "script.py", "duelsvm.accel"]
+
+
+def test_more_classes_than_we_take_are_left_to_scikit_learn(monkeypatch, caplog):
+    monkeypatch.setattr("duelsvm.models.validation.MAX_CLASSES", 4)
+    accel._log_once.cache_clear()
+    X, y, fresh = blobs(100, 5)
+    ours, peer = accel.SVC().fit(X, y), sklearn.svm.SVC().fit(X, y)
+    assert np.array_equal(ours.decision_function(fresh), peer.decision_function(fresh))
+    assert "5 classes" in caplog.text
 
 
 def test_only_installing_late_gives_a_warning():

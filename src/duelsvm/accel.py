@@ -65,6 +65,7 @@ class SVC(_ORIGINAL):  # type: ignore[misc]
         return duelsvm.SVC(
             **{name: getattr(self, name) for name in _PASSED_ON},
             gamma=self._gamma,
+            max_iter=2**31 - 1,  # Like LIBSVM, go on however badly the features are scaled.
             class_weight=dict(enumerate(self.class_weight_)),
             decision_function_shape="ovo",
             break_ties=False,

@@ -67,14 +67,16 @@ def test_update_adds_and_removes_through_the_stored_encoding(duelsvm, table, fla
     duelsvm(f"train old.csv -C 10 --gamma 0.1 {flags}")
     before = Path("model.npz").read_bytes()
     advice = "Give the old rows too, with --old."
-    assert advice in duelsvm("update model.npz new.csv -o a.npz").err
-    assert advice not in duelsvm("update model.npz new.csv --old old.csv --remove bob -o b.npz").err
+    duelsvm("update model.npz new.csv -o a.npz", fails_with=advice)
+    assert not Path("a.npz").exists()
+    duelsvm("update model.npz new.csv --old old.csv --remove bob -o b.npz")
     stays = table[table.who != "bob"]
     assert load("b.npz").classes_.tolist() == ["=cy", "ann", "di", "ed"]
     assert load("b.npz").score(stays, stays.who) > 0.93
     assert (load("b.npz")[0].centre_ == load("model.npz")[0].centre_).all()
-    duelsvm("update b.npz new.csv --remove di --remove ed -o c.npz")
-    duelsvm("update model.npz new.csv --remove ann --remove bob -o d.npz")
+    stays.to_csv("stays.csv", index=False)
+    duelsvm("update b.npz new.csv --old stays.csv --remove di --remove ed -o c.npz")
+    duelsvm("update model.npz new.csv --old old.csv --remove ann --remove bob -o d.npz")
     assert load("d.npz").classes_.tolist() == ["=cy", "di", "ed"]
     new, old = table[table.who.isin(["di", "ed"])], table[~table.who.isin(["di", "ed"])]
     grown = load("model.npz").with_classes(new, new.who, (old, old.who)).without_classes(["bob"])
@@ -110,6 +112,6 @@ def test_numbered_classes_can_be_added_and_a_last_duel_is_not_replaced(duelsvm, 
     table[table.who < 2].to_csv("old.csv", index=False)
     table[table.who == 2].to_csv("new.csv", index=False)
     duelsvm("train old.csv -C 1 --gamma 1 --class-weight balanced")
-    duelsvm("update model.npz new.csv -o more.npz")
+    duelsvm("update model.npz new.csv --old old.csv -o more.npz")
     assert load("more.npz").classes_.tolist() == ["0", "1", "2"]
     duelsvm("update more.npz new.csv --remove 1 --remove 2 -o x.npz", fails_with="a new model")

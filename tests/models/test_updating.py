@@ -7,7 +7,7 @@ import sklearn.svm
 from helpers import PAIRWISE, blobs, pair_scores, sparse_blobs
 from sklearn.metrics import log_loss
 
-from duelsvm import NPSVC, SVC, CellClassifier, load, save
+from duelsvm import NPSVC, SVC, CellClassifier, OpenSetClassifier, load, save
 
 
 @pytest.mark.parametrize("kind", [SVC, NPSVC])
@@ -53,10 +53,16 @@ def test_probabilities_and_pair_errors_keep_working(n_old):
     np.testing.assert_allclose(grown.class_weight_, whole.class_weight_, atol=0.02)
 
 
-def test_too_few_stand_ins_give_a_warning():
+@pytest.mark.parametrize("model", [SVC(C=10), OpenSetClassifier(SVC(C=10), 0)])
+def test_too_few_stand_ins_are_refused_until_the_old_rows_are_given(model):
     X, y, _ = blobs(600, 3, spread=0.2)
-    with pytest.warns(UserWarning, match="too few to stand in"):
-        SVC(C=10).fit(X[y < 2], y[y < 2]).with_classes(X[y == 2], y[y == 2])
+    old, new = (X[y < 2], y[y < 2]), (X[y == 2], y[y == 2])
+    model.fit(*old)
+    with pytest.raises(ValueError, match=r"too few to stand in.*Give the old rows"):
+        model.with_classes(*new)
+    with pytest.raises(ValueError, match="Add the rows of 1 to `old`"):
+        model.with_classes(*new, (X[y == 0], y[y == 0]))
+    assert model.with_classes(*new, old).score(X, y) > 0.98
 
 
 @pytest.mark.parametrize("kind", [SVC, NPSVC])

@@ -78,8 +78,8 @@ def test_nor_in_large_duels_or_a_search(settings):
 
 @pytest.mark.parametrize("kernel", KERNEL_NAMES)
 @pytest.mark.parametrize("tol", [1e-3, 1e-6], ids=["float32", "float64"])
-@pytest.mark.filterwarnings("ignore:The model keeps only")
-def test_nor_under_any_kernel_in_any_feature(kernel, tol, tmp_path):
+def test_nor_under_any_kernel_in_any_feature(kernel, tol, tmp_path, monkeypatch):
+    monkeypatch.setattr("duelsvm.models.update.TRUSTED_SHARE", 0)  # however few the stand-ins
     for X, y, fresh in (blobs(90, 4, 3), blobs(333, 5, 70, 2), sparse_blobs()):
         svm = SVC(kernel=kernel, tol=tol, C=0.5, probability=True, cv=2, warm_start=True, n_jobs=3)
         old, new = (X[y > 0], y[y > 0]), (X[y == 0], y[y == 0])

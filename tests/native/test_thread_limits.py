@@ -35,3 +35,28 @@ def test_threadpool_limits_holds_while_it_lasts_and_a_count_overrules_it():
             assert [count_threads(n_jobs) for n_jobs in (-1, -2, 3)] == [1, 1, 3]
         with threadpool_limits(1, user_api="blas"):
             assert count_threads(-1) == 2
+
+
+BOUND = """
+import os, threading
+from duelsvm import SVC
+from duelsvm.native.threads import count_threads, map_in_threads
+
+before = os.sched_getaffinity(0)
+both = threading.Barrier(2, timeout=30)
+
+def cores(_):
+    both.wait()
+    return os.sched_getaffinity(0)
+
+print(count_threads(-1), max(map(len, map_in_threads(cores, range(2), 2))))
+assert os.sched_getaffinity(0) == before
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only there do threads inherit a binding.")
+@pytest.mark.parametrize("binding", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}])
+def test_openmps_binding_of_the_first_thread_does_not_hold_the_others(binding):
+    bound = os.environ | binding | {"OMP_NUM_THREADS": "2"}
+    said = subprocess.check_output([sys.executable, "-c", BOUND], env=bound, text=True)
+    assert said.split() == ["2", str(len(os.sched_getaffinity(0)))]
