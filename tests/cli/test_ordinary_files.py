@@ -48,6 +48,7 @@ def read(tmp_path):
         ['"Superb" is too much', '"Never again', "at 10:30"],
         ["%50 off", "#1 by far", "@maker thanks"],
         ["at 10:30", "by 11:45"],
+        ["1,5 kg", "2,25 kg", "7,5 kg"],
     ],
 )
 def test_a_line_is_one_field_for_a_model_of_one_text_column(header, lines, read):

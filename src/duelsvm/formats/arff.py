@@ -21,7 +21,8 @@ import numpy as np
 import pandas as pd
 
 from duelsvm.formats.tables import HEAD_LINES, Expected, Table, frame_table
-from duelsvm.table.values import as_moments, as_text, distinct, parse_dates, place_of, seconds_of
+from duelsvm.table.dates import as_moments, parse_dates, seconds_of
+from duelsvm.table.values import as_text, distinct, place_of
 
 Parsed = TypeVar("Parsed")
 Value = float | str | None

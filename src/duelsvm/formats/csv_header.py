@@ -22,7 +22,8 @@ from statistics import median_low
 from typing import NamedTuple, TypeVar
 
 from duelsvm.formats.tables import Expected
-from duelsvm.table.values import looks_like_date, name_key, parse_number
+from duelsvm.table.dates import looks_like_date
+from duelsvm.table.values import name_key, parse_number
 
 TARGET_NAMES = frozenset(["label", "labels", "class", "target", "y", "category", "species", "type"])
 COLUMNS_EXAMINED = 60  # from each end of a wide table

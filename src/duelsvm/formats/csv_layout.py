@@ -23,7 +23,8 @@ from duelsvm.formats.csv_header import (
     value_of,
 )
 from duelsvm.formats.tables import HEAD_LINES, Expected
-from duelsvm.table.values import looks_like_date, name_key, parse_number
+from duelsvm.table.dates import looks_like_date
+from duelsvm.table.values import name_key, parse_number
 
 BLANK = "blank line(s)"
 WHITESPACE = " "
@@ -116,7 +117,8 @@ def _is_one_column(lines: list[str], quote: str, expected: Expected) -> bool:
         return False
     whole = split(lines, NO_SEPARATOR, quote)
     named = next((k for k, row in enumerate(whole) if expected.is_header(row.fields)), None)
-    if named is None and not expected.is_one_text:
+    are_numbers = all(is_number(row.fields[0]) for row in whole)  # such as 1,5
+    if named is None and not (expected.is_one_text or are_numbers):
         return False
     for separator in SEPARATORS:
         rows = [row for row in split(lines, separator, quote) if any(row.fields)]
@@ -139,6 +141,8 @@ def _are_fields(rows: list[list[str]], mark: str, lines: list[str], expected: Ex
     text = "".join(lines)
     if mark == WHITESPACE or (mark != "\t" and text.count(mark + " ") == text.count(mark)):
         return has_labels and is_many
+    if mark == "," and all(_SPLIT_NUMBER.fullmatch(",".join(fields)) for fields in rows):
+        return has_labels or len(expected.file_columns) != 2
     fits_training = len(rows[0]) == len(expected.file_columns) - 1
     is_regular = is_many and sum(mark + " " in line for line in lines) < len(rows)
     return has_labels or fits_training or is_regular or mark == "\t"
