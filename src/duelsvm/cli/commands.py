@@ -75,7 +75,7 @@ def duelsvm() -> None:
         "--test-size",
         metavar="SHARE",
         type=click.FloatRange(0, 1, min_open=True, max_open=True),
-        help="Hold this share of the rows out before any tuning, and score on it.",
+        help="Hold this share of the rows out before any tuning, score on it, then fit on all.",
     ),
     option(
         "-o",

@@ -112,15 +112,35 @@ def save_report(
     logger.info(f"Wrote {path}.")
 
 
-def measure(model: TablePipeline, rows: Rows, metric: Metric) -> dict[str, float]:
-    """Count a model's vectors and its file's bytes, and score it on some rows."""
+def count_rows(model: TablePipeline) -> int:
+    """Count the rows that a model was fitted on."""
+    return int(model[-1]._record.shape_fit[0])
+
+
+def size_of(model: TablePipeline) -> dict[str, float]:
+    """Count a model's vectors and its file's bytes."""
     file = io.BytesIO()
     write_model(model, file)
+    return {"vectors": len(model[-1].support_), "bytes": file.getbuffer().nbytes}
+
+
+def rate(model: TablePipeline, rows: Rows, metric: Metric) -> float:
+    """Score a model on raw rows."""
     try:
-        score = metric.rate(model[-1], model[:-1].transform(rows.X), rows.y, rows.weights)
+        return metric.rate(model[-1], model[:-1].transform(rows.X), rows.y, rows.weights)
     except ValueError:  # The summary's own score warns of it.
-        score = np.nan
-    return {"vectors": len(model[-1].support_), "bytes": file.getbuffer().nbytes, "score": score}
+        return np.nan
+
+
+def _rows_in_file(model: TablePipeline) -> str:
+    """Say what a model's file gives away of its training rows."""
+    svms = model[-1]._record.svms
+    n_vectors = sum(len(svm.machine.support) for svm in svms)
+    if any(svm.is_compressed for svm in svms):
+        return f"the file holds {n_vectors:,} vectors, which may be close to training rows"
+    if isinstance(model[-1], CellClassifier):  # Neighbouring cells share rows.
+        return f"the file holds up to {min(n_vectors, count_rows(model)):,} of these training rows"
+    return f"the file holds {n_vectors:,} of these training rows"
 
 
 def _size_in_words(size: dict[str, float], metric: Metric) -> str:
@@ -139,14 +159,15 @@ class Summary:
     roles: Roles
     column_uses: dict[str, str]
     output: str
+    n_tuning_rows: int  # all but the test rows
     tuned: Score | None = None
     tested: Evaluation | None = None
     nested: Evaluation | None = None
-    compression: dict[str, dict[str, float]] | None = None  # `measure`, "before" and "after"
+    compression: dict[str, dict[str, float]] | None = None  # size and score, "before" and "after"
     advice: str | None = None
 
     def __post_init__(self) -> None:
-        self._n_rows = int(self.model[-1]._record.shape_fit[0])
+        self._n_rows = count_rows(self.model)
         self._is_weighted = bool(self.roles.weight) and self.metric.takes_weights()
         self._score_name = (
             f"weighted {self.metric.words}" if self._is_weighted else self.metric.words
@@ -180,7 +201,7 @@ class Summary:
             if n_splits == 1 and is_auto:
                 how = f"validated {self._score_name} (one split{self._split_by})"
             score = f"{self.metric.show(self.tuned.value)} {how}"
-            if tuning.n_rows < self._n_rows:
+            if tuning.n_rows < self.n_tuning_rows:
                 score += f", measured on a sample of {tuning.n_rows:,} rows"
 
             names = "warp, kernel, C and gamma"
@@ -214,7 +235,7 @@ class Summary:
                 f"{metric.show(score.value)} {self._score_name}, with all tuning repeated inside "
                 f"outer folds{self._split_by} ({metric.show_interval(score.interval)})"
             )
-        elif "Tuned" in self._tuning_lines() and self._n_rows < SMALL_TABLE:
+        elif "Tuned" in self._tuning_lines() and self.n_tuning_rows < SMALL_TABLE:
             lines["Note"] = "on so few rows, the best of many settings flatters; --nested does not"
         if self.compression:
             before, after = (_size_in_words(size, metric) for size in self.compression.values())
@@ -235,10 +256,8 @@ class Summary:
         if self.advice:
             lines["Advice"] = self.advice
 
-        rows = f"all {self._n_rows:,} rows"
-        if self.tested:
-            rows = f"the {self._n_rows:,} rows that were not held out"
-        return lines | {"Saved": f"{self.output}, fitted on {rows}"}
+        fitted = f"{'fitted again' if self.tested else 'fitted'} on all {self._n_rows:,} rows"
+        return lines | {"Saved": f"{self.output}, {fitted}; {_rows_in_file(self.model)}"}
 
     def fields(self) -> dict[str, Any]:
         """Give the fields of ``--json``."""

@@ -1,13 +1,14 @@
 """``duelsvm train``: read a table, build one estimator, fit it, save it, score it and print.
 
 The estimator is an `AutoClassifier`, or with ``--no-auto`` a `Recipe`. Both give a `pipeline_`,
-which is the model that is saved.
+which is the model that is saved. If rows were held out, its setting is first fitted on them too.
 """
 
 import logging
 import sys
 import time
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,11 @@ from sklearn.base import clone
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import as_flags, check_output, show_json, write_figure
-from duelsvm.cli.summary import Summary, measure, save_report
+from duelsvm.cli.summary import Summary, count_rows, rate, save_report, size_of
 from duelsvm.evaluation.scores import Evaluation, Score, check_metric, evaluate, judge
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.dataset import Dataset, Roles, from_table, read_dataset
-from duelsvm.formats.model_file import save
+from duelsvm.formats.model_file import load, save
 from duelsvm.formats.sources import naming
 from duelsvm.formats.spread import SpreadTable
 from duelsvm.models.cells import CellClassifier
@@ -31,12 +32,14 @@ from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.open_set import OpenSetClassifier
 from duelsvm.models.prediction import costs_by_class
 from duelsvm.search.auto import AutoClassifier
+from duelsvm.search.grouping import grouped
 from duelsvm.search.metrics import Metric
 from duelsvm.search.recipe import Recipe
+from duelsvm.search.refit import refit
 from duelsvm.search.rows import Rows
 from duelsvm.table.encoder import quiet_encoding
 from duelsvm.table.labels import matched_costs
-from duelsvm.table.pipeline import TablePipeline
+from duelsvm.table.pipeline import TablePipeline, remember, schema_of, unwrap
 from duelsvm.table.schema import expecting_unfamiliar_rows
 from duelsvm.training.progress import progress_lines
 from duelsvm.training.splits import ForwardFolds, Splits, stratified_sample
@@ -79,40 +82,50 @@ def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> Non
     with shared.on_cluster(flags.scheduler), progress_lines(), expecting_unfamiliar_rows():
         # Read, and refuse now whatever would fail only after the fit.
         dataset, train, test, spread = _read(flags, reading, roles, svm.random_state)
-        metric = _metric(flags, svm, train)
+        if not shared.was_given("output"):
+            _check_default_output(flags, dataset)
+        metric = _metric(flags, svm, dataset.rows)
         folds = train.split(svm.cv, svm.random_state).usable(train.labels)
         check_metric(metric, train, test, folds)
 
-        # Build one estimator, and fit it. Save at once, so that no later fault loses the model.
+        # Build one estimator, and fit it. That model is the one to score.
         start = time.perf_counter()
-        estimator = _build_estimator(flags, svm, dataset, metric)
+        estimator = _build_estimator(flags, roles, svm, dataset, metric)
         with naming(flags.data):
             fitted = _fit(estimator, train, flags)
             dataset.teach_layout(fitted.pipeline_[0])
             full = spread.refit(fitted.pipeline_) if spread else fitted.pipeline_
-        full = _with_costs(full, metric)
-        model = _compressed(full, train, flags.max_vectors)
+            scored = _finished(full, train, metric, flags)
+
+            # The one to keep knows the test rows too. Save it at once, so that no fault loses it.
+            model = scored
+            if test:
+                model = _finished(_on_all_rows(full, dataset, spread), dataset.rows, metric, flags)
         seconds = time.perf_counter() - start
+        remember(model, metric.name, flags.data)
         save(model, flags.output)
 
         # Score.
-        summary = Summary(model, fitted, metric, roles, dataset.column_uses(model[0]), flags.output)
+        uses = dataset.column_uses(model[0])
+        summary = Summary(model, fitted, metric, roles, uses, flags.output, count_rows(scored))
         tuning = fitted._tuning
         if tuning:
             summary.tuned = Score.best_of(
                 metric, tuning.scores, train, tuning.splits, tuning.n_settings, tuning.n_scored
             )
         if test:
-            summary.tested = evaluate(metric, [(model, train, test)])
+            summary.tested = evaluate(metric, [(scored, train, test)])
         if flags.nested or (flags.report and not test):
             summary.nested = _evaluate_nested(estimator, train, folds, flags, metric)
         evaluations = [it for it in (summary.tested, summary.nested) if it]
-        verdict = judge(model, evaluations, tuned=summary.tuned, train=train)
+        verdict = judge(scored, evaluations, tuned=summary.tuned, train=train)
         summary.advice = as_flags(verdict.advice) if verdict.advice else None
         if flags.max_vectors:
-            scored = test or train.take(stratified_sample(train.labels, SCORED_ROWS))
-            before, after = (measure(it, scored, metric) for it in (full, model))
-            summary.compression = {"before": before, "after": after}
+            rows = test or train.take(stratified_sample(train.labels, SCORED_ROWS))
+            summary.compression = {
+                "before": size_of(full) | {"score": rate(_with_costs(full, metric), rows, metric)},
+                "after": size_of(model) | {"score": rate(scored, rows, metric)},
+            }
 
     # Print.
     if flags.as_json:
@@ -120,16 +133,15 @@ def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> Non
     else:
         summary.show()
     logger.info(f"Trained in {seconds:.1f} s.")
-    if flags.report:
-        source = _source_of_rows(roles, None if test else len(folds))
-        save_report(model, evaluations[0], verdict, source, flags.report)
-    if flags.plot:
-        from duelsvm.evaluation.plots import draw_warps, search_scores
-
-        if summary.importances:
-            write_figure(draw_warps(model, summary.importances), flags.plot)
-        elif hasattr(fitted, "search_"):
-            write_figure(search_scores(fitted.search_), flags.plot)
+    try:
+        if flags.report:
+            source = _source_of_rows(roles, None if test else len(folds))
+            save_report(model, evaluations[0], verdict, source, flags.report)
+        if flags.plot:
+            _save_plot(summary, flags.plot)
+    except OSError as error:
+        error.add_note(f"The model was saved to {flags.output}.")
+        raise
 
 
 def _take_flags(options: dict[str, Any]) -> Flags:
@@ -164,14 +176,16 @@ def _take_flags(options: dict[str, Any]) -> Flags:
 def _read(
     flags: Flags, reading: ReadOptions, roles: Roles, seed: int | None
 ) -> tuple[Dataset, Rows, Rows | None, SpreadTable | None]:
-    """Give the data set, its training rows, any test rows, and any table that is on a cluster."""
+    """Give the data set, the rows to tune on, any test rows, and any table that is on a cluster."""
     if not (flags.scheduler and flags.cell_size and Path(flags.data).is_dir()):
         dataset = read_dataset(flags.data, reading, roles)
-        if not flags.test_size:
-            return dataset, dataset.rows, None, None
         with naming(flags.data):
-            ((own, held_out),) = dataset.rows.split(flags.test_size, seed)
-        return dataset, dataset.rows.take_for_training(own), dataset.rows.take(held_out), None
+            rows = grouped(dataset.rows, getattr(dataset.encoder, "use", ()))
+            dataset = replace(dataset, rows=rows)
+            if not flags.test_size:
+                return dataset, rows, None, None
+            ((own, held_out),) = rows.split(flags.test_size, seed)
+        return dataset, rows.take_for_training(own), rows.take(held_out), None
 
     # A folder's rows stay with Dask's workers. Only samples come here, to tune and to test on.
     if roles.groups or roles.time or roles.words:
@@ -188,9 +202,26 @@ def _read(
     return dataset, dataset.rows, test, spread
 
 
-def _metric(flags: Flags, svm: KernelClassifier, train: Rows) -> Metric:
+def _check_default_output(flags: Flags, dataset: Dataset) -> None:
+    """Refuse to replace a file that the user never named, unless it is a model of the same data."""
+    if not Path(flags.output).exists():
+        return
+    with suppress(ValueError, OSError):  # It is no model.
+        earlier = unwrap(load(flags.output))
+        # Different tables often share a name, such as train.csv.
+        columns = set(getattr(schema_of(earlier), "file_columns_", ()))
+        is_alike = len(columns.intersection(dataset.file_columns)) >= 0.75 * len(columns)
+        if earlier.origin.source == Path(flags.data).name and is_alike:
+            return
+    raise ValueError(
+        f"{flags.output} is already there, and was not trained on {flags.data}. "
+        f"Choose another name with -o, or replace it with -o {flags.output}."
+    )
+
+
+def _metric(flags: Flags, svm: KernelClassifier, rows: Rows) -> Metric:
     """Check the flags that depend on the classes, and give the score to aim at, with any costs."""
-    classes = np.unique(train.y)
+    classes = np.unique(rows.y)
     unknown_label = flags.unknown_label or "unknown"
     if flags.reject_rate is not None and unknown_label in classes:
         raise ValueError(
@@ -201,13 +232,13 @@ def _metric(flags: Flags, svm: KernelClassifier, train: Rows) -> Metric:
     costs = matched_costs(flags.costs, classes)
     if costs:
         costs_by_class(costs, classes)  # refuses a label that is no class
-        return Metric.named(flags.scoring, train.y, costs)  # by default, the mean cost
+        return Metric.named(flags.scoring, rows.y, costs)  # by default, the mean cost
     usual = "balanced_accuracy" if svm.class_weight else "accuracy"
-    return Metric.named(flags.scoring or usual, train.y)
+    return Metric.named(flags.scoring or usual, rows.y)
 
 
 def _build_estimator(
-    flags: Flags, svm: KernelClassifier, dataset: Dataset, metric: Metric
+    flags: Flags, roles: Roles, svm: KernelClassifier, dataset: Dataset, metric: Metric
 ) -> AutoClassifier | Recipe:
     """Turn the flags into one unfitted estimator."""
     svm = clone(svm)
@@ -230,7 +261,7 @@ def _build_estimator(
         metric,
         svm.cv,
         tuned=shared.names_to_tune(click.get_current_context().params),
-        always_scores=bool(flags.as_json or flags.scoring),
+        always_scores=bool(flags.as_json or flags.scoring or roles.groups or roles.time),
         warns_if_long=not flags.scheduler,
         verbose=verbose,
     )
@@ -253,13 +284,28 @@ def _fit(estimator: AutoClassifier | Recipe, rows: Rows, flags: Flags) -> AutoCl
     return estimator
 
 
+def _on_all_rows(
+    model: TablePipeline, dataset: Dataset, spread: SpreadTable | None
+) -> TablePipeline:
+    """Fit a model's setting again, on its own rows and those that were held out."""
+    logger.info("Fitting the chosen setting on all the rows...")
+    if spread:
+        return spread.refit(model)
+    model = refit(model, dataset.rows)
+    dataset.teach_layout(model[0])
+    return model
+
+
 def _with_costs(model: TablePipeline, metric: Metric) -> TablePipeline:
     costs = metric.costs or {}
     known = {label: cost for label, cost in costs.items() if label in model.classes_}
     return model.with_costs(known) if known else model  # An outer fold may lack a class.
 
 
-def _compressed(model: TablePipeline, rows: Rows, n_vectors: int | None) -> TablePipeline:
+def _finished(model: TablePipeline, rows: Rows, metric: Metric, flags: Flags) -> TablePipeline:
+    """Give a model of some rows any costs, and compress it if that was asked for."""
+    model = _with_costs(model, metric)
+    n_vectors = flags.max_vectors
     if not n_vectors:
         return model
     n_support = len(model[-1].support_)
@@ -283,14 +329,26 @@ def _evaluate_nested(
         logger.info(f"Training again without fold {number} of {len(folds)}...")
         train = rows.take_for_training(own)
         with quiet_encoding():
-            model = _with_costs(_fit(estimator, train, flags).pipeline_, metric)
-        trials.append((_compressed(model, train, flags.max_vectors), train, rows.take(held_out)))
+            model = _fit(estimator, train, flags).pipeline_
+        trials.append((_finished(model, train, metric, flags), train, rows.take(held_out)))
     return evaluate(metric, trials)
+
+
+def _save_plot(summary: Summary, path: str) -> None:
+    from duelsvm.evaluation.plots import draw_warps, search_scores  # It imports matplotlib.
+
+    if summary.importances:
+        write_figure(draw_warps(summary.model, summary.importances), path)
+    elif hasattr(summary.fitted, "search_"):
+        write_figure(search_scores(summary.fitted.search_), path)
 
 
 def _source_of_rows(roles: Roles, n_outer_folds: int | None) -> str:
     """Tell a report's reader why its rows are a fair test."""
-    source = "They were held out before any tuning, so the model has never seen them."
+    source = (
+        "They were held out before any tuning, and answered by a model that had never seen them. "
+        "The saved model has the same settings, and was then fitted on all the rows."
+    )
     if n_outer_folds:
         source = (
             f"They are out-of-fold rows: training was repeated {n_outer_folds} times, "

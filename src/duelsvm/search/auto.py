@@ -6,7 +6,9 @@ Its `fit` has three steps: encode the table, search for a warp and the SVM's set
 
 import copy
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,17 +16,19 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import TimeSeriesSplit
-from sklearn.utils import Tags, check_array
+from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
+from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.metaestimators import available_if
 
 from duelsvm.core.arrays import Array
 from duelsvm.models.classifier import Classifier
 from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.svc import SVC
+from duelsvm.models.targets import training_labels
 from duelsvm.models.validation import check_parameters
 from duelsvm.pickling import PickledPlainly, public
-from duelsvm.search.rows import Rows
+from duelsvm.search.grouping import grouped
+from duelsvm.search.rows import Rows, take_rows
 from duelsvm.search.stages import AutoSearch
 from duelsvm.search.trials import in_words
 from duelsvm.table.encoder import AutoEncoder, TableEncoder
@@ -79,8 +83,8 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
         A scorer of scikit-learn; it is given encoded rows. By default it is accuracy, in which
         the estimator's class weights count.
     cv : int, splitter or list of splits, default=None
-        By default four folds. A count shuffles, stratifies and keeps groups whole. For rows in
-        order of time, give a `TimeSeriesSplit`.
+        By default four folds. A count shuffles, stratifies, and keeps groups and the copies of a
+        row together. For rows in order of time, give a `TimeSeriesSplit`.
     max_time : float, default=None
         About how many seconds it may take. The last fit always runs to its end.
     encoder : TableEncoder, default=None
@@ -150,11 +154,14 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
         """
         estimator = self._checked_estimator()
         X = self._checked_rows(X, reset=True)
-        rows = Rows.checked(X, y, sample_weight, groups)
+        rows = self._labelled_rows(X, y, sample_weight, groups)
         entrants_among(np.bincount(rows.labels, rows.weights))  # refuses a single class
 
         encoder = self._new_encoder(X)
-        rows = rows.with_features(encoder.fit_transform(X))
+        features = encoder.fit_transform(rows.X)
+        if isinstance(self.cv, Integral | None):  # Other splits are the user's own.
+            rows = grouped(rows, getattr(encoder, "use", ()))
+        rows = rows.with_features(features)
 
         search = AutoSearch(estimator, self.scoring, self.max_time, rows, encoder)
         verbose = bool(self.verbose or estimator._svm.verbose)
@@ -206,6 +213,20 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
         if is_forward and isinstance(estimator._svm.cv, int):
             estimator._svm.cv = self.cv  # so that it calibrates on later rows too
         return estimator
+
+    def _labelled_rows(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, groups: ArrayLike | None
+    ) -> Rows:
+        """Check the labels as the commands do, and skip the rows that have none."""
+        y, has_label = training_labels(y, X)
+        if has_label.all():
+            return Rows.checked(X, y, sample_weight, groups)
+        if isinstance(self.cv, Iterable | PredefinedSplit):
+            raise ValueError("Some rows have no label. Leave them out before listing the splits.")
+        check_consistent_length(X, y, sample_weight, groups)
+        per_row = (None if it is None else np.asarray(it) for it in (y, sample_weight, groups))
+        kept = np.flatnonzero(has_label)
+        return Rows.checked(*(take_rows(it, kept) for it in (X, *per_row)))
 
     def _new_encoder(self, X: Any) -> TableEncoder | SparseEncoder:
         """Make an encoder that reads the columns as asked, and leaves the scaling to the warp."""

@@ -22,7 +22,7 @@ from duelsvm.table import columns, values
 # Copies that hardly move a score are let be: those of so few rows of a class, and of the table.
 LEAST_COPIED = 5
 LEAST_SHARE = 0.01
-MARGIN = 8  # over the estimate of chance, which runs low where a few rows crowd together
+MARGIN = 3  # over the estimate of chance, which runs low where a few rows crowd together
 FEW_KINDS = 100  # of rows, which are a list of all that can occur if each has `MANY_EACH`
 MANY_EACH = 10
 SPIKE = 10  # A row that repeats so many times as often as is usual is a default, as a blank one is.

@@ -58,7 +58,7 @@ class Recipe(BaseEstimator):  # type: ignore[misc]
         rows = Rows.checked(encoder.fit_transform(X), y, sample_weight, groups)
         classifier = clone(self.estimator)
         svm = classifier._svm
-        is_scored = bool(self.tuned or self.always_scores or groups is not None)
+        is_scored = bool(self.tuned or self.always_scores)
 
         # An open set needs probabilities, but it is the SVM inside it that is tuned.
         is_open_set = isinstance(classifier, OpenSetClassifier)

@@ -15,7 +15,7 @@ from sklearn.utils import check_consistent_length, indexable
 from sklearn.utils.validation import has_fit_parameter
 
 from duelsvm.core.arrays import Array
-from duelsvm.models.validation import check_groups, check_weights, encode_labels
+from duelsvm.models.validation import check_groups, check_weights, encode_labels, plain_labels
 from duelsvm.table.pipeline import unwrap
 from duelsvm.training.splits import Dealing, Seed, Splits, is_one_group, make_splits
 
@@ -63,6 +63,7 @@ class Rows:
         if hasattr(X, "__dask_graph__") and hasattr(X, "iloc"):
             raise TypeError("A search cannot split a Dask frame. Tune on a sample, in pandas.")
         classes, labels = encode_labels(y)
+        y = plain_labels(y)
         check_consistent_length(X, labels)
         # scikit-learn's splitters and scorers refuse numbers that are held as objects.
         holds_objects = classes.dtype == object and not all(isinstance(c, str) for c in classes)
@@ -79,6 +80,11 @@ class Rows:
     def weights_or_ones(self) -> Array:
         """Each row's weight, which is 1 unless the user gave any."""
         return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def mean_weight(self) -> float:
+        """The mean of the weights above 0. Weights multiply C, so a search divides C by it."""
+        return 1.0 if self.weights is None else float(self.weights[self.weights > 0].mean())
 
     def with_features(self, X: Any) -> "Rows":
         """Give the same rows with other features, such as their encoded ones."""

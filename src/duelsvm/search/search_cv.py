@@ -23,7 +23,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from duelsvm.models.cells import CellClassifier
 from duelsvm.models.kernel_classifier import KernelClassifier
-from duelsvm.models.validation import check_parameters
+from duelsvm.models.validation import check_parameters, plain_labels
 from duelsvm.native.memory import keeping_memory
 from duelsvm.pickling import PickledPlainly, public
 from duelsvm.search.climb import find
@@ -271,7 +271,7 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
             done = run_trials(runner, study, trials, range(len(study.splits)), progress.report)
             n_rows = len(study.rows)
         else:
-            first = self._origin(runner)
+            first = self._origin(runner, study.rows)
             done, n_rows = find(first, runner, study, progress)
         self._warn_of_failures(done, settings, study.budget)
         if not done:
@@ -279,11 +279,13 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
         self.n_rows_scored_ = sum(fit.n_sampled for fit in done[0].fits.values()) or n_rows
         return done
 
-    def _origin(self, runner: Runner) -> Params:
+    def _origin(self, runner: Runner, rows: Rows) -> Params:
         """Give the values that the data's scale suggests, for the parameters to be found."""
         wanted = FOUND if self.param_grid is None else set(map(own_name, self.param_grid))
+        factors = {"C": 1 / rows.mean_weight, "gamma": 1.0}
         return {
-            name: float(f"{value:.2g}")  # Two digits are as good as all, and can be typed again.
+            # Two digits are as good as all, and can be typed again.
+            name: float(f"{value * factors[own_name(name)]:.2g}")
             for name, value in runner.origin().items()
             if own_name(name) in wanted
         }
@@ -391,6 +393,7 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
         """Rate the best estimator by the score that chose it."""
         best = self._best
+        y = plain_labels(y)
         extra = {} if sample_weight is None else {"sample_weight": sample_weight}
         if not isinstance(self.scorer_, dict):
             score = self.scorer_(best, X, y, **extra)

@@ -265,6 +265,10 @@ class AutoSearch:
         self._max_time = max_time
         limit = None if max_time is None else SEARCH_SHARE * max_time
         self._budget = Budget.starting_now(self._svm.n_jobs, self._svm.cache_size, limit)
+        # The search's range of C is for weights of about 1.
+        self._mean_weight = rows.mean_weight
+        if rows.weights is not None:
+            rows = replace(rows, weights=rows.weights / rows.mean_weight)
         self._rows = rows
         self._n_curved = _count_curved(rows.X, encoder)
         self._columns = encoder.output_columns()
@@ -294,12 +298,16 @@ class AutoSearch:
                     self._refine(self._best, splits[-1], bar)
         except KeyboardInterrupt as interruption:
             if self._best:
-                setting = in_words(_params(self._best.design, self._best.setting))
-                interruption.add_note(f"Best so far: {setting} ({self._best.scores.mean():.4f})")
+                best = self._best
+                setting = in_words(_params(best.design, self._for_given_weights(best.setting)))
+                interruption.add_note(f"Best so far: {setting} ({best.scores.mean():.4f})")
             raise
         if self._best is None:
             return self._untuned(may_use_cells)
         return self._chosen(self._best, may_use_cells)
+
+    def _for_given_weights(self, setting: Setting) -> Setting:
+        return setting._replace(C=setting.C / self._mean_weight)
 
     def _sample(self, count: int, among: Array | None = None) -> Array:
         """Pick some rows. Each class keeps a few, unless so many classes would swell the sample."""
@@ -376,6 +384,7 @@ class AutoSearch:
         shares: dict[str, float],
     ) -> Choice:
         """Turn a design with a single warp into the steps to fit. `X` is to normalise it on."""
+        setting = self._for_given_weights(setting)
         estimator: Classifier = configured(self._estimator._svm, design, setting)
         is_wrapped = self._estimator._svm is not self._estimator
         goes_on_cells = wants_cells and not is_wrapped and len(self._rows) > 2 * CELL_SIZE
