@@ -254,8 +254,8 @@ def update() -> None:
     "--double",
     "dtype",
     flag_value="float64",
-    default="float32",
-    help="For onnx and c: take float64 rows, not float32.",
+    default=None,
+    help="For onnx and c: take float64 rows even where float32 would do.",
 )
 @choice(
     "--inputs",

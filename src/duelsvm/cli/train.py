@@ -100,7 +100,8 @@ def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> Non
             # The one to keep knows the test rows too. Save it at once, so that no fault loses it.
             model = scored
             if test:
-                model = _finished(_on_all_rows(full, dataset, spread), dataset.rows, metric, flags)
+                whole = _on_all_rows(full, dataset, flags.data if spread else None)
+                model = _finished(whole, dataset.rows, metric, flags)
         seconds = time.perf_counter() - start
         remember(model, metric.name, flags.data)
         save(model, flags.output)
@@ -284,13 +285,11 @@ def _fit(estimator: AutoClassifier | Recipe, rows: Rows, flags: Flags) -> AutoCl
     return estimator
 
 
-def _on_all_rows(
-    model: TablePipeline, dataset: Dataset, spread: SpreadTable | None
-) -> TablePipeline:
-    """Fit a model's setting again, on its own rows and those that were held out."""
+def _on_all_rows(model: TablePipeline, dataset: Dataset, folder: str | None) -> TablePipeline:
+    """Fit a model's setting on the held-out rows too. A `folder` has them on a cluster."""
     logger.info("Fitting the chosen setting on all the rows...")
-    if spread:
-        return spread.refit(model)
+    if folder:
+        return SpreadTable(folder, None, None).refit(model)
     model = refit(model, dataset.rows)
     dataset.teach_layout(model[0])
     return model

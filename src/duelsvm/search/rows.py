@@ -15,7 +15,7 @@ from sklearn.utils import check_consistent_length, indexable
 from sklearn.utils.validation import has_fit_parameter
 
 from duelsvm.core.arrays import Array
-from duelsvm.models.validation import check_groups, check_weights, encode_labels, plain_labels
+from duelsvm.models.validation import check_groups, check_weights, encode_labels
 from duelsvm.table.pipeline import unwrap
 from duelsvm.training.splits import Dealing, Seed, Splits, is_one_group, make_splits
 
@@ -63,11 +63,12 @@ class Rows:
         if hasattr(X, "__dask_graph__") and hasattr(X, "iloc"):
             raise TypeError("A search cannot split a Dask frame. Tune on a sample, in pandas.")
         classes, labels = encode_labels(y)
-        y = plain_labels(y)
         check_consistent_length(X, labels)
-        # scikit-learn's splitters and scorers refuse numbers that are held as objects.
+        # scikit-learn's splitters and scorers refuse numbers that are boxed, or nullable.
         holds_objects = classes.dtype == object and not all(isinstance(c, str) for c in classes)
-        if holds_objects or len(getattr(y, "shape", ())) != 1:
+        given_type = getattr(y, "dtype", classes.dtype)
+        was_unboxed = classes.dtype.kind in "biuf" and given_type != classes.dtype
+        if holds_objects or was_unboxed or len(getattr(y, "shape", ())) != 1:
             y = np.array(classes.tolist())[labels]
         weights = None if sample_weight is None else check_weights(sample_weight, len(labels))
         checked_groups = check_groups(groups, len(labels))

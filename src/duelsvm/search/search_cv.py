@@ -271,7 +271,7 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
             done = run_trials(runner, study, trials, range(len(study.splits)), progress.report)
             n_rows = len(study.rows)
         else:
-            first = self._origin(runner, study.rows)
+            first = self._starting_point(runner, study.rows)
             done, n_rows = find(first, runner, study, progress)
         self._warn_of_failures(done, settings, study.budget)
         if not done:
@@ -279,7 +279,7 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
         self.n_rows_scored_ = sum(fit.n_sampled for fit in done[0].fits.values()) or n_rows
         return done
 
-    def _origin(self, runner: Runner, rows: Rows) -> Params:
+    def _starting_point(self, runner: Runner, rows: Rows) -> Params:
         """Give the values that the data's scale suggests, for the parameters to be found."""
         wanted = FOUND if self.param_grid is None else set(map(own_name, self.param_grid))
         factors = {"C": 1 / rows.mean_weight, "gamma": 1.0}
