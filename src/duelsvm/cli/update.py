@@ -38,7 +38,7 @@ def _read(model: BaseEstimator, data: str, target: str | None, reading: ReadOpti
         X = np.vstack(blocks)
     y = np.concatenate([chunk.labels for chunk in chunks])
     with naming(data):
-        has_label = labelled_rows(y, None)
+        has_label = labelled_rows(y)
         return X[has_label], as_new_classes(y[has_label], reader.classifier.classes_)
 
 

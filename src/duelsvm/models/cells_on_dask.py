@@ -29,7 +29,7 @@ from sklearn.utils.validation import validate_data
 from duelsvm.core.arrays import Array, starts_of
 from duelsvm.models.cell_models import Cell, Cells, CellSettings, check_splitter, fit_cells
 from duelsvm.models.classifier import Classifier
-from duelsvm.models.validation import PerRow, check_weights, encode_labels
+from duelsvm.models.validation import PerRow, check_weights, encode_labels, plain_labels
 from duelsvm.training.partition import CellRows, Partition, partition
 from duelsvm.training.sample import Sample, gamma_of_moments, gamma_of_spread
 from duelsvm.training.settings import Settings
@@ -108,7 +108,7 @@ def _check_block(X: Array, y: Array, weights: Array | None) -> Block:
     if sp.issparse(X):
         raise TypeError("The blocks of a Dask array must be dense.")
     X = check_array(X, dtype=np.float64, order="C", ensure_min_samples=0)
-    y = np.asarray(y)
+    y = plain_labels(y)
     if len(X) != len(y):
         raise ValueError("X and y are partitioned differently. Take both from one frame.")
     if pd.isna(y).any():
