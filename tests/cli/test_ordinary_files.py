@@ -92,6 +92,11 @@ def test_a_last_record_with_only_its_first_field_is_no_footnote(read):
     assert len(read("town,size,y\n" + "Bern,1,a\nLa Paz,2,b\n" * 9 + "San Luis Potosi,,\n")) == 19
 
 
+def test_a_first_review_of_a_rare_class_is_no_part_of_the_header(read):
+    rows = [f"we came {k} times in May,{'uv'[k % 2]}\n" for k in range(60)]
+    assert len(read("remark,y\nit was not as shown,w\n" + "".join(rows))) == 61
+
+
 def test_the_users_name_finds_a_header_with_gaps_below_numbers(read):
     text = ",,1,,2,3\ngirth,,lean,,age,tree\n" + "".join(f"{k},,{k % 3},,7,1\n" for k in range(20))
     assert read(text, Expected(named=["tree"])).columns[-1] == "tree"

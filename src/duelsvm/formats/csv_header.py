@@ -29,6 +29,7 @@ TARGET_NAMES = frozenset(["label", "labels", "class", "target", "y", "category",
 COLUMNS_EXAMINED = 60  # from each end of a wide table
 MAX_FULL_TITLES = 5  # Short ones, such as an instrument's notes, may be any number.
 UNLIKELY = 0.05
+WORDS_IN_A_NAME = 3  # A column with longer fields is prose.
 
 Field = TypeVar("Field")
 
@@ -75,6 +76,10 @@ def column_kind(fields: Sequence[str]) -> str:
     kinds = Counter(map(_kind, filled[len(filled) // 2 :]))
     n_values = kinds.total() - kinds["gap"]
     return next((kind for kind in ("number", "date") if 2 * kinds[kind] > n_values), "word")
+
+
+def _is_prose(fields: list[str]) -> bool:
+    return median_low(len(field.split()) for field in fields) > WORDS_IN_A_NAME
 
 
 def _is_monotonic(fields: list[str]) -> bool:
@@ -171,6 +176,7 @@ class Head:
         if below.count(row) <= len(below) / 10:
             below = [other for other in below if other != row]
         values = gaps = strays = repeated = novel = 0
+        has_prose = False
         chance = 1.0  # how often a row of data would have the novel words
         for k, (field, kind) in enumerate(zip(row, self._kinds, strict=True)):
             if not field:
@@ -188,7 +194,9 @@ class Head:
             elif recurs:
                 # A survey heads a column of ticks with the tick's own word, and y may be a label.
                 repeated += len(counts) > 1 and name_key(field) not in TARGET_NAMES
-            elif field not in counts and 0 < 2 * len(counts) <= counts.total():
+            elif 2 * len(counts) > counts.total():
+                has_prose |= _is_prose([field]) and _is_prose(list(counts))
+            elif counts and name_key(field) not in map(name_key, counts):
                 novel += 1  # Its column never has it again, though it repeats its other words.
                 # Good and Turing: new words come as often as words that have come only once.
                 chance *= (list(counts.values()).count(1) + 1) / (counts.total() + 1)
@@ -199,6 +207,7 @@ class Head:
         else:
             is_like_data = repeated >= novel and repeated + gaps > 0
             is_heading = novel > repeated and chance < UNLIKELY ** (1 + repeated)
+            is_heading &= not (has_prose and novel == 1)  # a record of a rare class
         return _Verdict(is_like_data, strays + novel > 0, repeated > 0, is_heading)
 
     def _is_full(self, place: int) -> bool:

@@ -9,12 +9,11 @@ from itertools import zip_longest
 
 import numpy as np
 
-from duelsvm.formats.csv_header import column_kind, is_number, value_of
+from duelsvm.formats.csv_header import WORDS_IN_A_NAME, column_kind, is_number, value_of
 from duelsvm.formats.csv_layout import WHITESPACE, Layout, split
 from duelsvm.table.values import name_key
 
 CODE_LINES_EXAMINED = 100  # in each block
-WORDS_IN_A_NAME = 3  # A column with longer fields is prose, and so could hold any sentence.
 
 _NOTE_START = re.compile(r"[*†©]|# |(data )?(sources?|notes?|quelle|fuente|fonte) ?:", re.I)
 
@@ -31,13 +30,17 @@ def footnote_test(layout: Layout) -> Callable[[str], bool]:
     most_words = max((len(field.split()) for field in firsts), default=0)
 
     def is_footnote(line: str) -> bool:
+        if line.strip() == "```":  # the fence around a table that was copied from Markdown
+            return True
         if not firsts or line.count(layout.quote) % 2:  # It may close a field of several lines.
             return False
         first, *others = _fields(line, layout)
         if value_of(first) is not None or column_kind([first]) != "word":
             return False
-        if not holds_words and name_key(first).rstrip(":") in ("total", "totals", "grand total"):
-            return True
+        if name_key(first).rstrip(":") in ("total", "totals", "grand total"):
+            has_only_sums = all(value_of(field) is not None for field in others)
+            is_new = firsts.count(first) <= 1 < len(firsts) - firsts.count(first)
+            return not holds_words or (has_only_sums and is_new)
 
         # A note fills only the first field, unless its own punctuation splits it.
         is_ragged = len(others) + 1 != layout.width
@@ -48,7 +51,7 @@ def footnote_test(layout: Layout) -> Callable[[str], bool]:
             return False
         if not holds_words:
             return is_marked or len(" ".join([first, *others]).split()) > 1
-        if most_words > WORDS_IN_A_NAME:
+        if most_words > WORDS_IN_A_NAME:  # Prose could hold any sentence.
             return is_marked and is_ragged
         return is_marked or len(first.split()) > most_words + 2
 
