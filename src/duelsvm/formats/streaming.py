@@ -20,6 +20,7 @@ from duelsvm.formats.dataset import find_columns, row_weights
 from duelsvm.formats.libsvm import LibsvmFile
 from duelsvm.formats.sources import open_source
 from duelsvm.formats.tables import CHUNK_FIELDS, Expected, Table, rows_in_chunk
+from duelsvm.table.labels import without_gaps
 from duelsvm.table.pipeline import schema_of, unwrap
 from duelsvm.table.schema import UNKNOWN_CATEGORIES
 from duelsvm.table.values import as_text, blanked, is_quoted, match_names, parse_number
@@ -167,6 +168,7 @@ class ModelReader:
             labels = np.empty(0)
             if self._is_labelled:
                 labels = as_text(blanked(frame[[target]], schema.missing, table.decimal)[target])
+                labels = without_gaps(labels, self.classifier.classes_)
             weights = None
             if self.weight:
                 has_label = labels != ""  # A row with no label is skipped, and needs no weight.
