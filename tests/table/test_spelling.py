@@ -43,7 +43,7 @@ def learned(fields):
         (["1,500", "2", "1e3", "5-"], [1500, 2, 1000, -5]),
         (["01", "02", "12"], [1, 2, 12]),
         (["35:25", "12:56"], [2125, 776]),
-        (["1:02:30", "12:56"], [3750, 776]),
+        (["1:02:30", "42:56"], [3750, 2576]),
         (["1h 30m", "45m"], [5400, 2700]),
         (["-1 days +23:00:00", "2 days, 0:00:01.5", "PT2M"], [-3600, 172_801.5, 120]),
         (pd.to_timedelta([90, None], unit="s"), [90, np.nan]),
@@ -74,6 +74,9 @@ def test_numbers_are_read_alike_in_training_and_one_by_one(fields, numbers):
         ["1d", "2h"],
         ["<$50", "$50-$99", "$100+"],
         [1, None],
+        ["1", "NA"],
+        ["1", "2", "unknown"],
+        ["None", "1 car", "2 cars"],
     ],
 )
 def test_codes_and_ticks_are_categories(fields):
@@ -106,6 +109,7 @@ def test_dates_with_one_reading_are_read(fields, moments):
         ([35, 40], "35%", "has the unit '%'"),
         (["35%", "40%"], 35, "has no unit"),
         (["0.5%", "40%"], 0.5, "has no unit"),
+        (["3k", "4.5k"], 3000, "has no unit"),
         (["3 kg", "4 kg"], "3 lb", "has the unit 'lb'"),
         (["$3", "$4"], "€3", "has the unit '€'"),
         (["35:25", "12:56"], 35, "not a duration"),
@@ -154,6 +158,13 @@ def test_counters_and_rare_text_are_left_out_but_measurements_stay():
     typed, _ = columns.typed_columns(frame, ".", (), None)
     assert set(columns.useless_columns(typed, ())) == set(frame.columns[:5])
     assert "row" not in columns.useless_columns(typed, ["row"])
+
+
+def test_prose_needs_no_spaces_and_may_repeat():
+    rng = np.random.default_rng(0)
+    reviews = ["".join(rng.choice(list("酒店房间早餐位置价格干净"), 14)) for _ in range(30)]
+    frame = pd.DataFrame({"review": reviews * 3, "city": ["北京", "上海", "乌鲁木齐"] * 30})
+    assert columns.prose_columns(columns.typed_columns(frame, ".", (), None)[0]) == ["review"]
 
 
 def test_polars_durations_and_lazy_frames_are_read():

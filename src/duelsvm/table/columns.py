@@ -13,6 +13,7 @@ import pandas as pd
 
 from duelsvm.core.arrays import Array
 from duelsvm.table import dates, values
+from duelsvm.table.prose import count_words
 from duelsvm.table.spelling import (
     Spelling,
     export_note,
@@ -161,7 +162,7 @@ def _is_prose(column: pd.Series) -> bool:
     if fields.nunique() < len(fields) / 2 and not _are_rare(fields):
         return False
     sample = fields.iloc[:: 1 + len(fields) // PROSE_FIELDS_READ].astype(str)
-    return bool(sample.str.split().str.len().median() >= MIN_PROSE_WORDS)
+    return bool(np.median(list(map(count_words, sample))) >= MIN_PROSE_WORDS)
 
 
 def prose_columns(frame: pd.DataFrame) -> list[str]:
@@ -177,21 +178,23 @@ def can_be_row_names(column: pd.Series) -> bool:
 
 
 def _is_counter(name: str, numbers: Array) -> bool:
-    """Tell whether sorted whole numbers, which hardly repeat, number the rows."""
-    low, high = numbers[0], numbers[-1]
+    """Tell whether whole numbers, which hardly repeat, number the rows."""
+    distinct = np.unique(numbers)
+    low, high = distinct[0], distinct[-1]
     if max(-low, high) > 2**53:
         return False
     is_year = low >= 1500 and high <= 2100
     is_age = high <= 120 and (low > 10 or "age" in name_key(name).split())
     if is_year or is_age:
         return False
-    steps = np.unique(np.diff(np.unique(numbers)))
-    if len(steps) == 1 and (steps[0] == 1 or low in (0, steps[0]) or low >= 1000):
+    step, *other_steps = np.unique(np.diff(distinct))
+    is_in_order = np.array_equal(numbers, distinct)
+    if not other_steps and (step == 1 or low in (0, step) or is_in_order):
         return True
     # Measurements as crowded as these would coincide by chance. Some rows may have been dropped.
     n_places = high - low + 1
     n_by_chance = len(numbers) ** 2 / (2 * n_places)
-    n_repeats = np.count_nonzero(np.diff(numbers) == 0)
+    n_repeats = len(numbers) - len(distinct)
     return bool(n_places <= 5 * len(numbers) and n_by_chance >= 8 * (1 + n_repeats))
 
 
@@ -217,7 +220,7 @@ def _identifiers(frame: pd.DataFrame) -> dict[str, str]:
         elif is_distinct and not values.has_fractions(fields):
             if _NAMED_ID.search(name):
                 found[name] = "an identifier"
-            elif _is_counter(name, np.sort(fields)):
+            elif _is_counter(name, fields.to_numpy()):
                 found[name] = "a row counter"
     return found
 
@@ -281,10 +284,7 @@ def log_outliers(columns: Iterable[tuple[str, Array]]) -> None:
 
 
 def _log_categories(column: pd.Series, was_asked: bool, decimal: str) -> None:
-    categories = _categories(column)
-    if has_lookalikes(categories):
-        logger.warning(f"some values of {column.name!r} {LOOKALIKES}; each is its own category.")
-    numbers = {category: parse_number(category, decimal) for category in categories}
+    numbers = {category: parse_number(category, decimal) for category in _categories(column)}
     words = sorted(category for category, number in numbers.items() if number is None)
     has_numbers = any(number is not None and not np.isnan(number) for number in numbers.values())
     if words and has_numbers and not was_asked:

@@ -16,6 +16,7 @@ from duelsvm.table.values import as_text, marks_gap, place_of
 
 _EPOCH = pd.Timestamp(0, unit="s", tz="UTC").as_unit("us")
 _DAY = 86_400
+_PIVOT_YEAR = 40  # In a table, 55 is far likelier a year of birth than one to come.
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _MONTHS = [
     "january", "february", "march", "april", "may", "june",
@@ -37,7 +38,7 @@ _TIME = re.compile(
 )
 _DAY_NUMBER = r"(\d\d?)(?:st|nd|rd|th)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-_THEN_TIME = r"(?:(?:t|,? (?:at |- )?)(\d.*))?"
+_THEN_TIME = r"(?:(?:[t:]|,? (?:at |- )?)((?:[01]?\d|2[0-4])\D.*)| utc)?"
 # Each has three groups for its date, and one for its time. Its key is their order, if it has one.
 _DATES = {
     order: re.compile(_WEEKDAY + pattern + _THEN_TIME)
@@ -90,7 +91,7 @@ def _midnight(parts: tuple[str, ...], order: str) -> float:
     year, month, day = (parts[order.index(letter)] for letter in "ymd")
     if len(year) == 1:
         return np.nan
-    century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000  # as in POSIX
+    century = 0 if len(year) == 4 else 1900 if int(year) >= _PIVOT_YEAR else 2000
     try:
         found = date(century + int(year), _MONTH_NUMBERS.get(month) or int(month), int(day or 1))
     except ValueError:
@@ -213,14 +214,13 @@ def _find_order(readings: Array) -> str:
     n_read = np.count_nonzero(~np.isnan(readings), axis=0)
     if not n_read.any():
         return ""
-    spans = np.fmax.reduce(readings) - np.fmin.reduce(readings)
-    best = {
-        order: spans[place] for place, order in enumerate(_ORDERS) if n_read[place] == max(n_read)
-    }
-    if len(best) == 2 and "ymd" in best:
+    best = np.flatnonzero(n_read == n_read.max()).tolist()
+    if len(best) == 2 and best[1] == 2:
         # 27/05/22 could be in 2027. But days that are taken for years scatter over decades.
-        best = {order: span for order, span in best.items() if span <= 2 * min(best.values())}
-    return next(iter(best)) if len(best) == 1 else ""
+        spans = np.fmax.reduce(readings) - np.fmin.reduce(readings)
+        if spans[2] > 2 * spans[best[0]]:
+            del best[1]
+    return list(_ORDERS)[best[0]] if len(best) == 1 else ""
 
 
 def parse_dates(fields: Array, date_format: str | None) -> Array:

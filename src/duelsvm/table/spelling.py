@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping
+from math import isnan
 from typing import TypedDict
 
 import numpy as np
@@ -19,7 +20,7 @@ from duelsvm.table.values import parse_number
 
 FEW_LEVELS = 20
 MAX_GAP_WORDS = 3  # besides the usual ones; a column with more is one of codes
-DURATION = "seconds"
+FIELDS_SAMPLED = 2000
 
 
 class Spelling(TypedDict, total=False):
@@ -41,13 +42,20 @@ GAP_WORDS = frozenset(
     + [f"not {word}" for word in ("available", "applicable", "known", "recorded", "measured")]
 )
 
-_AROUND = re.compile(r"(\D*?)([.,]?\d(?:[\d.,'’ \xa0\u202f]*\d)?)(\D*|\D+[23]|\D+/100 ?\w+)")
+_DIGIT = re.compile(r"\d").search
+_BARE = re.compile(r"-?\d+(\.\d+)?")
+_AROUND = re.compile(
+    r"(\D*?)([.,]?\d(?:[\d.,'’ \xa0\u202f]*\d)?(?:[eE][+-]?\d+)?)"
+    r"(\D*|\D*(?:m|ft|in|s)\^?[23]|\D+/100 ?[a-zA-Z]+)"  # Such units as m2 and l/100km have digits.
+)
 _BOUND = re.compile(r"[<>≤≥]=? ?(.+)|(.+)\+")
+_MILITARY_TIME = re.compile(r"([01]\d|2[0-4])[0-5]\d")
 _CURRENCY = re.compile(
     r"usd|eur|gbp|jpy|chf|cad|aud|nzd|cny|rmb|inr|brl|mxn|sek|nok|dkk|pln|czk|huf|rub|try|zar|krw"
     r"|sgd|hkd|idr|myr|thb|php|vnd|aed|sar|ils|ngn|kes|egp|pkr|bdt|ars|clp|cop|rs|rp|rm|kr|fr|zł"
 )
 _PLAIN_CURRENCIES = ("$", "€", "£", "¥")  # which a number may wear with no unit in training
+_FACTORS = ("%", "‰", "k", "K", "M", "B", "bn")  # without which a number is another one
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -104,6 +112,8 @@ def _is_gap(field: str, gaps: Collection[str] = ()) -> bool:
 def _read_field(field: object, spelling: Spelling, decimal: str) -> float | None:
     """Give a field's number: NaN if it is a gap, and None if it is not written as it should be."""
     text = str(field).strip()
+    if not spelling and decimal == "." and _BARE.fullmatch(text):  # by far the commonest
+        return float(text)
     if _is_gap(text, spelling.get("gaps", ())):
         return np.nan
     if spelling.get("duration"):
@@ -115,25 +125,26 @@ def _read_field(field: object, spelling: Spelling, decimal: str) -> float | None
         if decimal == "," and "," not in text and not spelling.get("grouped"):
             decimal = "."  # as a workbook or a program writes the same number
 
+    if not isinstance(field, str):
+        return _in_unit(values.number_of(field, "."), "", spelling)
+    digits, given = _split(text)
+    return _in_unit(parse_number(digits, decimal), given, spelling)
+
+
+def _in_unit(number: float | None, given: str, spelling: Spelling) -> float | None:
+    """Give a number, or None if the unit that came with it is not its column's."""
     unit = spelling.get("unit", "")
-    number = parse_number(text, decimal) if isinstance(field, str) else values.number_of(field, ".")
-    given = ""
-    if isinstance(field, str) and (
-        number is None or not text.lstrip("+-")[:1].isdigit() or not text[-1].isdigit()
-    ):
-        digits, given = _split(text)
-        if given:
-            number = parse_number(digits, decimal)
     if number is None:
         return None
-    if unit == "%":
-        if given == unit:
-            return number / 100
-        is_fraction = number == 0 or (abs(number) <= 1 and spelling.get("fractions"))
-        return number if is_fraction and not given else None
-    if not given or _unit_key(given) == _unit_key(unit):
-        return number
-    return number if given in _PLAIN_CURRENCIES and not unit else None
+    if given:
+        is_right = _unit_key(given) == _unit_key(unit) if unit else given in _PLAIN_CURRENCIES
+    elif unit in _FACTORS:
+        is_right = number == 0 or (abs(number) <= 1 and spelling.get("fractions", False))
+    else:
+        is_right = True
+    if not is_right:
+        return None
+    return number / 100 if given == "%" else number
 
 
 # New rows
@@ -166,6 +177,9 @@ def read_column(column: pd.Series, spelling: Spelling, decimal: str) -> Array:
     """Give a column of numbers or durations as floats, with NaN for the gaps."""
     if column.dtype.kind == "m" and spelling.get("duration"):
         return np.asarray(column.dt.total_seconds().to_numpy(np.float64, na_value=np.nan))
+    needs_text = spelling.get("duration") or spelling.get("unit") in _FACTORS
+    if column.dtype.kind in "fiu" and not needs_text:
+        return values.as_numbers(column.to_frame())[:, 0]
     codes, fields = values.factorized(column)
     numbers = [_read_field(field, spelling, decimal) for field in fields]
     for place, number in enumerate(numbers):
@@ -211,7 +225,7 @@ def read_numbers(
 
 def export_note(spelling: Spelling) -> dict[str, str]:
     """Tell the caller of an export, which takes bare numbers, what a column's are measured in."""
-    unit = DURATION if spelling.get("duration") else spelling.get("unit", "%")
+    unit = "seconds" if spelling.get("duration") else spelling.get("unit", "%")
     return {} if unit == "%" else {"unit": unit}
 
 
@@ -219,8 +233,13 @@ def export_note(spelling: Spelling) -> dict[str, str]:
 
 
 def _counted(column: pd.Series) -> Counter[str]:
-    """Count a column's fields, without the usual gaps."""
+    """Count a column's fields, all but the empty ones."""
     counts = Counter(values.as_text(column))
+    del counts[""]
+    return counts
+
+
+def _without_gaps(counts: Counter[str]) -> Counter[str]:
     return Counter({field: count for field, count in counts.items() if not _is_gap(field)})
 
 
@@ -229,7 +248,7 @@ def _gap_words(words: Mapping[str, int], name: object) -> list[str]:
     gaps = {
         word.casefold()
         for word, count in words.items()
-        if count > 1 and word != name and not re.search(r"\d", word)
+        if count > 1 and word != name and not (_DIGIT(word) or _is_gap(word))
     }
     return sorted(gaps) if len(gaps) <= MAX_GAP_WORDS else []
 
@@ -291,11 +310,27 @@ def _are_levels(words: Counter[str], levels: Array, n_numbers: int) -> bool:
 
 def _are_codes(fields: Collection[str]) -> bool:
     """Tell whether digits are such as postal codes. Months and times such as 0930 are amounts."""
-    if not any(re.fullmatch(r"0\d\d+", field) for field in fields):
+    padded = [field for field in fields if field[0] == "0" and re.fullmatch(r"0\d\d+", field)]
+    if not padded or any("." in field or "," in field for field in fields):
         return False
-    are_times = all(re.fullmatch(r"([01]\d|2[0-4])[0-5]\d", field) for field in fields)
-    is_long_enough = len(fields) > FEW_LEVELS
-    return not (are_times and is_long_enough) and not any(re.search("[.,]", it) for it in fields)
+    if len(fields) > FEW_LEVELS and all(map(_MILITARY_TIME.fullmatch, fields)):
+        return False
+    n_as_long = sum(len(field) == len(padded[0]) for field in fields)
+    return n_as_long >= 0.9 * len(fields) or len(padded) >= len(fields) / FEW_LEVELS
+
+
+def _likely_spelling(counts: Counter[str], decimal: str) -> Spelling | None:
+    """Find a spelling from a sample of the fields, or give None if they are plainly text."""
+    with_digits = list(filter(_DIGIT, counts))
+    if not with_digits or _are_codes(with_digits):
+        return None
+    step = 1 + len(with_digits) // FIELDS_SAMPLED
+    sample = Counter({field: counts[field] for field in with_digits[::step]})
+    spelling: Spelling = {"duration": True}
+    if not _are_durations(sample):
+        spelling = _with_unit(sample, decimal)
+    n_read = sum(_read_field(field, spelling, decimal) is not None for field in sample)
+    return None if step > 1 and n_read < len(sample) / 10 else spelling
 
 
 def number_spelling(column: pd.Series, decimal: str) -> Spelling | None:
@@ -306,35 +341,38 @@ def number_spelling(column: pd.Series, decimal: str) -> Spelling | None:
     if column.dtype.kind == "m":
         return {"duration": True}
     counts = _counted(column)
-    with_digits = Counter({it: count for it, count in counts.items() if re.search(r"\d", it)})
-    if not with_digits:
-        return {} if all(map(values.marks_gap, pd.unique(values.as_text(column)))) else None
-    if (len(with_digits) < len(counts) / 3 and len(counts) > FEW_LEVELS) or _are_codes(with_digits):
+    if all(map(values.marks_gap, counts)):
+        return {}
+    spelling = _likely_spelling(counts, decimal)
+    if spelling is None:
         return None
 
-    is_duration = _are_durations(with_digits)
-    spelling: Spelling = {"duration": True} if is_duration else _with_unit(with_digits, decimal)
-    numbers = {field: _read_field(field, spelling, decimal) for field in counts}
-    words = Counter({field: counts[field] for field in counts if numbers[field] is None})
-    levels = np.unique([number for number in numbers.values() if number is not None])
-    n_numbers = counts.total() - words.total()
-    if not words:
-        return spelling
+    read = {field: _read_field(field, spelling, decimal) for field in counts}
+    numbers = {
+        it: number for it, number in read.items() if number is not None and not isnan(number)
+    }
+    words = Counter({field: counts[field] for field in counts if read[field] is None})
+    levels = np.unique(list(numbers.values()))
+    n_numbers = sum(counts[field] for field in numbers)
+    if len(levels) == 1 and n_numbers < len(column) and (spelling or levels[0] == 1):
+        return None  # All that it says is yes or no.
 
     if len(levels) > FEW_LEVELS or (values.has_fractions(levels) and len(levels) > n_numbers / 2):
         if gaps := _gap_words(words, column.name):
             spelling["gaps"] = gaps
-        bounds = [word for word in words if _BOUND.fullmatch(word)]
-        if bounds and len(bounds) < len(levels) / 2:
+        if 0 < sum(bool(_BOUND.fullmatch(word)) for word in words) < len(levels) / 2:
             spelling["bounds"] = True
-        words = Counter(
-            {it: words[it] for it in words if _read_field(it, spelling, decimal) is None}
-        )
-    if not words or (column.name in words and words.total() <= n_numbers):  # a repeated header
+        for word in [it for it in words if _read_field(it, spelling, decimal) is not None]:
+            del words[word]
+    else:  # Among a few levels, "unknown" is one more, and so is "None" beside "2 cars".
+        named_levels = GAP_WORDS | {"none"} if "unit" in spelling else GAP_WORDS
+        words.update({it: counts[it] for it in counts if it.casefold() in named_levels})
+
+    repeats_header = column.name in words and words.total() <= n_numbers
+    # Two decimal marks, two currencies, or percentages among bare numbers.
+    mixes_spellings = all(parse_number(it, ".") or parse_number(it, ",") for it in words)
+    if not words or repeats_header or mixes_spellings:
         return spelling
-    are_numbers = all(parse_number(it, ".") or parse_number(it, ",") for it in words)
-    if are_numbers:
-        return spelling  # It mixes decimal marks, currencies, or numbers and percentages.
     return None if _are_levels(words, levels, n_numbers) else spelling
 
 
@@ -353,8 +391,8 @@ def holds_dates(column: pd.Series, date_format: str | None = None) -> bool:
     """Tell whether most of a column is dates or times of day, even if they cannot be read."""
     if column.dtype.kind in "Mm" or isinstance(column.dtype, pd.CategoricalDtype):
         return bool(column.dtype.kind == "M")
-    first_fields = _counted(column.dropna().iloc[:1000])
-    fields = np.array([field for field in first_fields if re.search(r"\d", field)], object)
+    first_fields = _without_gaps(_counted(column.dropna().iloc[:1000]))
+    fields = np.array(list(filter(_DIGIT, first_fields)), object)
     if all(field.isdecimal() for field in fields):
         return dates.fits_digits(fields, date_format)
     is_date = np.array(list(map(dates.looks_like_date, fields)))
@@ -366,9 +404,8 @@ def holds_dates(column: pd.Series, date_format: str | None = None) -> bool:
         return False
     if date_format or is_date.any():
         return True
-    # No clock shows 35:25. Beside 1:02:30, even 12:56 is minutes and seconds.
     timed = [field for field in _counted(column) if dates.parse_duration(field) is not None]
-    return all(map(dates.is_clock_time, timed)) and len({it.count(":") for it in timed}) <= 1
+    return all(map(dates.is_clock_time, timed))  # No clock shows 35:25.
 
 
 def learn_dates(column: pd.Series, date_format: str | None) -> tuple[Array, Spelling]:
