@@ -7,7 +7,11 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import skl2onnx
 
+from duelsvm.export import register_skl2onnx
+
+TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
 SANITIZED = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 MAIN = """
@@ -37,6 +41,22 @@ def run_onnx(model, X):
     session = onnxruntime.InferenceSession(model.SerializeToString())
     labels, *shares = session.run(None, {session.get_inputs()[0].name: X})
     return labels, shares[0] if shares else None
+
+
+def run_on_columns(graph, frame):
+    onnx.checker.check_model(graph, full_check=True)
+    session, given = onnxruntime.InferenceSession(graph.SerializeToString()), {}
+    for it in session.get_inputs():
+        values = frame[it.name] if it.type in TYPES else frame[it.name].fillna("")
+        given[it.name] = np.array(values.tolist(), TYPES.get(it.type, object)).reshape(
+            len(frame), -1
+        )
+    return session.run(None, given)
+
+
+def convert(model, rows):
+    register_skl2onnx()
+    return run_onnx(skl2onnx.to_onnx(model, rows, options={id(model): {"zipmap": False}}), rows)
 
 
 def build_and_run(source, main, folder, given=b"", flags=SANITIZED):

@@ -66,12 +66,13 @@ def test_a_model_of_sparse_data_is_exported_with_its_scaling(duelsvm, tmp_path):
     assert_exports_agree(duelsvm, "a.svm", rows, tmp_path)
 
 
-def test_values_that_float32_cannot_hold_get_a_warning(duelsvm, table):
+def test_values_that_float32_cannot_hold_are_exported_as_float64(duelsvm, table):
     table.assign(mass=table.mass + 1e9).to_csv("a.csv", index=False)
     duelsvm("train a.csv -C 3 --gamma 0.5")
-    warned = duelsvm("export model.npz --format c").err
-    assert warned.count("Warning: float32 is too coarse for column(s) 'mass',") == 1
-    assert "Export as float64, with --double." in warned
+    said = duelsvm("export model.npz --format c")
+    assert said.err.count("takes float64, because float32 is too coarse for column(s) 'mass'.") == 1
+    assert "float64 values" in said.out
+    assert "int model_predict(const double *row)" in Path("model.c").read_text()
     assert "too coarse" not in duelsvm("export model.npz --format c --double --name fine").err
     assert "int fine_predict(const double *row)" in Path("model.c").read_text()
 

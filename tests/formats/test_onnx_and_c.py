@@ -204,5 +204,5 @@ def test_a_column_that_float32_cannot_hold_is_named(export, layout, kernel, recw
     model = SVC(kernel=kernel, gamma=0.2).fit(layout(X), y)
     export(model, dtype=np.float64)
     assert not [it for it in recwarn if "too coarse" in str(it.message)]
-    with pytest.warns(UserWarning, match=r"too coarse for column\(s\) '3',"):
+    with pytest.warns(UserWarning, match=r"too coarse for column\(s\) '3'\."):
         export(model)

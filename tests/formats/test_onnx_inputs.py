@@ -2,11 +2,9 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
-import skl2onnx
-from exports import run_onnx
+from exports import convert, run_on_columns, run_onnx
 from helpers import blobs, loans, striped
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import VotingClassifier
@@ -14,21 +12,9 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 
 from duelsvm import NPSVC, SVC, AutoClassifier, TableEncoder, load
-from duelsvm.export import register_skl2onnx, to_onnx
+from duelsvm.export import to_onnx
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
-TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
-
-
-def run_on_columns(graph, frame):
-    onnx.checker.check_model(graph, full_check=True)
-    session, given = onnxruntime.InferenceSession(graph.SerializeToString()), {}
-    for it in session.get_inputs():
-        values = frame[it.name] if it.type in TYPES else frame[it.name].fillna("")
-        given[it.name] = np.array(values.tolist(), TYPES.get(it.type, object)).reshape(
-            len(frame), -1
-        )
-    return session.run(None, given)
 
 
 def types_within(graph):
@@ -98,11 +84,6 @@ def test_a_flat_kernel_keeps_its_digits_in_float32(kernel, recwarn):
     shares = run_onnx(to_onnx(model), rows := fresh.astype("f"))[1]
     np.testing.assert_allclose(shares, model.predict_proba(rows), atol=1e-3)
     assert not recwarn
-
-
-def convert(model, rows):
-    register_skl2onnx()
-    return run_onnx(skl2onnx.to_onnx(model, rows, options={id(model): {"zipmap": False}}), rows)
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

@@ -2,19 +2,23 @@
 
 import json
 import logging
+import zlib
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import quote
 
 import click
-from sklearn.base import BaseEstimator
+import numpy as np
 
 from duelsvm.cli.console import check_output, show_facts
-from duelsvm.formats.c import to_c
-from duelsvm.formats.libsvm import LIBSVM_ENDINGS, libsvm_files
+from duelsvm.formats.c import c_source
+from duelsvm.formats.libsvm import COMPANIONS, is_own_model, libsvm_files, write_libsvm
 from duelsvm.formats.model_file import load
-from duelsvm.formats.onnx import to_onnx
-from duelsvm.formats.output import is_stream, replacing, write_together
-from duelsvm.table.pipeline import schema_of, unwrap
+from duelsvm.formats.onnx import onnx_model
+from duelsvm.formats.output import is_stream, replacing
+from duelsvm.formats.portable import Portable, input_type
+from duelsvm.models.limits import Use
+from duelsvm.table.schema import Input
 from duelsvm.table.values import listed
 
 logger = logging.getLogger(__name__)
@@ -23,46 +27,71 @@ ENDINGS = {"libsvm": ".model", "onnx": ".onnx", "c": ".c"}
 INPUTS_ENDING = ".inputs.json"
 
 
-def _write_libsvm(model: BaseEstimator, output: str, number_labels: bool) -> None:
+def _origin(model: str) -> str:
+    """Say which file an export came from, in words that cannot end a comment."""
+    return f'Exported from "{quote(Path(model).name, errors="replace")}"'
+
+
+def _signed(code: bytes, model: str) -> bytes:
+    """Start C source with its origin, and a checksum that shows whether it has been edited."""
+    return f"/* {_origin(model)}; checksum {zlib.crc32(code):08x}. */\n".encode() + code
+
+
+def _is_earlier_export(output: str, model: str, format: str) -> bool:
+    """Tell whether a file was exported from a model file of this name."""
+    if format == "libsvm":  # It has no room for an origin.
+        return is_own_model(output)
+    content = Path(output).read_bytes()
+    if format == "onnx":
+        return _origin(model).encode() in content[:1000]  # The doc string is before the graph.
+    return content == _signed(content.partition(b"\n")[2], model)
+
+
+def _is_list_of_inputs(path: Path) -> bool:
+    """Tell whether a file is just as this command writes its lists."""
+    try:
+        text = path.read_text("ascii")
+        inputs = json.loads(text)
+        return bool(inputs) and text == _listing(inputs) and all(it["column"] for it in inputs)
+    except (OSError, ValueError, TypeError, KeyError):
+        return False
+
+
+def _listing(inputs: list[Input]) -> str:
+    return json.dumps(inputs, indent=1)
+
+
+def _write_libsvm(files: dict[str, str], output: str) -> None:
     """Write a model, and its scaling, for LIBSVM's svm-scale and svm-predict."""
-    files = libsvm_files(model, number_labels)
-    stale = write_together(output, files, LIBSVM_ENDINGS)
+    stale = write_libsvm(output, files)
     titles = {"": "Model", ".range": "Scaling", ".labels": "Labels"}
     show_facts({titles[ending]: output + ending for ending in files})
-
     for name in stale:
-        logger.info(f"Removed {name}, which does not belong to this model.")
-    whole = unwrap(model)
-    missing = schema_of(whole).missing
-    if missing:
-        logger.info(f"LIBSVM will not take {listed(missing)} for a gap. Fill those cells first.")
-    if whole.classifier.break_ties and len(model.classes_) > 2:
-        logger.info(
-            "This model breaks tied votes by their scores. LIBSVM gives a tie to the first class, "
-            "as `break_ties=False` does, so such rows may differ."
-        )
-    if hasattr(model, "predict_proba"):
-        logger.info("The probabilities are not exported: LIBSVM's format cannot express them.")
+        logger.info(f"Removed {name}, which belonged to the earlier export.")
 
 
 def _write_onnx_or_c(
-    model: BaseEstimator, content: bytes, output: str, dtype: str, takes_columns: bool
+    inputs: list[Input], content: bytes, output: str, dtype: str, takes_columns: bool
 ) -> None:
     """Write an export, and beside it the list of its inputs if callers have to code them."""
-    schema = schema_of(unwrap(model))
-    inputs = schema.inputs()
-    codings = {"date", "percent"} if takes_columns else {"date", "percent", "equals", "item"}
-    coded = dict.fromkeys(each["column"] for each in inputs if each.keys() & codings)
+    understood = {"column", "equals", "item"} if takes_columns else {"column"}
+    coded = dict.fromkeys(each["column"] for each in inputs if each.keys() - understood)
     target = Path(output).resolve() if Path(output).is_symlink() else output
-    inputs_path = f"{target}{INPUTS_ENDING}"
+    inputs_path = Path(f"{target}{INPUTS_ENDING}")
+    has_earlier_list = _is_list_of_inputs(inputs_path)  # which would be wrong for this model
+    writes_list = not is_stream(output) and (coded or has_earlier_list)
+    if writes_list and inputs_path.exists() and not has_earlier_list:
+        raise ValueError(
+            f"The export would replace {inputs_path}, which is not part of an earlier one. "
+            "Move it, or choose another name."
+        )
 
     facts = {"Model": output}
     with ExitStack() as stack:
         stack.enter_context(replacing(output)).write(content)
-        # A list that is there already is another model's, so it must be replaced.
-        if not is_stream(output) and (coded or Path(inputs_path).is_file()):
-            json.dump(inputs, stack.enter_context(replacing(inputs_path, text=True)), indent=1)
-            facts["Inputs"] = inputs_path
+        if writes_list:
+            stack.enter_context(replacing(inputs_path, text=True)).write(_listing(inputs))
+            facts["Inputs"] = str(inputs_path)
     columns = dict.fromkeys(each["column"] for each in inputs)
     if takes_columns:
         facts["Takes"] = f"{len(columns):,} columns, as {dtype} or strings: {listed(columns)}"
@@ -72,11 +101,8 @@ def _write_onnx_or_c(
 
     if coded:
         guide = facts.get("Inputs", "its own list of inputs")
-        limit = "reads no dates or percent signs" if takes_columns else "takes only numbers"
+        limit = "reads no dates, units or marks" if takes_columns else "takes only numbers"
         logger.info(f"The export {limit}. Code the column(s) {listed(coded)} as {guide} says.")
-    if schema.missing and not takes_columns:
-        words = listed(schema.missing)
-        logger.info(f"The export will not take {words} for a gap. Give it NaN instead.")
 
 
 def run(
@@ -86,7 +112,7 @@ def run(
     number_labels: bool,
     name: str | None,
     inputs: str | None,
-    dtype: str,
+    dtype: str | None,
 ) -> None:
     """Run the command."""
     misplaced = {
@@ -98,18 +124,31 @@ def run(
     for flag, is_misplaced in misplaced.items():
         if is_misplaced:
             raise click.UsageError(f"{flag} does not apply to --format {format}.")
+    is_named = bool(output)
     output = output or str(Path(model).with_suffix(ENDINGS[format]))
     check_output(output, model)
     if not is_stream(output):
-        for ending in LIBSVM_ENDINGS if format == "libsvm" else [INPUTS_ENDING]:
+        for ending in COMPANIONS if format == "libsvm" else [INPUTS_ENDING]:
             check_output(output + ending, model)
 
     fitted = load(model)
+    if not is_named and Path(output).is_file() and not _is_earlier_export(output, model, format):
+        raise ValueError(
+            f"{output} exists, and is not an export of {model}. Choose another name with `output`, "
+            "or give that name to replace it."
+        )
     if format == "libsvm":
-        _write_libsvm(fitted, output, number_labels)
+        _write_libsvm(libsvm_files(fitted, number_labels), output)
         return
+
+    use = Use.C if format == "c" else Use.ONNX
+    flat = Portable(fitted, use)
+    real = np.float64 if dtype == "float64" else input_type(None, flat, use)
+    takes_columns = inputs == "columns"
     if format == "c":
-        content = to_c(fitted, "model" if name is None else name, dtype=dtype).encode()
+        content = _signed(c_source(flat, real, "model" if name is None else name).encode(), model)
     else:
-        content = to_onnx(fitted, dtype=dtype, inputs=inputs or "matrix").SerializeToString()
-    _write_onnx_or_c(fitted, content, output, dtype, takes_columns=inputs == "columns")
+        graph = onnx_model(flat, real, takes_columns)
+        graph.doc_string = _origin(model)
+        content = graph.SerializeToString()
+    _write_onnx_or_c(flat.inputs, content, output, real.__name__, takes_columns)

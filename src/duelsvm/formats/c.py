@@ -49,9 +49,8 @@ def _quoted(text: str) -> str:
 
 def _input_name(described: Input) -> str:
     """Name an input by its column and its coding, as in ``town = Bern`` or ``embedding[3]``."""
-    forms = {"equals": " = {}", "item": "[{}]", "date": " ({})", "percent": " ({})"}
-    codings = (form.format(described[key]) for key, form in forms.items() if key in described)
-    return str(described["column"]) + "".join(codings)
+    forms = {"column": "{}", "equals": " = {}", "item": "[{}]"}
+    return "".join(forms.get(key, " ({})").format(value) for key, value in described.items())
 
 
 def _initialiser(values: ArrayLike) -> str:
@@ -62,6 +61,8 @@ def _initialiser(values: ArrayLike) -> str:
     words = values.ravel().astype(str).tolist()
     if values.dtype == np.float32:
         words = [f"{word}f" for word in words]
+    elif values.dtype == np.float64 and np.isinf(values).any():
+        words = [word.replace("inf", "HUGE_VAL") for word in words]
     per_line = max(1, 96 // (2 + max(map(len, words))))
     lines = (", ".join(words[at : at + per_line]) for at in range(0, len(words), per_line))
     return "{\n    " + ",\n    ".join(lines) + "\n}"
@@ -105,7 +106,7 @@ def _render(name: str, **values: Any) -> str:
     return re.sub(r"@(\d+)@", lambda found: literals[int(found[1])], code)
 
 
-def to_c(model: BaseEstimator, name: str = "model", *, dtype: DTypeLike = np.float32) -> str:
+def to_c(model: BaseEstimator, name: str = "model", *, dtype: DTypeLike | None = None) -> str:
     """Write a model as one C99 file, which allocates nothing and needs only ``math.h``.
 
     Parameters
@@ -114,8 +115,9 @@ def to_c(model: BaseEstimator, name: str = "model", *, dtype: DTypeLike = np.flo
         Fitted, with a built-in kernel and any strategy. A pipeline is one that `save` can write.
     name : str, default="model"
         The start of every name: letters, digits and underscores.
-    dtype : {numpy.float32, numpy.float64}, default=numpy.float32
-        Whether rows and probabilities are ``float`` or ``double``.
+    dtype : {numpy.float32, numpy.float64}, default=None
+        Whether rows and probabilities are ``float`` or ``double``. None is ``float``, unless that
+        could change answers, as with a timestamp. Then it is ``double``, and a warning says so.
 
     Returns
     -------
@@ -123,12 +125,16 @@ def to_c(model: BaseEstimator, name: str = "model", *, dtype: DTypeLike = np.flo
         The source of ``int NAME_predict(const float *row)``, which gives the class's index in
         ``NAME_classes``. The comment at its top lists the rest.
     """
+    flat = Portable(model, Use.C)
+    return c_source(flat, input_type(dtype, flat, Use.C), name)
+
+
+def c_source(flat: Portable, real: FloatType, name: str) -> str:
+    """Do the work of `to_c`, once the type is chosen."""
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,47}", name):
         raise ValueError(
             f"The name must be a letter and then up to 47 letters, digits or underscores: {name!r}."
         )
-    flat = Portable(model, Use.C)
-    real = input_type(dtype, flat, Use.C)
     referee = flat.referee
 
     # A call's stack holds doubles for the features, the planes and the classes.
@@ -166,6 +172,7 @@ def to_c(model: BaseEstimator, name: str = "model", *, dtype: DTypeLike = np.flo
         kernel_value=str(function.c).format(**flat.kernel._asdict()),
         operations=operations,
         step_arrays=step_arrays,
+        fills_gaps=any("fill" in operation.arrays for operation in flat.operations),
         helpers=sorted({operation.c_helper for operation in flat.operations} - {""}),
         classes=list(map(str, flat.classes)),
         inputs=list(map(_input_name, flat.inputs)),

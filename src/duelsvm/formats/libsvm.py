@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from duelsvm.core.kernels.functions import KERNELS, Kernel, function_of
 from duelsvm.core.machine.model import Machine
 from duelsvm.core.sparse import resized
 from duelsvm.formats.output import PathLike, inert, write_together
+from duelsvm.formats.portable import gap_markers
 from duelsvm.models.classifier import assemble, require
 from duelsvm.models.limits import Use
 from duelsvm.models.svc import ImportedSVC
@@ -151,7 +154,14 @@ class LibsvmFile:
 # a coefficient against every other class, and a pair's score is positive for its earlier class.
 
 KERNEL_TYPES = {function.libsvm: function for function in KERNELS.values() if function.libsvm}
-LIBSVM_ENDINGS = (".range", ".labels")  # of the files that may go with a model
+# The files that may go with a model, by their endings, and their text as it is written here.
+# LIBSVM's own programs write a whole number with no point.
+_FLOAT = r"-?\d(?:\d*\.\d+|(?:\.\d+)?e[+-]\d+)"
+COMPANIONS = {
+    ".range": re.compile(rf"x\n-1 1\n(?:\d+ {_FLOAT} {_FLOAT}\n)*+"),
+    ".labels": re.compile(r"""(?=1,)(?:\d+,(?:[^",\n]*+\n|(?:"[^"]*+")++\n))++"""),
+}
+_OWN_HEADER = re.compile(rf"svm_type c_svc\n.+\ndegree .+\ngamma .+\ncoef0 {_FLOAT}\n")
 
 
 def _read_vectors(lines: Iterator[tuple[int, str]], n_opponents: int) -> tuple[Array, Matrix]:
@@ -353,9 +363,22 @@ def libsvm_files(model: BaseEstimator, number_labels: bool) -> dict[str, str]:
             f"LIBSVM's labels are distinct whole numbers, and these are {listed(classes)}. "
             "Pass `number_labels=True` to number them."
         )
+    markers = gap_markers(schema_of(whole).missing)
+    if markers:
+        raise ValueError(
+            f"This model takes {markers[0]:g} for a gap, and LIBSVM would take it for a number. "
+            "Export it to ONNX or C."
+        )
     if scaling is not None and first_index == 0:
         raise ValueError(
             'svm-scale drops index 0, which this model uses. Train with `scale="none"`.'
+        )
+
+    if whole.classifier.break_ties and len(classes) > 2:
+        warnings.warn(
+            "This model breaks tied votes by their scores. LIBSVM gives a tie to the first class, "
+            "as `break_ties=False` does, so such rows may differ.",
+            stacklevel=3,
         )
 
     files = {"": _model_text(parts, labels, first_index)}
@@ -367,6 +390,38 @@ def libsvm_files(model: BaseEstimator, number_labels: bool) -> dict[str, str]:
         csv.writer(listing, lineterminator="\n").writerows(zip(labels, names, strict=True))
         files[".labels"] = listing.getvalue()
     return files
+
+
+def _text_of(path: PathLike, size: int = -1) -> str:
+    if not Path(path).is_file():
+        return ""
+    with Path(path).open(encoding="utf-8", errors="replace") as file:
+        return file.read(size)
+
+
+def is_own_model(path: PathLike) -> bool:
+    """Tell a model file that was exported here from any other file, even one of ``svm-train``."""
+    return bool(_OWN_HEADER.match(_text_of(path, 1000)))
+
+
+def write_libsvm(path: PathLike, files: dict[str, str]) -> list[str]:
+    """Write `libsvm_files`, and give the names of an earlier export's files that were removed.
+
+    Nobody named the companions, so only those of an earlier export are replaced or removed.
+    """
+    was_exported = is_own_model(path)
+    earlier = []
+    for ending, form in COMPANIONS.items():
+        companion = Path(f"{Path(path)}{ending}")
+        text = _text_of(companion)
+        if was_exported and form.fullmatch(text):
+            earlier.append(ending)
+        elif ending in files and companion.exists() and text != files[ending]:
+            raise ValueError(
+                f"The export would replace {companion}, which is not part of an earlier one. "
+                "Move it, or choose another name."
+            )
+    return write_together(path, files, earlier)
 
 
 def to_libsvm(
@@ -392,7 +447,7 @@ def to_libsvm(
     """
     files = libsvm_files(model, number_labels)
     if path is not None:
-        write_together(path, files, LIBSVM_ENDINGS)
+        write_libsvm(path, files)
     elif ".range" in files:
         raise ValueError("This model scales its rows, which takes a second file. Give a path.")
     return files[""]

@@ -1,163 +1,36 @@
 """A model as a graph of ONNX's standard operators.
 
 The graph scores every duel for a whole batch of rows, and then plays the strategy on those
-scores. A tensor is passed around as its name.
+scores.
 """
 
 import json
-import unicodedata
 from functools import partial
-from itertools import groupby, pairwise
-from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 
 from duelsvm.core.arrays import Array, starts_of
 from duelsvm.core.kernels.functions import ABSOLUTE_DISTANCE, DOT, SQUARED_DISTANCE, function_of
 from duelsvm.core.kernels.layout import squared_norms
-from duelsvm.formats.portable import FloatType, Portable, input_type
+from duelsvm.formats.onnx_graph import ML_DOMAIN, Graph, read_columns
+from duelsvm.formats.portable import FloatType, Portable, check_size, input_type
 from duelsvm.models.limits import Use
 from duelsvm.strategies.one_vs_rest import OVR
 from duelsvm.strategies.pairwise import ADAG, DDAG, MAX_LOG_ODDS, MAX_WINS, as_square
 from duelsvm.strategies.referee import Referee
 from duelsvm.strategies.tree import APBDT, BDT, TREE
-from duelsvm.table.values import match_names, parse_number
 
 if TYPE_CHECKING:
-    from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto
+    from onnx import ModelProto
 
 OPSET = 13  # Every operator used here means the same from then on.
-ML_DOMAIN = "ai.onnx.ml"  # only to look text up
 ML_OPSET = 2
-UNSEEN, GAP = -1, -2  # the codes of texts that are no category
 MAX_FLOAT32_LOG_ODDS = 70.0  # The sum of thousands of such odds is still finite.
 LEAD = 1e-6  # by which a winner stays the most probable; float32 can still show it
-
-
-class Graph:
-    """Collects nodes and constants, whose names all start with a prefix.
-
-    `real` is its widest float type. A float64 constant is rounded to that.
-    """
-
-    def __init__(self, real: FloatType, prefix: str = "") -> None:
-        try:
-            import onnx
-        except ImportError as error:
-            raise ValueError("Exporting to ONNX needs the extra: pip install '.[onnx]'.") from error
-        self.helper = onnx.helper
-        self._as_tensor = onnx.numpy_helper.from_array
-        self.real = real
-        self.prefix = prefix
-        self.nodes: list[NodeProto] = []
-        self.constants: list[TensorProto] = []
-
-    def __call__(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
-        """Add a node, and give its output. Inputs that are not names become constants."""
-        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        name = self.new_name(operator.lower())
-        output = output or name
-        self.nodes.append(self.helper.make_node(operator, names, [output], name, **attributes))
-        return output
-
-    def _constant(self, value: ArrayLike) -> str:
-        array = np.asarray(value)
-        if array.dtype == np.float64:
-            if (np.isfinite(array) & (np.abs(array) > np.finfo(self.real).max)).any():
-                raise ValueError(
-                    "The model has numbers too large for float32. Export as float64, with `dtype`."
-                )
-            array = array.astype(self.real)
-        name = self.new_name("constant")
-        self.constants.append(self._as_tensor(array, name))
-        return name
-
-    def new_name(self, kind: str) -> str:
-        """Make a name that no other tensor has."""
-        return f"{self.prefix}{kind}_{len(self.nodes) + len(self.constants)}"
-
-    def declare(self, name: str, dtype: DTypeLike, shape: list[Any] | None) -> "ValueInfoProto":
-        """Describe an input or an output."""
-        number = self.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        return self.helper.make_tensor_value_info(name, number, shape)
-
-    def cast(self, tensor: str, dtype: DTypeLike) -> str:
-        """Convert a tensor."""
-        return self("Cast", tensor, to=self.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
-
-    def minus(self, tensor: str, values: Array) -> str:
-        """Subtract constants that may be far larger than the result, and then their rounding."""
-        difference = self("Sub", tensor, values)
-        rest = values - values.astype(self.real)
-        return self("Sub", difference, rest) if rest.any() else difference
-
-    def columns(self, tensor: str, places: ArrayLike) -> str:
-        """Give ``tensor[:, places]``."""
-        return self("Gather", tensor, np.asarray(places, np.int64), axis=1)
-
-    def beside(self, *tensors: str) -> str:
-        """Join tensors' columns."""
-        return self("Concat", *tensors, axis=1)
-
-    def total(self, tensor: str, keep: bool = False) -> str:
-        """Add up along the last axis."""
-        return self("ReduceSum", tensor, np.array([-1], np.int64), keepdims=int(keep))
-
-    def filled(self, like: str, values: Array) -> str:
-        """Repeat a row of values for each row of a tensor."""
-        n_rows = self("Gather", self("Shape", like), np.array([0], np.int64))
-        shape = self("Concat", n_rows, np.array([len(values)], np.int64), axis=0)
-        return self("Expand", values[None], shape)
-
-
-# From one input for each of the user's columns to the rows of numbers that the steps take.
-
-
-def _one_hot(graph: Graph, column: str, categories: list[str], model: Portable) -> str:
-    """Give a (rows, categories) tensor, whose row is all NaN for a gap."""
-    # A graph cannot fold letter case, so list the usual spellings.
-    places = {category: place for place, category in enumerate(categories)}
-    spellings = set()
-    for text in categories:
-        spellings |= {text.lower(), text.upper(), text.title(), text.capitalize()}
-        spellings.add(unicodedata.normalize("NFD", text))
-    matches = sorted(match_names(spellings, categories).items())
-    others = {spelling: places[category] for spelling, category in matches}
-    codes = others | places | dict.fromkeys(["", *map(str.strip, model.missing)], GAP)
-
-    table: dict[str, Any] = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
-    code = graph("LabelEncoder", column, domain=ML_DOMAIN, default_int64=UNSEEN, **table)
-    is_hot = graph("Equal", code, np.arange(len(categories), dtype=np.int64))
-    one_hot = graph.cast(is_hot, graph.real)
-    return graph("Where", graph("Equal", code, np.int64(GAP)), np.nan, one_hot)
-
-
-def _with_gaps(graph: Graph, column: str, model: Portable) -> str:
-    """Take a number that the user named as missing, such as -999, for a gap."""
-    for word in model.missing:
-        number = parse_number(word, "," if "," in word else ".")
-        if number is not None and np.isfinite(number):
-            column = graph("Where", graph("Equal", column, number), np.nan, column)
-    return column
-
-
-def _read_columns(graph: Graph, model: Portable) -> tuple[list["ValueInfoProto"], str]:
-    """Declare the graph's inputs, and give the tensor that joins them."""
-    declared = []
-    tensors = []
-    for column, group in groupby(model.inputs, itemgetter("column")):
-        inputs = list(group)
-        if "equals" in inputs[0]:
-            declared.append(graph.declare(column, object, ["rows", 1]))
-            tensors.append(_one_hot(graph, column, [each["equals"] for each in inputs], model))
-        else:
-            declared.append(graph.declare(column, graph.real, ["rows", len(inputs)]))
-            is_plain_number = "item" not in inputs[0] and "date" not in inputs[0]
-            tensors.append(_with_gaps(graph, column, model) if is_plain_number else column)
-    return declared, graph.beside(*tensors)
 
 
 # From rows to the scores of all duels. `dtype` is the type of the sums, and of the scores.
@@ -185,8 +58,13 @@ def _absolute_distances(graph: Graph, features: str, vectors: Array, dtype: Floa
     body = Graph(graph.real, graph.new_name("body") + "_")
     so_far, of_rows, of_vectors = map(body.new_name, ["so_far", "of_rows", "of_vectors"])
     total = body("Add", so_far, body("Abs", body("Sub", of_rows, of_vectors)))
-    inputs = [body.declare(name, dtype, None) for name in (so_far, of_rows, of_vectors)]
-    outputs = [body.declare(total, dtype, None)]
+    # Without ranks here, a runtime's shape inference can take the features for the wrong shape.
+    inputs = [
+        body.declare(so_far, dtype, [None, len(vectors)]),
+        body.declare(of_rows, dtype, [None, 1]),
+        body.declare(of_vectors, dtype, [len(vectors)]),
+    ]
+    outputs = [body.declare(total, dtype, [None, len(vectors)])]
     step = body.helper.make_graph(body.nodes, body.prefix, inputs, outputs)
 
     by_feature = graph("Unsqueeze", graph("Transpose", features), np.array([2], np.int64))
@@ -228,7 +106,9 @@ def _plane_values(graph: Graph, model: Portable, features: str, dtype: FloatType
             _related, graph, function.relation, features, model.vectors[vectors], dtype
         )
         values = kernel_form(graph, model.kernel, related)
-        return graph("MatMul", values, by_vector[vectors][:, planes].toarray().astype(dtype))
+        block = by_vector[vectors][:, planes]
+        check_size(graph.n_values + block.shape[0] * block.shape[1])
+        return graph("MatMul", values, block.astype(dtype).toarray())
 
     groups = [slice(start, end) for start, end in pairwise(starts_of(model.group_sizes))]
     planes_of_groups = [np.unique(by_vector[group].indices) for group in groups]
@@ -465,7 +345,7 @@ def _unused_name(name: str, taken: set[str]) -> str:
 
 
 def to_onnx(
-    model: BaseEstimator, *, dtype: DTypeLike = np.float32, inputs: str = "matrix"
+    model: BaseEstimator, *, dtype: DTypeLike | None = None, inputs: str = "matrix"
 ) -> "ModelProto":
     """Write a model as a graph of standard operators, for any batch size.
 
@@ -474,9 +354,10 @@ def to_onnx(
     model : SVC, NPSVC, SVMSearchCV or Pipeline
         Fitted, with a built-in kernel. A pipeline is one that `save` can write.
         The strategies "radag", "se", "we" and "vcf" are refused; `to_c` takes them.
-    dtype : {numpy.float32, numpy.float64}, default=numpy.float32
+    dtype : {numpy.float32, numpy.float64}, default=None
         The type of the numbers that go in, and of the probabilities. A float32 graph has no
-        float64 operator, and you are warned if the model needs more digits.
+        float64 operator. None is float32, unless that could change answers, as with a timestamp.
+        Then it is float64, and a warning says so.
     inputs : {"matrix", "columns"}, default="matrix"
         One input, ``X``, of encoded numbers; or one of shape (rows, 1) for each of the table's
         columns, under its name, with text as strings.
@@ -490,13 +371,17 @@ def to_onnx(
     if inputs not in ("matrix", "columns"):
         raise ValueError(f"inputs must be 'matrix' or 'columns', not {inputs!r}.")
     flat = Portable(model, Use.ONNX)
-    real = input_type(dtype, flat, Use.ONNX)
-    if inputs == "columns":
+    return onnx_model(flat, input_type(dtype, flat, Use.ONNX), inputs == "columns")
+
+
+def onnx_model(flat: Portable, real: FloatType, takes_columns: bool) -> "ModelProto":
+    """Do the work of `to_onnx`, once the type is chosen."""
+    if takes_columns:
         # A column may have any name, so the tensors within start with more underscores than any.
         taken = {each["column"] for each in flat.inputs}
         most_underscores = max(len(name) - len(name.lstrip("_")) for name in taken)
         graph = Graph(real, prefix="_" * (most_underscores + 1))
-        declared, rows = _read_columns(graph, flat)
+        declared, rows = read_columns(graph, flat)
     else:
         taken = set()
         graph = Graph(real)

@@ -1,33 +1,41 @@
 """A model as the dense arrays that ONNX and C are written from.
 
-Both exports read float32 by default, and store it where they can. So this also estimates what
+Both exports read and store float32 where that changes no answer. So this also estimates what
 float32 would do to the inputs and to the scores.
 """
 
 import warnings
-from typing import NamedTuple
+from collections.abc import Collection
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
+from sklearn.metrics.pairwise import euclidean_distances, manhattan_distances
 
-from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.kernels.functions import DOT, Extent, function_of, relation_of
+from duelsvm.core.arrays import Array
+from duelsvm.core.kernels.functions import DOT, SQUARED_DISTANCE, Extent, function_of, relation_of
 from duelsvm.core.kernels.layout import distances_from, norms_of, squared_norms
 from duelsvm.core.kernels.precision import ROUNDING
 from duelsvm.core.machine.model import Machine
 from duelsvm.models.classifier import require
 from duelsvm.models.limits import Use
 from duelsvm.table.pipeline import form_of, schema_of, unwrap
-from duelsvm.table.steps import Operation, Scaling
-from duelsvm.table.values import listed
+from duelsvm.table.schema import Input
+from duelsvm.table.steps import Operation
+from duelsvm.table.values import listed, parse_number
 from duelsvm.training.parts import Parts
+
+if TYPE_CHECKING:
+    from duelsvm.formats.onnx_graph import Graph
 
 MAX_VALUES = 10**8  # of vectors and coefficients: an ONNX file holds 2 GB
 NEGLIGIBLE_ERROR = 1e-4  # of a score: it is lost in the solver's tolerance
-MAX_SCORE_ERROR = 1e-2  # A larger one is warned of.
-MAX_INPUT_ERROR = 1e-3  # of a feature's spread, from reading it as float32
+MAX_SCORE_ERROR = 1e-2  # of `Rounding.computed`, which is far above a typical row's
+MAX_INPUT_ERROR = 1e-3  # of a score, from reading a row as float32: the solver's tolerance
+N_PROBES = 64  # the support vectors on which that is measured
+MAX_FLOAT32 = float(np.finfo(np.float32).max)
 FLAT_DECAY = 0.5  # gamma times the mean distance, below which kernel values are near 1
 WORST_ROW = 3  # times a typical row's error
 MIXED_REACH = 3  # of a sum in a mixed order, as a multiple of its terms' Euclidean length
@@ -85,13 +93,7 @@ class Portable:
             self.coefficients = sp.eye_array(n_planes, format="csr")
             self.group_sizes = np.array([n_planes])
 
-        planes_per_vector = len(parts.classes) * parts.planes_per_duel
-        size = max(vectors.shape[0] * (width + planes_per_vector), self.coefficients.nnz)
-        if size > MAX_VALUES:
-            raise ValueError(
-                f"An export would hold {size:,} numbers; the limit is {MAX_VALUES:,}. "
-                "Compress the model first."
-            )
+        check_size(vectors.shape[0] * width + self.coefficients.nnz)
         if sp.issparse(vectors):
             vectors = vectors.toarray()
         # Distances by dot products cancel, unless the rows are centred.
@@ -107,9 +109,14 @@ class Portable:
         self.inputs = schema.inputs()
         self.sources = schema.sources()
         self.missing = schema.missing
-        too_fine = self.sources[_is_too_fine(self.operations, support_vectors)]
-        self.too_fine = list(dict.fromkeys(self.inputs[k]["column"] for k in too_fine))
+        markers = gap_markers(schema.missing)
+        if markers:
+            self.operations.insert(0, _as_gaps(markers, [self.inputs[k] for k in self.sources]))
+
         self.rounding = _rounding_of(machine)
+        n_probes = min(N_PROBES, support_vectors.shape[0], 1 + 10**7 // max(width, n_planes))
+        chosen = np.linspace(0, support_vectors.shape[0] - 1, n_probes).astype(int)
+        self._probes = support_vectors[chosen]
 
     @property
     def suits_float32(self) -> bool:
@@ -117,6 +124,92 @@ class Portable:
         if self.views:  # Probabilities jump where the winner changes, so they are worth float64.
             return False
         return function_of(self.kernel).decays and self.rounding.stored < NEGLIGIBLE_ERROR
+
+    def too_fine_for_float32(self, use: Use) -> str:
+        """Name what float32 would round by enough to change answers, or give ""."""
+        gain = self._gain()
+        columns = self._columns_rounded_by(MAX_INPUT_ERROR / gain)
+        if columns:
+            return f"column(s) {listed(columns)}"
+        if use is Use.C:  # It computes in double.
+            return ""
+        arrays = [array for operation in self.operations for array in operation.arrays.values()]
+        if any(map(overflows_float32, arrays)) or gain * self.rounding.computed > MAX_SCORE_ERROR:
+            return "this model's coefficients"
+        return ""
+
+    def _gain(self) -> float:
+        """Give the most by which a steep sigmoid magnifies a score's error, and at least 1."""
+        sigmoids = [view.sigmoids for view in self.views]
+        if self.referee.definition.needs_sigmoids:
+            sigmoids.append(self.referee.sigmoids)
+        # The slope of 1 / (1 + exp(A·score + B)) is at most |A| / 4.
+        return float(max([1, *(np.abs(each[:, 0]).max() / 4 for each in sigmoids)]))
+
+    def _columns_rounded_by(self, most: float) -> list[str]:
+        """Read some support vectors as float32. If a score moves too far, name the causes."""
+        probes = self._probes.toarray() if sp.issparse(self._probes) else self._probes
+        if not probes.size:
+            return []
+        with np.errstate(all="ignore"):  # A value may be too large for float32.
+            errors = _input_errors(self.operations, probes)
+            sizes = np.nan_to_num(np.abs(errors), nan=np.inf).max(axis=0)
+            if sizes.max() < MAX_FLOAT32:
+                moves = self._plane_sums(probes + errors) - self._plane_sums(probes)
+                if np.abs(moves).max() <= most:
+                    return []
+        worst = self.sources[sizes >= sizes.max() / 10]
+        return list(dict.fromkeys(self.inputs[k]["column"] for k in worst))
+
+    def _plane_sums(self, features: Array) -> Array:
+        """Give the (rows, planes) values, without their biases."""
+        function = function_of(self.kernel)
+        rows = features - self.shift
+        if function.relation == DOT:
+            relations = rows @ self.vectors.T
+        elif function.relation == SQUARED_DISTANCE:
+            relations = euclidean_distances(rows, self.vectors, squared=True)
+        else:
+            relations = manhattan_distances(rows, self.vectors)
+        sums = (self.coefficients @ function.values(self.kernel, relations).T).T
+        return np.asarray(sums * self.scales if len(self.scales) else sums)
+
+
+def check_size(n_values: int) -> None:
+    """Refuse an export that is too large, before its arrays are made."""
+    if n_values > MAX_VALUES:
+        raise ValueError(
+            f"This export would hold at least {n_values:,} numbers; the limit is {MAX_VALUES:,}. "
+            "Compress the full model to fewer vectors, or train with fewer classes or features."
+        )
+
+
+def overflows_float32(values: Array) -> bool:
+    """Tell whether float32 would make any finite value infinite."""
+    return bool((np.isfinite(values) & (np.abs(values) > MAX_FLOAT32)).any())
+
+
+def gap_markers(missing: Collection[str]) -> list[float]:
+    """Give the numbers, such as -999, among the words that stand for a gap."""
+    numbers = (parse_number(word, "," if "," in word else ".") for word in missing)
+    return [number for number in numbers if number is not None and np.isfinite(number)]
+
+
+def _as_gaps(markers: list[float], inputs: list[Input]) -> Operation:
+    """Turn the markers into NaN, in the features whose `inputs` are numbers."""
+    is_number = np.array([not each.keys() & {"equals", "item", "date", "mark"} for each in inputs])
+    # 99.9 in float32 is not 99.9.
+    rounded = [float(np.float32(marker)) for marker in markers if abs(marker) < MAX_FLOAT32]
+    is_marker = " || ".join(f"value == {marker}" for marker in sorted({*markers, *rounded}))
+
+    def in_onnx(graph: "Graph", rows: str) -> str:
+        for marker in markers if graph.real is np.float64 else rounded:
+            is_gap = graph("And", graph("Equal", rows, marker), is_number)
+            rows = graph("Where", is_gap, np.nan, rows)
+        return rows
+
+    arrays = {"is_number": is_number.astype(np.float64)}
+    return Operation(arrays, f"{{is_number}}[k] && ({is_marker}) ? NAN : value", in_onnx)
 
 
 def _views(parts: Parts) -> list[View]:
@@ -136,27 +229,27 @@ def _views(parts: Parts) -> list[View]:
     return list(map(View, sigmoids, calibration.blend.tolist()))
 
 
-def _is_too_fine(operations: list[Operation], vectors: Matrix) -> Array:
-    """Mark the features whose raw values differ by too little, for their size, for float32."""
-    n_vectors, width = vectors.shape
-    if n_vectors < 2:
-        return np.zeros(width, bool)
-    mean = np.ravel(vectors.mean(axis=0))
-    if sp.issparse(vectors):
-        spread = np.abs(mean)  # A column that has zeros spreads about as far as it reaches.
-        is_full = np.ravel((vectors != 0).sum(axis=0)) == n_vectors
-        spread[is_full] = vectors[:, is_full].toarray().std(axis=0)
-    else:
-        spread = vectors.std(axis=0)
+def _input_errors(operations: list[Operation], features: Array) -> Array:
+    """Give how far rows of features move, if the raw values behind them are rounded to float32."""
+    if not operations:
+        return _rounded(features) - features
+    *earlier, last = operations
+    if "knots" in last.arrays:  # A warp has no one slope. A graph rounds its knots too.
+        knots = last.arrays["knots"]
+        heights = last.arrays["heights"]
+        before = np.column_stack(list(map(np.interp, features.T, heights, knots)))
+        moved = before + _input_errors(earlier, before)
+        after = np.column_stack(list(map(np.interp, moved.T, _rounded(knots), heights)))
+        return after - np.clip(features, heights[:, 0], heights[:, -1])
+    if last.scaling is None:
+        return _input_errors(earlier, features)
+    centre, factor, _ = last.scaling
+    before = centre + features / np.where(factor == 0, np.inf, factor)
+    return np.where(factor == 0, 0, factor * _input_errors(earlier, before))
 
-    # Rounding acts on the raw value, whose size in the feature's units the scalings give back.
-    scaling = Scaling(np.zeros(width), np.ones(width))
-    for operation in operations:
-        if operation.scaling is not None:
-            scaling = scaling.then(operation.scaling)
-    error = ROUNDING * np.abs(scaling.centre * scaling.factor + mean)
-    varies = spread > 1e-14 * np.abs(mean)
-    return np.asarray(varies & (error > MAX_INPUT_ERROR * spread))
+
+def _rounded(values: Array) -> Array:
+    return values.astype(np.float32).astype(np.float64)
 
 
 def _rounding_of(machine: Machine) -> Rounding:
@@ -194,26 +287,28 @@ def _rounding_of(machine: Machine) -> Rounding:
     else:
         reach = MIXED_REACH * length
     computed = WORST_ROW * (noise * length + np.exp(-decay) * reach)
+    of_bias = (roundings * np.abs(machine.biases)).max()
     if function.onnx_less_one and decay < FLAT_DECAY and computed > NEGLIGIBLE_ERROR:
-        return Rounding(noise * length, computed * 2 * decay, is_flat=True)
-    return Rounding(noise * length, computed)
+        return Rounding(noise * length, computed * 2 * decay + of_bias, is_flat=True)
+    return Rounding(noise * length, computed + of_bias)
 
 
-def input_type(dtype: DTypeLike, model: Portable, use: Use) -> FloatType:
-    """Check the type of an export's input, and warn if the model needs more digits than it has."""
-    if np.dtype(dtype) == np.float64:
+def input_type(dtype: DTypeLike | None, model: Portable, use: Use) -> FloatType:
+    """Give the type of an export's input: that asked for, or else the narrowest that will do."""
+    if dtype is not None and np.dtype(dtype) == np.float64:
         return np.float64
-    if np.dtype(dtype) != np.float32:
+    if dtype is not None and np.dtype(dtype) != np.float32:
         raise ValueError(f"An export reads float32 or float64, not {np.dtype(dtype)}.")
-    if model.too_fine:
-        subject = f"column(s) {listed(model.too_fine)}"
-    elif use is Use.ONNX and model.rounding.computed > MAX_SCORE_ERROR:  # C computes in double.
-        subject = "this model's coefficients"
-    else:
+    subject = model.too_fine_for_float32(use)
+    if not subject:
         return np.float32
+    if dtype is None:
+        message = f"The export takes float64, because float32 is too coarse for {subject}."
+        warnings.warn(message, stacklevel=3)
+        return np.float64
     warnings.warn(
         f"float32 is too coarse for {subject}, so some answers may differ from those of predict. "
-        "Export as float64, with `dtype`.",
+        "Export as float64.",
         stacklevel=3,
     )
     return np.float32

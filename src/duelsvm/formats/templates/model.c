@@ -15,7 +15,7 @@ extern const char *const {{ name }}_inputs[];
 extern const char *const {{ name }}_classes[];
 
 /* Give the index of a row's class, or -1 if a value is not finite.
-{% if "fill_1" in step_arrays or "fill_2" in step_arrays %}
+{% if fills_gaps %}
  * NAN stands for a gap, and is filled as in training.
 {% endif %}
  */
