@@ -51,12 +51,30 @@ def test_large_whole_numbers_and_idle_columns_stay_float32():
     assert "const float *row" in to_c(SVC().fit(X * [1, 1, 1e-7] + [0, 0, 1], y))
 
 
+def test_a_linear_model_of_far_rows_keeps_its_intercept(tmp_path):
+    X, y, fresh = blobs(120, 3, 2)
+    X, fresh = X + 1e7, fresh + 1e7
+    model = SVC(kernel="linear").fit(X, y)
+    with pytest.warns(UserWarning, match="takes float64"):
+        graph = to_onnx(model)
+    assert np.array_equal(run_onnx(graph, fresh)[0], model.predict(fresh))
+    numbers = run_c(to_c(model, dtype=np.float64), fresh, tmp_path)[0]
+    assert np.array_equal(numbers, model.predict(fresh))
+
+
 def test_a_steep_sigmoid_counts():
-    X, y, fresh = blobs(120, 2, 2)
-    model = SVC(C=1e-8, probability=True).fit(X[:-21], y[:-21])
+    X, y, fresh = blobs(600, 3, 2)
+    model = SVC(gamma=1e-5, probability=True).fit(X, y)
     with pytest.warns(UserWarning, match="takes float64"):
         graph = to_onnx(model)
     np.testing.assert_allclose(run_onnx(graph, fresh)[1], model.predict_proba(fresh), atol=1e-4)
+
+
+def test_a_sigmoid_kernel_that_has_levelled_off_stays_float32():
+    X, y, fresh = blobs(300, 3, 4)
+    model = SVC(kernel="sigmoid", gamma=0.01, coef0=-1).fit(100 * X, y)
+    rows = 100 * fresh.astype("f")
+    assert np.array_equal(run_onnx(to_onnx(model), rows)[0], model.predict(rows))
 
 
 def test_a_number_that_marks_a_gap_is_one_in_every_export(tmp_path):
@@ -102,7 +120,7 @@ EXACT = {
 def assert_converts(model, n_classes):
     X, y, fresh = blobs(120, n_classes)
     rows = fresh.astype("f")
-    labels, shares = convert(model.fit(X, y), rows)
+    labels, shares = convert(model.fit(X, np.array(list("cab"))[y]), rows)
     assert np.array_equal(labels, model.predict(rows))
     np.testing.assert_allclose(shares, model.predict_proba(rows), atol=1e-3)
 

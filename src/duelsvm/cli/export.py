@@ -101,7 +101,7 @@ def _write_onnx_or_c(
 
     if coded:
         guide = facts.get("Inputs", "its own list of inputs")
-        limit = "reads no dates, units or marks" if takes_columns else "takes only numbers"
+        limit = "reads no dates or units" if takes_columns else "takes only numbers"
         logger.info(f"The export {limit}. Code the column(s) {listed(coded)} as {guide} says.")
 
 

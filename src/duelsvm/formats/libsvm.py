@@ -297,7 +297,7 @@ def _model_text(parts: Parts, labels: list[int], first_index: int) -> str:
     lines = [" ".join([key, *map(str, values)]) + "\n" for key, values in header.items()]
 
     layout = libsvm_layout(machine, parts.n_support)
-    vectors = sp.csr_array(machine.vectors)
+    vectors = sp.csr_array(machine.centred_vectors)
     starts = starts_of(parts.n_support)
     for place, own in enumerate(entrants):
         opponents = np.delete(entrants, place)

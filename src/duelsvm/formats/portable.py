@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 MAX_VALUES = 10**8  # of vectors and coefficients: an ONNX file holds 2 GB
 NEGLIGIBLE_ERROR = 1e-4  # of a score: it is lost in the solver's tolerance
-MAX_SCORE_ERROR = 1e-2  # of `Rounding.computed`, which is far above a typical row's
+MAX_SCORE_ERROR = 5e-3  # of a score or its log-odds, in the worst row
 MAX_INPUT_ERROR = 1e-3  # of a score, from reading a row as float32: the solver's tolerance
 N_PROBES = 64  # the support vectors on which that is measured
 MAX_FLOAT32 = float(np.finfo(np.float32).max)
@@ -84,12 +84,13 @@ class Portable:
 
         # A linear plane is a single vector, w. Take those, if they are fewer.
         width = classifier.n_features_in_
-        vectors = support_vectors = machine.vectors[:, :width]
+        support_vectors = machine.vectors[:, :width]
+        vectors = machine.centred_vectors[:, :width]
         self.coefficients = machine.coefficients  # (planes, vectors), sparse
         self.group_sizes = parts.n_support  # of the runs of vectors that are in the same planes
         n_planes = len(machine.biases)
         if function_of(self.kernel).is_linear and n_planes < vectors.shape[0]:
-            vectors = machine.coefficients @ support_vectors
+            vectors = machine.coefficients @ vectors
             self.coefficients = sp.eye_array(n_planes, format="csr")
             self.group_sizes = np.array([n_planes])
 
@@ -127,24 +128,24 @@ class Portable:
 
     def too_fine_for_float32(self, use: Use) -> str:
         """Name what float32 would round by enough to change answers, or give ""."""
-        gain = self._gain()
-        columns = self._columns_rounded_by(MAX_INPUT_ERROR / gain)
+        slope = self._steepest_slope()
+        # A probability moves by at most a quarter of what its log-odds do.
+        columns = self._columns_rounded_by(MAX_INPUT_ERROR / max(1, slope / 4))
         if columns:
             return f"column(s) {listed(columns)}"
         if use is Use.C:  # It computes in double.
             return ""
         arrays = [array for operation in self.operations for array in operation.arrays.values()]
-        if any(map(overflows_float32, arrays)) or gain * self.rounding.computed > MAX_SCORE_ERROR:
+        if any(map(overflows_float32, arrays)) or slope * self.rounding.computed > MAX_SCORE_ERROR:
             return "this model's coefficients"
         return ""
 
-    def _gain(self) -> float:
-        """Give the most by which a steep sigmoid magnifies a score's error, and at least 1."""
+    def _steepest_slope(self) -> float:
+        """Give the most by which a sigmoid's log-odds magnify a score's error, and at least 1."""
         sigmoids = [view.sigmoids for view in self.views]
         if self.referee.definition.needs_sigmoids:
             sigmoids.append(self.referee.sigmoids)
-        # The slope of 1 / (1 + exp(A·score + B)) is at most |A| / 4.
-        return float(max([1, *(np.abs(each[:, 0]).max() / 4 for each in sigmoids)]))
+        return float(max([1, *(np.abs(each[:, 0]).max() for each in sigmoids)]))
 
     def _columns_rounded_by(self, most: float) -> list[str]:
         """Read some support vectors as float32. If a score moves too far, name the causes."""
@@ -197,7 +198,7 @@ def gap_markers(missing: Collection[str]) -> list[float]:
 
 def _as_gaps(markers: list[float], inputs: list[Input]) -> Operation:
     """Turn the markers into NaN, in the features whose `inputs` are numbers."""
-    is_number = np.array([not each.keys() & {"equals", "item", "date", "mark"} for each in inputs])
+    is_number = np.array([not each.keys() & {"equals", "item", "date"} for each in inputs])
     # 99.9 in float32 is not 99.9.
     rounded = [float(np.float32(marker)) for marker in markers if abs(marker) < MAX_FLOAT32]
     is_marker = " || ".join(f"value == {marker}" for marker in sorted({*markers, *rounded}))
@@ -252,6 +253,18 @@ def _rounded(values: Array) -> Array:
     return values.astype(np.float32).astype(np.float64)
 
 
+def _typical_slope(machine: Machine) -> float:
+    """Give a kernel's slope in gamma · dot, which is near 0 where a sigmoid has levelled off."""
+    kernel = machine.kernel
+    values = function_of(kernel).values
+    vectors = machine.vectors
+    dots = vectors[:: 1 + vectors.shape[0] // N_PROBES] @ vectors.T
+    if sp.issparse(dots):
+        dots = dots.toarray()
+    rises = values(kernel, dots + 1 / (kernel.gamma or 1)) - values(kernel, dots)
+    return float(np.sqrt(np.mean(rises**2)))
+
+
 def _rounding_of(machine: Machine) -> Rounding:
     """Estimate what float32 would do to a machine's scores."""
     kernel = machine.kernel
@@ -271,10 +284,12 @@ def _rounding_of(machine: Machine) -> Rounding:
         decay = 2 * kernel.gamma * distances_from(vectors, centre, function.relation).mean()
         noise = 1 + decay
     elif function.is_linear:
-        coefficients = coefficients @ vectors
+        coefficients = coefficients @ machine.centred_vectors
         noise = np.sqrt(largest_norm)
     elif function.noise:
         noise = function.noise(kernel, Extent(1, 0.0, largest_norm))
+        if function.relation == DOT and not function.is_unbounded:
+            noise = 1 + noise * _typical_slope(machine)
     else:
         noise = np.inf
 

@@ -31,21 +31,24 @@ if TYPE_CHECKING:
     from skl2onnx.common._topology import Operator, Scope, Variable
 
 SCORES, PROBABILITIES = "decision_function", "predict_proba"
-RAW_COLUMNS = 'Export a model of a table with duelsvm.export.to_onnx(model, inputs="columns").'
+RAW_COLUMNS = (
+    "skl2onnx cannot encode a table's columns as this model does. "
+    'Use duelsvm.export.to_onnx(model, inputs="columns").'
+)
 
 
-def _portable(model: BaseEstimator) -> Portable:
+def _portable(scope: "Scope", model: BaseEstimator) -> Portable:
     """Take apart a model whose inputs are the very columns that skl2onnx will give it."""
-    if not isinstance(model, TableEncoder):
-        flat = Portable(model, Use.ONNX)
-        schema = schema_of(unwrap(model))
-        if not isinstance(schema, TableEncoder):
-            return flat
-        if flat.inputs == [{"column": name} for name in schema.file_columns_]:
-            return flat
-    raise ValueError(
-        f"skl2onnx cannot encode columns as {type(model).__name__} does. {RAW_COLUMNS}"
-    )
+    if isinstance(model, TableEncoder):
+        raise ValueError(RAW_COLUMNS)
+    flat = Portable(model, Use.ONNX)
+    schema = schema_of(unwrap(model))
+    is_table = isinstance(schema, TableEncoder)
+    if is_table and flat.inputs != [{"column": name} for name in schema.file_columns_]:
+        raise ValueError(RAW_COLUMNS)
+    if _method_read(scope, model):  # A wrapper reads no labels, but casts them to whole numbers.
+        flat.classes = np.arange(len(flat.classes))
+    return flat
 
 
 def _parse(
@@ -55,7 +58,7 @@ def _parse(
     from skl2onnx import get_model_alias
     from skl2onnx.common import data_types as types
 
-    flat = _portable(model)
+    flat = _portable(scope, model)
     operator = scope.declare_local_operator(get_model_alias(type(model)), model)
     operator.inputs = inputs
     is_text = label_values(flat.classes).dtype == object
@@ -157,7 +160,7 @@ def _convert(scope: "Scope", operator: "Operator", container: "ModelComponentCon
     if container.target_opset < OPSET:
         raise ValueError(f"duelsvm's graphs need target_opset={OPSET} or later.")
     model = operator.raw_operator
-    flat = _portable(model)
+    flat = _portable(scope, model)
     rows = operator.inputs[0]
     outputs = operator.output_full_names
     real = np.float64 if isinstance(rows.type, DoubleTensorType) else np.float32
