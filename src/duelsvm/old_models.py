@@ -15,9 +15,10 @@ from duelsvm.records import RECORDS, record_class
 
 def _encoder_defaults() -> dict[str, Any]:
     """Give the fitted state, by its keys in a file, of an encoder that does only what 0.1's did."""
-    nones = dict.fromkeys(["weight", "groups", "ranges"])
+    nones = dict.fromkeys(["weight", "groups", "ranges", "limits", "spellings"])
     empties = dict.fromkeys(["percentages", "subheaders", "dates", "gaps", "capped"], ())
-    return {"composes": False, "lists": {}, "words": {}, "idf": {}, **nones, **empties}
+    dicts = ["lists", "words", "idf", "gap_shares", "rare_shares"]
+    return {"any_script": False, **nones, **empties} | {key: {} for key in dicts}
 
 
 # Model files of versions 1 to 3. They left out any key that the model did not need.
@@ -85,6 +86,7 @@ def upgrade_state(estimator_class: type, state: dict[str, Any]) -> dict[str, Any
         return {"encoder": None, "verbose": False} | state
     if "TableEncoder" in class_names:
         state.pop("merged_accents_", None)
+        state.pop("composes_", None)
         words = tuple(state.get("words_", ()))
         defaults = {"missing": (), "date_format": None, "text": (), "words": words, "use": ()}
         if "columns_" in state:  # It is fitted.

@@ -1,19 +1,23 @@
 """A fitted table encoder in the model file, and in the exports."""
 
+from typing import get_origin, get_type_hints
+
 import numpy as np
 
 from duelsvm.storage import Archive, Document, Stored, ensure
+from duelsvm.table.dates import check_date_format
 from duelsvm.table.encoder import AutoEncoder, TableEncoder
-from duelsvm.table.scalers import SCALES
-from duelsvm.table.steps import Operation, Scaling, StepKind, scaled_by
-from duelsvm.table.values import check_date_format
+from duelsvm.table.scalers import SCALES, refuse_limits, restore_limits
+from duelsvm.table.spelling import Spelling
+from duelsvm.table.steps import Operation, Scaling, StepKind, clipped_to, scaled_by
 
 # The document's keys. Each of the fitted ones holds the attribute of its name and an underscore.
 _COLUMN_PARAMETERS = ("text", "words", "use")
 _NAME_TUPLES = ("dates", "percentages", "capped", "gaps")
 _ROLES = ("target", "weight", "groups")
 _LAYOUT = ("columns", "file_columns", "has_names", "subheaders")
-_CODINGS = ("lists", "categories", "composes", "words")
+_CODINGS = ("lists", "categories", "spellings", "words", "any_script")
+_SHARES = ("gap_shares", "rare_shares")
 
 
 def _store(encoder: TableEncoder) -> Stored:
@@ -24,13 +28,15 @@ def _store(encoder: TableEncoder) -> Stored:
         "date_format": encoder.date_format,
         "parameters": {key: list(map(str, getattr(encoder, key))) for key in _COLUMN_PARAMETERS},
     }
-    for key in _NAME_TUPLES + _ROLES + _LAYOUT + _CODINGS:
+    for key in _NAME_TUPLES + _ROLES + _LAYOUT + _CODINGS + _SHARES:
         document[key] = getattr(encoder, f"{key}_")
     arrays = {"centre": encoder.centre_, "factor": encoder.factor_, "medians": encoder.medians_}
     for number, name in enumerate(encoder.words_):
         arrays[f"idf{number}"] = encoder.idf_[name]
     if encoder.ranges_ is not None:
         arrays["ranges"] = encoder.ranges_
+    if encoder.limits_ is not None:
+        arrays["limits"] = encoder.limits_
     return document, arrays
 
 
@@ -44,6 +50,16 @@ def _names(values: object) -> list[str]:
     names = list(_texts(values))
     ensure(len(set(names)) == len(names), "its column names are impossible")
     return names
+
+
+def _spellings(stored: Document | None) -> dict[str, Spelling] | None:
+    if stored is None:
+        return None
+    types = {key: get_origin(it) or it for key, it in get_type_hints(Spelling).items()}
+    for spelling in stored.values():
+        is_sound = all(key in types and isinstance(it, types[key]) for key, it in spelling.items())
+        ensure(is_sound, "its columns' spellings are impossible")
+    return dict(stored)
 
 
 def _check_columns(encoder: TableEncoder, width: int) -> None:
@@ -86,7 +102,12 @@ def _restore(document: Document, archive: Archive, width: int) -> TableEncoder:
     encoder.subheaders_ = tuple(tuple(map(str, line)) for line in document["subheaders"])
     encoder.lists_ = dict(document["lists"])
     encoder.categories_ = {name: _names(it) for name, it in document["categories"].items()}
-    encoder.composes_ = bool(document["composes"])
+    encoder.any_script_ = bool(document["any_script"])
+    encoder.spellings_ = _spellings(document["spellings"])
+    for key in _SHARES:
+        shares = {name: float(share) for name, share in document[key].items()}
+        ensure(all(0 <= it <= 1 for it in shares.values()), "its shares of rows are impossible")
+        setattr(encoder, f"{key}_", shares)
     encoder.words_ = {name: _names(terms) for name, terms in document["words"].items()}
     others = {*encoder.categories_, *encoder.lists_, *encoder.words_}
     encoder.numbers_ = [name for name in encoder.columns_ if name not in others]
@@ -101,6 +122,7 @@ def _restore(document: Document, archive: Archive, width: int) -> TableEncoder:
     }
     n_numbers = len(encoder.numbers_)
     encoder.ranges_ = archive.floats("ranges", 2, n_numbers) if "ranges" in archive else None
+    encoder.limits_ = restore_limits(archive, encoder._n_numeric)
     return encoder
 
 
@@ -128,8 +150,12 @@ def _operations(encoder: TableEncoder) -> list[Operation]:
         c="isnan(value) ? {fill}[k] : value",
         onnx=lambda graph, rows: graph("Where", graph("IsNaN", rows), fills, rows),
     )
-    scaling = scaled_by(Scaling(encoder.centre_, encoder.factor_))
-    return [flagging, filling, scaling] if encoder.gaps_ else [filling, scaling]
+    operations = [flagging, filling] if encoder.gaps_ else [filling]
+    if encoder.limits_ is not None:
+        limits = np.outer([-np.inf, np.inf], np.ones(len(fills)))
+        limits[:, : encoder._n_numeric] = encoder.limits_
+        operations.append(clipped_to(limits))
+    return [*operations, scaled_by(Scaling(encoder.centre_, encoder.factor_))]
 
 
 def _scaling(encoder: TableEncoder) -> Scaling | None:
@@ -138,7 +164,9 @@ def _scaling(encoder: TableEncoder) -> Scaling | None:
         raise ValueError(f"svm-scale cannot one-hot encode the text column {name!r}.")
     for name in [*encoder.dates_, *encoder.lists_]:
         raise ValueError(f"svm-scale cannot encode the dates or lists of column {name!r}.")
-    return None if encoder.scale == "none" else Scaling(encoder.centre_, encoder.factor_)
+    refuse_limits(encoder.limits_, encoder.numbers_)
+    is_unscaled = encoder.scale == "none" and (encoder.factor_ == 1).all()
+    return None if is_unscaled else Scaling(encoder.centre_, encoder.factor_)
 
 
 TABLE = StepKind(

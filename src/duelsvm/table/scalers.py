@@ -1,5 +1,7 @@
 """Scaling columns: the encoders' own rules, and scikit-learn's plain scalers as steps."""
 
+from typing import NamedTuple
+
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
@@ -14,23 +16,129 @@ from duelsvm.table.values import slabs
 SCALES = {"minmax": "scaled to [-1, 1]", "standard": "standardised", "none": "not scaled"}
 
 
-def learn_scaling(X: Array, scale: str) -> tuple[Array, Array]:
-    """Give each column's centre and factor in ``(x - centre) * factor``. A constant becomes 0."""
-    width = X.shape[1]
-    if scale == "none":
-        return np.zeros(width), np.ones(width)
-    # Halved first, so that neither their sum nor their difference can overflow.
-    half_low = X.min(axis=0) / 2
-    half_high = X.max(axis=0) / 2
+# A value is stray if it lies this many widths of the others' range beyond them, with nothing in
+# between. A skewed column has no such hole.
+STRAY = 10
+STRAY_SHARE = (
+    0.01  # of the rows. More are part of the column, unless they are one code, as -999 is.
+)
+MIN_VARIED = 10  # rows, and
+VARIED_SHARE = 0.05  # of the rows, that differ from the commonest value, and so would be squeezed
+HUGE = 1e100  # Sums of squares of larger numbers may overflow.
+
+
+class LearnedScaling(NamedTuple):
+    """A value is clipped to its column's `limits`, and then becomes (x - centre) · factor."""
+
+    centre: Array
+    factor: Array
+    limits: Array  # (2, columns): infinite, unless the column has stray values
+    usual: Array  # (2, columns): the lowest and highest of the other values
+
+
+def _usual_range(column: Array) -> tuple[float, float]:
+    """Give the lowest and highest value that is not stray."""
+    distinct, counts = np.unique(column, return_counts=True)
+    points = distinct / (4 * STRAY)  # so that no reach overflows
+    first, last = np.cumsum(counts).searchsorted([len(column) / 4, 3 * len(column) / 4])
+
+    # Grow the middle half until nothing is within its reach. One value reaches to its nearest.
+    steps = np.diff(points[max(first - 1, 0) : last + 2])
+    reach = STRAY * (points[last] - points[first] or steps.min())
+    while True:
+        low = points.searchsorted(points[first] - reach)
+        high = points.searchsorted(points[last] + reach, "right") - 1
+        if (low, high) == (first, last):
+            break
+        first, last = low, high
+        reach = STRAY * (points[last] - points[first])
+
+    usual = counts[first : last + 1]
+    is_squeezed = usual.sum() - usual.max() >= max(MIN_VARIED, VARIED_SHARE * len(column))
+    most_stray = max(2, STRAY_SHARE * len(column))
+    are_few = all(
+        len(it) < 2 or it.sum() <= most_stray for it in (counts[:first], counts[last + 1 :])
+    )
+    if is_squeezed and are_few:
+        return distinct[first], distinct[last]
+    return distinct[0], distinct[-1]
+
+
+def learn_scaling(
+    X: Array, scale: str, n_numbers: int | None = None, tames_huge: bool = False
+) -> LearnedScaling:
+    """Scale each column by its usual values. A constant becomes 0.
+
+    Only the first `n_numbers` columns can have stray values. With `tames_huge`, columns that later
+    steps could not square go to [-1, 1] even if the others are not scaled.
+    """
+    ends = np.array([X.min(axis=0), X.max(axis=0)])
+    is_huge = np.abs(ends).max(axis=0) > HUGE
+    is_scaled = (is_huge & tames_huge) | (scale != "none")
+
+    # Halved first, so that neither a sum nor a difference can overflow. Stray values leave the
+    # middle of a sample narrow, which spares most columns a sort.
+    sample = np.sort(X[:: 1 + len(X) // 200, :n_numbers], axis=0) / 2
+    middle = sample[len(sample) * 13 // 20] - sample[len(sample) * 7 // 20]
+    is_narrow = middle < np.ptp(ends[:, :n_numbers] / 2, axis=0) / STRAY
+    usual = ends.copy()
+    for place in np.flatnonzero(is_narrow & is_scaled[:n_numbers]):
+        usual[:, place] = _usual_range(X[:, place])
+    has_strays = (usual != ends).any(axis=0)
+
+    half_low, half_high = usual / 2
+    centre = half_low + half_high
     spread = half_high - half_low
     varies = spread > 1e-300
+    # Stray values stop one width outside, where they stand apart but do not sway gamma.
+    with np.errstate(over="ignore"):
+        limits = np.where(has_strays, usual + np.outer([-2, 2], spread), [[-np.inf], [np.inf]])
+
     if scale == "standard":
-        centre = X.mean(axis=0)
-        for slab in slabs(*X.shape):  # `std` copies what it is given.
-            spread[slab] = X[:, slab].std(axis=0)
-    else:
-        centre = half_low + half_high
-    return centre, np.divide(1, spread, out=np.zeros(width), where=varies)
+        with np.errstate(over="ignore", invalid="ignore"):  # Huge columns keep to their range.
+            mean = X.mean(axis=0)
+            deviation = np.empty(len(mean))
+            for slab in slabs(*X.shape):  # `std` copies what it is given.
+                deviation[slab] = X[:, slab].std(axis=0)
+        for place in np.flatnonzero(has_strays & ~is_huge):
+            column = X[:, place]
+            column = column[(column >= usual[0, place]) & (column <= usual[1, place])]
+            mean[place] = column.mean()
+            deviation[place] = column.std()
+        centre = np.where(is_huge, centre, mean)
+        spread = np.where(is_huge, spread, deviation)
+    factor = np.divide(1, spread, out=np.zeros(len(spread)), where=varies)
+    return LearnedScaling(
+        np.where(is_scaled, centre, 0), np.where(is_scaled, factor, 1), limits, usual
+    )
+
+
+def clip_columns(X: Array, limits: Array | None) -> None:
+    """Stop the first columns of dense rows at their (2, columns) limits, in place."""
+    if limits is not None:
+        places = np.flatnonzero(np.isfinite(limits).any(axis=0))
+        X[:, places] = X[:, places].clip(*limits[:, places])
+
+
+def restore_limits(archive: Archive, width: int) -> Array | None:
+    """Take a step's limits from a model file, if it has any."""
+    if "limits" not in archive:
+        return None
+    limits = np.asarray(archive.array("limits", "f", (2, width)), np.float64)
+    low, high = limits
+    is_sound = (low <= high) & (low < np.inf) & (high > -np.inf)
+    ensure(is_sound.all(), "its limits are impossible")
+    return limits
+
+
+def refuse_limits(limits: Array | None, names: list[str]) -> None:
+    """Refuse to write for svm-scale a scaling that clips."""
+    if limits is not None:
+        name = names[np.isfinite(limits).any(axis=0).argmax()]
+        raise ValueError(
+            f"svm-scale cannot stop {name!r} near its usual range, as this model does because of "
+            "a few far values in training. Correct those, or export to ONNX or C."
+        )
 
 
 def implied_ranges(scale: str, factor: Array) -> Array:

@@ -4,90 +4,21 @@ Readers of files, exports and explanations all ask a model's `InputSchema`. The 
 own. Any other first step, or a bare classifier, takes plain numbers.
 """
 
-import warnings
-from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import DataConversionWarning
 
 from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.sparse import compacted, leading_columns
+from duelsvm.core.sparse import compacted
+from duelsvm.table.unfamiliar import Watch
+from duelsvm.table.unfamiliar import expecting_unfamiliar_rows as expecting_unfamiliar_rows
 from duelsvm.table.values import as_numbers, listed, match_names
 
-# Distances outside the training range, in widths of that range.
-FAR = 1
-VERY_FAR = 10
-MIN_ROWS = 5  # Fewer may all be outside the range by chance.
-
-UNKNOWN_CATEGORIES = (
-    "{:,} cell(s) held a category that training never saw; it counts as none of them."
-)
-
 Input = dict[str, Any]  # of an export: the user's "column", and its coding if it is no number
-
-
-class UnfamiliarDataWarning(DataConversionWarning):  # type: ignore[misc]
-    """Some rows have values that training never saw the like of."""
-
-
-@contextmanager
-def expecting_unfamiliar_rows() -> Iterator[None]:
-    """Keep quiet about held-out rows, which may well have a category that their fold lacks."""
-    with warnings.catch_warnings(action="ignore", category=UnfamiliarDataWarning):
-        yield
-
-
-class RangeWatch:
-    """Counts, for the leading features, the encoded values that lie outside those of training."""
-
-    def __init__(self, names: list[str], ranges: Array, dates: Collection[str] = ()) -> None:
-        self._names = names
-        self._dates = list(dates)
-        self._low, self._high = ranges
-        self._n_rows = 0
-        self._counts = np.zeros((3, len(names)), np.int64)  # outside, far and very far
-
-    def add(self, X: Matrix) -> None:
-        """Count a chunk of encoded rows."""
-        if not self._names:
-            return
-        values = leading_columns(X if sp.issparse(X) else np.asarray(X), len(self._names))
-        width = self._high - self._low
-        excess = np.maximum(self._low - values, values - self._high)
-        for counts, distance in zip(self._counts, (1e-9, FAR, VERY_FAR), strict=True):
-            counts += ((excess > distance * width) & (width > 0)).sum(axis=0)
-        self._n_rows += len(values)
-
-    def warnings(self) -> Iterator[str]:
-        """Name the columns that are mostly outside, often far outside, or ever very far."""
-        outside, far, very_far = self._counts
-        is_shifted = outside >= max(MIN_ROWS, 0.9 * self._n_rows)
-        is_shifted &= ~np.isin(self._names, self._dates)  # Later dates are to be expected.
-        suspects = np.flatnonzero(is_shifted | (far > 0.2 * self._n_rows) | (very_far > 0))
-        if len(suspects):
-            n_fields = np.where(is_shifted, outside, far)[suspects].sum()
-            names = listed([self._names[place] for place in suspects])
-            yield (
-                f"{n_fields:,} value(s) of column(s) {names} "
-                "lie well outside the range seen in training, so those rows' predictions are "
-                "unreliable. Are they in the same units?"
-            )
-
-
-def warn_of_unfamiliar(X: Matrix, watch: RangeWatch | None, n_unknown: int = 0) -> None:
-    """Warn of unknown categories, and of encoded numbers far from those of training."""
-    messages = [UNKNOWN_CATEGORIES.format(n_unknown)] if n_unknown else []
-    if watch:
-        watch.add(X)
-        messages += watch.warnings()
-    for message in messages:
-        warnings.warn(message, UnfamiliarDataWarning, stacklevel=4)
 
 
 def rounded(values: Array) -> list[Any]:
@@ -177,8 +108,8 @@ class InputSchema:
         """Give the training median of each column that has one, by its place."""
         return {}
 
-    def encode(self, columns: pd.DataFrame, decimal: str, counts: Counter[str]) -> Matrix:
-        """Turn the located columns into rows, counting what had to be filled or ignored."""
+    def encode(self, columns: pd.DataFrame, decimal: str, watch: Watch | None = None) -> Matrix:
+        """Turn the located columns into rows, and tell `watch` of gaps and unseen values."""
         X = as_numbers(columns, decimal)
         has_gap = np.isnan(X).any(axis=1)
         if has_gap.any():
@@ -190,9 +121,9 @@ class InputSchema:
         """Pass numbers through the step, with no warning of unfamiliar ones."""
         raise NotImplementedError
 
-    def watch(self) -> RangeWatch | None:
-        """Give what notices values unlike those of training, if their range is known."""
-        return None
+    def watch(self) -> Watch:
+        """Give what notices values unlike those of training, as far as those are known."""
+        return Watch()
 
     def inputs(self) -> list[Input]:
         """Describe an export's inputs."""

@@ -10,15 +10,24 @@ from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import canonical, compacted, resized, scaled_columns
 from duelsvm.pickling import public
 from duelsvm.storage import Archive, Document, Stored, ensure
-from duelsvm.table.scalers import SCALES, implied_ranges, learn_scaling, unscaled
-from duelsvm.table.schema import InputSchema, RangeWatch, rounded, warn_of_unfamiliar
-from duelsvm.table.steps import Operation, Scaling, StepKind, scaled_by
+from duelsvm.table.scalers import (
+    SCALES,
+    clip_columns,
+    implied_ranges,
+    learn_scaling,
+    refuse_limits,
+    restore_limits,
+    unscaled,
+)
+from duelsvm.table.schema import InputSchema, rounded
+from duelsvm.table.steps import Operation, Scaling, StepKind, clipped_to, scaled_by
+from duelsvm.table.unfamiliar import Watch
 
 SPARSE_UP_TO = 0.5  # the share of nonzeros up to which a LIBSVM file is scaled without a shift
 
 
 @public
-class SparseEncoder(TransformerMixin, BaseEstimator, InputSchema):  # type: ignore[misc]
+class SparseEncoder(TransformerMixin, BaseEstimator, InputSchema, auto_wrap_output_keys=None):  # type: ignore[misc]
     """Keeps the width of a LIBSVM file and scales it, leaving sparse data sparse.
 
     Parameters
@@ -34,6 +43,7 @@ class SparseEncoder(TransformerMixin, BaseEstimator, InputSchema):  # type: igno
     features_: Array  # the columns that are scaled; the others were 0 in training, and stay 0
     centre_: Array  # empty if the data stays sparse
     factor_: Array
+    limits_: Array | None = None  # (2, columns), if dense data had stray values
 
     def __init__(self, scale: str = "minmax", first_index: int = 1) -> None:
         self.scale = scale
@@ -43,9 +53,12 @@ class SparseEncoder(TransformerMixin, BaseEstimator, InputSchema):  # type: igno
         """Learn the width and the scaling."""
         X = canonical(sp.csr_array(X, dtype=np.float64))
         n_rows, self.width_ = X.shape
+        self.limits_ = None
         if X.nnz > SPARSE_UP_TO * n_rows * self.width_:
             self.features_ = np.arange(self.width_)
-            self.centre_, self.factor_ = learn_scaling(X.toarray(), self.scale)
+            self.centre_, self.factor_, limits, _ = learn_scaling(X.toarray(), self.scale)
+            if np.isfinite(limits).any():
+                self.limits_ = limits
             return self
         self.features_, place = np.unique(X.indices, return_inverse=True)
         spread = np.ones(len(self.features_))
@@ -67,14 +80,16 @@ class SparseEncoder(TransformerMixin, BaseEstimator, InputSchema):  # type: igno
     def transform(self, X: Any) -> Matrix:
         """Cut or pad rows to the training width, and scale them."""
         scaled = self.encode_matrix(X if sp.issparse(X) else np.asarray(X))
-        warn_of_unfamiliar(scaled, self.watch())
+        self.watch().warn(scaled)
         return scaled
 
     def encode_matrix(self, X: Matrix) -> Matrix:
         """Do the same, with no warning."""
         X = resized(canonical(sp.csr_array(X, dtype=np.float64)), self.width_)
         if not self.stays_sparse:
-            return (X.toarray() - self.centre_) * self.factor_
+            dense = X.toarray()
+            clip_columns(dense, self.limits_)
+            return (dense - self.centre_) * self.factor_
         if self.scale == "none":
             return X
         return scaled_columns(X, self.features_, self.factor_)
@@ -89,11 +104,11 @@ class SparseEncoder(TransformerMixin, BaseEstimator, InputSchema):  # type: igno
         """Whether the columns are only divided."""
         return not len(self.centre_)
 
-    def watch(self) -> RangeWatch | None:
+    def watch(self) -> Watch:
         """Give what notices numbers far from those of training. Sparse data is not checked."""
         if self.stays_sparse:
-            return None
-        return RangeWatch(list(self.output_columns()), implied_ranges(self.scale, self.factor_))
+            return Watch()
+        return Watch(list(self.output_columns()), implied_ranges(self.scale, self.factor_))
 
     def output_columns(self) -> dict[str, Array]:
         """Give the place of each column that was ever other than 0."""
@@ -109,6 +124,8 @@ class SparseEncoder(TransformerMixin, BaseEstimator, InputSchema):  # type: igno
 
 def _store(encoder: SparseEncoder) -> Stored:
     arrays = {"centre": encoder.centre_, "factor": encoder.factor_, "features": encoder.features_}
+    if encoder.limits_ is not None:
+        arrays["limits"] = encoder.limits_
     return {"scale": encoder.scale, "first_index": encoder.first_index}, arrays
 
 
@@ -119,6 +136,7 @@ def _restore(document: Document, archive: Archive, width: int) -> SparseEncoder:
     encoder.features_ = archive.integers("features", 0, width, None)
     encoder.factor_ = archive.floats("factor", len(encoder.features_))
     encoder.centre_ = archive.floats("centre", None)
+    encoder.limits_ = restore_limits(archive, len(encoder.centre_))
     is_whole = not len(encoder.centre_) or len(encoder.centre_) == len(encoder.factor_) == width
     ensure(is_whole and (np.diff(encoder.features_) > 0).all(), "its scaling does not fit")
     return encoder
@@ -131,7 +149,13 @@ def _scaling(encoder: SparseEncoder) -> Scaling | None:
 
 def _operations(encoder: SparseEncoder) -> list[Operation]:
     scaling = _scaling(encoder)
-    return [scaled_by(scaling.spread(encoder.width_))] if scaling else []
+    operations = [] if encoder.limits_ is None else [clipped_to(encoder.limits_)]
+    return [*operations, scaled_by(scaling.spread(encoder.width_))] if scaling else operations
+
+
+def _for_svm_scale(encoder: SparseEncoder) -> Scaling | None:
+    refuse_limits(encoder.limits_, list(encoder.output_columns()))
+    return _scaling(encoder)
 
 
 SPARSE = StepKind(
@@ -140,5 +164,5 @@ SPARSE = StepKind(
     store=_store,
     restore=_restore,
     operations=_operations,
-    scaling=_scaling,
+    scaling=_for_svm_scale,
 )

@@ -59,6 +59,16 @@ def scaled_by(scaling: Scaling) -> Operation:
     )
 
 
+def clipped_to(limits: Array) -> Operation:
+    """Stop each column at its (2, columns) lowest and highest value, which may be infinite."""
+    low, high = limits
+    return Operation(
+        arrays={"low": low, "high": high},
+        c="value < {low}[k] ? {low}[k] : value > {high}[k] ? {high}[k] : value",
+        onnx=lambda graph, rows: graph("Min", graph("Max", rows, low), high),
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class StepKind:
     """The forms that the steps of some types can take, each as a function of a fitted step.

@@ -211,7 +211,13 @@ def averaged(all_curves: Sequence[Curves], X: Matrix) -> Curves:
 
 
 @public
-class Warp(PickledPlainly, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class Warp(
+    PickledPlainly,
+    OneToOneFeatureMixin,
+    TransformerMixin,
+    BaseEstimator,
+    auto_wrap_output_keys=None,
+):  # type: ignore[misc]
     """A rising, piecewise-linear map for each column. `AutoClassifier` learns it."""
 
     curves_: Curves

@@ -1,0 +1,97 @@
+"""Columns of categories: which ones a model keeps, and which one each new field names."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from duelsvm.core.arrays import Array
+from duelsvm.table import values
+from duelsvm.table.labels import Matcher
+
+MAX_ONE_HOT = 5000
+MAX_ONE_HOT_VALUES = 500_000_000
+# What an `AutoEncoder` keeps: categories of one column, of all columns, and one-hot values in all.
+KEPT_CATEGORIES = 250
+KEPT_ONE_HOT = 1500
+KEPT_VALUES = 50_000_000
+
+# What pandas reads as NaN. So the same field may come as such a word or as a gap.
+NAN_WORDS = frozenset(
+    ["NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "NaN", "nan", "None"]
+)
+NO_WORDS = frozenset(["0", "0.0", "False", "false", "FALSE", "No", "no", "NO"])
+
+
+def count_categories(column: pd.Series) -> dict[str, int]:
+    """Count the rows of each category, the commonest first. Gaps are none, except beside a tick."""
+    counts: Counter[str] = Counter()
+    for spelling, count in Counter(values.as_text(column)).items():
+        counts[values.composed(spelling)] += count
+    n_gaps = counts.pop("", 0)
+    if len(counts) == 1 and n_gaps:  # a tick, whose blanks mean no
+        return {**counts, "": n_gaps}
+    return dict(sorted(counts.items(), key=lambda it: (-it[1], it[0])))
+
+
+def most_kept(widths: dict[str, int], n_rows: int, may_cap: bool) -> int:
+    """Give the most categories that one column keeps, or refuse more than would fit."""
+    if may_cap:
+        room = min(KEPT_ONE_HOT, KEPT_VALUES // n_rows)
+        cap = KEPT_CATEGORIES
+        while cap > 2 and sum(min(width, cap) for width in widths.values()) > room:
+            cap -= 1
+        return cap
+    limit = min(MAX_ONE_HOT, MAX_ONE_HOT_VALUES // n_rows)
+    if sum(widths.values()) > limit:
+        widest = max(widths, key=widths.__getitem__)
+        raise ValueError(
+            f"text columns would become {sum(widths.values()):,} one-hot features; the limit is "
+            f"{limit:,}. Column {widest!r} has {widths[widest]:,} values: if it "
+            "is an identifier or free text, leave it out."
+        )
+    return limit
+
+
+def rare_share(counts: dict[str, int], n_kept: int) -> float:
+    """Estimate the share of new fields that will name no kept category, as Good and Turing do."""
+    sizes = np.array(list(counts.values()))
+    kept = sizes[:n_kept]
+    return float(1 - kept[kept > 1].sum() / sizes.sum())
+
+
+def gap_place(categories: list[str], gap_share: float) -> int:
+    """Give the category of a gap: the commonest, unless it is a blank or pandas' reading of one."""
+    if "" in categories:
+        return categories.index("")
+    places = [place for place, category in enumerate(categories) if category in NAN_WORDS]
+    return places[0] if len(places) == 1 and not gap_share else 0
+
+
+def gap_words(categories: list[str], gap_share: float) -> frozenset[str]:
+    """Give the words that are gaps, where they name no category."""
+    if "" in categories:
+        return NAN_WORDS | NO_WORDS
+    return NAN_WORDS if gap_share else frozenset()
+
+
+class Matched(NamedTuple):
+    """What the fields of a column name."""
+
+    places: Array  # (rows,): among the categories, or -1
+    is_gap: Array
+    unseen: Counter[str]
+
+
+def match_categories(
+    column: pd.Series, categories: list[str], decimal: str, gaps: frozenset[str]
+) -> Matched:
+    """Match each field on its own."""
+    codes, texts = pd.factorize(values.as_text(column))
+    places = Matcher(categories, decimal).places(texts)
+    is_gap = (texts == "") | ((places < 0) & np.array([text in gaps for text in texts], bool))
+    is_unseen = (places < 0) & ~is_gap
+    counts = np.bincount(codes, minlength=len(texts))[is_unseen].tolist()
+    unseen = Counter(dict(zip(texts[is_unseen], counts, strict=True)))
+    return Matched(places[codes], is_gap[codes], unseen)

@@ -1,0 +1,61 @@
+"""Taking out of an automatic model the columns whose values it would hold for nothing."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from duelsvm.core.arrays import Matrix
+from duelsvm.table.encoder import TableEncoder
+from duelsvm.table.sparse import SparseEncoder
+from duelsvm.table.warp import Warp
+
+logger = logging.getLogger(__name__)
+
+MANY_CATEGORIES = 20  # More may well be people's names or addresses.
+NEGLIGIBLE = 0.02  # of the mean importance
+REASON = "left out: the model has no use for it"
+
+
+def without_unused(
+    encoder: TableEncoder | SparseEncoder, warp: Warp, X: Matrix, importances: dict[str, float]
+) -> tuple[Matrix, Warp]:
+    """Give encoded rows and their warp without the many-valued text columns of no importance.
+
+    The encoder and the importances lose those columns in place.
+    """
+    if not isinstance(encoder, TableEncoder):
+        return X, warp
+    least = NEGLIGIBLE / len(importances)
+    many_valued = [name for name, it in encoder.categories_.items() if len(it) > MANY_CATEGORIES]
+    unused = [name for name in many_valued if importances[name] < least]
+    if not unused:
+        return X, warp
+
+    features = encoder.output_columns()
+    is_kept = np.ones(X.shape[1], bool)
+    for name in unused:
+        logger.info(f"Column {name!r} is {REASON}.")
+        is_kept[features[name]] = False
+        del importances[name]
+        del encoder.categories_[name]
+        del encoder.gap_shares_[name]
+        del encoder.rare_shares_[name]
+        encoder.columns_.remove(name)
+        encoder._column_uses[name] = REASON
+    total = sum(importances.values())
+    importances.update({name: share / total for name, share in importances.items()})
+
+    # One-hot features and their flags are dense, so each has a scaling and a curve.
+    is_kept_dense = is_kept[: len(encoder.centre_)]
+    encoder.centre_ = encoder.centre_[is_kept_dense]
+    encoder.factor_ = encoder.factor_[is_kept_dense]
+    encoder.capped_ = tuple(name for name in encoder.capped_ if name not in unused)
+    encoder.gaps_ = tuple(name for name in encoder.gaps_ if name not in unused)
+    curves = replace(
+        warp.curves_,
+        knots=warp.curves_.knots[is_kept_dense],
+        heights=warp.curves_.heights[is_kept_dense],
+        features=warp.curves_.features - np.count_nonzero(~is_kept),
+    )
+    return X[:, np.flatnonzero(is_kept)], Warp.of(curves, int(is_kept.sum()))
