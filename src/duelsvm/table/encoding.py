@@ -137,7 +137,7 @@ class TableEncoding(InputSchema):
         for place, name in enumerate(self.gaps_, start):
             dense[:, place] = is_gap[name]
 
-        if watch:
+        if isinstance(watch, Watch):
             n_gaps = {name: int(np.count_nonzero(it)) for name, it in is_gap.items()}
             watch.add_fields(len(frame), {name: n for name, n in n_gaps.items() if n}, unseen)
         return dense
