@@ -91,7 +91,8 @@ class Matcher:
     def places(self, texts: Array) -> Array:
         """Give the `place` of each of a column's texts."""
         codes, distinct = pd.factorize(texts)
-        return np.fromiter(map(self.place, distinct), np.int64, len(distinct)).take(codes)
+        places = np.fromiter(map(self.place, distinct), np.int64, len(distinct))
+        return np.asarray(places[codes])
 
 
 def label_texts(labels: ArrayLike) -> Array:
@@ -130,7 +131,8 @@ def without_gaps(labels: ArrayLike, classes: Array) -> Array:
     known = label_texts(classes)
     matcher = Matcher(known)
     gaps = {gap for gap in gaps_among(texts, known) if matcher.place(gap) < 0}
-    return np.array(["" if text in gaps else text for text in texts], object).take(codes)
+    kept = np.array(["" if text in gaps else text for text in texts], object)
+    return np.asarray(kept[codes])
 
 
 def matched_accuracy(
