@@ -75,10 +75,12 @@ def test_a_report_that_cannot_be_written_says_what_was_saved(duelsvm, monkeypatc
     duelsvm(f"train a.csv {QUICK} --report a.html", fails_with=message)
 
 
+@pytest.mark.filterwarnings("ignore:The search stopped")
 def test_a_search_with_no_time_still_gives_a_model(duelsvm):
-    write("a.csv")
+    frame = write("a.csv")
     results = json.loads(duelsvm("train a.csv --no-auto --max-time 1e-9 --json").out)
     assert (results["cv_score"], results["fitted_rows"]) == (None, 120)
+    assert load("model.npz").score(frame, frame["label"]) > 0.7
 
 
 @pytest.mark.parametrize("model", [SVMSearchCV(SVC()), AutoClassifier()])

@@ -22,17 +22,18 @@ def results(duelsvm, command):
     return json.loads(duelsvm(f"{command} --json").out)
 
 
-def test_groups_keep_copies_of_a_row_from_leaking(duelsvm):
+def test_groups_keep_the_rows_of_a_patient_from_leaking(duelsvm):
     X, y, _ = blobs(100, 2, 4, spread=50)
     patient = np.repeat(np.arange(100), 4)
-    write("a.csv", X[patient], y[patient], patient=[f"p{k}" for k in patient])
+    visits = X[patient] + np.random.default_rng(0).normal(0, 0.01, (400, 4))
+    write("a.csv", visits, y[patient], patient=[f"p{k}" for k in patient])
     leaky = results(duelsvm, "train a.csv --no-auto --drop patient --test-size 0.25")
     honest = results(
         duelsvm, "train a.csv --no-auto --groups patient --test-size 0.25 --probability"
     )
     assert min(leaky["cv_score"], leaky["test_score"]) > 0.9
     assert max(honest["cv_score"], honest["test_score"]) < 0.72
-    assert (honest["test_rows"], honest["fitted_rows"]) == (100, 300)
+    assert (honest["test_rows"], honest["fitted_rows"]) == (100, 400)
     assert load("model.npz")[-1].n_features_in_ == 4
 
 
@@ -45,7 +46,7 @@ def test_time_validates_on_later_rows(duelsvm):
         duelsvm, "train a.csv --time when -C 100 --gamma 500 --test-size .2 --probability"
     )
     assert max(timed["cv_score"], timed["test_score"]) < 0.7
-    assert load("model.npz")[0].centre_ == pytest.approx([479 / 2])
+    assert load("model.npz")[0].centre_ == pytest.approx([599 / 2])
 
 
 def test_a_weight_of_zero_takes_a_row_out_of_training_and_scores(duelsvm):

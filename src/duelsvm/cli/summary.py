@@ -193,7 +193,7 @@ class Summary:
     def _tuning_lines(self) -> dict[str, str]:
         lines = {}
         tuning = self.fitted._tuning
-        if tuning and self.tuned and not np.isnan(self.tuned.value):  # as if time ran out at once
+        if tuning and self.tuned and not np.isnan(self.tuned.value):
             is_auto = isinstance(self.fitted, AutoClassifier)
             n_splits = len(tuning.splits)
             of_all = f" of {n_splits + tuning.n_skipped}" if tuning.n_skipped else ""

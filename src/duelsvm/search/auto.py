@@ -34,6 +34,7 @@ from duelsvm.search.trials import in_words
 from duelsvm.table.encoder import AutoEncoder, TableEncoder
 from duelsvm.table.pipeline import TablePipeline, unwrap, with_encoder
 from duelsvm.table.sparse import SparseEncoder
+from duelsvm.table.unused import without_unused
 from duelsvm.training.sample import entrants_among
 from duelsvm.training.splits import ForwardFolds, Split
 
@@ -173,10 +174,11 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
                 stacklevel=2,
             )
 
-        rows = rows.with_features(choice.warp.transform(rows.X))
+        features, warp = without_unused(encoder, choice.warp, rows.X, choice.importances)
+        rows = rows.with_features(warp.transform(features))
         choice.estimator._svm.verbose = verbose
         fit_chosen(choice.estimator, self._given_estimator, rows, choice.params)
-        self._pipeline = with_encoder(encoder, choice.finished(choice.estimator), choice.warp)
+        self._pipeline = with_encoder(encoder, choice.finished(choice.estimator), warp)
 
         self.best_params_ = choice.params
         self.best_score_ = float(choice.scores.mean())

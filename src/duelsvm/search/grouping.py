@@ -26,6 +26,7 @@ MARGIN = 3  # over the estimate of chance, which runs low where a few rows crowd
 FEW_KINDS = 100  # of rows, which are a list of all that can occur if each has `MANY_EACH`
 MANY_EACH = 10
 SPIKE = 10  # A row that repeats so many times as often as is usual is a default, as a blank one is.
+USUAL = 0.6  # A value of this share may follow from the others, as a one-hot column's zeros do.
 IDENTIFYING = 0.99  # the share of an identifier's values that are distinct
 SPARSE_BUNDLES = 64  # A sparse matrix's columns are compared in so many bundles.
 LONG_TEXT = 25  # characters
@@ -170,7 +171,7 @@ def _chance_of_repeats(distinct: list[_Column], labels: Array) -> Array:
             continue
         n_same = _count_equals(column.hashes)
         if column is not label_column:
-            if_independent *= n_same / n_rows
+            if_independent *= np.where(n_same > USUAL * n_rows, 1, n_same / n_rows)
         odds_of_same = n_same / np.maximum(n_rows - n_same, n_same)  # at most even
         by_near_misses += (_count_equals(whole - column.hashes) - 1) * odds_of_same
     return if_independent + by_near_misses

@@ -72,7 +72,11 @@ class Recipe(BaseEstimator):  # type: ignore[misc]
         svm.cv = self.cv
         self._tuning = self._tune(searched, rows) if is_scored else None
         params = self._tuning.params if self._tuning else {}
+        if "C" in self.tuned:
+            svm.C = 1 / rows.mean_weight  # in case nothing could be tried
         searched.set_params(**params)
+        if self.tuned:
+            svm.max_time = None  # The limit is the search's: a fit that was cut short is of no use.
         svm.verbose = self.verbose
 
         with warnings.catch_warnings(record=True, action="always") as caught:
@@ -111,6 +115,8 @@ class Recipe(BaseEstimator):  # type: ignore[misc]
             verbose=self.verbose,
         )
         search = rows.fit(self.search_)
+        if not search.n_rows_scored_:  # The time ran out, of which it has warned.
+            return None
 
         results = search.cv_results_
         scores = [results[f"split{k}_test_score"][search.best_index_] for k in range(len(splits))]

@@ -15,6 +15,7 @@ from duelsvm.search.rows import Rows
 from duelsvm.table.encoder import TableEncoder, quiet_encoding
 from duelsvm.table.pipeline import TablePipeline, with_encoder
 from duelsvm.table.sparse import SparseEncoder
+from duelsvm.table.unused import without_unused
 from duelsvm.table.warp import Curves, Warp, averaged, by_range, first_curves
 from duelsvm.training.splits import ForwardFolds
 
@@ -29,6 +30,9 @@ def refit(model: TablePipeline, rows: Rows) -> TablePipeline:
     warp = None
     if isinstance(model[1], Warp):
         warp = Warp.of(_carried_over(model[1].curves_, model[0], encoder, X), X.shape[1])
+        used = model[0].output_columns()
+        importances = {name: float(name in used) for name in encoder.output_columns()}
+        X, warp = without_unused(encoder, warp, X, importances)
         X = warp.transform(X)
 
     classifier = clone(model[-1])
