@@ -6,7 +6,7 @@ numbers, or categories, whose gap is the empty string. The other functions take 
 
 import logging
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,6 @@ MIN_ROWS_TO_JUDGE = 20  # Below it, any column may be all distinct by chance.
 MIN_PROSE_WORDS = 5  # in a typical field
 PROSE_FIELDS_READ = 2000
 MIN_REPEATS = 5  # A value in fewer rows is too rare to learn from.
-LOOKALIKES = "differ only in letter case, spacing or a full stop"
 
 _NO_HEADING = re.compile(r"(Unnamed: 0(\.\d+)*)?")  # as pandas and Polars name such a column
 _NAMED_ID = re.compile(r"(^|[\W_])(?i:id|key|no|nr)\.?$|[a-z](I[dD]|Key|No)$")
@@ -271,16 +270,7 @@ def _count_gaps(column: pd.Series) -> int:
     return len(column) - int(is_filled(column).sum())
 
 
-# Remarks for the log, on what was filled and on what looks suspect
-
-
-def has_lookalikes(texts: Collection[str]) -> bool:
-    """Tell whether some values differ only as a slip of the hand would make them."""
-    return len({name_key(text).rstrip(".") for text in texts}) < len(texts)
-
-
-def log_outliers(columns: Iterable[tuple[str, Array]]) -> None:
-    """Do nothing."""
+# Remarks for the log, on what was encoded and filled
 
 
 def _log_categories(column: pd.Series, was_asked: bool, decimal: str) -> None:

@@ -370,7 +370,9 @@ def number_spelling(column: pd.Series, decimal: str) -> Spelling | None:
 
     repeats_header = column.name in words and words.total() <= n_numbers
     # Two decimal marks, two currencies, or percentages among bare numbers.
-    mixes_spellings = all(parse_number(it, ".") or parse_number(it, ",") for it in words)
+    mixes_spellings = all(
+        _DIGIT(word) and (parse_number(word, ".") or parse_number(word, ",")) for word in words
+    )
     if not words or repeats_header or mixes_spellings:
         return spelling
     return None if _are_levels(words, levels, n_numbers) else spelling
