@@ -22,15 +22,13 @@ from duelsvm.formats.sources import open_source
 from duelsvm.formats.tables import CHUNK_FIELDS, Expected, Table, rows_in_chunk
 from duelsvm.table.labels import without_gaps
 from duelsvm.table.pipeline import schema_of, unwrap
-from duelsvm.table.schema import UNKNOWN_CATEGORIES
+from duelsvm.table.unfamiliar import Watch
 from duelsvm.table.values import as_text, blanked, is_quoted, match_names, parse_number
 
 logger = logging.getLogger(__name__)
 
 _NOTICES = {
     "blank": "{:,} record(s) had only empty cells. Each still has a prediction.",
-    "empty": "Filled {:,} empty cell(s) with the values learned in training.",
-    "unknown": UNKNOWN_CATEGORIES,
     "outside": "Ignored {:,} value(s) at indices that the training file did not have.",
 }
 
@@ -76,13 +74,12 @@ class ModelReader:
         has_rows = False
         with open_source(spec, options, self._expected()) as source:
             if isinstance(source, Table):
-                chunks = self._from_table(source)
+                chunks = self._from_table(source, watch)
             else:
                 chunks = self._from_libsvm(source)
             for chunk in chunks:
                 has_rows = True
-                if watch:
-                    watch.add(chunk.encoded)
+                watch.add(chunk.encoded)
                 yield chunk
             if not has_rows:
                 raise ValueError("it has no rows.")
@@ -90,9 +87,8 @@ class ModelReader:
         for kind, count in self._tally.items():
             if count:
                 logger.info(_NOTICES[kind].format(count))
-        if watch:
-            for warning in watch.warnings():
-                logger.warning(warning)
+        for warning in watch.warnings():
+            logger.warning(warning)
 
     def _expected(self) -> Expected:
         schema = self.schema
@@ -132,7 +128,7 @@ class ModelReader:
                 encoded = schema.encode_matrix(X[rows])
                 yield Chunk(self._model.finish(encoded), encoded, labels[rows], {})
 
-    def _from_table(self, table: Table) -> Iterator[Chunk]:
+    def _from_table(self, table: Table, watch: Watch) -> Iterator[Chunk]:
         schema = self.schema
         columns = table.names
         keep = find_columns(self._keep, columns, "keep")
@@ -164,7 +160,7 @@ class ModelReader:
             if not len(frame):
                 continue
             located = table.with_dates(frame[features], not_dates)
-            encoded = schema.encode(located, table.decimal, self._tally)
+            encoded = schema.encode(located, table.decimal, watch)
             labels = np.empty(0)
             if self._is_labelled:
                 labels = as_text(blanked(frame[[target]], schema.missing, table.decimal)[target])
