@@ -83,11 +83,11 @@ def test_an_answer_depends_on_neither_the_batch_nor_the_container(kind, seed, du
 
 
 def test_a_category_is_matched_by_value_only_where_one_fits():
-    encoder = TableEncoder("none", text=["plan"]).fit(pd.DataFrame({"plan": ["2", "7", "07"]}))
+    encoder = TableEncoder("none", text=["plan"]).fit(pd.DataFrame({"plan": ["2", "7", "7.00"]}))
     with pytest.warns(UnfamiliarDataWarning, match="'7.0'"):
         features = encoder.transform(pd.DataFrame({"plan": ["2.0", "7", "7.0"]}))
-    assert encoder.categories_ == {"plan": ["07", "2", "7"]}
-    assert features.tolist() == [[0, 1, 0], [0, 0, 1], [0, 0, 0]]
+    assert encoder.categories_ == {"plan": ["2", "7", "7.00"]}
+    assert features.tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 0]]
 
 
 def test_a_date_stops_at_the_ends_of_training():

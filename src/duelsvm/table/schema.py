@@ -18,8 +18,6 @@ from duelsvm.table.unfamiliar import Watch
 from duelsvm.table.unfamiliar import expecting_unfamiliar_rows as expecting_unfamiliar_rows
 from duelsvm.table.values import as_numbers, listed, match_names
 
-UNKNOWN_CATEGORIES = ""
-
 Input = dict[str, Any]  # of an export: the user's "column", and its coding if it is no number
 
 
