@@ -97,8 +97,8 @@ def test_a_first_review_of_a_rare_class_is_no_part_of_the_header(read):
     assert len(read("remark,y\nit was not as shown,w\n" + "".join(rows))) == 61
 
 
-def test_the_users_name_finds_a_header_with_gaps_below_numbers(read):
-    text = ",,1,,2,3\ngirth,,lean,,age,tree\n" + "".join(f"{k},,{k % 3},,7,1\n" for k in range(20))
+def test_the_users_name_finds_a_header_below_numbers(read):
+    text = ",,1,,2,3\ngirth,,lean,,2020,tree\n" + "".join(f"{k},,{k % 3},,7,1\n" for k in range(20))
     assert read(text, Expected(named=["tree"])).columns[-1] == "tree"
 
 
@@ -112,8 +112,13 @@ def test_copies_of_a_name_are_numbered_unless_a_model_must_choose(read):
 @pytest.mark.parametrize("weight", ["3", "3,25"])
 def test_unquoted_decimal_commas_are_refused(weight, read):
     rows = [f"p{k},{k + 10},{k % 9},{weight},{'uv'[k % 2]}\n" for k in range(20)]
-    with pytest.raises(ValueError, match="numbers have commas"):
+    with pytest.raises(ValueError, match="values have commas"):
         read("part,cost,weight,y\n" + "".join(rows))
+
+
+def test_so_are_unquoted_commas_in_text(read):
+    with pytest.raises(ValueError, match="values have commas"):
+        read("key,name,y\n" + "".join(f"p{k},Doe, Jo,{'uv'[k % 2]}\n" for k in range(20)))
 
 
 def test_a_code_keeps_its_zeros_however_late_they_come(read):

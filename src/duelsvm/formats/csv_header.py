@@ -130,7 +130,9 @@ class Head:
             if full:
                 return self._header_among(full, n_lines), True
             for place in self._late_headings():
-                if self._names_every_column(place) and not any(map(is_number, self._fields[place])):
+                names = [field for field in self._fields[place] if field]
+                are_words = all(_kind(name) == "word" for name in names)
+                if are_words and len(set(names)) == len(names) >= max(2, self._usually_filled):
                     return place, True
 
         first = first_data if first_data < len(self._rows) else 0

@@ -332,7 +332,10 @@ def _check_commas(names: Row, body: list[list[str]], width: int, lines: list[str
     rows = [fields for fields in body if len(fields) == width]
     if n_extra < 1 or len(names.fields) < 2 or not rows or not all(fields[-1] for fields in rows):
         return
-    if not all(names.fields) or (", " in lines[names.first_line].strip(", ") and n_extra > 1):
+    first_record = re.sub(r'"[^"]*"', "", lines[names.end_line])
+    n_spaced = first_record.count(", ")
+    is_header_spaced = ", " in lines[names.first_line]
+    if not all(names.fields) or (is_header_spaced and not n_spaced and n_extra > 1):
         return  # a title
     # Row names, which also have no heading, count the rows. R writes them in quotes.
     firsts = [fields[0] for fields in rows]
@@ -344,10 +347,11 @@ def _check_commas(names: Row, body: list[list[str]], width: int, lines: list[str
         pairs = pairwise(fields[is_counted:])
         return sum(bool(_SPLIT_NUMBER.fullmatch(f"{left},{right}")) for left, right in pairs)
 
-    if all(n_splits(fields) >= n_extra for fields in rows):
+    is_text_split = n_spaced == n_extra and not is_header_spaced  # as Doe, Jo is
+    if is_text_split or all(n_splits(fields) >= n_extra for fields in rows):
         raise ValueError(
             f"line {names.first_line + 1} names {len(names.fields)} columns, but the rows have "
-            f"{width} fields. If numbers have commas in them, put those in quotes, or separate the "
+            f"{width} fields. If values have commas in them, put those in quotes, or separate the "
             "fields with semicolons. Otherwise add the missing name(s) to the header, or pass "
             "`header=False` if that line is a title."
         )
