@@ -18,10 +18,11 @@ from duelsvm.formats.sources import open_source
 from duelsvm.formats.tables import Expected, Table, reading_progress
 from duelsvm.models.targets import LABEL_NAMES, training_labels
 from duelsvm.search.rows import Rows
-from duelsvm.table import columns, values
+from duelsvm.table import columns, dates, values
 from duelsvm.table.encoder import DECIMAL_MARK, TableEncoder
 from duelsvm.table.labels import loose_key
 from duelsvm.table.sparse import SparseEncoder
+from duelsvm.table.spelling import holds_dates
 from duelsvm.table.values import as_text, listed, name_key
 
 logger = logging.getLogger(__name__)
@@ -97,7 +98,7 @@ def _from_libsvm(file: LibsvmFile, roles: Roles) -> Dataset:
 def from_table(table: Table, roles: Roles) -> Dataset:
     """Read all of an open table."""
     if roles.date_format is not None:
-        values.check_date_format(roles.date_format)
+        dates.check_date_format(roles.date_format)
     text = find_columns(roles.text, table.names, "text")
     words = find_columns(roles.words, table.names, "words")
     use = find_columns(roles.use, table.columns, "use")
@@ -146,7 +147,7 @@ def _as_features(table: Table, frame: pd.DataFrame, text: Collection[str]) -> pd
     for name, column in frame.select_dtypes("category").items():
         if column.nunique() >= columns.MIN_ROWS_TO_JUDGE and column.nunique() >= column.count() / 2:
             plain = column.astype(object)
-            if columns.holds_text(plain, table.decimal) and not columns.holds_dates(plain):
+            if columns.holds_text(plain, table.decimal) and not holds_dates(plain):
                 frame[name] = plain
     if table.decimal != ".":
         frame.attrs[DECIMAL_MARK] = table.decimal
@@ -236,7 +237,7 @@ def _last_column(names: list[str]) -> str:
 # The labels
 
 
-def labelled_rows(labels: Array, target: None = None) -> Array:
+def labelled_rows(labels: Array) -> Array:
     """Mark the rows that have a label, and tell of the others."""
     has_label: Array = labels != ""
     if not has_label.any():
@@ -268,8 +269,9 @@ def _group_numbers(column: pd.Series, decimal: str) -> Array:
 
 def _row_times(column: pd.Series, decimal: str, date_format: str | None) -> Array:
     """Give each row's time: a number as it is, or a date as seconds."""
-    if columns.holds_dates(column, date_format) or columns.holds_text(column, decimal):
-        times = values.as_seconds(column, date_format)
+    _, is_word = values.numbers_and_words(column, decimal)
+    if is_word.mean() > 0.5 or holds_dates(column, date_format):
+        times = dates.as_seconds(column, date_format)
     else:
         times = values.as_numbers(column.to_frame(), decimal)[:, 0]
     _refuse(column, np.isnan(times), "the time is missing, and `time` needs one for every row")

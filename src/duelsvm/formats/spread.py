@@ -4,7 +4,6 @@ A whole model is first fitted on the sample, which settles the encoding, the war
 Its classifier is then fitted again on all the rows, which the workers pass through those steps.
 """
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -53,14 +52,15 @@ def _encoded(
 ) -> tuple[Array, Array, Array]:
     """Give the features, labels and weights of a row group's training rows."""
     target = str(encoder.target_)
-    frame = arrow_table(*group.read(False)).whole([target, *encoder.categories_, *encoder.dates_])
+    as_written = [encoder.columns_[place] for place in encoder.text_places()]
+    frame = arrow_table(*group.read(False)).whole([target, *as_written])
     written = without_gaps(blanked(frame[[target]], encoder.missing)[target], classes)
     codes, matched = pd.factorize(as_classes(written, classes))
     known = set(classes)
     labels = np.array([it if it in known else composed(it) for it in matched], object)[codes]
     frame = frame[labels != ""]
 
-    X = encoder.encode(frame[encoder.columns_], ".", Counter())
+    X = encoder.encode(frame[encoder.columns_], ".")
     weights = np.ones(len(frame))
     if len(frame):
         X = transform_by(later_steps, X)
