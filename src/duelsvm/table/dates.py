@@ -31,6 +31,7 @@ _ZONES = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, 
 _ZONES |= {"edt": -4, "est": -5, "cdt": -5, "cst": -6, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
 
 _ISO = re.compile(r"[12]\d{3}(-(0[1-9]|1[0-2])|([-/.])\d\d?\3\d\d?([T ]\d\d?:\d\d[\d:.]*)?)")
+_ISO_WITH_ZONE = re.compile(_ISO.pattern + r"(?<=:\d\d)(\.\d+)? ?(Z|[+-][\d:]+)")
 _TIME = re.compile(
     r"(?P<hours>\d+)(?=:| ?[ap]\.?m)(:(?P<minutes>[0-5]\d)(:(?P<seconds>[0-5]\d([.,]\d*)?))?)?"
     r" ?((?P<half>[ap])\.?m\.?)?"
@@ -181,9 +182,10 @@ def _all_readings(fields: Array, date_format: str | None) -> Array:
         seconds = seconds_of(pd.to_datetime(fields, format=date_format, errors="coerce", utc=True))
 
     # pandas is quick with ISO dates. Those with a zone go apart, as it would lend it to the next.
-    for pattern in (_ISO, re.compile(_ISO.pattern + r"(?<=:\d\d)(\.\d+)? ?(Z|[+-][\d:]+)")):
-        places = [it for it in np.flatnonzero(np.isnan(seconds)) if pattern.fullmatch(fields[it])]
-        if places:
+    for pattern in (_ISO, _ISO_WITH_ZONE):
+        unread = np.flatnonzero(np.isnan(seconds))
+        places = unread[[bool(pattern.fullmatch(field)) for field in fields[unread]]]
+        if len(places):
             moments = pd.to_datetime(fields[places], format="ISO8601", errors="coerce", utc=True)
             seconds[places] = seconds_of(moments)
 

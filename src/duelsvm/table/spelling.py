@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from math import isnan
 from typing import TypedDict
 
@@ -62,6 +63,7 @@ _OTHER_MARK = {".": ",", ",": "."}
 # One field
 
 
+@lru_cache
 def _is_currency(text: str) -> bool:
     has_symbol = any(unicodedata.category(letter) == "Sc" for letter in text)
     return has_symbol or bool(_CURRENCY.fullmatch(text.casefold()))
@@ -90,6 +92,7 @@ def _split(field: str) -> tuple[str, str]:
     return sign + digits, f"{prefix} {suffix}".strip()
 
 
+@lru_cache
 def _unit_key(unit: str) -> str:
     """Make "1 Year" and "2 years" one unit, but not m and ms, nor mW and MW."""
     unit = unicodedata.normalize("NFKC", unit).replace(" ", "").rstrip(".")
@@ -128,7 +131,8 @@ def _read_field(field: object, spelling: Spelling, decimal: str) -> float | None
     if not isinstance(field, str):
         return _in_unit(values.number_of(field, "."), "", spelling)
     digits, given = _split(text)
-    return _in_unit(parse_number(digits, decimal), given, spelling)
+    is_bare = decimal == "." and _BARE.fullmatch(digits)
+    return _in_unit(float(digits) if is_bare else parse_number(digits, decimal), given, spelling)
 
 
 def _in_unit(number: float | None, given: str, spelling: Spelling) -> float | None:
@@ -413,7 +417,10 @@ def holds_dates(column: pd.Series, date_format: str | None = None) -> bool:
 def learn_dates(column: pd.Series, date_format: str | None) -> tuple[Array, Spelling]:
     """Give a training column of dates as seconds, and how they are written."""
     spelling: Spelling = {}
-    gaps = [] if column.dtype.kind == "M" else _gap_words(_counted(column), column.name)
+    gaps = []
+    if column.dtype.kind != "M":
+        repeated = column[column.duplicated(keep=False)]
+        gaps = _gap_words(_counted(repeated), column.name)
     seconds, order = dates.read_dates(column, date_format, None, GAP_WORDS.union(gaps))
     if gaps:
         spelling["gaps"] = gaps
