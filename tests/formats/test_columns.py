@@ -74,9 +74,11 @@ def test_regular_words_among_numbers_are_levels_but_not_among_measurements(read)
     assert dataset.column_uses["seats"] == "category of 3"
     assert "'seats' mixes numbers with words such as '6+'" in notices
     frame["seats"] = [f"{k}.5" if k % 6 else "unknown" for k in range(60)]
-    with pytest.raises(ValueError, match=r"'unknown' is not a number.*missing"):
+    assert read(frame)[0].column_uses["seats"] == "number, 10 gaps filled"
+    frame["seats"] = [f"{k}.5" if k % 6 else "2 or 3" for k in range(60)]
+    with pytest.raises(ValueError, match=r"'2 or 3' is not a number.*missing"):
         read(frame)
-    assert read(frame, missing=["unknown"])[0].column_uses["seats"] == "number, 10 gaps filled"
+    assert read(frame, missing=["2 or 3"])[0].column_uses["seats"] == "number, 10 gaps filled"
 
 
 def test_equal_numbers_are_one_class(read):
@@ -112,7 +114,12 @@ def test_a_passenger_list_needs_only_its_target(read):
     dataset, notices = read(frame, target="Survived")
     fates = dataset.column_uses
     assert list(fates) == list(frame)
-    assert [name for name in fates if "left out" in fates[name]] == ["PassengerId", "Name"]
+    assert [name for name in fates if "left out" in fates[name]] == [
+        "PassengerId",
+        "Name",
+        "Ticket",
+        "Cabin",
+    ]
     assert fates["Age"] == "number, 100 gaps filled"
     assert all(f"{name!r}" in notices for name in ("PassengerId", "Name", "Ticket"))
     encoder = dataset.encoder
@@ -152,6 +159,10 @@ def test_a_measured_target_is_refused_and_numbered_classes_are_not(read):
     assert read(frame.assign(y=np.arange(1000) % 100))[1] == ""
 
 
-def test_a_column_of_ticks_gets_a_warning(read):
+def test_a_column_of_ticks_is_yes_or_no(read):
     frame = pd.DataFrame({"x": [0.5, 1.5] * 4, "owns": ["x", None] * 4, "y": ["a", "b"] * 4})
-    assert "'owns' hold one word" in read(frame)[1]
+    for mark in ("x", 1):
+        dataset, _ = read(frame.assign(owns=[mark, None] * 4))
+        assert dataset.column_uses["owns"] == "yes or no"
+        ticked, blank = dataset.encoder.transform(dataset.rows.X)[:2, 1:]
+        assert (ticked != blank).all()

@@ -50,18 +50,6 @@ def holds_text(column: pd.Series, decimal: str = ".") -> bool:
     return column.dtype.kind not in "fiu" and _spelling(column, decimal) is None
 
 
-def holds_percentages(column: pd.Series) -> bool:
-    """Tell whether any field ends in a percent sign."""
-    return column.dtype.kind == "O" and any(it.endswith("%") for it in pd.unique(as_text(column)))
-
-
-def with_types(
-    frame: pd.DataFrame, decimal: str, text: Collection[str], date_format: str | None
-) -> pd.DataFrame:
-    """Give the typed columns alone."""
-    return typed_columns(frame, decimal, text, date_format)[0]
-
-
 def _ticked(frame: pd.DataFrame) -> list[str]:
     """Name the stored columns of numbers that hold only ones and gaps, and so mean yes or no."""
     first_rows = frame.iloc[:50].loc[:, values.is_numeric(frame)]
@@ -284,9 +272,7 @@ def _log_categories(column: pd.Series, was_asked: bool, decimal: str) -> None:
         )
 
 
-def log_remarks(
-    frame: pd.DataFrame, text: Collection[str], decimal: str, flags_gaps: bool = False
-) -> None:
+def log_remarks(frame: pd.DataFrame, text: Collection[str], decimal: str) -> None:
     """Tell of the columns that are used. It reads them all again, so only if the log is heard."""
     if not logger.isEnabledFor(logging.INFO):
         return
