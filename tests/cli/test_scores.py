@@ -67,14 +67,16 @@ def test_a_weight_of_zero_takes_a_row_out_of_training_and_scores(duelsvm):
         ("--scoring matthews_corrcoef", "matthews_corrcoef", metrics.matthews_corrcoef),
     ],
 )
-def test_the_test_score_is_that_of_the_saved_model(duelsvm, flags, name, metric):
+def test_the_test_score_is_that_of_a_model_of_the_other_rows(duelsvm, flags, name, metric):
     X, y, _ = blobs(400, 4, 3)
     frame = write("a.csv", X, np.where(y, "ok", "fraud"))
     found = results(duelsvm, f"train a.csv --no-auto --test-size 0.25 {flags}")
-    ((_, held_out),) = Rows.checked(X, frame.label).split(0.25)
+    ((own, held_out),) = Rows.checked(X, frame.label).split(0.25)
+    frame.iloc[own].to_csv("own.csv", index=False)
+    duelsvm(f"train own.csv --no-auto {flags} -o own.npz")
     test = frame.iloc[held_out]
     assert (found["scoring"], found["params"].keys()) == (name, {"C", "gamma"})
-    assert found["test_score"] == pytest.approx(metric(test.label, load("model.npz").predict(test)))
+    assert found["test_score"] == pytest.approx(metric(test.label, load("own.npz").predict(test)))
     assert found["test_baseline"] == pytest.approx(metric(test.label, ["ok"] * 100))
 
 
@@ -106,9 +108,9 @@ def test_advice_comes_only_with_a_poor_model(duelsvm):
     write("noise.csv", X, np.arange(300) % 10 == 0)
     write("rare.csv", X, np.where(np.arange(300) < 4, "rare", y))
     for name, advice in {"noise": "no better", "rare": "never predicts 'rare'"}.items():
-        assert advice in duelsvm(f"train {name}.csv --no-auto").out
+        assert advice in duelsvm(f"train {name}.csv --no-auto -o model.npz").out
         assert advice in duelsvm(f"evaluate model.npz {name}.csv").out
-    said = duelsvm("train good.csv --no-auto").out
+    said = duelsvm("train good.csv --no-auto -o model.npz").out
     assert "Advice" not in said + duelsvm("evaluate model.npz good.csv").out
     assert "commonest class gets 50.00%" in said
     assert "all 300 rows" in said

@@ -111,7 +111,7 @@ def test_a_cluster_survives_a_dead_worker_and_reads_a_folder(duelsvm, tmp_path, 
     assert (tmp_path / "died").exists()
     assert (labels == undisturbed.predict(fresh)).all()
     results, local = json.loads(outcome.out), CellClassifier(SVC(), 300).fit(X, y)
-    assert results["fitted_rows"] == pytest.approx(4800, abs=150)
+    assert results["fitted_rows"] == 6000
     assert results["test_score"] == pytest.approx(local.score(fresh, y), abs=0.08)
     assert load("model.npz").classes_.tolist() == ["007", "a", "b"]
     assert (load("csv.npz").predict(fresh).astype(int) == local.predict(fresh)).mean() > 0.99

@@ -117,19 +117,17 @@ def count_rows(model: TablePipeline) -> int:
     return int(model[-1]._record.shape_fit[0])
 
 
-def size_of(model: TablePipeline) -> dict[str, float]:
-    """Count a model's vectors and its file's bytes."""
+def measure(
+    model: TablePipeline, scored: TablePipeline, rows: Rows, metric: Metric
+) -> dict[str, float]:
+    """Count a model's vectors and its file's bytes. `scored` stands in for it on any test rows."""
     file = io.BytesIO()
     write_model(model, file)
-    return {"vectors": len(model[-1].support_), "bytes": file.getbuffer().nbytes}
-
-
-def rate(model: TablePipeline, rows: Rows, metric: Metric) -> float:
-    """Score a model on raw rows."""
     try:
-        return metric.rate(model[-1], model[:-1].transform(rows.X), rows.y, rows.weights)
+        score = metric.rate(scored[-1], scored[:-1].transform(rows.X), rows.y, rows.weights)
     except ValueError:  # The summary's own score warns of it.
-        return np.nan
+        score = np.nan
+    return {"vectors": len(model[-1].support_), "bytes": file.getbuffer().nbytes, "score": score}
 
 
 def _rows_in_file(model: TablePipeline) -> str:
@@ -163,7 +161,7 @@ class Summary:
     tuned: Score | None = None
     tested: Evaluation | None = None
     nested: Evaluation | None = None
-    compression: dict[str, dict[str, float]] | None = None  # size and score, "before" and "after"
+    compression: dict[str, dict[str, float]] | None = None  # `measure`, "before" and "after"
     advice: str | None = None
 
     def __post_init__(self) -> None:

@@ -18,7 +18,7 @@ from sklearn.base import clone
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import as_flags, check_output, show_json, write_figure
-from duelsvm.cli.summary import Summary, count_rows, rate, save_report, size_of
+from duelsvm.cli.summary import Summary, count_rows, measure, save_report
 from duelsvm.evaluation.scores import Evaluation, Score, check_metric, evaluate, judge
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.dataset import Dataset, Roles, from_table, read_dataset
@@ -98,12 +98,14 @@ def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> Non
             scored = _finished(full, train, metric, flags)
 
             # The one to keep knows the test rows too. Save it at once, so that no fault loses it.
+            whole = full
             model = scored
             if test:
                 whole = _on_all_rows(full, dataset, flags.data if spread else None)
                 model = _finished(whole, dataset.rows, metric, flags)
         seconds = time.perf_counter() - start
-        remember(model, metric.name, flags.data)
+        for each in (whole, model):
+            remember(each, metric.name, flags.data)
         save(model, flags.output)
 
         # Score.
@@ -124,8 +126,8 @@ def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> Non
         if flags.max_vectors:
             rows = test or train.take(stratified_sample(train.labels, SCORED_ROWS))
             summary.compression = {
-                "before": size_of(full) | {"score": rate(_with_costs(full, metric), rows, metric)},
-                "after": size_of(model) | {"score": rate(scored, rows, metric)},
+                "before": measure(whole, _with_costs(full, metric), rows, metric),
+                "after": measure(model, scored, rows, metric),
             }
 
     # Print.

@@ -32,7 +32,8 @@ from duelsvm.search.rows import Rows, take_rows
 from duelsvm.search.stages import AutoSearch
 from duelsvm.search.trials import in_words
 from duelsvm.table.encoder import AutoEncoder, TableEncoder
-from duelsvm.table.pipeline import TablePipeline, unwrap, with_encoder
+from duelsvm.table.labels import matched_accuracy
+from duelsvm.table.pipeline import TablePipeline, with_encoder
 from duelsvm.table.sparse import SparseEncoder
 from duelsvm.table.unused import without_unused
 from duelsvm.training.sample import entrants_among
@@ -220,7 +221,7 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, groups: ArrayLike | None
     ) -> Rows:
         """Check the labels as the commands do, and skip the rows that have none."""
-        y, has_label = training_labels(y, X)
+        y, has_label = training_labels(y, X, getattr(self.encoder, "missing", ()))
         if has_label.all():
             return Rows.checked(X, y, sample_weight, groups)
         if isinstance(self.cv, Iterable | PredefinedSplit):
@@ -290,10 +291,7 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Give the estimator's accuracy. In an open set, a refused stranger counts as right."""
-        whole = unwrap(self.pipeline_)
-        return float(
-            whole.classifier.score(whole.transform(self._checked_rows(X)), y, sample_weight)
-        )
+        return matched_accuracy(y, self.predict(X), self.classes_, sample_weight)
 
     def with_costs(self, costs: dict[Any, float]) -> Self:
         """Do as `SVC.with_costs` does."""

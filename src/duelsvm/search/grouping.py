@@ -17,7 +17,7 @@ from scipy.sparse.csgraph import connected_components
 
 from duelsvm.core.arrays import Array
 from duelsvm.search.rows import Rows
-from duelsvm.table import columns, values
+from duelsvm.table import columns, dates, values
 
 # Copies that hardly move a score are let be: those of so few rows of a class, and of the table.
 LEAST_COPIED = 5
@@ -218,7 +218,7 @@ def _is_identifier(column: pd.Series, numbers: Array) -> bool:
         return _holds_whole_numbers(column)
     fields = map(str, _first_fields(column))
     return column.dtype.kind == "M" or all(
-        _CODE.fullmatch(field) or values.looks_like_date(field) for field in fields
+        _CODE.fullmatch(field) or dates.looks_like_date(field) for field in fields
     )
 
 
