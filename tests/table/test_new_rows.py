@@ -194,7 +194,7 @@ def test_only_new_gaps_are_reported():
 def test_a_model_keeps_no_value_of_a_column_of_no_importance(tmp_path):
     people = [f"{chr(97 + k)}@example.org" for k in range(25)] * 6
     frame = pd.DataFrame({"mail": people, "x": IRIS[:, 2], "note": ["so good", "so bad"] * 75})
-    encoder = AutoEncoder("none", words=["note"], use=["mail"])
+    encoder = AutoEncoder("none", words=["note"])
     X = encoder.fit_transform(frame)
     warp = Warp.of(first_curves(X, encoder.n_outputs, by_range), X.shape[1])
     expected = warp.transform(X).toarray()[:, np.r_[0, 26 : X.shape[1]]]

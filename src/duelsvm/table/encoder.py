@@ -333,7 +333,7 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, TableEncodin
 
 
 @public
-class AutoEncoder(TableEncoder, auto_wrap_output_keys=None):
+class AutoEncoder(TableEncoder, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """The encoder of an automatic model.
 
     It adds a flag for each column that has gaps, and turns prose into TF-IDF features. Of a column

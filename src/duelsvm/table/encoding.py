@@ -116,10 +116,12 @@ class TableEncoding(InputSchema):
             dense[:, self.numbers_.index(name)] /= SECONDS_A_DAY
 
         start = len(self.numbers_)
-        is_gap = dict(zip(self.numbers_, np.isnan(dense[:, :start]).T, strict=True))
+        is_nan = np.isnan(dense[:, :start])
+        is_gap = dict(zip(self.numbers_, is_nan.T, strict=True))
+        n_gaps = dict(zip(self.numbers_, is_nan.sum(axis=0).tolist(), strict=True))
         for name, length in self.lists_.items():
             dense[:, start : start + length] = values.list_values(frame[name], length)
-            is_gap[name] = frame[name].isna().to_numpy()
+            n_gaps[name] = int(frame[name].isna().sum())
             start += length
 
         unseen = {}
@@ -130,16 +132,16 @@ class TableEncoding(InputSchema):
                 len(categories)
             )
             start += len(categories)
+            is_gap[name] = matched.is_gap
             if not self._gap_place(name):  # Otherwise its gaps are a category's own.
-                is_gap[name] = matched.is_gap
+                n_gaps[name] = int(matched.is_gap.sum())
             if matched.unseen:
                 unseen[name] = matched.unseen
         for place, name in enumerate(self.gaps_, start):
             dense[:, place] = is_gap[name]
 
-        if isinstance(watch, Watch):
-            n_gaps = {name: int(np.count_nonzero(it)) for name, it in is_gap.items()}
-            watch.add_fields(len(frame), {name: n for name, n in n_gaps.items() if n}, unseen)
+        if watch:
+            watch.add_fields(len(frame), n_gaps, unseen)
         return dense
 
     def gap_words(self, name: str) -> frozenset[str]:

@@ -27,7 +27,7 @@ SPARSE_UP_TO = 0.5  # the share of nonzeros up to which a LIBSVM file is scaled 
 
 
 @public
-class SparseEncoder(TransformerMixin, BaseEstimator, InputSchema, auto_wrap_output_keys=None):  # type: ignore[misc]
+class SparseEncoder(TransformerMixin, BaseEstimator, InputSchema, auto_wrap_output_keys=None):  # type: ignore[misc, call-arg]
     """Keeps the width of a LIBSVM file and scales it, leaving sparse data sparse.
 
     Parameters

@@ -76,7 +76,7 @@ class Watch:
         capped: Collection[str] = (),
     ) -> None:
         self._names = list(names)
-        self._low, self._high = np.empty((2, 0)) if ranges is None else ranges
+        self._ranges = np.empty((2, 0)) if ranges is None else ranges
         self._dates = list(dates)
         self._rare_shares = rare_shares or {}
         self._gap_shares = gap_shares or {}
@@ -93,7 +93,7 @@ class Watch:
     ) -> None:
         """Count a chunk's gaps and unseen values, and refuse a column that is mostly unseen."""
         self._n_rows += n_rows
-        self._n_gaps.update(n_gaps)
+        self._n_gaps.update({name: count for name, count in n_gaps.items() if count})
         for name, counts in unseen.items():
             self._n_unseen[name] += counts.total()
             tally = self._unseen[name] + counts
@@ -125,7 +125,8 @@ class Watch:
             return
         values = leading_columns(X if sp.issparse(X) else np.asarray(X), len(self._names))
         # Scaled down, so that neither a difference nor ten widths can overflow.
-        low, high, values = self._low / 32, self._high / 32, values / 32
+        low, high = self._ranges / 32
+        values = values / 32
         width = high - low
         excess = np.maximum(low - values, values - high)
         for counts, distance in zip(self._n_outside, (1e-9, FAR, VERY_FAR), strict=True):

@@ -8,6 +8,7 @@ import numpy as np
 from duelsvm.core.arrays import Matrix
 from duelsvm.table.encoder import TableEncoder
 from duelsvm.table.sparse import SparseEncoder
+from duelsvm.table.values import match_names
 from duelsvm.table.warp import Warp
 
 logger = logging.getLogger(__name__)
@@ -28,7 +29,8 @@ def without_unused(
         return X, warp
     least = NEGLIGIBLE / len(importances)
     many_valued = [name for name, it in encoder.categories_.items() if len(it) > MANY_CATEGORIES]
-    unused = [name for name in many_valued if importances[name] < least]
+    asked = match_names(list(map(str, encoder.use)), encoder.columns_).values()
+    unused = [name for name in many_valued if importances[name] < least and name not in asked]
     if not unused:
         return X, warp
 

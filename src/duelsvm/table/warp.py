@@ -211,13 +211,13 @@ def averaged(all_curves: Sequence[Curves], X: Matrix) -> Curves:
 
 
 @public
-class Warp(
+class Warp(  # type: ignore[call-arg]
     PickledPlainly,
-    OneToOneFeatureMixin,
-    TransformerMixin,
-    BaseEstimator,
-    auto_wrap_output_keys=None,
-):  # type: ignore[misc]
+    OneToOneFeatureMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    BaseEstimator,  # type: ignore[misc]
+    auto_wrap_output_keys=None,  # Its SVM was fitted on arrays, whatever `set_config` says.
+):
     """A rising, piecewise-linear map for each column. `AutoClassifier` learns it."""
 
     curves_: Curves
