@@ -56,7 +56,9 @@ def test_a_line_is_one_field_for_a_model_of_one_text_column(header, lines, read)
     assert frame.to_numpy().tolist() == [[line] for line in lines]
 
 
-@pytest.mark.parametrize("text", ["id,remark\n1,so so\n", "so so,good\n", "so so\tgood\n"])
+@pytest.mark.parametrize(
+    "text", ["id,remark\n1,so so\n", "y,text\nu,so so\n", "so so,good\n", "so so\tgood\n"]
+)
 def test_such_a_model_still_takes_wider_tables(text, read):
     frame = read(text, ONE_TEXT)
     assert frame.shape == (1, 2)
@@ -76,7 +78,7 @@ def test_towns_of_two_words_are_answered_whole(duelsvm):
     [
         TREES + "Measured by the ranger\n",
         TREES + "\nSource: the ranger, in May,,\n* estimated,,\n",
-        TREES + "Total,240,\n",
+        TREES + "Total,240,\n,,\n,,\n",
         TREES + "girth, lean ,tree \n",
         "1,2,3\n" + TREES,
     ],

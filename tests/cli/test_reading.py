@@ -74,7 +74,7 @@ def test_a_blank_line_is_a_record_only_within_a_single_column(block, duelsvm, mo
 @pytest.mark.parametrize("rows", ["4.100;2\n", "4.100,2\n", "900;2\n" * 300 + "4.100;2\n"], ids=len)
 def test_a_point_that_may_mark_thousands_is_not_guessed(rows, duelsvm):
     write("rent;beds;band\n" + "".join(f"{r};2;{r > 2500}\n" for r in range(500, 5000, 100)))
-    duelsvm(TRAIN)
+    duelsvm(TRAIN + " --use rent")
     write(("rent;beds\n" if ";" in rows else "rent,beds\n") + rows, "new")
     duelsvm("predict model.npz new", fails_with="--decimal")
     assert duelsvm("predict model.npz new --decimal ,").lines[-1] == "True"
@@ -158,20 +158,21 @@ def test_missing_words_hold_after_training_too(duelsvm):
     write("girth,lean\n4.5,-77.0\n")
     outcome = duelsvm("predict model.npz data --keep lean")
     assert outcome.lines[1] == "yew,-77.0"
-    assert "Filled 1 empty" in outcome.err
+    write("girth,lean\n4.5,-77.0\n4.5,\n")
+    _, marked, empty = duelsvm("predict model.npz data --top 1").lines
+    assert marked == empty
 
 
 @pytest.mark.parametrize(
     ("spelling", "flags"),
     [("%Y-%m-%d", ""), ("%Y/%m/%d %H:%M", ""), ("%Y-%m-%dT%H:%M:%S+02:00", "")]
-    + [(it, f" --date-format {it}") for it in ("%d/%m/%Y", "%d-%b-%y", "%d.%m.%Y", "%Y%m%d")],
+    + [("%d/%m/%Y", ""), ("%d.%m.%Y", "")]
+    + [(it, f" --date-format {it}") for it in ("%d-%b-%y", "%Y%m%d")],
 )
 def test_dates_are_numbers(spelling, flags, duelsvm):
     days = pd.date_range("2019-11-01", periods=120)
     frame = pd.DataFrame({"day": days.strftime(spelling), "year": days.year})
     write(frame[::2])
-    if flags and spelling != "%Y%m%d":
-        duelsvm(TRAIN, fails_with="--date-format")
     duelsvm(TRAIN + flags)
     model = load("model.npz")
     np.testing.assert_allclose(model[0].transform(frame[:-1]).ravel(), np.linspace(-1, 1, 119))

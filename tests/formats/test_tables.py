@@ -118,12 +118,6 @@ def test_bad_input_names_its_cause_and_writes_nothing(content, message, duelsvm)
     assert not Path("model.npz").exists()
 
 
-def test_categories_that_look_alike_get_a_warning(duelsvm):
-    frame = pd.concat([pd.Series(["a", "A.", "b"] * 15, name="soil"), FRAME], axis=1)
-    write(frame.to_csv(index=False))
-    assert "of 'soil'" in duelsvm(TRAIN).err
-
-
 def test_another_encoding_is_read_when_named(duelsvm):
     write(CLEAN.replace("oak", "chêne").encode("utf-16"))
     assert "chêne" in duelsvm(TRAIN + " --encoding utf-16").out

@@ -146,10 +146,11 @@ class _Stream(io.TextIOBase):
     with such a line of its own, because pandas wants its first line to have every field.
     """
 
-    def __init__(self, blocks: Iterable[str], layout: Layout) -> None:
+    def __init__(self, blocks: Iterable[str], layout: Layout, is_live: bool) -> None:
         empty_field = 2 * layout.quote + " " if layout.separator == WHITESPACE else layout.separator
         self.marked_line = empty_field * layout.n_fields + _BLANK_MARK
         self.layout = layout
+        self._is_live = is_live
         self.has_marks = False
         self.last_lines: list[str] = []  # the blank lines and footnotes below the last record
         self.n_parsed_apart = 0  # lines in earlier blocks, which pandas's messages do not count
@@ -160,7 +161,7 @@ class _Stream(io.TextIOBase):
 
     def _marked(self, blocks: Iterable[str], layout: Layout) -> Iterator[str]:
         blank_line = re.compile(r"\n *(?=\n)" if layout.separator == "\t" else r"\n[ \t]*(?=\n)")
-        is_footnote = csv_lines.footnote_test(layout)
+        is_footnote = csv_lines.footnote_test(layout, self._is_live)
         replace_headers = csv_lines.header_replacer(layout)
         held: list[str] = []  # Blank lines and notes wait for a record, as the last are never ones.
         for block in blocks:
@@ -231,7 +232,7 @@ def _chunks(
         skipinitialspace=True,
         low_memory=False,
     )
-    stream = _Stream(blocks, layout)
+    stream = _Stream(blocks, layout, is_live)
     line = len(layout.preamble)  # that of the stream's own first line
     try:
         frames = stream.parse_live(parse, n_rows) if is_live else parse(stream, chunksize=n_rows)
@@ -249,7 +250,9 @@ def _chunks(
             raise ValueError(f"line {line} opens a quote that is never closed.") from error
         raise
     for number, last in enumerate(stream.last_lines, line):
-        skipped.add("footnote line(s)" if last.strip() else BLANK, [number])
+        skipped.add(
+            "footnote line(s)" if last.strip(layout.separator + " \t\n") else BLANK, [number]
+        )
 
 
 def _records(frame: pd.DataFrame, stream: _Stream, skipped: Skipped) -> pd.DataFrame:

@@ -137,6 +137,8 @@ def _is_one_column(lines: list[str], quote: str, expected: Expected) -> bool:
 def _are_fields(rows: list[list[str]], mark: str, lines: list[str], expected: Expected) -> bool:
     """Tell whether a mark that splits most lines alike is a separator, and not punctuation."""
     is_many = len(rows) >= 3
+    if mark != WHITESPACE and not set(rows[0]).isdisjoint(expected.file_columns):
+        return True  # a header that lacks the model's column
     has_labels = any(set(column) <= set(expected.labels) for column in zip(*rows, strict=True))
     text = "".join(lines)
     if mark == WHITESPACE or (mark != "\t" and text.count(mark + " ") == text.count(mark)):

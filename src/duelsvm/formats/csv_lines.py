@@ -23,7 +23,7 @@ def _fields(line: str, layout: Layout) -> list[str]:
     return rows[0].fields if rows else [""]
 
 
-def footnote_test(layout: Layout) -> Callable[[str], bool]:
+def footnote_test(layout: Layout, is_live: bool) -> Callable[[str], bool]:
     """Give what tells whether a line, below the last record, is a note and not one more record."""
     firsts = [row[0] for row in layout.body if len(row) >= layout.width and any(row[1:])]
     holds_words = column_kind(firsts) == "word"
@@ -34,6 +34,10 @@ def footnote_test(layout: Layout) -> Callable[[str], bool]:
             return True
         if not firsts or line.count(layout.quote) % 2:  # It may close a field of several lines.
             return False
+        if not line.strip(layout.separator + " \n"):
+            return (
+                not is_live
+            )  # Spreadsheets pad their ends so, but a pipe's writer may be waiting.
         first, *others = _fields(line, layout)
         if value_of(first) is not None or column_kind([first]) != "word":
             return False

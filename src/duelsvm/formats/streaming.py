@@ -98,6 +98,10 @@ class ModelReader:
         categories = [it.get("equals") for it in schema.inputs()] if schema.text_places() else []
         words = [*schema.names, *categories, *self.classifier.classes_]
         has_quotes = any(is_quoted(str(word)) for word in words)
+        text = [schema.names[place] for place in schema.text_places() if schema.names]
+        # Bare numbers with words for their gaps still go by the file's decimal mark.
+        spellings = getattr(schema, "spellings_", None) or {}
+        bare = {name for name, it in spellings.items() if it.keys() <= {"gaps", "bounds"}}
         return Expected(
             schema.names,
             schema.target_,
@@ -105,7 +109,7 @@ class ModelReader:
             has_quotes,
             is_answered=not self._is_labelled,
             named=[name for name in (*self._keep, self._target, self.weight) if name],
-            text=[schema.names[place] for place in schema.text_places() if schema.names],
+            text=[name for name in text if name not in bare],
             file_columns=columns,
             labels=list(map(str, self.classifier.classes_)),
         )
