@@ -151,6 +151,7 @@ def test_counters_and_rare_text_are_left_out_but_measurements_stay():
             "season": np.arange(n) + 1961,
             "years lived": rng.permutation(n) + 18,
             "income": rng.choice(50_000, n, replace=False),
+            "rent": np.arange(n) * 100 + 500,
             "town": rng.choice(list("abcdefgh"), n),
             "largest": rng.uniform(-1, 1, n) * 1.7e308,
         }

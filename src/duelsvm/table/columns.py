@@ -175,8 +175,9 @@ def _is_counter(name: str, numbers: Array) -> bool:
     if is_year or is_age:
         return False
     step, *other_steps = np.unique(np.diff(distinct))
-    is_in_order = np.array_equal(numbers, distinct)
-    if not other_steps and (step == 1 or low in (0, step) or is_in_order):
+    # 10, 20, 30 counts, and so does 5000, 5010, 5020. But 500, 600, 700 may be prices.
+    is_serial = low >= 100 * step and np.array_equal(numbers, distinct)
+    if not other_steps and (step == 1 or low in (0, step) or is_serial):
         return True
     # Measurements as crowded as these would coincide by chance. Some rows may have been dropped.
     n_places = high - low + 1
