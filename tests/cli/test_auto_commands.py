@@ -60,9 +60,9 @@ def test_prose(duelsvm):
     write(*reviews(seed=1), "new.csv")
     write(frame[["review"]], y, "only.csv")
     assert "'review': prose" in duelsvm("train t.csv -C 1 --gamma 1").err
-    duelsvm("train only.csv --no-auto", fails_with="--words")
+    duelsvm("train only.csv --no-auto -o only.npz", fails_with="--words")
     for command in "t.csv --words review", "t.csv --auto --plot p.png", "only.csv --auto":
-        duelsvm(f"train {command}")
+        duelsvm(f"train {command} -o model.npz")
         scores = json.loads(duelsvm("evaluate model.npz new.csv --importance --json").out)
         assert scores["accuracy"] > 0.9
         assert next(iter(scores["importance"])) == "review"

@@ -31,7 +31,7 @@ def test_cells_are_tuned_saved_and_read_by_every_command(duelsvm, table):
     ] == list(labels)
     scores = json.loads(duelsvm("evaluate model.npz a.csv --json --importance").out)
     assert scores["accuracy"] == pytest.approx((labels == table.label).mean())
-    assert "720 rows" in duelsvm("inspect model.npz").out
+    assert "900 rows" in duelsvm("inspect model.npz").out
     assert duelsvm("inspect model.npz").lines[4].startswith("Cells")
     assert (
         f"chose {labels[2]}"
