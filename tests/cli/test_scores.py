@@ -104,14 +104,16 @@ def test_what_cannot_be_scored_is_refused(duelsvm, flags, complaint):
 
 def test_advice_comes_only_with_a_poor_model(duelsvm):
     X, y, _ = blobs(300, 2, 3, spread=0.2)
-    write("good.csv", X, y)
-    write("noise.csv", X, np.arange(300) % 10 == 0)
-    write("rare.csv", X, np.where(np.arange(300) < 4, "rare", y))
-    for name, advice in {"noise": "no better", "rare": "never predicts 'rare'"}.items():
-        assert advice in duelsvm(f"train {name}.csv --no-auto -o model.npz").out
-        assert advice in duelsvm(f"evaluate model.npz {name}.csv").out
-    said = duelsvm("train good.csv --no-auto -o model.npz").out
-    assert "Advice" not in said + duelsvm("evaluate model.npz good.csv").out
+    fresh = X + np.random.default_rng(0).normal(0, 0.2, X.shape)
+    noise = np.random.default_rng(0).random(300) < 0.1
+    labels = {"noise": noise, "rare": np.where(np.arange(300) < 4, "rare", y), "good": y}
+    for name, words in {"noise": "no better", "rare": "never predicts 'rare'", "good": "Clear"}.items():
+        write("old.csv", X, labels[name])
+        write("new.csv", fresh, labels[name])
+        said = duelsvm("train old.csv --no-auto").out
+        for out in (said, duelsvm("evaluate model.npz new.csv").out):
+            assert words in out
+            assert ("Advice" in out) == (name == "noise")
     assert "commonest class gets 50.00%" in said
     assert "all 300 rows" in said
 

@@ -28,7 +28,7 @@ def write_rare_class(name, seed):
 
 
 @pytest.mark.parametrize(
-    ("training", "scoring", "is_better"),
+    ("training", "scoring", "is_clear"),
     [
         ("", "", False),
         ("--probability", "--scoring roc_auc", True),
@@ -36,13 +36,15 @@ def write_rare_class(name, seed):
         ("--class-weight balanced", "--scoring accuracy", False),
     ],
 )
-def test_the_terminal_and_the_page_agree(duelsvm, training, scoring, is_better):
+def test_the_terminal_and_the_page_agree(duelsvm, training, scoring, is_clear):
     write_rare_class("old.csv", 0)
     write_rare_class("new.csv", 1)
     duelsvm(f"train old.csv -C 1 --gamma 1 {training}")
     said = json.loads(duelsvm(f"evaluate model.npz new.csv {scoring} --report r.html --json").out)
-    assert ("no better" not in (said["advice"] or "")) == is_better
-    assert ("clearly better" in Path("r.html").read_text("utf-8")) == is_better
+    page = Path("r.html").read_text("utf-8")
+    assert ("Clearly better" in (said["verdict"] or "")) == ("clearly better" in page) == is_clear
+    assert ("for ranking" in (said["verdict"] or "")) == ("for ranking" in page)
+    assert ("no better" in (said["advice"] or "")) == ("do not show" in page)
 
 
 def test_a_verdict_needs_neither_matplotlib_nor_the_report():
@@ -89,7 +91,7 @@ def test_a_few_held_out_rows_need_only_agree_with_a_sure_search():
         return judge(model, [evaluate(Metric("accuracy"), [(model, train, test)])], tuned).lead
 
     assert lead([0, 0, 1, 0], sure) is Lead.NOT_SHOWN  # The constant answer does as well.
-    assert lead([0, 1, 1, 1], sure) is Lead.CLEAR  # Its baseline is that of training's class 0.
+    assert lead([0, 1, 1, 1], sure) is Lead.LIKELY  # Its baseline is that of training's class 0.
     assert lead([0, 0, 0, 0], None) is Lead.UNKNOWN
     few = Rows.checked(train.X[1:3], train.y[1:3])
     held_out = [evaluate(Metric("accuracy"), [(model, train, few)])]

@@ -19,6 +19,10 @@ from duelsvm.search.metrics import COST, Metric
 from duelsvm.table.pipeline import unwrap
 
 LINES_SHOWN = 30
+TRAINING_ROWS = (
+    "The model was trained on these rows, or on many of them, so the scores flatter it. "
+    "For intervals and a verdict, give it new rows.\n"
+)
 
 
 def _refusals(evaluation: Evaluation, unknown: str) -> dict[str, float]:
@@ -55,7 +59,8 @@ def _results(found: FileEvaluation, verdict: Verdict, classifier: Classifier) ->
             usual["auc"] = evaluation.score_by(Metric("roc_auc_ovr"))
     asked = {metric.name: evaluation.score_by(metric) for metric in found.metrics}
 
-    results: dict[str, Any] = {name: score.value for name, score in usual.items()}
+    results: dict[str, Any] = {"training_rows": evaluation.is_of_training}
+    results |= {name: score.value for name, score in usual.items()}
     results["baseline"] = usual["accuracy"].baseline
     if "cost" in usual:
         results["cost_baseline"] = usual["cost"].baseline
@@ -66,7 +71,9 @@ def _results(found: FileEvaluation, verdict: Verdict, classifier: Classifier) ->
         "scored_rows": len(evaluation.predictions),
         "rows": evaluation.n_rows,
         "weight": found.weight,
-        "classes": evaluation.confusions.by_class().to_dict("index"),
+        "classes": evaluation.by_class().to_dict("index"),
+        "useful": verdict.is_useful,
+        "verdict": verdict.words,
         "advice": as_flags(verdict.advice) if verdict.advice else None,
     }
     if hasattr(classifier, "unknown_label_"):
@@ -87,8 +94,9 @@ def _score_lines(results: dict[str, Any], found: FileEvaluation) -> dict[str, st
     if found.weight:
         rows = f"{n_rows:,} rows; every score is weighted by {found.weight!r}"
     low, high = results["intervals"]["accuracy"]
+    interval = "" if np.isnan(low) else f"; 95% interval {low:.2%} to {high:.2%}"
     lines = {
-        "Accuracy": f"{results['accuracy']:.2%} ({rows}); 95% interval {low:.2%} to {high:.2%}",
+        "Accuracy": f"{results['accuracy']:.2%} ({rows}){interval}",
         "Balanced accuracy": line("balanced_accuracy", ".2%"),
         "Macro F1": line("f1_macro", ".2%"),
     }
@@ -121,9 +129,17 @@ def _score_lines(results: dict[str, Any], found: FileEvaluation) -> dict[str, st
             lines["Known mistaken"] = f"{results['known_mistaken']:.2%}, for another class"
         accepted = f"{results['strangers_accepted']:.2%} of {n_strangers:,} rows"
         lines["Strangers accepted"] = accepted if n_strangers else "there are no strangers"
+    if results["verdict"]:
+        lines["Verdict"] = results["verdict"]
     if results["advice"]:
         lines["Advice"] = results["advice"]
     return lines
+
+
+def _with_interval(share: float, low: float, high: float) -> str:
+    if np.isnan(share):
+        return "-"
+    return f"{share:.1%}" if np.isnan(low) else f"{share:.1%} ({low:.1%} to {high:.1%})"
 
 
 def _show_classes(classes: pd.DataFrame) -> None:
@@ -131,8 +147,11 @@ def _show_classes(classes: pd.DataFrame) -> None:
     if len(classes) > LINES_SHOWN:
         show(f"The {LINES_SHOWN} of {len(classes)} classes with the lowest recall:")
         classes = classes.nsmallest(LINES_SHOWN, "recall")
-    table = classes.rename(columns={"f1": "F1"}).reset_index()
-    show(table.to_string(index=False, float_format="{:.1%}".format, na_rep="-"))
+    table = classes[["rows"]].copy()
+    for kind, title in {"recall": "recall", "precision": "precision", "f1": "F1"}.items():
+        figures = classes[[kind, f"{kind}_low", f"{kind}_high"]].to_numpy()
+        table[title] = [_with_interval(*row) for row in figures]
+    show(table.rename_axis("class").reset_index().to_string(index=False))
 
 
 def _show_importance(losses: pd.DataFrame) -> None:
@@ -181,15 +200,17 @@ def run(
     if as_json:
         show_json(results)
     else:
+        if results["training_rows"]:
+            show(TRAINING_ROWS)
         show_facts(_score_lines(results, found))
-        _show_classes(found.evaluation.confusions.by_class())
+        _show_classes(pd.DataFrame.from_dict(results["classes"], "index"))
         if found.importance is not None:
             _show_importance(found.importance)
 
     if report and found.for_report:
         is_sample = found.for_report.n_rows < found.evaluation.n_rows
         rows = "a sample from" if is_sample else "from"
-        source = f"They are {rows} {data}, which the model must not have been trained on."
+        source = f"They are {rows} {data}."
         save_report(whole, found.for_report, verdict, source, report)
     if plot:
         from duelsvm.evaluation.plots import draw_confusion

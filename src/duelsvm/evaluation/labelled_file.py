@@ -19,24 +19,29 @@ from duelsvm.core.arrays import Array, Matrix
 from duelsvm.evaluation import predictions
 from duelsvm.evaluation.predictions import Confusions, EncodedModel, Predictions, as_matrix
 from duelsvm.evaluation.scores import Evaluation, HeldOut, usual_metric
+from duelsvm.evaluation.training_rows import TrainingRowFinder
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.streaming import ModelReader
 from duelsvm.models.classifier import Classifier
 from duelsvm.models.prediction import class_scores_of
 from duelsvm.models.validation import MAX_CLASSES
 from duelsvm.search.importance import shuffling_losses
-from duelsvm.search.metrics import Metric, count_labels
+from duelsvm.search.metrics import COST, Metric, count_labels
 from duelsvm.table.labels import as_classes
+from duelsvm.table.pipeline import unwrap
 from duelsvm.table.values import listed, name_key
 from duelsvm.training.progress import progress_bar
 
 logger = logging.getLogger(__name__)
+
+ALWAYS_SHOWN = ("accuracy", "balanced_accuracy", "f1_macro", "neg_log_loss", COST)
 
 # The most that is kept of the predictions, and of the encoded rows for a report.
 SCORED_ROWS = 200_000
 SCORED_VALUES = 2**23
 REPORTED_ROWS = 100_000
 REPORTED_VALUES = 2**24
+RANKED_CLASSES = 10  # With more, playing every duel takes far longer than predicting.
 SHUFFLED_ROWS = 3000  # for each column: a sample of a long table, or a short one several times
 SHUFFLED_VALUES = 5 * 10**9  # read by all the predictions together; beyond it, fewer rows are used
 
@@ -138,7 +143,7 @@ class FileEvaluation(NamedTuple):
     """How a model did on a file."""
 
     evaluation: Evaluation  # of all the rows; an open-set model's refusals count as answers
-    metrics: list[Metric]  # those that were asked for
+    metrics: list[Metric]  # those that were asked for, or else the model's own if it is unusual
     weight: str | None  # the column of weights, if one was used
     importance: pd.DataFrame | None
     for_report: Evaluation | None  # of a sample that has kept its rows, with refusals left aside
@@ -183,13 +188,19 @@ def evaluate_file(
     shuffled = Reservoir(SHUFFLED_ROWS)
     width = max(schema.n_outputs, len(classes), 0 if schema.stays_sparse else schema.width)
     reported = Reservoir(max(SHUFFLED_ROWS, min(REPORTED_ROWS, REPORTED_VALUES // width)))
+    whole = unwrap(model)
+    finder = TrainingRowFinder(whole)
+    with_scores = bool(scoring) or whole.origin.scoring in ("roc_auc", "average_precision")
+    if not hasattr(classifier, "predict_proba"):  # Only the scores can show how it ranks rows.
+        with_scores |= len(classes) <= RANKED_CLASSES
     n_read = 0
     with progress_bar(verbose, None, "Predicting", " rows", delay=1) as bar:
         for chunk in reader.chunks(data, options):
             part = Predictions.of(
-                classifier, chunk.X, chunk.labels, chunk.weights, chunk.groups, bool(scoring)
+                classifier, chunk.X, chunk.labels, chunk.weights, chunk.groups, with_scores
             )
             confusions.add(part)
+            finder.add(chunk.X)
             has_label = part.labels != ""
             scored.add(has_label, *part.arrays)
             is_active = has_label & (part.weights > 0)
@@ -209,18 +220,18 @@ def evaluate_file(
         raise ValueError(f"{data}: every weight in column {reader.weight!r} is 0.")
     sample = Predictions(classes, *scored.arrays)
     sample = replace(sample, labels=pd.Series(sample.labels).map(spellings).to_numpy(object))
-    metrics = []
-    if scoring:  # A score of one class rates the rarer, which only the rows can show.
-        known = np.concatenate([classes, sample.labels[sample.numbers[0] < len(classes)]])
-        metrics = [Metric.named(name, known) for name in dict.fromkeys(scoring)]
-    metric = metrics[0] if metrics else usual_metric(classifier)
+    metrics = [Metric.named(name, sample.known_labels) for name in dict.fromkeys(scoring)]
+    metric = metrics[0] if metrics else usual_metric(model, sample)
+    if not metrics and metric.name not in ALWAYS_SHOWN:
+        metrics = [metric]
+    is_of_training = finder.are_training_rows(data)
 
     with_rows = None
     if for_report:
         X, labels, weights, groups, places = reported.arrays
         labels = pd.Series(labels).map(spellings).to_numpy(object)
         fold = HeldOut.predicted(EncodedModel(model), X, labels, weights, groups, pd.Index(places))
-        with_rows = Evaluation.of(metric, [fold])
+        with_rows = replace(Evaluation.of(metric, [fold]), is_of_training=is_of_training)
     losses = _importance(classifier, shuffled, columns, verbose) if importance else None
-    evaluation = Evaluation(metric, confusions, sample)
+    evaluation = Evaluation(metric, confusions, sample, is_of_training=is_of_training)
     return FileEvaluation(evaluation, metrics, reader.weight, losses, with_rows)

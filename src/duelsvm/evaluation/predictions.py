@@ -15,10 +15,12 @@ import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.metaestimators import available_if
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import canonical
+from duelsvm.evaluation.raw_columns import RawColumns
 from duelsvm.lazy import computed_once
 from duelsvm.models.classifier import Classifier
 from duelsvm.models.prediction import class_scores_of
@@ -42,27 +44,43 @@ def label_texts(labels: ArrayLike) -> Array:
 
 
 def scores_by_class(classifier: BaseEstimator, X: Matrix) -> Array:
-    """Give any classifier's `decision_function` the shape (n_rows, n_classes)."""
+    """Give any classifier's `decision_function`, or the nearest it has, a column for each class."""
     if isinstance(classifier, Classifier):
         n_classes = len(classifier.classes_)
         return class_scores_of(classifier._predictor, n_classes, classifier._check_rows(X))
-    scores = classifier.decision_function(X)
+    if hasattr(classifier, "decision_function"):
+        scores = classifier.decision_function(X)
+    elif hasattr(classifier, "predict_proba"):
+        scores = classifier.predict_proba(X)
+    else:
+        scores = (classifier.predict(X)[:, None] == classifier.classes_).astype(np.float64)
     return np.asarray(np.outer(scores, [-1, 1]) if scores.ndim == 1 else scores)
+
+
+def _is_raw(X: object) -> bool:
+    """Tell whether rows have names or types that a matrix of numbers would lose."""
+    return hasattr(X, "columns") or (isinstance(X, np.ndarray) and X.dtype.kind in "OUS")
 
 
 class EncodedModel:
     """A whole model, opened after its first step.
 
     There, each of the user's columns is a few features, so a column can be shuffled or replaced
-    without encoding the rows again. Its methods take such encoded rows.
+    without encoding the rows again. Its methods take such encoded rows. A model that cannot
+    be opened needs `X`, the one table that it will be asked about, unless it takes only numbers.
     """
 
-    def __init__(self, model: BaseEstimator) -> None:
+    def __init__(self, model: BaseEstimator, X: Any = None) -> None:
         self.model = model
         self.whole = unwrap(model)
         if not all(is_registered(step) for _, step in self.whole.steps):
             # A foreign step may mix the columns, so the model stays closed.
             self.whole = Unwrapped([], "model", model, "", [])
+        is_closed = not (self.whole.steps or isinstance(self.whole.classifier, Classifier))
+        if is_closed and _is_raw(X):
+            raw = RawColumns(model, X)
+            back = FunctionTransformer(raw.table).set_output(transform="default")
+            self.whole = self.whole._replace(steps=[("numbers", raw), ("table", back)])
         self.schema = schema_of(self.whole)
         self.columns = self.schema.output_columns()  # the features that each column becomes
         classifier = self.whole.classifier
@@ -169,6 +187,26 @@ class Predictions:
     def confidences(self) -> Array:
         """The probabilities, or else the scores."""
         return self.probabilities if self.has_probabilities else self.scores
+
+    @property
+    def known_labels(self) -> Array:
+        """The classes, and then the rows' labels that are among them, which show the rarer."""
+        true, _ = self.numbers
+        return np.concatenate([self.classes, self.labels[true < len(self.classes)]])
+
+    @computed_once
+    def has_groups(self) -> bool:
+        """Whether any row is in a group."""
+        return bool((self.groups != "").any())
+
+    @computed_once
+    def units(self) -> Array:
+        """Give a number to each group, and each row that is in none."""
+        rows = np.arange(len(self))
+        if not self.has_groups:
+            return rows
+        numbers, _ = pd.factorize(np.where(self.groups == "", rows.astype(object), self.groups))
+        return np.asarray(numbers)
 
     @computed_once
     def numbers(self) -> tuple[Array, Array]:

@@ -21,6 +21,7 @@ from sklearn.base import BaseEstimator
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import compacted
 from duelsvm.evaluation.predictions import EncodedModel, as_matrix, scores_by_class
+from duelsvm.evaluation.raw_columns import RawColumns, is_polars
 from duelsvm.models.classifier import Classifier
 from duelsvm.table.values import as_frame, match_names
 
@@ -130,8 +131,8 @@ class Reasoner:
     to find a typical row, if the model knows none.
     """
 
-    def __init__(self, model: BaseEstimator, some_rows: Any) -> None:
-        self._model = EncodedModel(model)
+    def __init__(self, model: BaseEstimator | EncodedModel, some_rows: Any) -> None:
+        self._model = model if isinstance(model, EncodedModel) else EncodedModel(model)
         self._typical = _typical_row(self._model, as_matrix(some_rows))
         self._names = list(self._model.columns)
         self._words = self._model.schema.terms()
@@ -242,7 +243,7 @@ class Reasoner:
             yield found
 
 
-def reasons(model: BaseEstimator, X: Any) -> pd.DataFrame:
+def reasons(model: BaseEstimator, X: Any) -> Any:
     """Give each column's share in each row's prediction.
 
     A row's shares add up to its predicted class's score, less the score that a typical row has for
@@ -253,19 +254,25 @@ def reasons(model: BaseEstimator, X: Any) -> pd.DataFrame:
     ----------
     model : classifier, search or Pipeline
         Fitted, or loaded. The typical row has training's medians and commonest categories. Without
-        a `TableEncoder`, it has the support vectors' medians, or zeros for sparse rows.
+        a `TableEncoder`, it has the support vectors' medians, or zeros for sparse rows. Any other
+        classifier will do too, such as a stack. Where it knows no typical values, those of `X`
+        serve, so give it many rows.
     X : frame, array-like or sparse matrix of shape (n_samples, n_columns)
         As for `predict`.
 
     Returns
     -------
-    pandas.DataFrame
+    DataFrame
+        Polars' for a Polars frame, and otherwise pandas'.
         With the index and the columns of `X`. A positive share pushed the row to its class, and a
         column that the model does not use has 0. For a sparse matrix, only the model's columns.
     """
-    opened = EncodedModel(model)
+    opened = EncodedModel(model, X)
     encoded = opened.encode(X)
-    rows = [shares for shares, _ in Reasoner(model, encoded).shares(encoded)]
+    schema = opened.schema
+    if encoded.shape[0] == 1 and isinstance(schema, RawColumns) and not schema.knows_training:
+        raise ValueError("This model knows no typical row to compare with, so give it more rows.")
+    rows = [shares for shares, _ in Reasoner(opened, encoded).shares(encoded)]
     shares = pd.DataFrame(rows, columns=list(opened.columns), dtype=np.float64)
     if sp.issparse(X):
         return shares
@@ -278,4 +285,6 @@ def reasons(model: BaseEstimator, X: Any) -> pd.DataFrame:
         located = opened.schema.locate(present, False, None, None)
         found = dict(zip(shares.columns, located, strict=True))
     shares = shares.rename(columns=found).reindex(columns=present, fill_value=0.0)
+    if is_polars(X):
+        return type(X)({name: column.to_numpy() for name, column in shares.items()})
     return shares.set_axis(frame.index).set_axis(frame.columns, axis=1)

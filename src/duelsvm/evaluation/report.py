@@ -2,26 +2,29 @@
 
 It opens with the verdict. Each later section of `templates/model.html` has a function here, which
 works out what the section says and draws its figure. The figures are small, so that a phone can
-show them whole.
+show them whole. The page is passed around, so it shows no value that only a few rows have.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import joblib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 from sklearn.base import BaseEstimator
 from sklearn.metrics import roc_curve
 from sklearn.utils import check_consistent_length, column_or_1d
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import with_columns_from
+from duelsvm.evaluation.intervals import TAIL, wilson
 from duelsvm.evaluation.pages import in_full, versions, write_page
 from duelsvm.evaluation.plots import BLUE, GREY, ORANGE, canvas, embedded, plain_text
 from duelsvm.evaluation.predictions import (
@@ -31,11 +34,14 @@ from duelsvm.evaluation.predictions import (
     label_texts,
 )
 from duelsvm.evaluation.reasons import Reasoner
-from duelsvm.evaluation.scores import Evaluation, HeldOut, Verdict, judge, usual_metric, wilson
+from duelsvm.evaluation.scores import Evaluation, HeldOut, Verdict, judge, usual_metric
+from duelsvm.evaluation.training_rows import TrainingRowFinder
 from duelsvm.formats.output import PathLike
+from duelsvm.models.classifier import Classifier
 from duelsvm.search.importance import shuffling_losses
 from duelsvm.search.metrics import COST, Metric
-from duelsvm.table.labels import as_classes
+from duelsvm.table.labels import as_classes, without_gaps
+from duelsvm.table.pipeline import unwrap
 
 COLOURS = (BLUE, ORANGE, "#1b9e77", "#7570b3")  # one for each class that a figure shows
 MATRIX_CLASSES = 6  # With more, the commonest confusions are listed in place of the matrix.
@@ -46,6 +52,7 @@ ROWS_IN_ALL = 60_000  # that are predicted while the columns are shuffled
 ROWS_A_COLUMN = 2000
 N_VALUES = 10  # of a column that is drawn
 N_MISTAKES = 8
+CROWD = 10  # the rows, or groups, that must share a value or lie beyond it for it to be shown
 
 
 def _watched_classes(classes: pd.DataFrame, known: Array, costs: dict[str, float]) -> list[str]:
@@ -64,6 +71,26 @@ def _canvas_of_shares(across: str, up: str) -> tuple[Figure, Axes]:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(alpha=0.25)
     return figure, ax
+
+
+def _worst_mean(predictions: Predictions, label: str | None) -> dict[str, Any] | None:
+    """Find a class whose mean probability is far from its share of the rows, if there is one."""
+    weights = predictions.weights / predictions.weights.sum()
+    chances = predictions.probabilities
+    true, _ = predictions.numbers
+    n_classes = len(predictions.classes)
+    said = weights @ chances
+    shares = np.bincount(true, weights, n_classes)[:n_classes]
+    gaps = np.abs(said - shares)
+    # For a rare class, a few points are a large part of the whole.
+    is_far = gaps > np.minimum(BELIEVABLE, 0.2 * np.minimum(shares, 1 - shares))
+    errors = np.sqrt(weights**2 @ (chances * (1 - chances)))
+    is_sure = is_far & (gaps > ndtri(1 - TAIL / (n_classes - 1)) * errors)
+    worst = (gaps * is_sure).argmax() if label is None else predictions.classes.searchsorted(label)
+    if not (is_sure[worst] or (is_far[worst] and label is not None)):
+        return None
+    found = {"label": predictions.classes[worst], "said": said[worst], "share": shares[worst]}
+    return found | {"is_sure": is_sure[worst]}
 
 
 def _reliability(predictions: Predictions, watched: list[str]) -> dict[str, object] | None:
@@ -88,11 +115,19 @@ def _reliability(predictions: Predictions, watched: list[str]) -> dict[str, obje
     figure, ax = _canvas_of_shares("what the model said", "how often it was so")
     ax.plot([0, 1], [0, 1], color=GREY, linestyle="--")
     ax.errorbar(said, happened, [happened - low, high - happened], fmt="o", color=BLUE)
+    mean = _worst_mean(predictions, label)
+    excess = np.abs(said - said.clip(low, high)).mean()
+    if (mean and mean["is_sure"]) or excess > 2 * BELIEVABLE:
+        answer = "No."
+    elif len(bins) < 3 or mean:
+        answer = "There are too few rows to tell."
+    else:
+        answer = "Yes." if excess < BELIEVABLE else "Only roughly."
     return {
+        "answer": answer,
+        "mean": mean,
         "label": label,
         "gap": np.abs(said - happened).mean(),
-        "is_too_few": len(bins) < 3,
-        "is_believable": np.abs(said - said.clip(low, high)).mean() < BELIEVABLE,
         "figure": embedded(figure),
     }
 
@@ -167,29 +202,47 @@ def _leading_columns(folds: Sequence[HeldOut]) -> dict[str, float]:
     return dict(losses[losses > 1e-9].nlargest(10))
 
 
-def _spanning_rows(values: list[Any]) -> list[int]:
-    """Choose rows whose values span a column: its quantiles, or its commonest categories."""
-    rows = [row for row, value in enumerate(values) if not isinstance(value, str)]
-    if not rows:
-        counts = Counter(values)
-        if len(counts) < len(values) / 2:
-            return [values.index(value) for value, _ in counts.most_common(N_VALUES) if value != ""]
-        rows = list(range(len(values)))  # Dates are text, and sort as such.
-    rows.sort(key=values.__getitem__)
-    places = (np.linspace(0.03, 0.97, N_VALUES) * len(rows)).astype(int)
-    distinct = {values[rows[place]]: rows[place] for place in places}
-    return list(distinct.values())
+def _shown_values(values: list[Any], units: Array) -> dict[Any, int]:
+    """Choose values that span a column and single nobody out, each with a row that has it.
+
+    They are common categories, or else rounded quantiles that stay clear of both ends.
+    """
+    column = pd.Series(values, dtype=object)
+    is_text = column.map(lambda value: isinstance(value, str))
+    ordered = column[~is_text].astype(float)
+    if ordered.empty:
+        ordered = pd.to_datetime(column, errors="coerce", format="ISO8601", utc=True).dropna()
+        if ordered.nunique() <= N_VALUES or len(ordered) < len(column) / 2:
+            sizes = pd.Series(units).groupby(column).nunique().drop("", errors="ignore")
+            common = sizes[sizes >= max(CROWD, 0.02 * len(set(units)))].nlargest(N_VALUES)
+            return {value: values.index(value) for value in common.index}
+
+    ordered = ordered.sort_values()
+    margin = max(CROWD, len(set(units[ordered.index])) // 33)
+    # So many rows or groups lie at or beyond each end.
+    own_units = pd.Series(units[ordered.index])
+    firsts = own_units.drop_duplicates().index
+    lasts = own_units.drop_duplicates(keep="last").index
+    if len(firsts) < 3 * CROWD or firsts[margin] >= lasts[-1 - margin]:
+        return {}
+    chosen = ordered.iloc[np.linspace(firsts[margin], lasts[-1 - margin], N_VALUES).astype(int)]
+    if chosen.dtype.kind == "f" and chosen.nunique() > 1:
+        chosen = chosen.round(1 - int(np.floor(np.log10(np.ptp(chosen)))))
+    return dict(zip(chosen, chosen.index, strict=True))
 
 
 def _draw_dependence(values: list[Any], curves: dict[str, Array]) -> Figure:
     """Draw how some classes' mean probabilities move with a column's value."""
     figure, ax = canvas(None, 3.4, 2.9)
-    are_numbers = not any(isinstance(value, str) for value in values)
+    are_numbers = not isinstance(values[0], str)
     along = values if are_numbers else list(range(len(values)))
     lines = []
     for chances, colour in zip(curves.values(), COLOURS, strict=False):
-        lines += ax.plot(along, chances, ".-" if are_numbers else "o", color=colour)
-    if are_numbers:
+        lines += ax.plot(along, chances, "-" if are_numbers else "o", color=colour)
+    if isinstance(values[0], pd.Timestamp):
+        locator = AutoDateLocator(minticks=2, maxticks=5)
+        ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    elif are_numbers:
         ax.xaxis.set_major_locator(MaxNLocator(4))
     else:
         ax.set_xticks(along, list(map(plain_text, values)), rotation=35, ha="right", fontsize=8)
@@ -207,25 +260,27 @@ def _partial_dependence(fold: HeldOut, names: list[str], watched: list[str]) -> 
     classes = fold.predictions.classes
     places = {label: classes.searchsorted(label) for label in watched if label in classes}
     X = fold.X[_random_rows(fold, 300)]
-    pool = fold.X[_random_rows(fold, ROWS_A_COLUMN)]
+    pooled = _random_rows(fold, ROWS_A_COLUMN)
+    pool = fold.X[pooled]
     figures = {}
     for name in names:
         if not places or name not in fold.model.columns:
             continue
         features = fold.model.columns[name]
         values = fold.model.schema.decode(pool, name, features)
-        donors = _spanning_rows(values)
-        if len(donors) < 2:
+        shown = _shown_values(values, fold.predictions.units[pooled])
+        if len(shown) < 2:
             continue
+        donors = shown.values()
         changed = (with_columns_from(X, pool[[row] * X.shape[0]], features) for row in donors)
         means = np.array([_chances(fold, rows).mean(axis=0) for rows in changed])
         curves = {label: means[:, place] for label, place in places.items()}
-        figures[name] = embedded(_draw_dependence([values[row] for row in donors], curves))
+        figures[name] = embedded(_draw_dependence(list(shown), curves))
     return figures
 
 
 def _surest_mistakes(folds: Sequence[HeldOut]) -> Iterator[dict[str, object]]:
-    """Give the wrong answers that the model was surest of, each with three reasons."""
+    """Give the wrong answers that the model was surest of, each with three columns."""
     mistakes = []
     for fold in folds:
         true, predicted = fold.predictions.numbers
@@ -234,8 +289,9 @@ def _surest_mistakes(folds: Sequence[HeldOut]) -> Iterator[dict[str, object]]:
         surest = np.argsort(-confidences)[:N_MISTAKES]
         mistakes += [(confidences[k], fold, wrong[k]) for k in surest]
     for confidence, fold, row in sorted(mistakes, key=lambda it: -it[0])[:N_MISTAKES]:
-        [reasons] = Reasoner(fold.model.model, fold.X).leading(fold.X[[row]], 3)
-        yield {"confidence": confidence, "fold": fold, "row": row, "reasons": reasons}
+        [reasons] = Reasoner(fold.model, fold.X).leading(fold.X[[row]], 3)
+        columns = [reason.column for reason in reasons]
+        yield {"confidence": confidence, "fold": fold, "row": row, "columns": columns}
 
 
 def write_report(
@@ -252,7 +308,7 @@ def write_report(
 
     counts = evaluation.confusions.matrix()
     mistaken = counts.mask(np.eye(len(counts), dtype=bool), 0).stack()
-    classes = evaluation.confusions.by_class()
+    classes = evaluation.by_class()
     is_long = len(classes) > LISTED_CLASSES
     watched = _watched_classes(classes, predictions.classes, model.costs)
     leading = _leading_columns(folds)
@@ -290,25 +346,33 @@ def report(model: BaseEstimator, X: Any, y: ArrayLike, path: PathLike) -> None:
     Parameters
     ----------
     model : classifier, search or Pipeline
-        Fitted, or loaded.
+        Fitted, or loaded. Any classifier will do, such as a stack.
     X : frame, array-like or sparse matrix of shape (n_samples, n_columns)
-        Rows that the model was **not** fitted on.
+        Rows that the model was not fitted on. On training rows, the page gives no verdict.
     y : array-like of shape (n_samples,)
         Their true labels.
     path : str or path
     """
-    opened = EncodedModel(model)
+    opened = EncodedModel(model, X)
     encoded = opened.encode(X)
     given = column_or_1d(np.asarray(y, object))
     check_consistent_length(encoded, given)
     classes = opened.closed_set.classes_
-    labels = as_classes(given, classes)
+    kept = np.flatnonzero(without_gaps(given, classes) != "")
+    labels = as_classes(given[kept], classes)
     if not set(labels.tolist()) & set(classes.tolist()):
         raise ValueError(f"None of the labels, such as {given[0]!r}, is a class of the model.")
 
+    whole = unwrap(model)
+    finder = TrainingRowFinder(whole)
+    if isinstance(whole.classifier, Classifier):
+        is_open = opened.whole.classifier is whole.classifier
+        finder.add(opened.whole.finish(encoded) if is_open else whole.transform(X))
+
     classifier = opened.whole.classifier
-    fold = HeldOut.predicted(opened, encoded, labels, places=pd.RangeIndex(1, 1 + len(labels)))
-    evaluation = Evaluation.of(usual_metric(classifier), [fold])
-    source = "They were given as held-out rows, which the model was not fitted on."
+    fold = HeldOut.predicted(opened, encoded[kept], labels, places=pd.Index(kept + 1))
+    evaluation = Evaluation.of(usual_metric(model, fold.predictions), [fold])
+    evaluation = replace(evaluation, is_of_training=finder.are_training_rows())
+    source = "" if evaluation.is_of_training else "They were given as held-out rows."
     record = {"Model": in_full(model), "Classifier": in_full(classifier)}
     write_report(evaluation, judge(model, [evaluation]), source, record, path)

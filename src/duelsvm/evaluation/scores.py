@@ -7,6 +7,7 @@ held-out rows, and `judge` decides from them whether the model beats the baselin
 """
 
 import logging
+import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,16 +18,19 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
+from sklearn.metrics import get_scorer_names
 
 from duelsvm.core.arrays import Array, Matrix
+from duelsvm.evaluation import evidence
+from duelsvm.evaluation.intervals import LEVEL, NO_INTERVAL, Interval, class_intervals, interval_of
 from duelsvm.evaluation.predictions import Confusions, EncodedModel, Predictions
 from duelsvm.lazy import computed_once
 from duelsvm.models.classifier import Classifier
 from duelsvm.search.climb import standard_error
-from duelsvm.search.metrics import COST, COUNTED, Metric
+from duelsvm.search.metrics import BEST_CONSTANT, COMMONEST_CLASS, COST, COUNTED, Metric
 from duelsvm.search.rows import Rows, take_rows
 from duelsvm.table.pipeline import unwrap
 from duelsvm.table.schema import expecting_unfamiliar_rows
@@ -34,61 +38,6 @@ from duelsvm.table.values import listed
 from duelsvm.training.splits import Split
 
 logger = logging.getLogger(__name__)
-
-Interval = tuple[float, float]
-LEVEL = 0.95
-NORMAL_QUANTILE = float(ndtri((1 + LEVEL) / 2))
-N_BLOCKS = 20  # of rows or groups, each of which the jackknife leaves out once
-
-
-def wilson(share: float, n_rows: float, quantile: float = NORMAL_QUANTILE) -> Interval:
-    """Give Wilson's interval of a share of independent rows. It is sound near 0 and 1 too.
-
-    SciPy's takes only whole counts and the normal quantile. The jackknife needs a fractional
-    number of rows, and Student's quantile.
-    """
-    pull = quantile**2 / n_rows
-    centre = share + pull / 2
-    reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    low, high = np.clip(np.array([centre - reach, centre + reach]) / (1 + pull), 0, 1)
-    return min(float(low), share), max(float(high), share)
-
-
-def interval_of(predictions: Predictions, metric: Metric, value: float, n_rows: int) -> Interval:
-    """Give the 95% interval of a score of `n_rows` rows, of which these may be a sample.
-
-    It is Wilson's for the accuracy of equal, independent rows. Any other is a jackknife, which
-    keeps groups whole. It is NaN if there are too few rows or groups.
-    """
-    is_alone = predictions.groups == ""
-    if metric.name == "accuracy" and is_alone.all() and not np.ptp(predictions.weights):
-        return wilson(value, n_rows)
-
-    # A unit is a group, or a row that is in none.
-    row_numbers = np.arange(len(predictions)).astype(object)
-    units, distinct = pd.factorize(np.where(is_alone, row_numbers, predictions.groups))
-    n_units = len(distinct)
-    if n_units < 2:
-        return (0.0, 1.0) if metric.is_share else (np.nan, np.nan)
-    blocks = np.random.default_rng(0).permutation(n_units)[units] % N_BLOCKS
-    scores = []
-    for block in np.unique(blocks):
-        with suppress(ValueError, ZeroDivisionError):  # The block held a whole class.
-            scores.append(predictions.score(metric, np.flatnonzero(blocks != block)))
-    scores = [score for score in scores if np.isfinite(score)]
-    if len(scores) < 2:
-        return np.nan, np.nan
-
-    variance = (len(scores) - 1) * float(np.var(scores))
-    if is_alone.all():  # More rows make a score surer. More rows of the same groups may not.
-        variance *= len(predictions) / n_rows
-    quantile = float(stdtrit(len(scores) - 1, (1 + LEVEL) / 2))
-    if not metric.is_share:
-        reach = quantile * np.sqrt(variance)
-        return value - reach, value + reach
-    # So many independent rows would be as uncertain.
-    n_effective = value * (1 - value) / variance if variance > 1e-24 else 0
-    return wilson(value, n_effective or n_units, quantile)
 
 
 class Labelled(NamedTuple):
@@ -161,6 +110,7 @@ class Score:
     value: float
     baseline: float
     interval: Interval
+    guessing: float = -np.inf  # the most that guessing could score, where that beats a constant
 
     @classmethod
     def best_of(
@@ -184,13 +134,25 @@ class Score:
 
         # A few folds may agree by chance, so the number of rows sets a floor to the error.
         error = scores.std() / np.sqrt(len(scores))
+        shares = np.bincount(rows.labels) / len(rows)
+        shares = shares[shares > 0]
+        if metric.name != "accuracy":  # Where classes count alike, the rare ones set the error.
+            n_scored *= float(len(shares) ** 2 / np.sum(1 / shares))
         if metric.is_share:  # Rows train on one another, which doubles a coin's variance.
             error = max(error, np.sqrt(2 * baseline * (1 - baseline) / n_scored))
         elif len(scores) < 3:  # The spread of so few scores says little.
             error = max(error, standard_error(value, n_scored))
         # The settings are much alike, so they count as fewer independent tries.
         lead = float(ndtri(1 - (1 - LEVEL) / np.sqrt(n_settings)) * error)
-        return cls(value, baseline, (value - lead, value + lead))
+
+        guessing = baseline
+        if metric.name == "recall":
+            guessing = 1.0
+        elif not metric.is_share:  # Only a few folds show its error, so the lead must be wide.
+            guessing += 2 * lead
+        elif not metric.name.endswith("accuracy") and not metric.name.startswith("roc_auc"):
+            guessing = 2 * shares.max() / (1 + shares.max())  # the F1 of the commonest class
+        return cls(value, baseline, (value - lead, value + lead), guessing)
 
     @property
     def is_known(self) -> bool:
@@ -201,6 +163,11 @@ class Score:
     def beats_baseline(self) -> bool:
         """Whether its lead is more than chance would give."""
         return bool(self.interval[0] > self.baseline + 1e-12)
+
+    @property
+    def beats_guessing(self) -> bool:
+        """Whether it is also beyond a guess that favours the classes that the score rewards."""
+        return self.beats_baseline and self.interval[0] > self.guessing
 
     def as_loss(self) -> "Score":
         """Turn a negated loss, such as neg_log_loss, back into the loss."""
@@ -240,6 +207,7 @@ class Evaluation:
     predictions: Predictions  # of all the rows or, if they were very many, of a sample
     folds: Sequence[HeldOut] = ()  # the rows themselves, if they were kept
     sides: Sequence[Sides] = ()  # of each fold, if the training rows are known
+    is_of_training: bool = False  # Then its scores flatter, and have no intervals.
     _scores: dict[str, Score] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -289,9 +257,20 @@ class Evaluation:
             n_rows = self.n_scored(metric)
             scored = self.totals if n_rows > len(self.predictions) else self.predictions
             value = scored.score(metric)
-            interval = interval_of(self.predictions, metric, value, n_rows)
+            interval = NO_INTERVAL
+            if not self.is_of_training:
+                interval = interval_of(self.predictions, metric, value, n_rows, self.totals)
             self._scores[metric.name] = Score(value, self._baseline_by(metric), interval)
         return self._scores[metric.name]
+
+    def by_class(self) -> pd.DataFrame:
+        """Give each class's rows and scores, and the ends of their intervals, as `f1_low`."""
+        table = self.confusions.by_class()
+        for kind in ("recall", "precision", "f1"):
+            ends = class_intervals(self.predictions, kind, self.n_rows, self.totals)
+            for end in ("low", "high"):
+                table[f"{kind}_{end}"] = np.nan if self.is_of_training else ends[end]
+        return table
 
     def _baseline_by(self, metric: Metric) -> float:
         if self.sides:
@@ -305,15 +284,38 @@ class Evaluation:
         except ValueError:
             return np.nan
 
-    def constant_answer(self, metric: Metric) -> str:
+    def constant_answer(self, metric: Metric, fold: int = -1) -> str:
         """Give the class that the baseline answers: the commonest, or the costliest to miss."""
         own = Labelled(self.totals.labels, self.totals.weights)
-        train = self.sides[-1][0] if self.sides else own
+        train = self.sides[fold][0] if self.sides else own
         classes, numbers = np.unique(train.y, return_inverse=True)
         at_stake = np.bincount(numbers, train.weights)
         if metric.name == COST:
             at_stake = at_stake * metric.costs_of(classes)
         return str(classes[at_stake.argmax()])
+
+    @computed_once
+    def ranks_rows(self) -> bool:
+        """Whether the model sorts the rows by class better than chance, whatever it answers."""
+        return evidence.ranks_rows(self.predictions, len(self.sides))
+
+    @computed_once
+    def has_lead(self) -> bool:
+        """Whether it beats the baseline on the same rows, by more than chance or guessing would."""
+        metric = self.metric
+        n_folds = len(self.sides)
+        if not self.score.value > self.score.baseline:
+            return False
+        if metric.reads_columns:
+            return self.ranks_rows
+        if not evidence.answers_inform(self.predictions, n_folds):
+            return False
+        if metric.name not in ("accuracy", COST):
+            return True
+        sizes = [len(test.y) for _, test in self.sides] or [len(self.predictions)]
+        answers = [self.constant_answer(metric, fold) for fold in range(len(sizes))]
+        constant = np.repeat(np.array(answers, object), sizes)
+        return evidence.beats_constant(self.predictions, constant, metric, n_folds)
 
 
 def evaluate(metric: Metric, folds: Iterable[tuple[BaseEstimator, Rows, Rows]]) -> Evaluation:
@@ -338,13 +340,21 @@ def _weighs_classes(classifier: BaseEstimator) -> bool:
     return getattr(getattr(classifier, "_svm", None), "class_weight", None) is not None
 
 
-def usual_metric(classifier: BaseEstimator) -> Metric:
-    """Give what a fitted classifier aims at: its mean cost, or else its accuracy."""
-    if not isinstance(classifier, Classifier):
-        return Metric("accuracy")
-    if classifier._named_costs:
-        return Metric(COST, costs=classifier._named_costs)
-    is_balanced = _weighs_classes(classifier) and classifier._costs is None
+def usual_metric(model: BaseEstimator, predictions: Predictions) -> Metric:
+    """Give what a whole model aims at: its scorer if that can rate the rows, or else its costs."""
+    whole = unwrap(model)
+    classifier = whole.classifier
+    is_ours = isinstance(classifier, Classifier)
+    costs = classifier._named_costs if is_ours else {}
+    name = whole.origin.scoring
+    if name in get_scorer_names() and not (costs and name in ("accuracy", "balanced_accuracy")):
+        with suppress(ValueError, AttributeError, IndexError):  # It may have gained a class.
+            metric = Metric.named(name, predictions.known_labels)
+            if np.isfinite(predictions.score(metric)):
+                return metric
+    if costs:
+        return Metric(COST, costs=costs)
+    is_balanced = is_ours and _weighs_classes(classifier) and classifier._costs is None
     return Metric("balanced_accuracy" if is_balanced else "accuracy")
 
 
@@ -353,34 +363,60 @@ class Lead(Enum):
 
     CLEAR = auto()
     LIKELY = auto()  # The held-out rows are too few to show it alone, but agree with the search.
+    RANKS = auto()  # It sorts the rows better than chance, though its answers show no lead.
     NOT_SHOWN = auto()
     UNKNOWN = auto()  # Nothing was scored that could show it.
+
+
+SENTENCES = {
+    Lead.CLEAR: "Clearly better than the baseline.",
+    Lead.LIKELY: "Likely better than the baseline, though the held-out rows are few.",
+    Lead.RANKS: "Useful for ranking rows, though its answers alone show no clear lead.",
+}
 
 
 class Verdict(NamedTuple):
     """Whether a model has learned anything, and one line on what to do about a poor one."""
 
     lead: Lead
-    advice: str | None
+    advice: str | None = None
+    words: str | None = None  # what there is to say of a useful model
+
+    @property
+    def is_useful(self) -> bool | None:
+        """Whether it answers or ranks better than chance, or None if nothing could show that."""
+        return None if self.lead is Lead.UNKNOWN else self.lead is not Lead.NOT_SHOWN
 
 
-def _lead(held_out: Sequence[Evaluation], tuned: Score | None) -> Lead:
+def _can_show_lead(evaluation: Evaluation) -> bool:
+    # On rows of one class, no model can beat the constant answer.
+    n_classes = len(set(evaluation.totals.labels[evaluation.totals.weights > 0]))
+    return n_classes > 1 and evaluation.score.is_known
+
+
+def _lead(
+    model: BaseEstimator, held_out: Sequence[Evaluation], tuned: Score | None, train: Rows | None
+) -> Lead:
     """Held-out rows overrule the search's own score, but a few need only agree with it."""
-    scores = []
-    for evaluation in held_out:
-        # On rows of one class, no model can beat the constant answer.
-        n_classes = len(set(evaluation.totals.labels[evaluation.totals.weights > 0]))
-        if n_classes > 1 and evaluation.score.is_known:
-            scores.append(evaluation.score)
-    if not scores and tuned and tuned.is_known:
-        scores = [tuned]
-    if not scores:
+    held_out = list(filter(_can_show_lead, held_out))
+    if held_out:
+        if all(evaluation.has_lead for evaluation in held_out):
+            return Lead.CLEAR
+        is_ahead = all(it.score.value > it.score.baseline for it in held_out)
+        if tuned and tuned.beats_guessing and is_ahead:
+            return Lead.LIKELY
+        return Lead.RANKS if all(it.ranks_rows for it in held_out) else Lead.NOT_SHOWN
+
+    if not (tuned and tuned.is_known):
         return Lead.UNKNOWN
-    if all(score.beats_baseline for score in scores):
+    if tuned.beats_guessing:
         return Lead.CLEAR
-    if tuned and tuned.beats_baseline and all(score.value > score.baseline for score in scores):
-        return Lead.LIKELY
-    return Lead.NOT_SHOWN
+    if train is None:
+        return Lead.NOT_SHOWN
+    with warnings.catch_warnings(action="ignore"):  # The model's own fit has given them.
+        if not evidence.ranks_in_folds(model, train):
+            return Lead.NOT_SHOWN
+    return Lead.CLEAR if tuned.beats_baseline else Lead.RANKS
 
 
 def _never_predicted(model: EncodedModel, train: Rows) -> list[str]:
@@ -410,6 +446,21 @@ def judge(
     the search that chose the model. The raw rows `train` show best which classes are never
     predicted; without them, the first evaluation's rows must.
     """
+    if any(evaluation.is_of_training for evaluation in held_out):
+        return Verdict(Lead.UNKNOWN)
+    lead = _lead(model, held_out, tuned, train)
+    classifier = unwrap(model).classifier
+    has_costs = bool(getattr(classifier, "_named_costs", None))
+    if lead is Lead.NOT_SHOWN:
+        baseline = BEST_CONSTANT if has_costs else COMMONEST_CLASS
+        is_weighed = has_costs or _weighs_classes(classifier)
+        remedy = "gather more rows" if is_weighed else 'try `class_weight="balanced"`'
+        advice = (
+            f"The model is no better than {baseline}, as far as these rows can show. Check that "
+            f"the columns can tell the labels apart; if some classes are rare, {remedy}."
+        )
+        return Verdict(lead, advice)
+
     if train is not None:
         never_predicted = _never_predicted(EncodedModel(model), train)
     else:
@@ -417,17 +468,7 @@ def judge(
         precisions = confusions.by_class()["precision"]
         is_own = precisions.index.isin(confusions.classes)
         never_predicted = list(precisions.index[is_own & precisions.isna()])
-
-    lead = _lead(held_out, tuned)
-    weighs_classes = _weighs_classes(unwrap(model).classifier)
-    remedy = "gather more rows" if weighs_classes else 'try `class_weight="balanced"`'
-    advice = None
-    if lead is Lead.NOT_SHOWN:
-        advice = (
-            "The model is no better than always answering the commonest class, as far as these "
-            "rows can show. Check that the columns can tell the labels apart; if some classes "
-            f"are rare, {remedy}."
-        )
-    elif never_predicted:
-        advice = f"The model never predicts {listed(never_predicted)}; if that matters, {remedy}."
-    return Verdict(lead, advice)
+    sentences = [SENTENCES[lead]] if lead in SENTENCES else []
+    if never_predicted:
+        sentences.append(f"The model never predicts {listed(never_predicted)}.")
+    return Verdict(lead, words=" ".join(sentences) or None)

@@ -151,6 +151,8 @@ def _store_svm(model: KernelClassifier) -> Stored:
         "order_errors": referee.errors,
         **prefixed("pair_errors_", parts.pair_errors),
     }
+    if machine.centre is not None:
+        arrays["vectors_centre"] = machine.centre
     if parts.class_sizes is not None:
         arrays["class_sizes"] = parts.class_sizes
     if calibration is not None:
@@ -232,7 +234,10 @@ def _read_machine(document: Document, archive: Archive, n_duels: int, per_duel: 
     coefficients = archive.csr("coefficients", n_planes, len(support))
     biases = archive.floats("biases", n_planes)
     scales = archive.floats("scales", n_planes if per_duel == 2 else 0)
-    return Machine(kernel, vectors, support, coefficients, biases, scales)
+    centre = None
+    if "vectors_centre" in archive:
+        centre = archive.floats("vectors_centre", vectors.shape[1])
+    return Machine(kernel, vectors, support, coefficients, biases, scales, centre)
 
 
 def _read_calibration(document: Document, archive: Archive, referee: Referee) -> Calibration | None:

@@ -27,9 +27,18 @@ from duelsvm.core.arrays import Array
 Scorer = Callable[..., Any]  # takes a model, rows and their labels, as scikit-learn's scorers do
 COST = "neg_mean_cost"  # negated, since scores rise as models get better
 OF_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
+BEST_CONSTANT = "the best constant answer"
+COMMONEST_CLASS = "always answering the commonest class"
 POSITIVE_LABELS = ("1", "+1", "1.0", "true", "yes")
 COUNTED = ["accuracy", "balanced_accuracy", "precision_macro", "recall_macro", "f1_macro"]
 COUNTED += ["precision_weighted", "recall_weighted", "f1_weighted"]
+
+
+def _positive_among(y: ArrayLike) -> object:
+    """Choose the class that a score of one class rates: 1, true or yes, or else the rarer."""
+    classes, sizes = np.unique(y, return_counts=True)
+    usual = [label for label in classes if str(label).lower() in POSITIVE_LABELS]
+    return usual[0] if usual else classes[sizes.argmin()]
 
 
 class Counts(NamedTuple):
@@ -116,16 +125,20 @@ class Metric:
     ) -> None:
         self.is_named = isinstance(scoring, str)
         self.name = scoring if isinstance(scoring, str) else "score"
-        self.positive = positive
+        self.positive: object = None
         self.costs = dict(costs or {})
         self._goes_without_weights = False
         if positive is not None:
-            is_ranking = self.name == "average_precision"
-            method = ("decision_function", "predict_proba") if is_ranking else "predict"
-            function = getattr(metrics, f"{self.name}_score")
-            self._scorer = metrics.make_scorer(function, response_method=method, pos_label=positive)
+            self._rate_only(positive)
         elif not (self.name == COST and self.costs):
             self._scorer = metrics.check_scoring(scoring=scoring)
+
+    def _rate_only(self, positive: object) -> None:
+        """Become the score of one class."""
+        self.positive = positive
+        method = ("decision_function", "predict_proba") if self.reads_columns else "predict"
+        function = getattr(metrics, f"{self.name}_score")
+        self._scorer = metrics.make_scorer(function, response_method=method, pos_label=positive)
 
     @classmethod
     def of(cls, scoring: str | Scorer | None) -> "Metric":
@@ -146,12 +159,10 @@ class Metric:
         """
         if name not in OF_ONE_CLASS:
             return cls(name or COST, costs=costs)
-        classes, sizes = np.unique(y, return_counts=True)
-        if len(classes) > 2:
+        if len(np.unique(y)) > 2:
             instead = "f1" if name == "average_precision" else name
             raise ValueError(f'`scoring="{name}"` is for two classes. Try {instead}_macro.')
-        usual = [label for label in classes if str(label).lower() in POSITIVE_LABELS]
-        return cls(name, usual[0] if usual else classes[sizes.argmin()], costs)
+        return cls(name, _positive_among(y), costs)
 
     def __repr__(self) -> str:
         return self.words if self.is_named else repr(self._scorer)
@@ -180,6 +191,11 @@ class Metric:
     def needs_probabilities(self) -> bool:
         """Whether only a model with `predict_proba` can be scored."""
         return bool(self.costs) or "response_method='predict_proba'" in repr(self._scorer)
+
+    @property
+    def reads_columns(self) -> bool:
+        """Whether it rates the classes' probabilities or scores, and not the answers."""
+        return self.name in OF_COLUMNS or self.name == "average_precision"
 
     @property
     def prefers_decisions(self) -> bool:
@@ -233,16 +249,21 @@ class Metric:
         if self.costs and hasattr(model, "with_costs"):
             known = {label: self.costs[label] for label in model.classes_ if label in self.costs}
             model = model.with_costs(known)
+        if self.name in OF_ONE_CLASS and self.positive is None:
+            classes = model.classes_
+            if len(classes) == 2 and 1 not in classes.tolist():  # which scikit-learn would rate
+                self._rate_only(_positive_among(np.concatenate([classes, np.asarray(y)])))
         if self.name in OF_COLUMNS:
             labels = np.asarray(y).tolist()
-            if set(labels) != set(model.classes_.tolist()):
+            # scikit-learn's Brier score asks for a positive label, though either gives the same.
+            if "brier" in self.name or set(labels) != set(model.classes_.tolist()):
                 return self._match_columns(model, X, labels, sample_weight)
         return self._call_scorer(model, X, y, sample_weight)
 
     def _match_columns(
         self, model: BaseEstimator, X: object, labels: list[object], weights: Array | None
     ) -> float:
-        """Score a model whose classes are not those of the rows."""
+        """Score a model by class numbers. Its classes need not be those of the rows."""
         classes = dict.fromkeys([*model.classes_.tolist(), *labels])
         numbers = {label: number for number, label in enumerate(classes)}
         true = np.array([numbers[label] for label in labels])
@@ -293,8 +314,10 @@ class Metric:
     def constant_answer(self) -> str:
         """What the baseline is called in a sentence."""
         if self.name == COST:
-            return "the best constant answer"
-        return "always answering the commonest class"
+            return BEST_CONSTANT
+        if self.reads_columns:
+            return "giving every row the same probabilities"
+        return COMMONEST_CLASS
 
     def show(self, score: float) -> str:
         """Write a score. A cost is written without its minus sign."""

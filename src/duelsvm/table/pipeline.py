@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from duelsvm.core.arrays import Matrix
 from duelsvm.pickling import public
 from duelsvm.table.encoder_step import TABLE
-from duelsvm.table.labels import as_classes, as_new_classes, matched_costs
+from duelsvm.table.labels import as_classes, as_new_classes, matched_accuracy, matched_costs
 from duelsvm.table.scalers import SCALER
 from duelsvm.table.schema import InputSchema, named_for
 from duelsvm.table.sparse import SPARSE
@@ -116,7 +116,8 @@ def unwrap(model: BaseEstimator, fitted: bool = True) -> Unwrapped:
             if not part.refit:
                 raise ValueError("A search keeps a model only with refit=True.")
             check_is_fitted(part, "best_estimator_")
-            scorers.append(part.refit if isinstance(part.refit, str) else part.scoring)
+            scoring = getattr(part, "scoring", None)
+            scorers.append(part.refit if isinstance(part.refit, str) else scoring)
             yield from leaves(part.best_estimator_, name, prefix)
         elif fitted and hasattr(type(part), "pipeline_"):  # an automatic model
             scorers.append(part.scoring)
@@ -170,9 +171,7 @@ class TablePipeline(Pipeline):  # type: ignore[misc]
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
     ) -> float:
         """Give the accuracy, matching labels such as 1 to the class "1"."""
-        if sample_weight is not None:
-            params["sample_weight"] = sample_weight
-        return float(super().score(X, as_new_classes(y, self.classes_), **params))
+        return matched_accuracy(y, self.predict(X, **params), self.classes_, sample_weight)
 
     def with_classes(
         self, X_new: ArrayLike, y_new: ArrayLike, old: tuple[ArrayLike, ArrayLike] | None = None
