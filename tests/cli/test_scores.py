@@ -107,7 +107,11 @@ def test_advice_comes_only_with_a_poor_model(duelsvm):
     fresh = X + np.random.default_rng(0).normal(0, 0.2, X.shape)
     noise = np.random.default_rng(0).random(300) < 0.1
     labels = {"noise": noise, "rare": np.where(np.arange(300) < 4, "rare", y), "good": y}
-    for name, words in {"noise": "no better", "rare": "never predicts 'rare'", "good": "Clear"}.items():
+    for name, words in {
+        "noise": "no better",
+        "rare": "never predicts 'rare'",
+        "good": "Clear",
+    }.items():
         write("old.csv", X, labels[name])
         write("new.csv", fresh, labels[name])
         said = duelsvm("train old.csv --no-auto").out

@@ -29,6 +29,7 @@ from duelsvm.formats.sources import naming
 from duelsvm.models.classifier import DuelClassifier
 from duelsvm.models.validation import CV, check_parameters
 from duelsvm.search.auto import AutoClassifier
+from duelsvm.search.grouping import grouped, with_copies_grouped
 from duelsvm.search.metrics import Metric, Scorer, count_labels
 from duelsvm.search.rows import Rows, take_rows
 from duelsvm.table.encoder import AutoEncoder, TableEncoder, quiet_encoding
@@ -193,7 +194,9 @@ def _describe_data(rows: Rows) -> str:
     if len(getattr(rows.X, "shape", ())) > 1:
         facts.append(f"{rows.X.shape[1]:,} columns")
     facts.append(f"{len(rows.classes):,} classes")
-    if rows.groups is not None:
+    if rows.is_by_copies:
+        facts.append("copies kept together")
+    elif rows.groups is not None:
         facts.append(f"{len(set(rows.groups.tolist())):,} {'times' if rows.is_timed else 'groups'}")
     if rows.weights is not None:
         facts.append("weighted")
@@ -253,8 +256,12 @@ def run_comparison(
     procedure: Procedure,
     checkpoint: PathLike | None,
     verbose: bool,
+    checks_columns: bool = True,
 ) -> Comparison:
-    """Compare methods on checked rows. `typed` has what `type_columns` gave for each data set."""
+    """Compare methods on checked rows. `typed` has what `type_columns` gave for each data set.
+
+    `checks_columns` refuses a column that looks like groups, unless the encoder's `use` has it.
+    """
     # Labels of a fixed type sort faster than objects.
     datasets = {
         name: replace(rows, y=np.array(rows.classes.tolist())[rows.labels])
@@ -263,6 +270,10 @@ def run_comparison(
     splits = {}
     for name, rows in datasets.items():
         with naming(f"Data set {name!r}"):
+            if isinstance(procedure.cv, Integral):
+                use = getattr(typed.get(name), "use", None) if checks_columns else None
+                rows = with_copies_grouped(rows) if use is None else grouped(rows, use)
+                datasets[name] = rows
             splits[name] = rows.split(procedure.cv, procedure.random_state)
             if isinstance(procedure.cv, Integral):
                 splits[name] = splits[name].usable(rows.labels)
@@ -406,4 +417,4 @@ def compare(
                 encoder = SparseEncoder() if sp.issparse(X) else TableEncoder()
                 typed[name] = type_columns(encoder, checked[name], methods)
     procedure = Procedure(cv, random_state, scoring, tune, scale)
-    return run_comparison(methods, checked, typed, procedure, checkpoint, bool(verbose))
+    return run_comparison(methods, checked, typed, procedure, checkpoint, bool(verbose), False)
