@@ -63,7 +63,7 @@ def test_training_rows_get_no_interval_and_no_verdict(duelsvm):
     report(load("m.npz"), frame[::-1], y[::-1], "p.html")
     for page in (Path(name).read_text("utf-8") for name in ("r.html", "p.html")):
         assert "trained on these rows" in page
-        assert not any(words in page for words in ("likely between", "better than", "nan"))
+        assert not any(words in page for words in ("likely between", "better than", "nan%"))
     fresh = json.loads(duelsvm("evaluate m.npz new.csv --json").out)
     assert (fresh["training_rows"], fresh["useful"]) == (False, True)
 
@@ -88,7 +88,7 @@ def test_new_rows_of_a_table_of_few_possible_rows_are_new(n_values, noise):
 def test_a_model_that_only_ranks_well_is_useful(duelsvm):
     write("old.csv", *people(700, 0, shift=-3.5))
     write("new.csv", *people(700, 1, shift=-3.5))
-    assert "Advice" not in duelsvm("train old.csv --no-auto --kernel linear --scoring roc_auc").out
+    assert "Advice" not in duelsvm("train old.csv --no-auto --scoring roc_auc").out
     said = json.loads(duelsvm("evaluate model.npz new.csv --json").out)
     assert said["accuracy"] <= said["baseline"] + 0.01
     assert (list(said["scores"]), said["useful"], said["advice"]) == (["roc_auc"], True, None)

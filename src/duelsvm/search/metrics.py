@@ -193,6 +193,11 @@ class Metric:
         return bool(self.costs) or "response_method='predict_proba'" in repr(self._scorer)
 
     @property
+    def needs_positive_label(self) -> bool:
+        """Whether scikit-learn's own scorer of this name refuses labels that are text."""
+        return self.name in OF_ONE_CLASS or "brier" in self.name
+
+    @property
     def reads_columns(self) -> bool:
         """Whether it rates the classes' probabilities or scores, and not the answers."""
         return self.name in OF_COLUMNS or self.name == "average_precision"
@@ -255,8 +260,7 @@ class Metric:
                 self._rate_only(_positive_among(np.concatenate([classes, np.asarray(y)])))
         if self.name in OF_COLUMNS:
             labels = np.asarray(y).tolist()
-            # scikit-learn's Brier score asks for a positive label, though either gives the same.
-            if "brier" in self.name or set(labels) != set(model.classes_.tolist()):
+            if self.needs_positive_label or set(labels) != set(model.classes_.tolist()):
                 return self._match_columns(model, X, labels, sample_weight)
         return self._call_scorer(model, X, y, sample_weight)
 
