@@ -1,8 +1,10 @@
 """With no options, an export gives the model's answers and harms no other file."""
 
+import json
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 from exports import convert, run_c, run_on_columns, run_onnx
@@ -93,6 +95,40 @@ def test_raw_columns_match_each_value_on_its_own():
     model = make_pipeline(TableEncoder(), SVC()).fit(towns, [0, 1, 2, 3] * 10)
     fresh = pd.DataFrame({"town": ["GENF", "genf", "BERN", "bern", "new york", "2.0"]})
     assert run_on_columns(to_onnx(model, inputs="columns"), fresh)[0].tolist() == [1, 1, 0, 0, 2, 3]
+
+
+def test_dates_units_durations_and_ticks_are_exported_as_described(duelsvm, tmp_path):
+    def table(X):
+        days, months, seconds = (100 + 9 * X[:, :3]).round().astype(int).T
+        is_ticked = X[:, 3] > 0
+        written = {
+            "day": pd.to_datetime(19_000 + days, unit="D"),
+            "term": [f"{it} months" for it in months],
+            "lap": pd.to_timedelta(seconds, unit="s"),
+            "paid": np.where(is_ticked, "x", None),
+        }
+        coded = {"day": 19_000 + days, "term": months, "lap": seconds}
+        return pd.DataFrame(written), pd.DataFrame(written | coded)
+
+    X, y, fresh = blobs(200, 3, 4)
+    model = make_pipeline(TableEncoder(), SVC()).fit(table(X)[0], y)
+    written, coded = table(fresh + np.array([9, 0, 0, 0]))  # past the last day of training
+    save(model, "a.npz")
+    said = duelsvm("export a.npz --format onnx --inputs columns")
+    assert "Code the column(s) 'day', 'term', 'lap' as" in said.err
+    expected = model.predict(written)
+    assert np.array_equal(run_on_columns(onnx.load("a.onnx"), coded)[0], expected)
+    inputs = json.loads(Path("a.onnx.inputs.json").read_text())
+    columns = [
+        coded[it["column"]].fillna("") == it["equals"] if "equals" in it else coded[it["column"]]
+        for it in inputs
+    ]
+    rows = np.column_stack(columns).astype("f")
+    assert np.array_equal(run_c(to_c(model), rows, tmp_path)[0], expected)
+    for name in ("day", "paid"):
+        alone = make_pipeline(TableEncoder(), SVC()).fit(table(X)[0][["term", name]], y)
+        with pytest.raises(ValueError, match=name):
+            to_libsvm(alone, "a.model")
 
 
 def test_the_limit_counts_a_graphs_dense_coefficients(monkeypatch):

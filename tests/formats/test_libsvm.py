@@ -127,7 +127,7 @@ def test_an_automatic_model_is_refused_with_advice_that_works(duelsvm):
 
     assert "nr_class 3" in to_libsvm(make_pipeline(TableEncoder(), SVC()).fit(X, y), "exported")
     write_rows("train", X, y)
-    duelsvm("train train --no-auto")
+    duelsvm("train train --no-auto -o model.npz")
     duelsvm("export model.npz -o plain")
     assert "nr_class 3" in Path("plain").read_text()
 

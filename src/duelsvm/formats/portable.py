@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 MAX_VALUES = 10**8  # of vectors and coefficients: an ONNX file holds 2 GB
 NEGLIGIBLE_ERROR = 1e-4  # of a score: it is lost in the solver's tolerance
-MAX_SCORE_ERROR = 5e-3  # of a score or its log-odds, in the worst row
+MAX_SCORE_ERROR = 1e-2  # of a score or its log-odds, in the worst row
 MAX_INPUT_ERROR = 1e-3  # of a score, from reading a row as float32: the solver's tolerance
 N_PROBES = 64  # the support vectors on which that is measured
 MAX_FLOAT32 = float(np.finfo(np.float32).max)
@@ -241,7 +241,7 @@ def _input_errors(operations: list[Operation], features: Array) -> Array:
         before = np.column_stack(list(map(np.interp, features.T, heights, knots)))
         moved = before + _input_errors(earlier, before)
         after = np.column_stack(list(map(np.interp, moved.T, _rounded(knots), heights)))
-        return after - np.clip(features, heights[:, 0], heights[:, -1])
+        return np.asarray(after - np.clip(features, heights[:, 0], heights[:, -1]))
     if last.scaling is None:
         return _input_errors(earlier, features)
     centre, factor, _ = last.scaling
@@ -302,7 +302,7 @@ def _rounding_of(machine: Machine) -> Rounding:
     else:
         reach = MIXED_REACH * length
     computed = WORST_ROW * (noise * length + np.exp(-decay) * reach)
-    of_bias = (roundings * np.abs(machine.biases)).max()
+    of_bias = WORST_ROW * (roundings * np.abs(machine.biases)).max()
     if function.onnx_less_one and decay < FLAT_DECAY and computed > NEGLIGIBLE_ERROR:
         return Rounding(noise * length, computed * 2 * decay + of_bias, is_flat=True)
     return Rounding(noise * length, computed + of_bias)

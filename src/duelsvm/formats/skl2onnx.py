@@ -25,6 +25,7 @@ from duelsvm.search.auto import AutoClassifier
 from duelsvm.search.search_cv import SVMSearchCV
 from duelsvm.table.encoder import TableEncoder
 from duelsvm.table.pipeline import TablePipeline, schema_of, unwrap
+from duelsvm.training.parts import Parts
 
 if TYPE_CHECKING:
     from skl2onnx.common._container import ModelComponentContainer
@@ -43,9 +44,10 @@ def _portable(scope: "Scope", model: BaseEstimator) -> Portable:
         raise ValueError(RAW_COLUMNS)
     flat = Portable(model, Use.ONNX)
     schema = schema_of(unwrap(model))
-    is_table = isinstance(schema, TableEncoder)
-    if is_table and flat.inputs != [{"column": name} for name in schema.file_columns_]:
-        raise ValueError(RAW_COLUMNS)
+    if isinstance(schema, TableEncoder):
+        plain_numbers = [{"column": name} for name in schema.file_columns_]
+        if flat.inputs != plain_numbers:
+            raise ValueError(RAW_COLUMNS)
     if _method_read(scope, model):  # A wrapper reads no labels, but casts them to whole numbers.
         flat.classes = np.arange(len(flat.classes))
     return flat
@@ -106,9 +108,11 @@ def _members(outer: BaseEstimator) -> Iterator[tuple[BaseEstimator, str]]:
             yield member, method if is_sound and method != "predict" else ""
         # It answers with the most probable class.
         final = outer.final_estimator_
-        svm = getattr(unwrap(final).classifier, "_record", None)
-        calibration = getattr(svm, "calibration", None)
-        is_most_probable = calibration and calibration.follows_winner and svm.costs is None
+        parts = getattr(unwrap(final).classifier, "_record", None)
+        calibration = (
+            parts.calibration if isinstance(parts, Parts) and parts.costs is None else None
+        )
+        is_most_probable = calibration is not None and calibration.follows_winner
         yield final, PROBABILITIES if is_most_probable else ""
     else:
         is_soft = isinstance(outer, VotingClassifier) and outer.voting == "soft"
