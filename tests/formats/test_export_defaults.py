@@ -117,7 +117,8 @@ def test_dates_units_durations_and_ticks_are_exported_as_described(duelsvm, tmp_
     said = duelsvm("export a.npz --format onnx --inputs columns")
     assert "Code the column(s) 'day', 'term', 'lap' as" in said.err
     expected = model.predict(written)
-    assert np.array_equal(run_on_columns(onnx.load("a.onnx"), coded)[0], expected)
+    for given in (coded, coded.fillna({"paid": "no"})):
+        assert np.array_equal(run_on_columns(onnx.load("a.onnx"), given)[0], expected)
     inputs = json.loads(Path("a.onnx.inputs.json").read_text())
     columns = [
         coded[it["column"]].fillna("") == it["equals"] if "equals" in it else coded[it["column"]]

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -24,11 +25,14 @@ from duelsvm.models.limits import Use
 from duelsvm.models.svc import ImportedSVC
 from duelsvm.models.validation import MAX_CLASSES
 from duelsvm.strategies.referee import Referee
+from duelsvm.table.encoder import TableEncoder
 from duelsvm.table.pipeline import Unwrapped, form_of, schema_of, unwrap
 from duelsvm.table.steps import Scaling
 from duelsvm.table.values import listed
 from duelsvm.table.warp import Warp
 from duelsvm.training.parts import Parts, libsvm_layout
+
+logger = logging.getLogger(__name__)
 
 # LIBSVM's data format: on each line a label, then ``index:value`` pairs.
 
@@ -355,7 +359,8 @@ def libsvm_files(model: BaseEstimator, number_labels: bool) -> dict[str, str]:
     require(whole.classifier, Use.LIBSVM)
     parts = whole.classifier._record
     scaling = _scaling_of(whole)
-    first_index = schema_of(whole).first_index
+    schema = schema_of(whole)
+    first_index = schema.first_index
     classes = parts.classes
     labels = list(range(1, len(classes) + 1)) if number_labels else _integer_labels(classes)
     if labels is None:
@@ -363,7 +368,7 @@ def libsvm_files(model: BaseEstimator, number_labels: bool) -> dict[str, str]:
             f"LIBSVM's labels are distinct whole numbers, and these are {listed(classes)}. "
             "Pass `number_labels=True` to number them."
         )
-    markers = gap_markers(schema_of(whole).missing)
+    markers = gap_markers(schema.missing)
     if markers:
         raise ValueError(
             f"This model takes {markers[0]:g} for a gap, and LIBSVM would take it for a number. "
@@ -380,6 +385,11 @@ def libsvm_files(model: BaseEstimator, number_labels: bool) -> dict[str, str]:
             "as `break_ties=False` does, so such rows may differ.",
             stacklevel=3,
         )
+
+    if isinstance(schema, TableEncoder):
+        for column, *codings in (each.values() for each in schema.inputs()):
+            if codings:
+                logger.info(f"Give LIBSVM the column {column!r} as bare numbers ({codings[0]}).")
 
     files = {"": _model_text(parts, labels, first_index)}
     if scaling is not None:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from duelsvm.core.arrays import Array
 from duelsvm.formats.portable import FloatType, Portable, check_size, overflows_float32
+from duelsvm.table.encoder import TableEncoder
 from duelsvm.table.labels import Matcher
 from duelsvm.table.values import parse_number
 
@@ -116,12 +117,15 @@ def _spellings(category: str) -> set[str]:
     return texts | {unicodedata.normalize(form, it) for it in texts for form in ("NFC", "NFD")}
 
 
-def _one_hot(graph: Graph, column: str, categories: list[str], model: Portable) -> str:
+def _one_hot(graph: Graph, column: str, categories: list[str], schema: TableEncoder) -> str:
     """Give a (rows, categories) tensor, whose row is all NaN for a gap."""
     matcher = Matcher(categories)
     spellings = sorted({text for category in categories for text in _spellings(category)})
     codes = {text: int(matcher.place(text)) for text in spellings}
-    codes |= dict.fromkeys(["", *map(str.strip, model.missing)], GAP)
+    for word in sorted(schema.gap_words(column)):
+        place = int(matcher.place(word))
+        codes[word] = GAP if place == UNSEEN else place
+    codes |= dict.fromkeys(["", *map(str.strip, schema.missing)], GAP)
 
     table: dict[str, Any] = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
     code = graph("LabelEncoder", column, domain=ML_DOMAIN, default_int64=UNSEEN, **table)
@@ -138,7 +142,9 @@ def read_columns(graph: Graph, model: Portable) -> tuple[list["ValueInfoProto"],
         inputs = list(group)
         if "equals" in inputs[0]:
             declared.append(graph.declare(column, object, ["rows", 1]))
-            tensors.append(_one_hot(graph, column, [each["equals"] for each in inputs], model))
+            assert isinstance(model.schema, TableEncoder)  # No other has categories.
+            categories = [each["equals"] for each in inputs]
+            tensors.append(_one_hot(graph, column, categories, model.schema))
         else:
             declared.append(graph.declare(column, graph.real, ["rows", len(inputs)]))
             tensors.append(column)

@@ -109,7 +109,7 @@ class Portable:
         schema = schema_of(whole)
         self.inputs = schema.inputs()
         self.sources = schema.sources()
-        self.missing = schema.missing
+        self.schema = schema
         markers = gap_markers(schema.missing)
         if markers:
             self.operations.insert(0, _as_gaps(markers, [self.inputs[k] for k in self.sources]))
