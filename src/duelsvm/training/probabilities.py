@@ -111,6 +111,8 @@ def score_held_out(
     held_out = np.array([fold.held_out for fold in folds], np.float64)
     fold_of, rows = held_out.nonzero()
     weights = held_out[fold_of, rows]
+    # Platt's targets take weights for counts, so tiny ones would drown in the prior.
+    weights /= min(1.0, sample.weights[sample.weights > 0].mean())
 
     # Sample the rows in class order, so that each class keeps its share.
     max_rows = max(MIN_ROWS, MAX_SCORES // n_duels)
