@@ -118,7 +118,8 @@ def test_every_model_has_the_same_layout(tmp_path):
         with np.load(tmp_path / "m.npz") as arrays:
             document = json.loads(arrays["model"].tobytes())
             assert ("step0_centre" in arrays) == bool(types)
-        assert document.keys() == {"format", "version", "steps", "classifier_name", "classifier"}
+        keys = {"format", "version", "steps", "classifier_name", "classifier", "origin"}
+        assert document.keys() == keys
         assert document["version"] == 4
         assert tuple(step["type"] for step in document["steps"]) == types
 

@@ -4,6 +4,8 @@ Each gives every row a gain, whose mean is 0 for a model that has learned nothin
 the gains' sum stands out from their spread.
 """
 
+from contextlib import suppress
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import stdtrit
@@ -94,8 +96,9 @@ def ranks_in_folds(model: BaseEstimator, train: Rows) -> bool:
 
     folds = []
     for own, held_out in splits:
-        fitted = rows.take_for_training(own).fit(clone(svm))
         test = rows.take(held_out)
         groups = None if test.is_timed else test.groups
-        folds.append(Predictions.of(fitted, test.X, test.y, test.weights, groups))
+        with suppress(ValueError):  # The sample's weights may leave a fold with one class.
+            fitted = rows.take_for_training(own).fit(clone(svm))
+            folds.append(Predictions.of(fitted, test.X, test.y, test.weights, groups))
     return bool(folds) and ranks_rows(Predictions.pooled(folds), len(folds))

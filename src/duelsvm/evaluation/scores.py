@@ -369,8 +369,8 @@ class Lead(Enum):
 
 
 SENTENCES = {
-    Lead.CLEAR: "Clearly better than the baseline.",
-    Lead.LIKELY: "Likely better than the baseline, though the held-out rows are few.",
+    Lead.CLEAR: "Clearly better than {}.",
+    Lead.LIKELY: "Likely better than {}, though the held-out rows are few.",
     Lead.RANKS: "Useful for ranking rows, though its answers alone show no clear lead.",
 }
 
@@ -451,8 +451,8 @@ def judge(
     lead = _lead(model, held_out, tuned, train)
     classifier = unwrap(model).classifier
     has_costs = bool(getattr(classifier, "_named_costs", None))
+    baseline = BEST_CONSTANT if has_costs else COMMONEST_CLASS
     if lead is Lead.NOT_SHOWN:
-        baseline = BEST_CONSTANT if has_costs else COMMONEST_CLASS
         is_weighed = has_costs or _weighs_classes(classifier)
         remedy = "gather more rows" if is_weighed else 'try `class_weight="balanced"`'
         advice = (
@@ -468,7 +468,7 @@ def judge(
         precisions = confusions.by_class()["precision"]
         is_own = precisions.index.isin(confusions.classes)
         never_predicted = list(precisions.index[is_own & precisions.isna()])
-    sentences = [SENTENCES[lead]] if lead in SENTENCES else []
+    sentences = [SENTENCES[lead].format(baseline)] if lead in SENTENCES else []
     if never_predicted:
         sentences.append(f"The model never predicts {listed(never_predicted)}.")
     return Verdict(lead, words=" ".join(sentences) or None)
