@@ -15,7 +15,17 @@ from sklearn.metrics import brier_score_loss, f1_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
-from duelsvm import SVC, AutoClassifier, SVMSearchCV, TableEncoder, compress, load, reasons, report
+from duelsvm import (
+    SVC,
+    AutoClassifier,
+    SVMSearchCV,
+    TableEncoder,
+    compare,
+    compress,
+    load,
+    reasons,
+    report,
+)
 from duelsvm.evaluation.report import _shown_values
 from duelsvm.evaluation.scores import evaluate, judge
 from duelsvm.evaluation.training_rows import TrainingRowFinder
@@ -188,3 +198,13 @@ def test_scorers_need_no_positive_label(name):
     }
     if name in expected:
         assert search.score(X, y) == pytest.approx(expected[name])
+
+
+def test_a_comparison_skips_unlabelled_rows_and_keeps_copies_together():
+    frame, _ = people(100)
+    y = np.where(np.arange(100) < 10, "?", people(100, 1)[1])
+    twice = (pd.concat([frame, frame]), np.tile(y, 2))
+    with pytest.warns(UserWarning, match="label"):
+        result = compare({"svm": SVC(C=100, gamma=1000)}, {"twice": twice})
+    assert result.folds["accuracy"].mean() < 0.7
+    assert dict(result.record)["Data: twice"].startswith("180 rows")

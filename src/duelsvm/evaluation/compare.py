@@ -27,6 +27,7 @@ from duelsvm.evaluation.shared_fits import WhatToTune, fit_all
 from duelsvm.formats.output import PathLike, replacing
 from duelsvm.formats.sources import naming
 from duelsvm.models.classifier import DuelClassifier
+from duelsvm.models.targets import training_labels
 from duelsvm.models.validation import CV, check_parameters
 from duelsvm.search.auto import AutoClassifier
 from duelsvm.search.grouping import grouped, with_copies_grouped
@@ -412,7 +413,14 @@ def compare(
             raise ValueError(f"Data set {name!r} has both groups and times; give one.")
         own_groups = times[name] if is_timed else groups.get(name)
         with naming(f"Data set {name!r}"):
-            checked[name] = Rows.checked(X, y, weights.get(name), own_groups, is_timed)
+            y, has_label = training_labels(y, X)
+            given = [X, y, weights.get(name), own_groups]
+            if not has_label.all():
+                if not isinstance(cv, Integral):
+                    raise ValueError("Some rows have no label. Leave them out before splitting.")
+                given = [take_rows(it, np.flatnonzero(has_label)) for it in given]
+            X, y, own_weights, own_groups = given
+            checked[name] = Rows.checked(X, y, own_weights, own_groups, is_timed)
             if needs_encoding:
                 encoder = SparseEncoder() if sp.issparse(X) else TableEncoder()
                 typed[name] = type_columns(encoder, checked[name], methods)
