@@ -41,6 +41,7 @@ def learned(fields):
         (["35%", "7.5 %", "0"], [0.35, 0.075, 0]),
         (["1,5", "1,234", "2"], [1.5, 1.234, 2]),
         (["1,500", "2", "1e3", "5-"], [1500, 2, 1000, -5]),
+        (["２０．５％", "30%"], [0.205, 0.3]),
         (["01", "02", "12"], [1, 2, 12]),
         (["35:25", "12:56"], [2125, 776]),
         (["1:02:30", "42:56"], [3750, 2576]),
@@ -159,6 +160,27 @@ def test_counters_and_rare_text_are_left_out_but_measurements_stay():
     typed, _ = columns.typed_columns(frame, ".", (), None)
     assert set(columns.useless_columns(typed, ())) == set(frame.columns[:5])
     assert "row" not in columns.useless_columns(typed, ["row"])
+
+
+@pytest.mark.parametrize(
+    ("fields", "categories"),
+    [
+        (["New Delhi", "New\xa0Delhi", "NEW  DELHI", "New Delhi", "Agra"], {"New Delhi", "Agra"}),
+        (["AA", "Aa", "aa"], {"AA", "Aa", "aa"}),
+        (["AABB", "AaBb", "aabb"], {"AABB", "AaBb", "aabb"}),
+    ],
+)
+def test_retyped_categories_are_one_unless_case_has_a_meaning(fields, categories):
+    assert set(learned(fields)[0]) == categories
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_addresses_that_occur_about_twice_are_left_out(seed):
+    people = np.random.default_rng(seed).integers(60, size=120)
+    frame = pd.DataFrame({"mail": [f"{it}@example.org" for it in people], "x": 0.5})
+    assert list(columns.useless_columns(columns.typed_columns(frame, ".", (), None)[0], ())) == [
+        "mail"
+    ]
 
 
 def test_prose_needs_no_spaces_and_may_repeat():

@@ -6,6 +6,7 @@ numbers, or categories, whose gap is the empty string. The other functions take 
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
@@ -13,6 +14,7 @@ import pandas as pd
 
 from duelsvm.core.arrays import Array
 from duelsvm.table import dates, values
+from duelsvm.table.labels import unified
 from duelsvm.table.prose import count_words
 from duelsvm.table.spelling import (
     Spelling,
@@ -29,6 +31,7 @@ logger = logging.getLogger(__name__)
 MIN_ROWS_TO_JUDGE = 20  # Below it, any column may be all distinct by chance.
 MIN_PROSE_WORDS = 5  # in a typical field
 PROSE_FIELDS_READ = 2000
+MAX_MERGED = 5000  # More values than these are names or prose, and no categories.
 MIN_REPEATS = 5  # A value in fewer rows is too rare to learn from.
 
 _NO_HEADING = re.compile(r"(Unnamed: 0(\.\d+)*)?")  # as pandas and Polars name such a column
@@ -48,6 +51,27 @@ def _spelling(column: pd.Series, decimal: str) -> Spelling | None:
 def holds_text(column: pd.Series, decimal: str = ".") -> bool:
     """Tell whether a column is of categories, and not of numbers with a few mistakes."""
     return column.dtype.kind not in "fiu" and _spelling(column, decimal) is None
+
+
+def _as_categories(column: pd.Series) -> pd.Categorical:
+    """Give text as categories. Those that differ only in spacing or capitals become one."""
+    fields = as_text(column)
+    texts = pd.unique(fields)
+    if len(texts) > MAX_MERGED:
+        return pd.Categorical(fields)
+    spaced = {" ".join(text.split()) for text in texts}
+    n_alike = Counter(map(str.casefold, spaced))
+    alike = [text for text in spaced if n_alike[text.casefold()] > 1]
+    # Case has a meaning in short codes, and wherever it is irregular, as in Aa or AaBb.
+    ignores_case = any(len(text) > 2 for text in alike) and all(
+        len(text) > 1 and text in (text.lower(), text.upper(), text.title(), text.capitalize())
+        for text in alike
+    )
+    if ignores_case:
+        fields = unified(fields, lambda text: " ".join(text.casefold().split()))
+    elif len(spaced) < len(texts):
+        fields = unified(fields, lambda text: " ".join(text.split()))
+    return pd.Categorical(fields)
 
 
 def _ticked(frame: pd.DataFrame) -> list[str]:
@@ -87,7 +111,7 @@ def typed_columns(
             elif dtype.kind not in "fiu":
                 spelling = _spelling(column, decimal)
                 if spelling is None:
-                    others[name] = pd.Categorical(as_text(column))
+                    others[name] = _as_categories(column)
                 else:
                     spellings[name] = spelling
     spellings = {name: spelling for name, spelling in spellings.items() if spelling}
@@ -135,11 +159,14 @@ def is_filled(column: pd.Series) -> pd.Series:
 
 
 def _are_rare(fields: pd.Series) -> bool:
-    """Tell whether nearly all rows have a value that only a few others share."""
+    """Tell whether most rows have a value that only a few others share."""
     counts = np.bincount(fields.cat.codes)
     is_common = counts >= MIN_REPEATS
-    has_many = np.count_nonzero(counts) >= MIN_ROWS_TO_JUDGE
-    return bool(has_many and counts[is_common].sum() < len(fields) / 4)
+    n_values = np.count_nonzero(counts)
+    # Where values have under three rows on average, the few common ones may well be chance.
+    least_share = 1 / 2 if len(fields) < 3 * n_values else 1 / 4
+    is_few = counts[is_common].sum() < least_share * len(fields)
+    return bool(n_values >= MIN_ROWS_TO_JUDGE and is_few)
 
 
 def _is_prose(column: pd.Series) -> bool:

@@ -71,7 +71,7 @@ def _is_currency(text: str) -> bool:
 
 def _split(field: str) -> tuple[str, str]:
     """Part a field into its number and its unit: "-€4,50" gives "-4,50" and "€"."""
-    found = _AROUND.fullmatch(field.replace("−", "-"))
+    found = _AROUND.fullmatch(field if field.isascii() else field.translate(values.PLAIN_SIGNS))
     if not found:
         return field, ""
     before, digits, after = found.groups()

@@ -140,7 +140,8 @@ def as_text(column: pd.Series) -> Array:
 _GAPS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "--", "."])
 # A spreadsheet's errors in any language, as #DIV/0! or #WERT!, and the #### of a narrow column.
 _ERROR_MARK = re.compile(r"#{2,}|#[¡¿]?[^\W\da-z]+(/0)?[!?]|#N/?[ABDV]|#GETTING_DATA|Err:\d{3}")
-_SIGNS = str.maketrans({"−": "-", "$": None, "€": None, "£": None, "¥": None})
+PLAIN_SIGNS = str.maketrans("−－．，％￥", "--.,%¥")  # the minus sign, and full-width forms
+_SIGNS = PLAIN_SIGNS | dict.fromkeys(map(ord, "$€£¥￥"))
 _ACCOUNTING_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 
 
