@@ -101,3 +101,11 @@ def test_the_automatic_model_works_where_transformers_give_frames():
     expected = AutoClassifier().fit(frame, y).predict_proba(frame)
     with config_context(transform_output="pandas"):
         assert np.array_equal(AutoClassifier().fit(frame, y).predict_proba(frame), expected)
+
+
+@pytest.mark.parametrize(("scoring", "best"), [("f1", 1), ("neg_brier_score", 0)])
+def test_a_search_scores_two_classes_of_text(scoring, best):
+    X, y, _ = blobs(60, 2, spread=0.1)
+    labels = np.where(y, "ok", "fraud")
+    search = SVMSearchCV(SVC(probability=True), {"C": [1]}, scoring=scoring).fit(X, labels)
+    assert search.score(X, labels) == pytest.approx(best, abs=0.05)

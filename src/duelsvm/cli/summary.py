@@ -3,13 +3,13 @@
 import io
 import logging
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from duelsvm.cli.console import show, show_facts
+from duelsvm.cli.console import as_flags, show, show_facts
 from duelsvm.cli.options import command_line
 from duelsvm.evaluation.scores import Evaluation, Score, Verdict
 from duelsvm.formats.dataset import Roles
@@ -162,7 +162,7 @@ class Summary:
     tested: Evaluation | None = None
     nested: Evaluation | None = None
     compression: dict[str, dict[str, float]] | None = None  # `measure`, "before" and "after"
-    advice: str | None = None
+    verdict: Verdict = field(init=False)
 
     def __post_init__(self) -> None:
         self._n_rows = count_rows(self.model)
@@ -175,6 +175,11 @@ class Summary:
             self._split_by = " by time"
         shares = self.fitted._importances if isinstance(self.fitted, AutoClassifier) else {}
         self.importances = dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+    @property
+    def advice(self) -> str | None:
+        """What to do about a poor model."""
+        return as_flags(self.verdict.advice) if self.verdict.advice else None
 
     def show(self) -> None:
         """Print it for people."""
@@ -251,6 +256,8 @@ class Summary:
             baselines.append(f"{metric.show(self.tested.score.baseline)} on the test rows")
         if baselines:
             lines["Baseline"] = f"{metric.constant_answer} gets {' and '.join(baselines)}"
+        if self.verdict.words:
+            lines["Verdict"] = as_flags(self.verdict.words)
         if self.advice:
             lines["Advice"] = self.advice
 
@@ -267,6 +274,7 @@ class Summary:
             "cv_baseline": self.tuned.baseline if self.tuned else None,
             "cv_rows": tuning.n_rows if tuning else None,
             "fitted_rows": self._n_rows,
+            "useful": self.verdict.is_useful,
             "advice": self.advice,
         }
         for name, evaluation in {"test": self.tested, "nested": self.nested}.items():

@@ -17,7 +17,7 @@ import numpy as np
 from sklearn.base import clone
 
 from duelsvm.cli import options as shared
-from duelsvm.cli.console import as_flags, check_output, show_json, write_figure
+from duelsvm.cli.console import check_output, show_json, write_figure
 from duelsvm.cli.summary import Summary, count_rows, measure, save_report
 from duelsvm.evaluation.scores import Evaluation, Score, check_metric, evaluate, judge
 from duelsvm.formats.csv_layout import ReadOptions
@@ -121,8 +121,7 @@ def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> Non
         if flags.nested or (flags.report and not test):
             summary.nested = _evaluate_nested(estimator, train, folds, flags, metric)
         evaluations = [it for it in (summary.tested, summary.nested) if it]
-        verdict = judge(scored, evaluations, tuned=summary.tuned, train=train)
-        summary.advice = as_flags(verdict.advice) if verdict.advice else None
+        summary.verdict = judge(scored, evaluations, tuned=summary.tuned, train=train)
         if flags.max_vectors:
             rows = test or train.take(stratified_sample(train.labels, SCORED_ROWS))
             summary.compression = {
@@ -139,7 +138,7 @@ def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> Non
     try:
         if flags.report:
             source = _source_of_rows(roles, None if test else len(folds))
-            save_report(model, evaluations[0], verdict, source, flags.report)
+            save_report(model, evaluations[0], summary.verdict, source, flags.report)
         if flags.plot:
             _save_plot(summary, flags.plot)
     except OSError as error:

@@ -17,7 +17,7 @@ from scipy.sparse.csgraph import connected_components
 
 from duelsvm.core.arrays import Array
 from duelsvm.search.rows import Rows
-from duelsvm.table import columns, dates, values
+from duelsvm.table import columns, dates, spelling, values
 
 # Copies that hardly move a score are let be: those of so few rows of a class, and of the table.
 LEAST_COPIED = 5
@@ -118,7 +118,7 @@ def _find_originals(rows: Rows) -> Array | None:
     for column in _compared_columns(rows):
         compared.append(column)
         hashes = hashes + column.hashes
-        if len(pd.unique(hashes)) == len(rows):  # Most tables end here, after a few columns.
+        if len(pd.unique(hashes)) >= len(rows) - 1:  # Most tables end here, after a few columns.
             return None
 
     _, firsts, kind_of, counts = np.unique(hashes, True, True, True)
@@ -174,7 +174,7 @@ def _chance_of_repeats(distinct: list[_Column], labels: Array) -> Array:
             if_independent *= np.where(n_same > USUAL * n_rows, 1, n_same / n_rows)
         odds_of_same = n_same / np.maximum(n_rows - n_same, n_same)  # at most even
         by_near_misses += (_count_equals(whole - column.hashes) - 1) * odds_of_same
-    return if_independent + by_near_misses
+    return np.asarray(if_independent + by_near_misses)
 
 
 def _count_equals(hashes: Array) -> Array:
@@ -293,4 +293,4 @@ def _holds_groups(column: pd.Series, rows: Rows) -> bool:
         if_unrelated = 1 - np.mean(_count_equals(in_order)) / len(in_order)
         return bool(np.mean(np.diff(in_order) != 0) > NEARLY_DECIDES * if_unrelated)
     is_prose = np.median([len(str(field).split()) for field in _first_fields(column)]) > 3
-    return not is_prose and columns.holds_text(column) and not columns.holds_dates(column)
+    return not is_prose and columns.holds_text(column) and not spelling.holds_dates(column)

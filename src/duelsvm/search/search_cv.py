@@ -8,26 +8,27 @@ import time
 import warnings
 from collections.abc import Callable, Collection, Set
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
-from sklearn.metrics import check_scoring
+from sklearn.metrics import brier_score_loss, check_scoring, make_scorer
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from duelsvm.core.arrays import Array
 from duelsvm.models.cells import CellClassifier
 from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.validation import check_parameters, plain_labels
 from duelsvm.native.memory import keeping_memory
 from duelsvm.pickling import PickledPlainly, public
 from duelsvm.search.climb import find
-from duelsvm.search.metrics import metrics_of
+from duelsvm.search.metrics import Metric, Scorer, metrics_of
 from duelsvm.search.rows import Rows
 from duelsvm.search.runners import make_runner, svm_in, with_setting
 from duelsvm.search.trials import (
@@ -60,6 +61,16 @@ def _best_has(method: str) -> Callable[["SVMSearchCV"], bool]:
         return hasattr(getattr(search, "best_estimator_", search.estimator), method)
 
     return check
+
+
+def _for_classes(metric: Metric, classes: Array) -> Scorer | None:
+    """Give scikit-learn's scorer with its positive label, if it could not find that by itself."""
+    if metric.positive is not None:
+        return cast(Scorer, metric._scorer)
+    if metric.name == "neg_brier_score" and len(classes) == 2:
+        options = {"greater_is_better": False, "response_method": "predict_proba"}
+        return cast(Scorer, make_scorer(brier_score_loss, pos_label=classes[1], **options))
+    return None
 
 
 @public
@@ -336,11 +347,15 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
 
     def _record(self, trials: list[Trial], study: Study, svm: KernelClassifier) -> None:
         """Set `cv_results_` and the attributes beside it, and choose the best setting."""
-        if study.is_multimetric:
-            given = self.scoring if isinstance(self.scoring, dict) else {}
-            self.scorer_ = {it: check_scoring(svm, given.get(it, it)) for it in study.metrics}
-        else:
-            self.scorer_ = check_scoring(svm, self.scoring)
+        given = self.scoring if isinstance(self.scoring, dict) else {}
+        if not study.is_multimetric:
+            given = {"score": self.scoring}
+        scorers = {
+            name: _for_classes(metric, study.rows.classes)
+            or check_scoring(svm, given.get(name, name))
+            for name, metric in study.metrics.items()
+        }
+        self.scorer_ = scorers if study.is_multimetric else scorers["score"]
         results = tabulate(trials, study)
         ranked = [key.removeprefix("rank_test_") for key in results if key.startswith("rank_")]
         self.cv_results_ = results
