@@ -96,6 +96,8 @@ def test_groups_widen_the_interval(duelsvm):
     table = frame.assign(person=np.arange(400), label=y)
     table.to_csv("t.csv", index=False)
     duelsvm(f"train t.csv {QUICK} --groups person")
+    frame, y = write(1, "new.csv")
+    table = frame.assign(person=np.arange(400), label=y)
     widths = []
     for rows in table, table[:40].loc[np.repeat(np.arange(40), 10)]:
         rows.to_csv("new.csv", index=False)

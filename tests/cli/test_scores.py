@@ -155,6 +155,6 @@ def test_labels_that_nearly_match_are_shown(duelsvm):
     write("a.csv", X, np.where(y, ">50K", "<=50K"))
     write("b.csv", X, np.where(y, ">50K.", "<=50K."))
     duelsvm("train a.csv -C 1 --gamma 1")
-    duelsvm("evaluate model.npz b.csv", fails_with="Is '<=50K.' meant to be '<=50K'?")
-    write("c.csv", X, np.where(y, ">50K.", "<=50K"))
-    duelsvm("evaluate model.npz c.csv", fails_with="Is '>50K.' meant to be '>50K'?")
+    assert "of 60 rows)" in duelsvm("evaluate model.npz b.csv").out
+    write("b.csv", X, np.where(y, ">50Ks", "<=50Ks"))
+    duelsvm("evaluate model.npz b.csv", fails_with="Is '<=50Ks' meant to be '<=50K'?")

@@ -88,9 +88,6 @@ def _spellings(confusions: Confusions, classifier: Classifier, data: str) -> dic
         if near := get_close_matches(name_key(label).strip(".'\""), bare, n=1, cutoff=0.8):
             hint = f" Is {label!r} meant to be {bare[near[0]]!r}? Then spell them alike."
             break
-    is_misspelt = any(name_key(label).strip(".'\"") in bare for label in unknown)
-    if is_misspelt and hint and len(unknown) < len(labels):
-        raise ValueError(f"{data}: some labels differ from a class only in their marks.{hint}")
     never_seen = f"never saw the label(s) {listed(unknown)}"
     if unknown and hasattr(classifier, "unknown_label_"):
         logger.info(f"The model {never_seen}: they are strangers.{hint}")

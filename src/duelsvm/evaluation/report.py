@@ -240,8 +240,9 @@ def _draw_dependence(values: list[Any], curves: dict[str, Array]) -> Figure:
     for chances, colour in zip(curves.values(), COLOURS, strict=False):
         lines += ax.plot(along, chances, "-" if are_numbers else "o", color=colour)
     if isinstance(values[0], pd.Timestamp):
-        locator = AutoDateLocator(minticks=2, maxticks=5)
-        ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+        locator = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
+        formatter = ConciseDateFormatter(locator)  # type: ignore[no-untyped-call]
+        ax.xaxis.set(major_locator=locator, major_formatter=formatter)
     elif are_numbers:
         ax.xaxis.set_major_locator(MaxNLocator(4))
     else:

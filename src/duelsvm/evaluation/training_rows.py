@@ -38,7 +38,7 @@ def _digests(X: Matrix) -> Array:
     if sp.issparse(X):
         sums = np.zeros(X.nnz + 1, np.uint64)
         np.cumsum(_bits(X.data) * _multipliers(X.indices), out=sums[1:])
-        return np.diff(sums[X.indptr])
+        return np.asarray(np.diff(sums[X.indptr]))
     multipliers = _multipliers(np.arange(X.shape[1]))
     blocks = np.array_split(X, 1 + X.size // VALUES_AT_ONCE)
     return np.concatenate([_bits(block) @ multipliers for block in blocks])
@@ -49,7 +49,7 @@ def _has_unique_values(vectors: Matrix) -> bool:
     if sp.issparse(vectors) or len(vectors) < 2 * LEAST_VECTORS:
         return False
     ordered = np.sort(vectors[:SAMPLED], axis=0)
-    return np.count_nonzero((ordered[1:] != ordered[:-1]).mean(axis=0) > 0.8) >= 2
+    return bool(np.count_nonzero((ordered[1:] != ordered[:-1]).mean(axis=0) > 0.8) >= 2)
 
 
 class TrainingRowFinder:
@@ -77,7 +77,7 @@ class TrainingRowFinder:
         np.add.at(self._counts, places[self._distinct[places] == digests], 1)
         rows = self._svms[0].machine.support - self._n_rows
         here = np.flatnonzero((rows >= 0) & (rows < len(digests)))
-        self._n_in_place += np.count_nonzero(digests[rows[here]] == self._vectors[here])
+        self._n_in_place += int(np.count_nonzero(digests[rows[here]] == self._vectors[here]))
         self._first_rows = np.concatenate([self._first_rows, digests])[:SAMPLED]
         self._n_rows += len(digests)
 
