@@ -97,7 +97,7 @@ def test_new_rows_of_a_table_of_few_possible_rows_are_new(n_values, noise):
 
 def test_a_model_that_only_ranks_well_is_useful(duelsvm):
     write("old.csv", *people(700, 0, shift=-3.5))
-    write("new.csv", *people(700, 1, shift=-3.5))
+    write("new.csv", *people(4000, 1, shift=-3.5))
     assert "Advice" not in duelsvm("train old.csv --no-auto --scoring roc_auc").out
     said = json.loads(duelsvm("evaluate model.npz new.csv --json").out)
     assert said["accuracy"] <= said["baseline"] + 0.01

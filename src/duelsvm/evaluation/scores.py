@@ -468,6 +468,9 @@ def judge(
         precisions = confusions.by_class()["precision"]
         is_own = precisions.index.isin(confusions.classes)
         never_predicted = list(precisions.index[is_own & precisions.isna()])
+    name = held_out[0].metric.name if held_out else unwrap(model).origin.scoring
+    if name in get_scorer_names():
+        baseline = Metric(str(name)).constant_answer
     sentences = [SENTENCES[lead].format(baseline)] if lead in SENTENCES else []
     if never_predicted:
         sentences.append(f"The model never predicts {listed(never_predicted)}.")
