@@ -252,9 +252,7 @@ def update() -> None:
 @option("--name", help="For c: the start of its functions' names.  [default: model]")
 @option(
     "--double",
-    "dtype",
-    flag_value="float64",
-    default=None,
+    is_flag=True,
     help="For onnx and c: take float64 rows even where float32 would do.",
 )
 @choice(

@@ -112,13 +112,13 @@ def run(
     number_labels: bool,
     name: str | None,
     inputs: str | None,
-    dtype: str | None,
+    double: bool,
 ) -> None:
     """Run the command."""
     misplaced = {
         "--number-labels": number_labels and format != "libsvm",
         "--name": name is not None and format != "c",
-        "--double": dtype == "float64" and format == "libsvm",
+        "--double": double and format == "libsvm",
         "--inputs": inputs is not None and format != "onnx",
     }
     for flag, is_misplaced in misplaced.items():
@@ -143,7 +143,7 @@ def run(
 
     use = Use.C if format == "c" else Use.ONNX
     flat = Portable(fitted, use)
-    real = np.float64 if dtype == "float64" else input_type(None, flat, use)
+    real = np.float64 if double else input_type(None, flat, use)
     takes_columns = inputs == "columns"
     if format == "c":
         content = _signed(c_source(flat, real, "model" if name is None else name).encode(), model)
