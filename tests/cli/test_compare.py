@@ -20,12 +20,10 @@ def copies(duelsvm):
 
 
 @pytest.mark.usefixtures("copies")
-@pytest.mark.parametrize(
-    ("flag", "leaks"), [("drop", True), ("weight", True), ("groups", False), ("time", False)]
-)
-def test_copies_leak_unless_the_folds_keep_them_together(flag, leaks, duelsvm):
+@pytest.mark.parametrize("flag", ["drop", "weight", "groups", "time"])
+def test_the_folds_keep_copies_together(flag, duelsvm):
     duelsvm(f"compare d.csv {QUICK} --{flag} origin -o r.csv")
-    assert (pd.read_csv("r.csv")["accuracy"].mean() > 0.8) == leaks
+    assert pd.read_csv("r.csv")["accuracy"].mean() < 0.7  # Parted, they would score nearly 1.
 
 
 @pytest.mark.usefixtures("copies")

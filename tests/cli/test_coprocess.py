@@ -78,7 +78,7 @@ def piped(duelsvm, monkeypatch):
 
 @pytest.mark.parametrize("n_bytes", [3, 97, 2**16])
 def test_a_pipe_gives_what_the_file_gives_wherever_it_is_cut(table, n_bytes, piped, duelsvm):
-    lines = table.replace(b"rent", "Zürich".encode()).split(b"\n")
+    lines = table.replace(b"rent", "Zürich".encode(), 8).split(b"\n")
     lines[40:40], lines[70] = [b"", b" "], b'3,part,1,"two\nlines",bad'
     Path("saved.csv").write_bytes(text := b"\xef\xbb\xbfLoans\r\n" + b"\r\n".join(lines) + b"\r\n")
     assert piped(text, n_bytes) == duelsvm("predict model.npz saved.csv --proba --keep home")

@@ -235,3 +235,13 @@ def test_the_report_records_how_to_repeat_it(tmp_path):
     page = html.unescape((tmp_path / "r").read_text("utf-8"))
     facts = "200 rows, 3 columns", "SVC(tol=0.01)", ">77<", "{'C': [3, 4]}", "cv=2", np.__version__
     assert [fact for fact in facts if fact not in page] == []
+
+
+def test_a_column_of_patients_is_refused_unless_the_folds_are_given():
+    rng, patient = np.random.default_rng(0), np.arange(240) // 4
+    frame = pd.DataFrame({"patient_id": patient, "x": rng.normal(size=240)})
+    data = {"visits": (frame, rng.integers(2, size=60)[patient])}
+    methods = {"votes": SVC(), "linear": SVC(kernel="linear")}
+    with pytest.raises(ValueError, match=r"'patient_id' looks like groups.*a splitter"):
+        compare(methods, data)
+    assert len(compare(methods, data, cv=KFold(2)).folds) == 4

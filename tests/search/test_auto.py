@@ -66,6 +66,7 @@ def test_noise_scores_as_noise():
 def test_no_split_parts_a_group():
     rng, groups = np.random.default_rng(0), np.arange(600) // 3
     X, y = rng.normal(size=(200, 6))[groups], rng.integers(2, size=200)[groups]
+    X += rng.normal(size=X.shape) / 100  # Exact copies would stay together by themselves.
     assert AutoClassifier().fit(X, y).best_score_ > 0.9
     assert AutoClassifier().fit(X, y, groups=groups).best_score_ < 0.7
 
@@ -162,7 +163,7 @@ def test_prose_and_thousands_of_categories(tmp_path):
     codes = pd.DataFrame(
         {"code": [f"c{k // 2}" for k in range(12_000)], "x": np.arange(12_000) % 7}
     )
-    encoder = type(fitted.pipeline_[0])().fit(codes)
+    encoder = type(fitted.pipeline_[0])(use=["code"]).fit(codes)
     assert encoder.transform(codes).shape == (12_000, 251)
 
 

@@ -30,7 +30,7 @@ from duelsvm.models.classifier import DuelClassifier
 from duelsvm.models.targets import training_labels
 from duelsvm.models.validation import CV, check_parameters
 from duelsvm.search.auto import AutoClassifier
-from duelsvm.search.grouping import grouped, with_copies_grouped
+from duelsvm.search.grouping import KEEP_IT, grouped
 from duelsvm.search.metrics import Metric, Scorer, count_labels
 from duelsvm.search.rows import Rows, take_rows
 from duelsvm.table.encoder import AutoEncoder, TableEncoder, quiet_encoding
@@ -257,11 +257,11 @@ def run_comparison(
     procedure: Procedure,
     checkpoint: PathLike | None,
     verbose: bool,
-    checks_columns: bool = True,
+    way_on: str = KEEP_IT,
 ) -> Comparison:
     """Compare methods on checked rows. `typed` has what `type_columns` gave for each data set.
 
-    `checks_columns` refuses a column that looks like groups, unless the encoder's `use` has it.
+    `way_on` tells the user how to go on past a column that only looks like groups.
     """
     # Labels of a fixed type sort faster than objects.
     datasets = {
@@ -272,8 +272,7 @@ def run_comparison(
     for name, rows in datasets.items():
         with naming(f"Data set {name!r}"):
             if isinstance(procedure.cv, Integral):
-                use = getattr(typed.get(name), "use", None) if checks_columns else None
-                rows = with_copies_grouped(rows) if use is None else grouped(rows, use)
+                rows = grouped(rows, getattr(typed.get(name), "use", ()), way_on)
                 datasets[name] = rows
             splits[name] = rows.split(procedure.cv, procedure.random_state)
             if isinstance(procedure.cv, Integral):
@@ -425,4 +424,5 @@ def compare(
                 encoder = SparseEncoder() if sp.issparse(X) else TableEncoder()
                 typed[name] = type_columns(encoder, checked[name], methods)
     procedure = Procedure(cv, random_state, scoring, tune, scale)
-    return run_comparison(methods, checked, typed, procedure, checkpoint, bool(verbose), False)
+    way_on = "give `cv` a splitter"
+    return run_comparison(methods, checked, typed, procedure, checkpoint, bool(verbose), way_on)

@@ -36,6 +36,7 @@ FEW_VALUES = 20  # So many are the levels of a category,
 MANY_ROWS = 15  # and so are values that have so many rows each, unless they name individuals.
 NEARLY_DECIDES = 0.7  # Cohen's kappa, between the labels of two rows that share a value
 LEAST_EVIDENCE = 8  # rows whose labels would differ from their fellows' by chance
+KEEP_IT = "with `use`"  # how a user says that such a column is an honest feature
 
 _CODE = re.compile(r"[\w:/@#+-]+|\S+@\S+", re.ASCII)
 _NAMED_ID = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
@@ -45,10 +46,10 @@ _INDIVIDUAL = re.compile(
 )
 
 
-def grouped(rows: Rows, use: Collection[str] = ()) -> Rows:
+def grouped(rows: Rows, use: Collection[str] = (), way_on: str = KEEP_IT) -> Rows:
     """Keep copies together, and refuse a column of groups that neither they nor `use` name."""
     rows = with_copies_grouped(rows)
-    check_no_hidden_groups(rows, use)
+    check_no_hidden_groups(rows, use, way_on)
     return rows
 
 
@@ -235,7 +236,7 @@ def _is_long(column: pd.Series) -> bool:
 # Groups that the user did not name
 
 
-def check_no_hidden_groups(rows: Rows, use: Collection[str] = ()) -> None:
+def check_no_hidden_groups(rows: Rows, use: Collection[str] = (), way_on: str = KEEP_IT) -> None:
     """Refuse a column, such as a patient's number, whose values repeat and give the label away."""
     if rows.is_timed or sp.issparse(rows.X):
         return
@@ -253,7 +254,7 @@ def check_no_hidden_groups(rows: Rows, use: Collection[str] = ()) -> None:
             raise ValueError(
                 f"column {str(column.name)!r} looks like groups of rows: its {column.nunique():,} "
                 "values repeat, and nearly decide the label. A score would not hold for new ones. "
-                "Name it with `groups` or, if new rows will have these same values, with `use`."
+                f"Name it with `groups` or, if new rows will have these same values, {way_on}."
             )
 
 

@@ -11,6 +11,7 @@ from numbers import Integral
 from typing import Any, Self, cast
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
@@ -408,7 +409,8 @@ class SVMSearchCV(PickledPlainly, MetaEstimatorMixin, ClassifierMixin, BaseEstim
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
         """Rate the best estimator by the score that chose it."""
         best = self._best
-        y = plain_labels(y)
+        labels = plain_labels(y)
+        y = pd.Series(labels, y.index, name=y.name) if isinstance(y, pd.Series) else labels
         extra = {} if sample_weight is None else {"sample_weight": sample_weight}
         if not isinstance(self.scorer_, dict):
             score = self.scorer_(best, X, y, **extra)
