@@ -6,7 +6,7 @@ float32 would do to the inputs and to the scores.
 
 import warnings
 from collections.abc import Collection
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -26,9 +26,6 @@ from duelsvm.table.schema import Input
 from duelsvm.table.steps import Operation
 from duelsvm.table.values import listed, parse_number
 from duelsvm.training.parts import Parts
-
-if TYPE_CHECKING:
-    from duelsvm.formats.onnx_graph import Graph
 
 MAX_VALUES = 10**8  # of vectors and coefficients: an ONNX file holds 2 GB
 NEGLIGIBLE_ERROR = 1e-4  # of a score: it is lost in the solver's tolerance
@@ -203,7 +200,7 @@ def _as_gaps(markers: list[float], inputs: list[Input]) -> Operation:
     rounded = [float(np.float32(marker)) for marker in markers if abs(marker) < MAX_FLOAT32]
     is_marker = " || ".join(f"value == {marker}" for marker in sorted({*markers, *rounded}))
 
-    def in_onnx(graph: "Graph", rows: str) -> str:
+    def in_onnx(graph: Any, rows: str) -> str:
         for marker in markers if graph.real is np.float64 else rounded:
             is_gap = graph("And", graph("Equal", rows, marker), is_number)
             rows = graph("Where", is_gap, np.nan, rows)
