@@ -170,3 +170,12 @@ def test_scikit_learns_own_tests_fail_only_where_the_manual_says(tmp_path, monke
     failed = set(re.findall(r"^(?:FAILED|ERROR) \S*::(\w+)", said, re.M))
     assert [name for name in failed if f"`{name}`" not in manual] == []
     assert int(re.search(r"(\d+) passed", said)[1]) > 100
+
+
+@pytest.mark.parametrize("offset", [1e6, 1e9])
+def test_the_plane_gives_the_scores_far_from_the_origin(offset):
+    X, y, _ = blobs(200, 2)
+    far = X + offset
+    model = accel.SVC(kernel="linear").fit(far, y)
+    by_hand = far @ model.coef_[0] + model.intercept_
+    assert by_hand == pytest.approx(model.decision_function(far), abs=1e-3)

@@ -118,6 +118,12 @@ class SVC(_ORIGINAL):  # type: ignore[misc]
             return super()._decision_function(X)
         return self._duels.decision_function(self._validate_for_predict(X))
 
+    def _get_coef(self) -> Matrix:
+        if self._duels is None:
+            return super()._get_coef()
+        # Far from the origin, a sum of the support vectors loses digits that the intercept needs.
+        return type(self.dual_coef_)(self._duels.coef_) if self._sparse else self._duels.coef_
+
 
 def _start_worker(initializer: Callable[..., None] | None, *arguments: Any) -> None:
     _replace()
