@@ -32,7 +32,7 @@ from duelsvm.models.validation import CV, check_parameters
 from duelsvm.search.auto import AutoClassifier
 from duelsvm.search.grouping import KEEP_IT, grouped
 from duelsvm.search.metrics import Metric, Scorer, count_labels
-from duelsvm.search.rows import Rows, take_rows
+from duelsvm.search.rows import Rows, collected, take_rows
 from duelsvm.table.encoder import AutoEncoder, TableEncoder, quiet_encoding
 from duelsvm.table.pipeline import unwrap
 from duelsvm.table.scalers import SCALES
@@ -405,6 +405,7 @@ def compare(
     typed = {}
     needs_encoding = not all(map(_prepares_its_own_data, methods.values()))
     for name, (X, y) in datasets.items():
+        X = collected(X)
         if count_rows(X) != count_rows(y):
             raise ValueError(f"Data set {name!r} has {count_rows(X)} rows but {len(y)} labels.")
         is_timed = times.get(name) is not None

@@ -23,6 +23,7 @@ from duelsvm.core.sparse import compacted
 from duelsvm.evaluation.predictions import EncodedModel, as_matrix, scores_by_class
 from duelsvm.evaluation.raw_columns import RawColumns, is_polars
 from duelsvm.models.classifier import Classifier
+from duelsvm.search.rows import collected
 from duelsvm.table.values import as_frame, match_names
 
 MAX_EXACT = 8  # players
@@ -267,6 +268,7 @@ def reasons(model: BaseEstimator, X: Any) -> Any:
         With the index and the columns of `X`. A positive share pushed the row to its class, and a
         column that the model does not use has 0. For a sparse matrix, only the model's columns.
     """
+    X = collected(X)
     opened = EncodedModel(model, X)
     encoded = opened.encode(X)
     schema = opened.schema

@@ -40,6 +40,7 @@ from duelsvm.formats.output import PathLike
 from duelsvm.models.classifier import Classifier
 from duelsvm.search.importance import shuffling_losses
 from duelsvm.search.metrics import COST, Metric
+from duelsvm.search.rows import collected
 from duelsvm.table.labels import as_classes, without_gaps
 from duelsvm.table.pipeline import unwrap
 
@@ -354,6 +355,7 @@ def report(model: BaseEstimator, X: Any, y: ArrayLike, path: PathLike) -> None:
         Their true labels.
     path : str or path
     """
+    X = collected(X)
     opened = EncodedModel(model, X)
     encoded = opened.encode(X)
     given = column_or_1d(np.asarray(y, object))

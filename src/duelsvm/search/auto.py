@@ -28,7 +28,7 @@ from duelsvm.models.targets import training_labels
 from duelsvm.models.validation import check_parameters
 from duelsvm.pickling import PickledPlainly, public
 from duelsvm.search.grouping import grouped
-from duelsvm.search.rows import Rows, take_rows
+from duelsvm.search.rows import Rows, collected, take_rows
 from duelsvm.search.stages import AutoSearch
 from duelsvm.search.trials import in_words
 from duelsvm.table.encoder import AutoEncoder, TableEncoder
@@ -243,6 +243,7 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
 
     def _checked_rows(self, X: Any, reset: bool = False) -> Any:
         """Check a matrix. A table or a record is the encoder's to check, by its names."""
+        X = collected(X)
         is_matrix = sp.issparse(X) or hasattr(X, "__array__")
         if hasattr(X, "columns") or not is_matrix:
             return X

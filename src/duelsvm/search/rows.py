@@ -22,6 +22,11 @@ from duelsvm.training.splits import Dealing, Seed, Splits, is_one_group, make_sp
 Estimator = TypeVar("Estimator", bound=BaseEstimator)
 
 
+def collected(X: Any) -> Any:
+    """Run the query of a Polars `LazyFrame`, whose rows cannot be counted. All else stays."""
+    return X.collect() if type(X).__name__ == "LazyFrame" else X
+
+
 def take_rows(X: Any, rows: Array) -> Any:
     """Select rows by their numbers, in a container of the same kind. None stays None."""
     if X is None:
@@ -62,6 +67,7 @@ class Rows:
         """Check all but the features, which only the estimator can judge."""
         if hasattr(X, "__dask_graph__") and hasattr(X, "iloc"):
             raise TypeError("A search cannot split a Dask frame. Tune on a sample, in pandas.")
+        X = collected(X)
         classes, labels = encode_labels(y)
         check_consistent_length(X, labels)
         # scikit-learn's splitters and scorers refuse numbers that are boxed, or nullable.
