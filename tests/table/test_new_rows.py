@@ -116,6 +116,23 @@ def test_a_stray_row_squeezes_no_column(kind, scale, tmp_path):
         to_libsvm(model, tmp_path / "model")
 
 
+def test_a_stray_row_does_not_spoil_the_automatic_model():
+    X = IRIS.copy()
+    X[7] = -999999
+    model = AutoClassifier().fit(X[1::2], SPECIES[1::2])
+    assert model.score(IRIS[::2], SPECIES[::2]) > 0.9
+    assert (run_onnx(to_onnx(model, dtype=float), X)[0] == model.predict(X)).all()
+
+
+def test_a_model_of_prose_answers_no_rows_with_nothing():
+    frame = pd.DataFrame({"review": ["very good", "very bad"] * 10})
+    model = with_encoder(TableEncoder(words=["review"]), SVC(probability=True))
+    model.fit(frame, ["yes", "no"] * 10)
+    assert model.predict(frame[:0]).shape == (0,)
+    assert model.predict_proba(frame[:0]).shape == (0, 2)
+    assert model.decision_function(frame[:0]).shape == (0,)
+
+
 def test_skewed_sparse_and_two_humped_columns_are_scaled_by_their_whole_range():
     rng = np.random.default_rng(0)
     humps = rng.normal(size=1000) + (np.arange(1000) < 150) * rng.normal(5000, 100, 1000)

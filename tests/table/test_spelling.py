@@ -139,6 +139,15 @@ def test_a_column_with_no_one_reading_is_refused(fields, cause):
         learned(fields)
 
 
+@pytest.mark.parametrize("rows", [np.tile(np.arange(60), 2), np.repeat(np.arange(60), 3)])
+def test_a_counter_is_left_out_once_its_rows_are_copied(rows):
+    sizes = np.random.default_rng(0).normal(size=60)
+    copied = pd.DataFrame({"row": rows, "size": sizes[rows]}, dtype=float)
+    assert columns.useless_columns(copied, ()) == {"row": "a row counter"}
+    assert not columns.useless_columns(copied.assign(size=rows // 20 / 2), ())
+    assert not columns.useless_columns(copied.assign(size=np.sin(np.arange(len(rows)))), ())
+
+
 def test_counters_and_rare_text_are_left_out_but_measurements_stay():
     rng = np.random.default_rng(0)
     n = 60

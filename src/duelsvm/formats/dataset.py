@@ -5,6 +5,7 @@ which stay as they were written. It is the encoder that gives them their kinds.
 """
 
 import logging
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -189,6 +190,10 @@ def find_columns(asked: Collection[str], present: list[str], option: str) -> lis
         names = [text] if values.match_names([text], present) else text.split(",")
         for name in names:
             match = values.match_names([name], present)
+            unnamed = re.fullmatch(r"Unnamed: (\d+)", name)  # which the reader calls by its place
+            if unnamed and not match:
+                place_name = f"column {int(unnamed[1]) + 1}"
+                match = {name: place_name} if place_name in present else {}
             if match:
                 found.append(match[name])
             elif name.isdecimal() and 1 <= int(name) <= len(present):

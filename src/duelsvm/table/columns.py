@@ -7,7 +7,8 @@ numbers, or categories, whose gap is the empty string. The other functions take 
 import logging
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,7 @@ MIN_ROWS_TO_JUDGE = 20  # Below it, any column may be all distinct by chance.
 MIN_PROSE_WORDS = 5  # in a typical field
 PROSE_FIELDS_READ = 2000
 MAX_MERGED = 5000  # More values than these are names or prose, and no categories.
+MAX_COPIES = 10  # of a row, on average, in a table that was oversampled
 MIN_REPEATS = 5  # A value in fewer rows is too rare to learn from.
 
 _NO_HEADING = re.compile(r"(Unnamed: 0(\.\d+)*)?")  # as pandas and Polars name such a column
@@ -213,13 +215,33 @@ def _is_counter(name: str, numbers: Array) -> bool:
     return bool(n_places <= 5 * len(numbers) and n_by_chance >= 8 * (1 + n_repeats))
 
 
+def _count_originals(frame: pd.DataFrame, without: str | None) -> int:
+    """Count the rows that differ, in all the columns but one and those of lists."""
+    compared = [name for name, it in frame.items() if name != without and it.dtype != object]
+    if not compared:
+        return 1
+    return int(pd.util.hash_pandas_object(frame[compared], index=False).nunique())
+
+
+def _counts_copied_rows(numbers: pd.Series, n_originals: Callable[[str | None], int]) -> bool:
+    """Tell whether whole numbers are a counter that repeats only where its whole row does."""
+    distinct = numbers.unique()
+    if len(distinct) < max(MIN_ROWS_TO_JUDGE, len(numbers) / MAX_COPIES):
+        return False
+    if not _is_counter(numbers.name, distinct) or len(distinct) < 0.95 * n_originals(None):
+        return False
+    # A level that only decides a few other values is a measurement.
+    return n_originals(numbers.name) >= 0.9 * len(distinct)
+
+
 def _identifiers(frame: pd.DataFrame) -> dict[str, str]:
     """Find the columns that only tell rows apart, with the reason for each."""
     # The first rows rule most measurements out, which saves counting their values.
     first_rows = frame.iloc[:50].select_dtypes("number")
     ordered = np.sort(first_rows.to_numpy(), axis=0)
     starts_whole = (np.nan_to_num(ordered) % 1 == 0).all(axis=0)
-    starts_distinct = (ordered[1:] == ordered[:-1]).sum(axis=0) <= len(ordered) / 2
+    starts_distinct = (ordered[1:] == ordered[:-1]).sum(axis=0) <= 0.8 * len(ordered)
+    n_originals = cache(partial(_count_originals, frame))
     found = {}
     for name in [
         *frame.select_dtypes("category"),
@@ -237,6 +259,8 @@ def _identifiers(frame: pd.DataFrame) -> dict[str, str]:
                 found[name] = "an identifier"
             elif _is_counter(name, fields.to_numpy()):
                 found[name] = "a row counter"
+        elif not values.has_fractions(fields) and _counts_copied_rows(fields, n_originals):
+            found[name] = "a row counter"
     return found
 
 

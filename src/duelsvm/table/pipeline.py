@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from duelsvm.core.arrays import Matrix
+from duelsvm.core.arrays import Array, Matrix
 from duelsvm.pickling import public
 from duelsvm.table.encoder_step import TABLE
 from duelsvm.table.labels import as_classes, as_new_classes, matched_accuracy, matched_costs
@@ -166,6 +168,29 @@ def schema_of(whole: Unwrapped) -> InputSchema:
 @public
 class TablePipeline(Pipeline):  # type: ignore[misc]
     """Steps and a classifier. It matches labels to its classes as the commands do."""
+
+    def _answer(self, method: str, X: ArrayLike, params: Mapping[str, object]) -> Array:
+        """Call one of the pipeline's methods. A frame with no rows gets no answers."""
+        n_rows = X.shape[0] if hasattr(X, "columns") and hasattr(X, "shape") else None
+        if not isinstance(n_rows, int) or n_rows:  # Dask's is not known yet.
+            return cast(Array, getattr(super(), method)(X, **params))
+        whole = unwrap(self)
+        stand_in = np.zeros((1, whole.transform(X).shape[1]))  # for the answers' shape and type
+        return np.asarray(getattr(whole.classifier, method)(stand_in))[:0]
+
+    def predict(self, X: ArrayLike, **params: object) -> Array:
+        """Classify raw rows."""
+        return self._answer("predict", X, params)
+
+    @available_if(lambda self: hasattr(self[-1], "predict_proba"))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: ArrayLike, **params: object) -> Array:
+        """Give the classes' probabilities."""
+        return self._answer("predict_proba", X, params)
+
+    @available_if(lambda self: hasattr(self[-1], "decision_function"))  # type: ignore[untyped-decorator]
+    def decision_function(self, X: ArrayLike, **params: object) -> Array:
+        """Give the classes' scores."""
+        return self._answer("decision_function", X, params)
 
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any

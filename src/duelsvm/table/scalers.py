@@ -65,16 +65,16 @@ def _usual_range(column: Array) -> tuple[float, float]:
 
 
 def learn_scaling(
-    X: Array, scale: str, n_numbers: int | None = None, tames_huge: bool = False
+    X: Array, scale: str, n_numbers: int | None = None, is_warped: bool = False
 ) -> LearnedScaling:
     """Scale each column by its usual values. A constant becomes 0.
 
-    Only the first `n_numbers` columns can have stray values. With `tames_huge`, columns that later
-    steps could not square go to [-1, 1] even if the others are not scaled.
+    Only the first `n_numbers` columns can have stray values. If a warp is to follow, even unscaled
+    columns are clipped, and those that it could not square go to [-1, 1].
     """
     ends = np.array([X.min(axis=0), X.max(axis=0)])
     is_huge = np.abs(ends).max(axis=0) > HUGE
-    is_scaled = (is_huge & tames_huge) | (scale != "none")
+    is_scaled = (is_huge & is_warped) | (scale != "none")
 
     # Halved first, so that neither a sum nor a difference can overflow. Stray values leave the
     # middle of a sample narrow, which spares most columns a sort.
@@ -82,7 +82,7 @@ def learn_scaling(
     middle = sample[len(sample) * 13 // 20] - sample[len(sample) * 7 // 20]
     is_narrow = middle < np.ptp(ends[:, :n_numbers] / 2, axis=0) / STRAY
     usual = ends.copy()
-    for place in np.flatnonzero(is_narrow & is_scaled[:n_numbers]):
+    for place in np.flatnonzero(is_narrow & (is_scaled[:n_numbers] | is_warped)):
         usual[:, place] = _usual_range(X[:, place])
     has_strays = (usual != ends).any(axis=0)
 

@@ -44,6 +44,7 @@ class SparseEncoder(TransformerMixin, BaseEstimator, InputSchema, auto_wrap_outp
     centre_: Array  # empty if the data stays sparse
     factor_: Array
     limits_: Array | None = None  # (2, columns), if dense data had stray values
+    _is_warped = False  # as in an automatic model, which clips stray values but does not scale
 
     def __init__(self, scale: str = "minmax", first_index: int = 1) -> None:
         self.scale = scale
@@ -56,7 +57,8 @@ class SparseEncoder(TransformerMixin, BaseEstimator, InputSchema, auto_wrap_outp
         self.limits_ = None
         if X.nnz > SPARSE_UP_TO * n_rows * self.width_:
             self.features_ = np.arange(self.width_)
-            self.centre_, self.factor_, limits, _ = learn_scaling(X.toarray(), self.scale)
+            learned = learn_scaling(X.toarray(), self.scale, is_warped=self._is_warped)
+            self.centre_, self.factor_, limits, _ = learned
             if np.isfinite(limits).any():
                 self.limits_ = limits
             return self
@@ -144,7 +146,8 @@ def _restore(document: Document, archive: Archive, width: int) -> SparseEncoder:
 
 def _scaling(encoder: SparseEncoder) -> Scaling | None:
     centre = encoder.centre_ if len(encoder.centre_) else np.zeros(len(encoder.features_))
-    return None if encoder.scale == "none" else Scaling(centre, encoder.factor_, encoder.features_)
+    is_unscaled = encoder.scale == "none" and (encoder.factor_ == 1).all()
+    return None if is_unscaled else Scaling(centre, encoder.factor_, encoder.features_)
 
 
 def _operations(encoder: SparseEncoder) -> list[Operation]:
