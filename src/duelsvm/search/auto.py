@@ -239,7 +239,10 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
         if not isinstance(given, TableEncoder | SparseEncoder):
             raise TypeError(f"encoder must be a TableEncoder, not {given!r}.")
         kind = AutoEncoder if isinstance(given, TableEncoder) else SparseEncoder
-        return kind(**given.get_params() | {"scale": "none"})
+        encoder = kind(**given.get_params() | {"scale": "none"})
+        if isinstance(encoder, SparseEncoder):
+            encoder._is_warped = True
+        return encoder
 
     def _checked_rows(self, X: Any, reset: bool = False) -> Any:
         """Check a matrix. A table or a record is the encoder's to check, by its names."""

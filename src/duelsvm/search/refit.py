@@ -25,6 +25,8 @@ Encoder = TableEncoder | SparseEncoder
 def refit(model: TablePipeline, rows: Rows) -> TablePipeline:
     """Give a model of the same setting that has learned all of some raw rows."""
     encoder = clone(model[0])
+    if isinstance(encoder, SparseEncoder):
+        encoder._is_warped = model[0]._is_warped  # It is no parameter, so a clone lacks it.
     with quiet_encoding():
         X = encoder.fit_transform(rows.X)
     warp = None
