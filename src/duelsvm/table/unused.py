@@ -14,6 +14,7 @@ from duelsvm.table.warp import Warp
 logger = logging.getLogger(__name__)
 
 MANY_CATEGORIES = 20  # More may well be people's names or addresses.
+INDIVIDUAL_ROWS = 30  # A value of more rows is a category, and hardly one person.
 NEGLIGIBLE = 0.02  # of the mean importance
 REASON = "left out: the model has no use for it"
 
@@ -21,7 +22,7 @@ REASON = "left out: the model has no use for it"
 def without_unused(
     encoder: TableEncoder | SparseEncoder, warp: Warp, X: Matrix, importances: dict[str, float]
 ) -> tuple[Matrix, Warp]:
-    """Give encoded rows and their warp without the many-valued text columns of no importance.
+    """Give encoded rows and their warp without the unimportant columns that name individuals.
 
     The encoder and the importances lose those columns in place.
     """
@@ -30,11 +31,17 @@ def without_unused(
     least = NEGLIGIBLE / len(importances)
     many_valued = [name for name, it in encoder.categories_.items() if len(it) > MANY_CATEGORIES]
     asked = match_names(list(map(str, encoder.use)), encoder.columns_).values()
-    unused = [name for name in many_valued if importances[name] < least and name not in asked]
+    features = encoder.output_columns()
+    unused = []
+    for name in many_valued:
+        # Columns that repeat one another all seem unimportant, so real categories must stay.
+        third_commonest = features[name][2]  # The first two may be stand-ins, such as "none".
+        is_of_individuals = X[:, [third_commonest]].sum() < INDIVIDUAL_ROWS
+        if is_of_individuals and importances[name] < least and name not in asked:
+            unused.append(name)
     if not unused:
         return X, warp
 
-    features = encoder.output_columns()
     is_kept = np.ones(X.shape[1], bool)
     for name in unused:
         logger.info(f"Column {name!r} is {REASON}.")
