@@ -53,7 +53,7 @@ assert (labels == model.predict(fresh)).all()
 for export, name in ((to_onnx, "ONNX"), (to_libsvm, "LIBSVM")):
     with pytest.raises(ValueError, match=f"cauchy kernel cannot be exported to {name}"):
         export(model)
-main("train sklearn:iris --kernel cauchy --no-auto".split())
+main("train sklearn:iris --kernel cauchy -o iris.npz".split())
 """
 
 

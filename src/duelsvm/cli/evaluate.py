@@ -112,9 +112,6 @@ def _score_lines(results: dict[str, Any], found: FileEvaluation) -> dict[str, st
         if key in results:
             lines[name] = line(key, ".4f") + sampled
     for metric in found.metrics:
-        if metric.name == "roc_auc" and "AUC" in lines:
-            lines["AUC (roc_auc)"] = lines.pop("AUC")
-            continue
         lines[metric.words] = line(metric.name, ".4f")
         if found.evaluation.n_scored(metric) < n_rows:
             lines[metric.words] += sampled
