@@ -7,7 +7,6 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-import skl2onnx
 
 from duelsvm.export import register_skl2onnx
 
@@ -55,6 +54,8 @@ def run_on_columns(graph, frame):
 
 
 def convert(model, rows):
+    import skl2onnx  # The tests under Wine import this file, and have no skl2onnx.
+
     register_skl2onnx()
     return run_onnx(skl2onnx.to_onnx(model, rows, options={id(model): {"zipmap": False}}), rows)
 
