@@ -40,7 +40,7 @@ from duelsvm.search.rows import Rows
 from duelsvm.table.encoder import quiet_encoding
 from duelsvm.table.labels import matched_costs
 from duelsvm.table.pipeline import TablePipeline, remember, schema_of, unwrap
-from duelsvm.table.schema import expecting_unfamiliar_rows
+from duelsvm.table.unfamiliar import expecting_unfamiliar_rows
 from duelsvm.training.progress import progress_lines
 from duelsvm.training.splits import ForwardFolds, Splits, stratified_sample
 

@@ -36,8 +36,8 @@ from duelsvm.search.rows import Rows, collected, take_rows
 from duelsvm.table.encoder import AutoEncoder, TableEncoder, quiet_encoding
 from duelsvm.table.pipeline import unwrap
 from duelsvm.table.scalers import SCALES
-from duelsvm.table.schema import expecting_unfamiliar_rows
 from duelsvm.table.sparse import SparseEncoder
+from duelsvm.table.unfamiliar import expecting_unfamiliar_rows
 from duelsvm.table.values import as_frame
 from duelsvm.training.progress import progress_bar
 from duelsvm.training.splits import Seed, Splits

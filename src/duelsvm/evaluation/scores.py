@@ -33,7 +33,7 @@ from duelsvm.search.climb import standard_error
 from duelsvm.search.metrics import BEST_CONSTANT, COMMONEST_CLASS, COST, COUNTED, Metric
 from duelsvm.search.rows import Rows, take_rows
 from duelsvm.table.pipeline import unwrap
-from duelsvm.table.schema import expecting_unfamiliar_rows
+from duelsvm.table.unfamiliar import expecting_unfamiliar_rows
 from duelsvm.table.values import listed
 from duelsvm.training.splits import Split
 

@@ -18,7 +18,15 @@ from duelsvm.core.arrays import Array
 from duelsvm.models.validation import plain_labels
 from duelsvm.table.columns import MIN_ROWS_TO_JUDGE
 from duelsvm.table.labels import gaps_among, is_padded, label_texts, loose_key
-from duelsvm.table.values import as_frame, blanked, composed, listed, name_key, parse_number
+from duelsvm.table.values import (
+    as_frame,
+    blanked,
+    composed,
+    has_fractions,
+    listed,
+    name_key,
+    parse_number,
+)
 
 LABEL_NAMES = ("label", "labels", "class", "target")
 MANY_VALUES = 30  # more than a scale of grades has
@@ -156,7 +164,7 @@ def _are_measurements(sizes: Counter[str], name: object) -> bool:
         return False
     n_rows = np.array(list(sizes.values()))
     has_rare = np.mean(n_rows < 3) >= 0.1
-    if (numbers % 1).any():
+    if has_fractions(numbers):
         return bool(has_rare or len(sizes) > MANY_VALUES)
 
     are_numbered = numbers.min() in (0, 1) and numbers.max() <= 1.1 * len(sizes)

@@ -69,8 +69,7 @@ def _first_fields(column: pd.Series) -> pd.Series:
 def _holds_whole_numbers(column: pd.Series) -> bool:
     if column.dtype.kind not in "fiu":
         return False
-    numbers = _first_fields(column).to_numpy(float)
-    return bool((numbers == np.floor(numbers)).all())
+    return not values.has_fractions(_first_fields(column).to_numpy(float))
 
 
 def _number_values(column: pd.Series) -> Array:

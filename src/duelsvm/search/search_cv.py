@@ -44,7 +44,7 @@ from duelsvm.search.trials import (
     tabulate,
 )
 from duelsvm.table.pipeline import last_step
-from duelsvm.table.schema import expecting_unfamiliar_rows
+from duelsvm.table.unfamiliar import expecting_unfamiliar_rows
 from duelsvm.training.plan import check_can_calibrate
 from duelsvm.training.progress import progress_bar
 from duelsvm.training.settings import Budget

@@ -288,7 +288,8 @@ def describe_column(column: pd.Series, spelling: Spelling | None = None) -> str:
     """Say what a column becomes, as in "category of 3, 12 gaps filled"."""
     length = values.list_length(column)
     unit = export_note(spelling or {}).get("unit")
-    if is_text(column) and len(_categories(column)) == 1 and _count_gaps(column):
+    n_gaps = _count_gaps(column)
+    if is_text(column) and len(_categories(column)) == 1 and n_gaps:
         return "yes or no"
     if unit:
         kind = f"number ({unit})"
@@ -298,7 +299,6 @@ def describe_column(column: pd.Series, spelling: Spelling | None = None) -> str:
         kind = f"list of {length:,} numbers"
     else:
         kind = "date" if column.dtype.kind == "M" else "number"
-    n_gaps = _count_gaps(column)
     return f"{kind}, {n_gaps:,} {'gap' if n_gaps == 1 else 'gaps'} filled" if n_gaps else kind
 
 

@@ -15,7 +15,6 @@ from sklearn.base import BaseEstimator
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.sparse import compacted
 from duelsvm.table.unfamiliar import Watch
-from duelsvm.table.unfamiliar import expecting_unfamiliar_rows as expecting_unfamiliar_rows
 from duelsvm.table.values import as_numbers, listed, match_names
 
 Input = dict[str, Any]  # of an export: the user's "column", and its coding if it is no number
