@@ -76,6 +76,7 @@ def test_an_example_runs(example, tmp_path, monkeypatch, capsys):
         package.SVC,
         package.AutoClassifier,
         package.NPSVC,
+        package.KernelLogistic,
         package.MulticlassClassifier,
         package.SVMSearchCV,
         package.CellClassifier,

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from duelsvm.formats.model_file import load, save
     from duelsvm.models.cells import CellClassifier
     from duelsvm.models.compress import compress
+    from duelsvm.models.logistic import KernelLogistic
     from duelsvm.models.multiclass import MulticlassClassifier
     from duelsvm.models.open_set import OpenSetClassifier
     from duelsvm.models.svc import NPSVC, SVC
@@ -27,6 +28,7 @@ __all__ = [
     "SVC",
     "AutoClassifier",
     "CellClassifier",
+    "KernelLogistic",
     "MulticlassClassifier",
     "OpenSetClassifier",
     "SVMSearchCV",
@@ -50,6 +52,7 @@ __getattr__ = offer(
     SVC="models.svc",
     AutoClassifier="search.auto",
     CellClassifier="models.cells",
+    KernelLogistic="models.logistic",
     MulticlassClassifier="models.multiclass",
     OpenSetClassifier="models.open_set",
     SVMSearchCV="search.search_cv",

@@ -16,7 +16,7 @@ from duelsvm.records import RECORDS, record_class
 def _encoder_defaults() -> dict[str, Any]:
     """Give the fitted state, by its keys in a file, of an encoder that does only what 0.1's did."""
     nones = dict.fromkeys(["weight", "groups", "ranges", "limits", "spellings"])
-    empties = dict.fromkeys(["percentages", "subheaders", "dates", "gaps", "capped"], ())
+    empties = dict.fromkeys(["percentages", "subheaders", "dates", "gaps", "long", "capped"], ())
     dicts = ["lists", "words", "idf", "gap_shares", "rare_shares"]
     return {"any_script": False, **nones, **empties} | {key: {} for key in dicts}
 
@@ -80,6 +80,8 @@ def upgrade_state(estimator_class: type, state: dict[str, Any]) -> dict[str, Any
     for stand_in in [value for value in state.values() if isinstance(value, _StandIn)]:
         state["_fitted"] = stand_in.to_record(state)
     class_names = {base.__name__ for base in estimator_class.__mro__}
+    if "SVC" in class_names:
+        return {"loss": "hinge"} | state
     if "SVMSearchCV" in class_names:
         return {"return_train_score": False} | state
     if "AutoClassifier" in class_names:

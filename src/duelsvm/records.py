@@ -24,9 +24,9 @@ RECORDS = {
     "Memory": "training.warm_start.Memory",
     "Partition": "training.partition.Partition",
     "Parts": "training.parts.Parts",
-    "Planes": "training.trainer.Planes",
+    "Planes": "training.solutions.Planes",
     "Referee": "strategies.referee.Referee",
-    "Solution": "training.trainer.Solution",
+    "Solution": "training.solutions.Solution",
     "Walkover": "learners.foreign.Walkover",
 }
 

@@ -130,5 +130,5 @@ def test_compare_tries_the_pairwise_strategies_by_default(duelsvm):
 def test_compare_writes_a_verdict_a_report_and_a_table(duelsvm):
     command = f"compare sklearn:iris sklearn:wine {QUICK} --strategy we,ovr --learner all --cv 3"
     assert "significantly" in duelsvm(command + " --report r.html -o r.csv").lines[-1]
-    assert len(pd.read_csv("r.csv")) == 2 * 4 * 3
+    assert len(pd.read_csv("r.csv")) == 2 * 6 * 3
     assert sorted(path.name for path in Path().iterdir()) == ["r.csv", "r.html"]

@@ -12,6 +12,7 @@ from duelsvm import (
     NPSVC,
     SVC,
     CellClassifier,
+    KernelLogistic,
     MulticlassClassifier,
     OpenSetClassifier,
     compress,
@@ -57,6 +58,7 @@ def models_of(row):
     model = {
         "`SVC`": SVC(),
         "`NPSVC`": NPSVC(),
+        "`KernelLogistic`": KernelLogistic(),
         "with the Laplacian kernel": SVC(kernel="laplacian"),
         "with a precomputed kernel": SVC(kernel="precomputed"),
         "with a callable kernel": SVC(kernel=np.inner),
@@ -80,7 +82,7 @@ def test_a_row_of_the_table(row, tmp_path, monkeypatch):
 
 
 def test_the_table_is_whole():
-    assert (len(TABLE), set(USES)) == (13, set(Use))
+    assert (len(TABLE), set(USES)) == (14, set(Use))
 
 
 def test_a_wrapper_has_its_estimators_limits_too():

@@ -8,6 +8,7 @@ from duelsvm import (
     SVC,
     AutoClassifier,
     CellClassifier,
+    KernelLogistic,
     MulticlassClassifier,
     OpenSetClassifier,
     SVMSearchCV,
@@ -35,6 +36,9 @@ NOT_AS_REPEATS = {  # scikit-learn's own SVC fails these two as well.
     + [
         SVC(probability=True, membership="density", tol=TIGHT),
         SVC(kernel="laplacian", tol=TIGHT),
+        SVC(loss="squared_hinge", tol=TIGHT),
+        KernelLogistic(tol=TIGHT),
+        KernelLogistic(strategy="ovr", kernel="laplacian", tol=TIGHT),
         SVC(kernel="precomputed", tol=TIGHT),
         SVC(kernel="linear", C="svmlight", tol=TIGHT),
         CellClassifier(SVC(tol=TIGHT)),

@@ -26,7 +26,8 @@ def test_it_takes_every_parameter_with_the_same_defaults_but_break_ties():
     theirs["probability"] = False  # which scikit-learn 1.9 spells "deprecated"
     assert {name for name in theirs if ours[name] != theirs[name]} == {"break_ties"}
     assert not hasattr(SVC(**theirs), "predict_proba")
-    assert inspect.signature(SVC).parameters.keys() < inspect.signature(NPSVC).parameters.keys()
+    shared = inspect.signature(SVC).parameters.keys() - {"loss"}
+    assert shared < inspect.signature(NPSVC).parameters.keys()
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

@@ -63,7 +63,7 @@ def test_it_predicts_prints_clones_refits_and_saves(path, tmp_path):
         it.fit(X, y, **weights).predict(X[:8]).tolist() for it in (clone(model), model)
     )
     assert first == second
-    is_derived = re.search("compressed|costs|grown|reduced|open_set|table_words", path.stem)
+    is_derived = re.search("auto|compressed|costs|grown|reduced|open_set|table_words", path.stem)
     if not is_derived:  # or a fit makes another model
         assert first == expected["predict"]
 

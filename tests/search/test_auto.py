@@ -28,7 +28,7 @@ from duelsvm import (
     save,
 )
 from duelsvm.export import to_c, to_libsvm, to_onnx
-from duelsvm.search import stages as search
+from duelsvm.search import auto_search as search
 
 FRAME, Y = striped(500)
 NEW, NEW_Y = striped(1000, seed=1)
@@ -75,6 +75,14 @@ def test_a_splitter_is_followed():
     X, y = np.arange(240.0)[:, None], np.arange(240) // 20 % 2
     assert AutoClassifier().fit(X, y).best_score_ > 0.85
     assert AutoClassifier(cv=TimeSeriesSplit(3)).fit(X, y).best_score_ < 0.7
+
+
+def test_a_class_of_only_the_latest_rows_is_learned():
+    X = np.random.default_rng(0).normal(size=(240, 6))
+    y = (X[:, 0] > 0).astype(int)
+    X[220:, 5] += 8
+    y[220:] = 2
+    assert AutoClassifier(cv=TimeSeriesSplit(3)).fit(X, y).score(X[220:], y[220:]) > 0.9
 
 
 def test_rows_of_no_weight_teach_nothing():
@@ -126,8 +134,8 @@ def test_with_no_time_it_still_gives_a_model():
 
 def test_many_rows_are_sampled_and_go_on_cells(monkeypatch):
     for name, value in {
-        "WHOLE_ROWS": 600,
-        "SAMPLE_ROWS": 400,
+        "MANY_ROWS": 600,
+        "FIRST_ROWS": (400, 200),
         "CELL_SIZE": 100,
         "LONG_SECONDS": 0,
     }.items():
@@ -164,7 +172,7 @@ def test_prose_and_thousands_of_categories(tmp_path):
         {"code": [f"c{k // 2}" for k in range(12_000)], "x": np.arange(12_000) % 7}
     )
     encoder = type(fitted.pipeline_[0])(use=["code"]).fit(codes)
-    assert encoder.transform(codes).shape == (12_000, 251)
+    assert encoder.transform(codes).shape == (12_000, 6001)
 
 
 def as_inputs(frame, inputs):

@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 
 from duelsvm import SVC, AutoClassifier, TableEncoder, load, save
 from duelsvm.export import to_libsvm, to_onnx
+from duelsvm.search.auto_search import layout_of
 from duelsvm.table.encoder import AutoEncoder
 from duelsvm.table.pipeline import with_encoder
 from duelsvm.table.scalers import learn_scaling
@@ -213,7 +214,7 @@ def test_a_model_keeps_no_value_of_a_column_of_no_importance(tmp_path):
     frame = pd.DataFrame({"mail": people, "x": IRIS[:, 2], "note": ["so good", "so bad"] * 75})
     encoder = AutoEncoder("none", words=["note"])
     X = encoder.fit_transform(frame)
-    warp = Warp.of(first_curves(X, encoder.n_outputs, by_range), X.shape[1])
+    warp = Warp.of(first_curves(X, layout_of(X, encoder), by_range), X.shape[1])
     expected = warp.transform(X).toarray()[:, np.r_[0, 26 : X.shape[1]]]
     X, warp = without_unused(encoder, warp, X, {"mail": 0.0, "x": 0.9, "note": 0.1})
     np.testing.assert_array_equal(warp.transform(X).toarray(), expected)

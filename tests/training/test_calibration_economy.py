@@ -8,7 +8,8 @@ from sklearn.metrics import log_loss
 from duelsvm import SVC
 from duelsvm.models.validation import as_sample
 from duelsvm.training import plan
-from duelsvm.training.probabilities import SCORED_ROWS, chances
+from duelsvm.training.probabilities import SCORED_ROWS
+from duelsvm.training.splits import importance_sample
 
 
 @pytest.mark.parametrize(("n_classes", "spread"), [(2, 1.5), (5, 0.7), (12, 0.6)])
@@ -39,7 +40,9 @@ def test_what_decides_a_label_is_never_approximated(strategy):
 
 
 def test_hard_rows_are_sure_to_be_scored_and_every_row_may_be():
-    coefficient_norms = np.repeat([0.0, 0.1, 10], [20_000, 3000, 300])
-    chance = chances(coefficient_norms, SCORED_ROWS)
-    assert chance.sum() == pytest.approx(SCORED_ROWS)
-    assert 0 < chance[0] < chance[20_000] < chance[-1] == 1
+    importances = np.repeat([0.05, 0.15, 10], [20_000, 3000, 300])
+    rows, stands_for = importance_sample(importances, SCORED_ROWS)
+    assert len(rows) == SCORED_ROWS
+    assert stands_for.sum() == pytest.approx(len(importances), rel=0.01)
+    assert rows[0] < 20
+    assert np.array_equal(rows[-300:], 23_000 + np.arange(300))

@@ -112,4 +112,4 @@ def test_the_automatic_model_takes_a_first_period_of_one_time(duelsvm):
     frame = pd.DataFrame(X).add_prefix("x").assign(year=2020 + np.arange(120) // 40, label=y)
     frame.to_csv("a.csv", index=False)
     found = json.loads(duelsvm("train a.csv --auto --time year --strategy we --json").out)
-    assert found["cv_score"] > 0.8
+    assert found["cv_score"] > 2 * found["cv_baseline"]

@@ -149,8 +149,8 @@ def duelsvm() -> None:
 def train() -> None:
     """Train a model that learns which columns matter, and tunes itself.
 
-    With --no-auto, or any of -C, --gamma, --kernel and --scale, it follows LIBSVM's recipe: it
-    scales the columns, and tunes whichever of C and gamma is not given.
+    With --no-auto, or any of -C, --gamma, --kernel, --scale and --loss, it follows LIBSVM's recipe:
+    it scales the columns, and tunes whichever of C and gamma is not given.
 
     The labels are the last column, unless --target names another. For example:
 

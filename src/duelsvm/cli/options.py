@@ -16,7 +16,7 @@ from cloup import option_group
 
 import duelsvm
 from duelsvm.core.kernels import KERNEL_NAMES
-from duelsvm.models import LEARNERS, OWN_PARAMETERS
+from duelsvm.models import LEARNERS, LOSSES, OWN_PARAMETERS
 
 if TYPE_CHECKING:
     from duelsvm.models.kernel_classifier import KernelClassifier
@@ -134,6 +134,7 @@ svm = option_group(
     choice("--kernel", KERNEL_NAMES, "The kernel.  [default: rbf]"),
     option("--degree", type=int, help="Of the polynomial kernel.  [default: 3]"),
     option("--coef0", type=float, help="Of the polynomial and sigmoid kernels.  [default: 0]"),
+    choice("--loss", LOSSES, "The penalty for a margin violation.  [default: hinge]"),
     choice("--class-weight", ["balanced"], "Weigh small classes up."),
 )
 methods = [

@@ -9,13 +9,14 @@ from typing import IO
 import numpy as np
 
 from duelsvm.cli.console import check_output, printable
+from duelsvm.core.arrays import batches
 from duelsvm.evaluation.reasons import Reason, Reasoner
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.model_file import load
 from duelsvm.formats.output import inert, replacing
 from duelsvm.formats.streaming import Chunk, ModelReader
 from duelsvm.models.classifier import Classifier
-from duelsvm.models.prediction import batches, class_scores_of
+from duelsvm.models.prediction import class_scores_of
 from duelsvm.training.progress import progress_bar
 
 SCORES_AT_ONCE = 2**20

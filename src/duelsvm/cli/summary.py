@@ -17,6 +17,7 @@ from duelsvm.formats.model_file import write_model
 from duelsvm.models.cells import CellClassifier
 from duelsvm.models.classifier import Classifier
 from duelsvm.models.kernel_classifier import KernelClassifier
+from duelsvm.models.logistic import KernelLogistic
 from duelsvm.models.open_set import OpenSetClassifier
 from duelsvm.search.auto import AutoClassifier
 from duelsvm.search.metrics import Metric
@@ -39,6 +40,8 @@ def _settings(classifier: Classifier, is_imported: bool) -> str:
     assert isinstance(svm, KernelClassifier)
     function = svm._settings().function
     settings = ["SVC" if is_imported else type(svm).__name__, f"{function.name} kernel"]
+    if getattr(svm, "loss", None) == "squared_hinge":
+        settings.insert(1, "squared hinge")
     if not is_imported:  # LIBSVM's file does not say.
         settings.append(f"C={svm.C}" if isinstance(svm.C, str) else f"C={svm.C:g}")
     if function.scale_gamma:
@@ -75,7 +78,8 @@ def describe(model: BaseEstimator) -> dict[str, str]:
 
     n_duels = sum(svm.referee.n_duels for svm in svms)
     n_vectors = sum(len(svm.machine.support) for svm in svms)
-    kind = "shared" if any(svm.is_compressed for svm in svms) else "support"
+    has_basis = isinstance(classifier, KernelLogistic) or any(svm.is_compressed for svm in svms)
+    kind = "shared" if has_basis else "support"
     size = f"{n_duels:,} {'duel' if n_duels == 1 else 'duels'}, {n_vectors:,} {kind} vectors"
     if any(svm.fit_status for svm in svms):
         size += ", some stopped short"

@@ -46,7 +46,7 @@ from duelsvm.training.splits import ForwardFolds, Splits, stratified_sample
 
 logger = logging.getLogger(__name__)
 
-AUTO_CHOOSES = ("-C", "--gamma", "--kernel", "--degree", "--coef0", "--scale")
+AUTO_CHOOSES = ("-C", "--gamma", "--kernel", "--degree", "--coef0", "--scale", "--loss")
 SCORED_ROWS = 20_000  # of the training rows, to compare a compressed model with the full one
 
 
@@ -76,7 +76,7 @@ class Flags:
 def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> None:
     """Run the command. Whatever is not one of the `Flags` is a parameter of the SVM."""
     shared.check_learners([learner], options)
-    flags = _take_flags(options)
+    flags = _take_flags(options, learner)
     svm = shared.build_classifier(learner, options | {"max_time": flags.max_time})
 
     with shared.on_cluster(flags.scheduler), progress_lines(), expecting_unfamiliar_rows():
@@ -146,9 +146,11 @@ def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> Non
         raise
 
 
-def _take_flags(options: dict[str, Any]) -> Flags:
+def _take_flags(options: dict[str, Any], learner: str) -> Flags:
     """Remove the command's own flags, and refuse those that contradict one another."""
     chosen = [flag for flag in AUTO_CHOOSES if shared.was_given(flag.lstrip("-"))]
+    if learner == "logistic":
+        chosen.append("--learner logistic")
     if options["auto"] is None:
         options["auto"] = not chosen
     elif options["auto"] and chosen:
@@ -256,7 +258,8 @@ def _build_estimator(
     if flags.auto:
         svm.max_time = None  # The limit is the search's: a fit that was cut short is of no use.
         cv = svm.cv if shared.was_given("cv") else None
-        return AutoClassifier(classifier, metric, cv, flags.max_time, dataset.encoder, verbose)
+        scoring = metric if flags.scoring or flags.costs else None
+        return AutoClassifier(classifier, scoring, cv, flags.max_time, dataset.encoder, verbose)
     return Recipe(
         classifier,
         clone(dataset.encoder).set_params(scale=flags.scale),

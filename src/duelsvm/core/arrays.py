@@ -50,6 +50,11 @@ def spans(starts: Array, chosen: Array) -> Array:
     return positions
 
 
+def batches(n_rows: int, size: int) -> list[slice]:
+    """Cut rows into slices. Unlike scikit-learn's `gen_batches`, it is quick enough for one row."""
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+
 def count_rows(X: Any) -> int:
     """Count the rows of an array, a frame or a list."""
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)

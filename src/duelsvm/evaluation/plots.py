@@ -249,10 +249,11 @@ def _draw_warp(
     n_curved = len(curves.knots)
     gap_flags = range(n_curved - len(getattr(encoder, "gaps_", ())), n_curved)
     own = [feature for feature in features if feature not in gap_flags]
-    if not own or own[0] >= n_curved:
+    is_text = name in getattr(encoder, "categories_", ())
+    if not own or (own[0] >= n_curved and not is_text):
         ax.text(0.5, 0.5, "sparse, and so only scaled", ha="center", transform=ax.transAxes)
         ax.set_xticks([])
-    elif len(own) == 1 and name not in getattr(encoder, "categories_", ()):
+    elif len(own) == 1 and not is_text:
         knots = curves.knots[own[0]]
         # The outermost knots are the extremes and beyond, which would squeeze the rest together.
         shown = slice(2, -2) if knots[2] < knots[-3] else slice(1, -1)
@@ -265,7 +266,7 @@ def _draw_warp(
             ax.xaxis.set_major_locator(MaxNLocator(5))
         ax.plot(knots, heights - heights[0], color=BLUE, marker=".")
     else:
-        rises = curves.heights[features, -2] - curves.heights[features, 1]
+        rises = curves.rises[features]
         largest = np.argsort(-rises, kind="stable")[:8]
         names = encoder.get_feature_names_out()[features][largest]
         labels = [plain_text(each.removeprefix(f"{name}_")) for each in names]

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import BaseEstimator
 
 from duelsvm.core.arrays import Array
 from duelsvm.core.kernels.functions import ABSOLUTE_DISTANCE, DOT, SQUARED_DISTANCE, function_of
-from duelsvm.formats.portable import FloatType, Portable, input_type
+from duelsvm.formats.portable import FloatType, Portable, input_type, padded_entries
 from duelsvm.models.limits import Use
 from duelsvm.strategies.pairwise import RESOLUTION
 from duelsvm.strategies.row_loop import STRATEGIES
@@ -22,11 +23,7 @@ MAX_STACK_BYTES = 4 * 2**20
 MAX_TEXT_BYTES = 4095  # the longest string that C99 promises
 C_TYPES = {np.float32: "float", np.float64: "double"}
 # What each feature adds to a relation.
-TERMS = {
-    DOT: "features[k] * vector[k]",
-    SQUARED_DISTANCE: "(features[k] - vector[k]) * (features[k] - vector[k])",
-    ABSOLUTE_DISTANCE: "fabs(features[k] - vector[k])",
-}
+TERMS = {DOT: "x * z", SQUARED_DISTANCE: "(x - z) * (x - z)", ABSOLUTE_DISTANCE: "fabs(x - z)"}
 
 _DECLARED = re.compile(
     r"^static [^=(\[]*?(\w+)[(\[]"  # a function or an array
@@ -159,6 +156,9 @@ def c_source(flat: Portable, real: FloatType, name: str) -> str:
     function = function_of(flat.kernel)
     by_vector = flat.coefficients.T.tocsr()
     stored = np.float32 if flat.suits_float32 else np.float64
+    places, vectors = None, flat.vectors
+    if sp.issparse(vectors):
+        places, vectors = padded_entries(vectors)
     return _render(
         name,
         real=C_TYPES[real],
@@ -176,7 +176,8 @@ def c_source(flat: Portable, real: FloatType, name: str) -> str:
         helpers=sorted({operation.c_helper for operation in flat.operations} - {""}),
         classes=list(map(str, flat.classes)),
         inputs=list(map(_input_name, flat.inputs)),
-        vectors=_rounded(flat.vectors, stored),
+        vectors=_rounded(vectors, stored),
+        places=places,
         by_vector=by_vector,
         coefficients=_rounded(by_vector.data, stored),
         costs=np.rint(referee.errors * RESOLUTION).astype(np.int64),

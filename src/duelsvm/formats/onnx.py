@@ -10,14 +10,15 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 
-from duelsvm.core.arrays import Array, starts_of
+from duelsvm.core.arrays import Array, Matrix, starts_of
 from duelsvm.core.kernels.functions import ABSOLUTE_DISTANCE, DOT, SQUARED_DISTANCE, function_of
 from duelsvm.core.kernels.layout import squared_norms
 from duelsvm.formats.onnx_graph import ML_DOMAIN, Graph, read_columns
-from duelsvm.formats.portable import FloatType, Portable, check_size, input_type
+from duelsvm.formats.portable import FloatType, Portable, check_size, input_type, padded_entries
 from duelsvm.models.limits import Use
 from duelsvm.strategies.one_vs_rest import OVR
 from duelsvm.strategies.pairwise import ADAG, DDAG, MAX_LOG_ODDS, MAX_WINS, as_square
@@ -45,7 +46,7 @@ def _features(graph: Graph, model: Portable, rows: str, dtype: FloatType) -> str
         rows = operation.onnx(graph, rows)
     rows = graph.cast(graph.minus(rows, model.shift), dtype)
     relation = function_of(model.kernel).relation
-    if relation == ABSOLUTE_DISTANCE:  # It is no product.
+    if relation == ABSOLUTE_DISTANCE or sp.issparse(model.vectors):  # It is no product.
         return rows
     columns = [rows, graph.filled(rows, np.ones(1, dtype))]
     if relation == SQUARED_DISTANCE:
@@ -72,10 +73,42 @@ def _absolute_distances(graph: Graph, features: str, vectors: Array, dtype: Floa
     return graph("Scan", start, by_feature, vectors.T.astype(dtype), body=step, num_scan_inputs=2)
 
 
+def _sparse_distances(
+    graph: Graph, relation: int, features: str, vectors: Matrix, dtype: FloatType
+) -> str:
+    """Start from each row's distance from 0, and mend it for one entry of each vector at a time."""
+
+    def size(graph: Graph, tensor: str) -> str:
+        return (
+            graph("Abs", tensor) if relation == ABSOLUTE_DISTANCE else graph("Mul", tensor, tensor)
+        )
+
+    n_vectors = vectors.shape[0]
+    body = Graph(graph.real, graph.new_name("body") + "_")
+    so_far, places, values = map(body.new_name, ["so_far", "places", "values"])
+    own = body("Gather", features, places, axis=1)
+    total = body("Add", so_far, body("Sub", size(body, body("Sub", own, values)), size(body, own)))
+    inputs = [
+        body.declare(so_far, dtype, [None, n_vectors]),
+        body.declare(places, np.int64, [n_vectors]),
+        body.declare(values, dtype, [n_vectors]),
+    ]
+    outputs = [body.declare(total, dtype, [None, n_vectors])]
+    step = body.helper.make_graph(body.nodes, body.prefix, inputs, outputs)
+
+    start = graph("Add", graph.total(size(graph, features), keep=True), np.zeros(n_vectors, dtype))
+    all_places, all_values = padded_entries(vectors)
+    entries = all_places.T, all_values.T.astype(dtype)
+    return graph("Scan", start, *entries, body=step, num_scan_inputs=2)
+
+
 def _related(
-    graph: Graph, relation: int, rows: str, vectors: Array, dtype: FloatType, a: float, b: float
+    graph: Graph, relation: int, rows: str, vectors: Matrix, dtype: FloatType, a: float, b: float
 ) -> str:
     """Give a · relation + b, of shape (rows, vectors), for rows that `_features` gave."""
+    if sp.issparse(vectors):  # Only an automatic model's are, and its kernel is of a distance.
+        scaled = graph("Mul", _sparse_distances(graph, relation, rows, vectors, dtype), dtype(a))
+        return graph("Add", scaled, dtype(b)) if b else scaled
     if relation == ABSOLUTE_DISTANCE:
         scaled = graph("Mul", _absolute_distances(graph, rows, vectors, dtype), dtype(a))
         return graph("Add", scaled, dtype(b)) if b else scaled
@@ -115,7 +148,7 @@ def _plane_values(graph: Graph, model: Portable, features: str, dtype: FloatType
     plane_of_sum = np.concatenate(planes_of_groups)
     if len(groups) <= 2 or np.bincount(plane_of_sum).max() > 2:
         # In a mixed order the two sides' terms cancel as they come, and the sums lose fewer digits.
-        mixed = np.random.default_rng(0).permutation(len(model.vectors))
+        mixed = np.random.default_rng(0).permutation(model.n_vectors)
         return graph("Add", sums(mixed, slice(None)), biases)
 
     # A pair uses only two classes' vectors, so each class is multiplied by its own planes alone.

@@ -1,4 +1,4 @@
-"""A model as the dense arrays that ONNX and C are written from.
+"""A model as the plain arrays that ONNX and C are written from.
 
 Both exports read and store float32 where that changes no answer. So this also estimates what
 float32 would do to the inputs and to the scores.
@@ -12,10 +12,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
-from sklearn.metrics.pairwise import euclidean_distances, manhattan_distances
 
-from duelsvm.core.arrays import Array
-from duelsvm.core.kernels.functions import DOT, SQUARED_DISTANCE, Extent, function_of, relation_of
+from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.kernels.functions import DOT, Extent, function_of, relation_of
 from duelsvm.core.kernels.layout import distances_from, norms_of, squared_norms
 from duelsvm.core.kernels.precision import ROUNDING
 from duelsvm.core.machine.model import Machine
@@ -59,7 +58,8 @@ class Portable:
     """A classifier, a search's best, or a pipeline that `save` could write, taken apart.
 
     Each feature starts from the input that `sources` names, and goes through the `operations`.
-    The kernel compares ``features - shift`` with the `vectors`, which are shifted already.
+    The kernel compares ``features - shift`` with the `vectors`, which are shifted already. Those of
+    a table with long text columns are nearly all 0, and so stay sparse.
     """
 
     def __init__(self, model: BaseEstimator, use: Use) -> None:
@@ -91,19 +91,25 @@ class Portable:
             self.coefficients = sp.eye_array(n_planes, format="csr")
             self.group_sizes = np.array([n_planes])
 
-        check_size(vectors.shape[0] * width + self.coefficients.nnz)
-        if sp.issparse(vectors):
-            vectors = vectors.toarray()
-        # Distances by dot products cancel, unless the rows are centred.
-        is_shifted = relation_of(self.kernel) != DOT and len(vectors) > 0
-        self.shift = vectors.mean(axis=0) if is_shifted else np.zeros(width)
-        self.vectors = vectors - self.shift
+        schema = schema_of(whole)
+        self.n_vectors = vectors.shape[0]
+        self.shift = np.zeros(width)
+        if getattr(schema, "long_", ()):  # Its warp has centred the rows.
+            self.vectors = sp.csr_array(vectors)
+            check_size(2 * self.vectors.nnz + self.coefficients.nnz)
+        else:
+            check_size(self.n_vectors * width + self.coefficients.nnz)
+            if sp.issparse(vectors):
+                vectors = vectors.toarray()
+            # Distances by dot products cancel, unless the rows are centred.
+            if relation_of(self.kernel) != DOT and self.n_vectors:
+                self.shift = vectors.mean(axis=0)
+            self.vectors = vectors - self.shift
 
         advice = "For ONNX, call register_skl2onnx() and convert the pipeline with skl2onnx."
         self.operations: list[Operation] = []
         for _, step in whole.steps:
             self.operations += form_of(step, "operations", use.value, advice)
-        schema = schema_of(whole)
         self.inputs = schema.inputs()
         self.sources = schema.sources()
         self.schema = schema
@@ -161,16 +167,19 @@ class Portable:
 
     def _plane_sums(self, features: Array) -> Array:
         """Give the (rows, planes) values, without their biases."""
-        function = function_of(self.kernel)
-        rows = features - self.shift
-        if function.relation == DOT:
-            relations = rows @ self.vectors.T
-        elif function.relation == SQUARED_DISTANCE:
-            relations = euclidean_distances(rows, self.vectors, squared=True)
-        else:
-            relations = manhattan_distances(rows, self.vectors)
-        sums = (self.coefficients @ function.values(self.kernel, relations).T).T
+        values = Machine.of_kernel(self.kernel, self.vectors).exact.scores(features - self.shift)
+        sums = (self.coefficients @ values.T).T
         return np.asarray(sums * self.scales if len(self.scales) else sums)
+
+
+def padded_entries(vectors: Matrix) -> tuple[Array, Array]:
+    """Give sparse vectors' features and values, as (vectors, most entries), padded with zeros."""
+    lengths = np.diff(vectors.indptr)
+    is_entry = np.arange(lengths.max(initial=1)) < lengths[:, None]
+    features, values = np.zeros(is_entry.shape, np.int64), np.zeros(is_entry.shape)
+    features[is_entry] = vectors.indices
+    values[is_entry] = vectors.data
+    return features, values
 
 
 def check_size(n_values: int) -> None:
@@ -235,10 +244,13 @@ def _input_errors(operations: list[Operation], features: Array) -> Array:
     if "knots" in last.arrays:  # A warp has no one slope. A graph rounds its knots too.
         knots = last.arrays["knots"]
         heights = last.arrays["heights"]
-        before = np.column_stack(list(map(np.interp, features.T, heights, knots)))
-        moved = before + _input_errors(earlier, before)
-        after = np.column_stack(list(map(np.interp, moved.T, _rounded(knots), heights)))
-        return np.asarray(after - np.clip(features, heights[:, 0], heights[:, -1]))
+        curved = features[:, : len(knots)]
+        before = features.copy()
+        before[:, : len(knots)] = np.column_stack(list(map(np.interp, curved.T, heights, knots)))
+        errors = _input_errors(earlier, before)
+        after = np.column_stack(list(map(np.interp, (before + errors).T, _rounded(knots), heights)))
+        errors[:, : len(knots)] = after - np.clip(curved, heights[:, 0], heights[:, -1])
+        return errors
     if last.scaling is None:
         return _input_errors(earlier, features)
     centre, factor, _ = last.scaling

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from sklearn.base import clone
 
 from duelsvm.core.arrays import Array, starts_of
@@ -66,6 +67,7 @@ def _encoded(
         X = transform_by(later_steps, X)
         if encoder.weight_:
             weights = row_weights(frame[encoder.weight_], ".")
+    X = X.toarray() if sp.issparse(X) else X  # as Dask's arrays are dense
     return X, labels[labels != ""], weights
 
 
@@ -110,10 +112,8 @@ class SpreadTable:
             parts = [arrays.from_delayed(block[place], shape, dtype) for block in blocks]
             return arrays.concatenate(parts)
 
-        X = joined(0, (np.nan, encoder.n_outputs), float)
+        X = joined(0, (np.nan, encoder.n_features_out), float)
         y = joined(1, (np.nan,), object)
         weights = joined(2, (np.nan,), float)
         refitted = clone(classifier).fit(X, y, sample_weight=weights)
-        if classifier._costs is not None:  # It was chosen to answer by its probabilities.
-            refitted = refitted.with_costs({})
         return TablePipeline([*model.steps[:-1], (name, refitted)])

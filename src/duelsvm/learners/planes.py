@@ -12,11 +12,12 @@ import numpy as np
 
 from duelsvm.core.arrays import Array, Record
 from duelsvm.core.solver.problem import Problem
-from duelsvm.learners import c_svm, npsvm
+from duelsvm.learners import c_svm, npsvm, squared_hinge
 from duelsvm.native.calling import inlined, switch
 
-KINDS = (c_svm, npsvm)  # Pickles number them from 1, so add only at the end.
-N_PLANES = tuple(kind.N_PLANES for kind in KINDS)
+KINDS = (c_svm, npsvm, squared_hinge)  # Pickles number them from 1, so add only at the end.
+LOGISTIC = 0  # the one kind that is no such program; `training/logistic.py` trains it
+N_PLANES = (1, *(kind.N_PLANES for kind in KINDS))
 _pose = switch(*(kind.pose for kind in KINDS))
 
 HARD_MARGIN = 1e15  # stands in for an infinite C
@@ -63,6 +64,16 @@ class Learner(NamedTuple):
         penalties = _for_each_plane(C), _for_each_plane(C_band)
         return cls(KINDS.index(kind) + 1, *penalties, float(epsilon), geometric)
 
+    @classmethod
+    def logistic(cls, C: Penalty) -> "Learner":
+        """Describe the learner of the logistic loss."""
+        return cls(LOGISTIC, _for_each_plane(C))
+
+    @property
+    def is_logistic(self) -> bool:
+        """Tell whether its duels are fitted on a shared basis, and not by the solver."""
+        return self.kind == LOGISTIC
+
     @property
     def n_planes(self) -> int:
         """Count the planes of a duel."""
@@ -70,14 +81,14 @@ class Learner(NamedTuple):
 
     @property
     def largest_penalty(self) -> float:
-        """Give the bound on a variable of unit weight."""
+        """Give the bound on a variable of unit weight, or its typical size if there is none."""
         return max(*self.penalty, *self.band_penalty)
 
 
 @inlined
 def count_planes(learner: Record) -> int:
     """Count the planes of a duel."""
-    return int(N_PLANES[learner.kind - 1])
+    return int(N_PLANES[learner.kind])
 
 
 @inlined

@@ -11,9 +11,9 @@ from typing import NamedTuple, Self
 import joblib
 import numpy as np
 
-from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.arrays import Array, Matrix, batches
 from duelsvm.core.kernels.functions import Spread
-from duelsvm.models.prediction import DuelPredictor, Explanation, batches
+from duelsvm.models.prediction import DuelPredictor, Explanation
 from duelsvm.native.threads import count_threads, map_in_threads
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.training.fitting import train

@@ -16,17 +16,17 @@ from numpy.typing import ArrayLike
 from scipy.linalg import solve
 from scipy.optimize import minimize
 from sklearn.base import BaseEstimator
-from threadpoolctl import threadpool_limits
 
-from duelsvm.core.arrays import Array, Matrix, starts_of
-from duelsvm.core.kernels.functions import LINEAR, RBF, Kernel, function_of
+from duelsvm.core.arrays import Array, Matrix, batches, starts_of
+from duelsvm.core.kernels.functions import LINEAR, RBF, function_of
 from duelsvm.core.kernels.layout import densified, shifted, squared_norms
+from duelsvm.core.machine.basis import Basis
 from duelsvm.core.machine.model import Machine
 from duelsvm.models import MAX_VECTORS
 from duelsvm.models.classifier import assemble, require
 from duelsvm.models.limits import Use
-from duelsvm.models.prediction import batches
 from duelsvm.models.validation import PerRow, as_sample
+from duelsvm.native.threads import one_blas_thread
 from duelsvm.strategies.strategy import Duels
 from duelsvm.table.pipeline import unwrap
 from duelsvm.training.fitting import train
@@ -41,7 +41,6 @@ MOVING_STEPS = 10  # The first few bring most of the gain.
 MOVING_RIDGE = 1e-5
 MAX_PLANES = 512  # More are mixed at random into so many.
 MAX_FEATURE_VALUES = 2**27  # rows times vectors; beyond it, the rows are sampled
-SMALLEST_EIGENVALUE = 1e-8  # relative to the largest
 TIMES_OWN = 2.5  # the vectors that a pruned plane keeps, for each of those of its own classes
 RUN = 8  # Vectors are pruned in runs, as scoring reads them.
 PRUNING_RIDGE = 1e-3
@@ -184,21 +183,14 @@ def check_vector_count(n_vectors: int, n_classes: int) -> None:
         )
 
 
-def _whitened(kernel: Kernel, basis: Matrix, X: Matrix, rows: Array) -> tuple[Array, Array]:
-    """Give Nyström features of some rows, whose dot products are the kernel in the basis's span.
-
-    Also give the matrix that maps kernel values against the basis to those features.
-    """
-    kernel_values = Machine.of_kernel(kernel, basis).exact.scores
-    eigenvalues, directions = np.linalg.eigh(kernel_values(basis))
-    is_kept = eigenvalues > SMALLEST_EIGENVALUE * np.abs(eigenvalues).max()
-    if not is_kept.any():
+def _features(basis: Basis, X: Matrix, rows: Array) -> Array:
+    """Give the basis's features of some rows."""
+    if not basis.whitening.size:
         raise ValueError("The kernel is not positive on these vectors, so they span nothing.")
-    whitening = directions[:, is_kept] / np.sqrt(eigenvalues[is_kept])
-    features = np.empty((len(rows), whitening.shape[1]))
+    features = np.empty((len(rows), basis.whitening.shape[1]))
     for batch in batches(len(rows), CHUNK_ROWS):
-        features[batch] = kernel_values(X[rows[batch]]) @ whitening
-    return features, whitening
+        features[batch] = basis.values(X[rows[batch]]) @ basis.whitening
+    return features
 
 
 def _compressed(settings: Settings, parts: Parts, sample: Sample, n_vectors: int) -> Parts:
@@ -216,7 +208,8 @@ def _compressed(settings: Settings, parts: Parts, sample: Sample, n_vectors: int
         rows = stratified_sample(labels, MAX_FEATURE_VALUES / n_vectors)
         stands_for = np.bincount(labels) / np.bincount(labels[rows])
         weights = weights[rows] * stands_for[labels[rows]]
-    features, whitening = _whitened(kernel, basis, X, rows)
+    span = Basis(kernel, basis)
+    features = _features(span, X, rows)
 
     # As a linear model of those features, it gets its own pair errors and calibration too.
     settings = replace(settings, kernel_name=LINEAR.name, warm_start=False)
@@ -237,14 +230,14 @@ def _compressed(settings: Settings, parts: Parts, sample: Sample, n_vectors: int
         kernel=kernel,
         vectors=basis,
         support=np.arange(basis.shape[0]),
-        coefficients=sp.csr_array(normals @ whitening.T),
+        coefficients=sp.csr_array(normals @ span.whitening.T),
         centre=None,
     )
     duels = linear.referee.duels
     if _vectors_to_keep(machine, duels, n_support).min() < basis.shape[0]:
         del features, in_span, trained  # The kernel values take as much memory again.
-        values = Machine.of_kernel(kernel, basis).exact.scores(X[rows])
-        with threadpool_limits(1):  # Its products are too small for threads to pay.
+        values = span.values(X[rows])
+        with one_blas_thread:  # Its products are too small for threads to pay.
             machine = _pruned(machine, duels, n_support, values, labels[rows])
     if centre is not None:
         offsets = (machine.coefficients @ basis) @ centre
@@ -274,7 +267,7 @@ def compress(
 
     Parameters
     ----------
-    model : SVC, NPSVC, or a Pipeline or a search that ends in one
+    model : SVC, NPSVC, KernelLogistic, or a Pipeline or a search that ends in one
         Fitted, with a built-in kernel. It is left as it is.
     X, y
         The rows that it was fitted on. The duels are trained on them again, and so are the pair

@@ -1,4 +1,4 @@
-"""The base class of `SVC` and `NPSVC`: parameters in, and scikit-learn's attributes out.
+"""The base class of the kernel classifiers: parameters in, and scikit-learn's attributes out.
 
 `fit` freezes the parameters as `Settings`, checks the data as a `Sample`, and calls `train`, which
 gives the fitted `Parts`. A subclass adds only a constructor and its learner.
@@ -36,7 +36,7 @@ LabelledRows = tuple[ArrayLike, ArrayLike]
 
 _SOLVER_PARAMETERS = (
     *("class_weight", "gamma", "coef0", "degree", "tol", "shrinking"),
-    *("max_iter", "max_time", "cache_size", "warm_start"),
+    *("max_iter", "max_time", "cache_size", "warm_start", "n_vectors"),
 )
 
 
@@ -46,7 +46,10 @@ class KernelClassifier(DuelClassifier):
     C: Penalty | str
     kernel: str | CallableKernel
     gamma: float | str
-    warm_start: bool
+    # Each of these is a parameter of only some learners.
+    n_vectors = 0
+    shrinking = True
+    warm_start = False
     _fitted: Parts
     _record: Parts
 
@@ -61,8 +64,7 @@ class KernelClassifier(DuelClassifier):
         raise NotImplementedError
 
     def _settings(self) -> Settings:
-        given = vars(self)
-        validation.check_parameters(type(self).__name__, given, **self._own_rules)
+        validation.check_parameters(type(self).__name__, vars(self), **self._own_rules)
         function = PRECOMPUTED if callable(self.kernel) else KERNELS[self.kernel]
         if function is PRECOMPUTED:
             needs_features = {
@@ -79,7 +81,7 @@ class KernelClassifier(DuelClassifier):
             uses_svmlight_c=isinstance(self.C, str),
             kernel_name=function.name,
             **self._shared_settings(),
-            **{name: given[name] for name in _SOLVER_PARAMETERS},
+            **{name: getattr(self, name) for name in _SOLVER_PARAMETERS},
         )
 
     def _limits(self) -> Iterable[Limit]:
@@ -176,11 +178,15 @@ class KernelClassifier(DuelClassifier):
         """Check the arguments of `with_classes`, and train the duels of the new classes."""
         parts = self._record
         require(self, Use.UPDATE)
+        return NewDuels(parts, self._settings(), *self._new_and_old_rows(X, y, old), keep_folds)
+
+    def _new_and_old_rows(
+        self, X: ArrayLike, y: ArrayLike, old: LabelledRows | None
+    ) -> tuple[Sample, Sample | None]:
         if old is not None and not (isinstance(old, tuple | list) and len(old) == 2):
             raise ValueError("old must be a pair (X, y) of the rows that the model was fitted on.")
         new_rows = self._sample_like_vectors(X, y)
-        old_rows = None if old is None else self._sample_like_vectors(*old)
-        return NewDuels(parts, self._settings(), new_rows, old_rows, keep_folds)
+        return new_rows, None if old is None else self._sample_like_vectors(*old)
 
     def _sample_like_vectors(self, X: ArrayLike, y: ArrayLike) -> Sample:
         """Check labelled rows, and make them sparse or dense as the support vectors are."""

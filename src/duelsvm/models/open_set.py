@@ -23,13 +23,13 @@ from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.metrics import roc_auc_score
 from sklearn.utils import check_consistent_length, column_or_1d
 
-from duelsvm.core.arrays import Array, Matrix, starts_of
+from duelsvm.core.arrays import Array, Matrix, batches, starts_of
 from duelsvm.core.machine.model import Machine
 from duelsvm.lazy import computed_once
 from duelsvm.models.classifier import Classifier, assemble, require
 from duelsvm.models.kernel_classifier import KernelClassifier, LabelledRows
 from duelsvm.models.limits import Limit, Use, all_but
-from duelsvm.models.prediction import DuelPredictor, batches
+from duelsvm.models.prediction import DuelPredictor
 from duelsvm.models.validation import CV, PerRow, check_parameters, read_sample
 from duelsvm.native.threads import count_threads, map_in_threads
 from duelsvm.pickling import public

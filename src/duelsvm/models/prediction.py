@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import NotFittedError
 
-from duelsvm.core.arrays import Array, Matrix, count_rows
+from duelsvm.core.arrays import Array, Matrix, batches, count_rows
 from duelsvm.core.machine.guessing import OPEN, Guesser
 from duelsvm.native.threads import count_threads, map_in_threads
 from duelsvm.table.labels import check_costs
@@ -37,11 +37,6 @@ GUESSED_VALUES = 2**22  # input values whose rows are grouped by their guesses
 PROBABILITIES_AT_ONCE = 2**22
 LEAST_PROBABILITY = np.finfo(np.float64).tiny
 NAMES_SHOWN = 4  # of the classes on one side of a duel
-
-
-def batches(n_rows: int, size: int) -> list[slice]:
-    """Cut rows into slices. Unlike scikit-learn's `gen_batches`, it is quick enough for one row."""
-    return [slice(start, start + size) for start in range(0, n_rows, size)]
 
 
 class PlayedDuel(NamedTuple):

@@ -11,9 +11,10 @@ from sklearn.utils import check_array
 from duelsvm.core.arrays import Matrix
 from duelsvm.core.kernels.layout import squared_norms
 from duelsvm.core.sparse import canonical, resized
-from duelsvm.learners import c_svm, npsvm
+from duelsvm.learners import c_svm, npsvm, squared_hinge
 from duelsvm.learners.planes import Learner
 from duelsvm.models.kernel_classifier import KernelClassifier, Penalty
+from duelsvm.models.logistic import KernelLogistic
 from duelsvm.models.validation import CV, POSITIVE_PAIR, RULES, CallableKernel
 from duelsvm.pickling import public
 from duelsvm.training.parts import Parts
@@ -28,6 +29,9 @@ class SVC(KernelClassifier):
     ----------
     C : float or "svmlight", default=1.0
         The penalty for a margin violation, or SVM-light's rule for choosing it for each duel.
+    loss : {"hinge", "squared_hinge"}, default="hinge"
+        Whether that penalty grows with the violation, as in LIBSVM, or with its square. Where
+        classes overlap, the square ranks rows better, and has more support vectors.
     kernel : str or callable, default="rbf"
         "rbf", "laplacian", "linear", "poly", "sigmoid" or "precomputed". A callable takes two
         sets of rows and returns their kernel matrix.
@@ -114,6 +118,7 @@ class SVC(KernelClassifier):
         self,
         *,
         C: float | str = 1.0,
+        loss: str = "hinge",
         kernel: str | CallableKernel = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
@@ -143,7 +148,7 @@ class SVC(KernelClassifier):
         self._keep_parameters(locals())
 
     def _learner(self, C: Penalty) -> Learner:
-        return Learner.of(c_svm, C)
+        return Learner.of(c_svm if self.loss == "hinge" else squared_hinge, C)
 
 
 @public
@@ -258,4 +263,4 @@ class ImportedSVC(SVC):
 
 
 # The classes that a model file may name, and that skl2onnx can convert.
-KERNEL_CLASSIFIERS = (SVC, NPSVC, ImportedSVC)
+KERNEL_CLASSIFIERS = (SVC, NPSVC, KernelLogistic, ImportedSVC)

@@ -3,10 +3,12 @@
 Each duel knows only its two classes, so the duels among the classes that stay are kept as they
 are. Removing a class trains nothing. Adding one trains only its own duels, against the old rows
 if they are given, and otherwise against the support vectors, if those are enough to stand in.
+Duels that share a basis are all fitted again.
 """
 
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,14 +20,16 @@ from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.machine.model import Machine
 from duelsvm.models.validation import MAX_CLASSES
 from duelsvm.strategies.referee import Referee
+from duelsvm.training.fitting import train
 from duelsvm.training.parts import Parts
 from duelsvm.training.plan import SolverPlan
 from duelsvm.training.probabilities import Calibration
 from duelsvm.training.sample import Sample
 from duelsvm.training.settings import Settings
+from duelsvm.training.solutions import Planes, check_finite
 from duelsvm.training.splits import DEFAULT_FOLDS
 from duelsvm.training.task import planes_of
-from duelsvm.training.trainer import Planes, Trainer, check_finite
+from duelsvm.training.trainer import Trainer
 
 # Of the old rows. With fewer, the support vectors trace only the old borders, not the classes.
 TRUSTED_SHARE = 0.33
@@ -109,6 +113,47 @@ def _other_rows(X: Matrix, labels: Array, vectors: Matrix, vector_labels: Array)
     return np.array(rows, np.int64)
 
 
+def _refuse_foreign_rows(parts: Parts, old: Sample) -> None:
+    foreign = set(old.classes.tolist()) - set(parts.classes.tolist())
+    if foreign:
+        raise ValueError(f"`old` has rows of {min(foreign)!r}, which is not a class of the model.")
+
+
+def _stacked(matrices: Sequence[Matrix]) -> Matrix:
+    return sp.vstack(matrices, format="csr") if sp.issparse(matrices[0]) else np.vstack(matrices)
+
+
+def _with_new_costs(parts: Parts, is_old: Array) -> Array | None:
+    """Give a model's costs, if it has any, with a cost of 1 for each new class."""
+    if parts.costs is None:
+        return None
+    costs = np.ones(len(is_old))
+    costs[is_old] = parts.costs
+    return costs
+
+
+def refit_with_classes(parts: Parts, settings: Settings, new: Sample, old: Sample) -> Parts:
+    """Fit all the duels again, with the old gamma, for a model whose duels share their vectors."""
+    classes = _join_classes(parts.classes, new.classes)
+    _refuse_foreign_rows(parts, old)
+    lacking = set(parts.classes[parts.referee.entrants].tolist()) - set(old.classes.tolist())
+    if lacking:
+        raise ValueError(f"The model needs its old rows. Add those of {min(lacking)!r} to `old`.")
+    labels = np.concatenate([classes.searchsorted(it.classes)[it.labels] for it in (old, new)])
+    X = _stacked([old.X, new.X])
+    sample = Sample(X, labels, classes, np.ones(len(labels)), feature_names=parts.feature_names)
+
+    changes = parameters_for_classes(settings, classes)
+    if isinstance(settings.class_weight, dict):  # A new class has a weight of 1.
+        changes["class_weight"] = dict.fromkeys(classes.tolist(), 1) | changes["class_weight"]
+    changes["cv"] = settings.cv if isinstance(settings.cv, int) else DEFAULT_FOLDS
+    settings = replace(settings, gamma=parts.machine.kernel.gamma, **changes)
+    budget = settings.budget()
+    (trained,) = train([settings], sample, budget)
+    trained.warn_if_stopped(budget, stacklevel=3)
+    return replace(trained.parts, costs=_with_new_costs(parts, np.isin(classes, parts.classes)))
+
+
 def _join_rows(parts: Parts, new: Sample, old: Sample | None) -> JoinedRows:
     """Join the new rows, and any old ones, to the support vectors."""
     classes = _join_classes(parts.classes, new.classes)
@@ -122,11 +167,7 @@ def _join_rows(parts: Parts, new: Sample, old: Sample | None) -> JoinedRows:
     vector_labels = np.repeat(old_places, parts.n_support)
     blocks = [(vectors, vector_labels, parts.machine.support)]
     if old is not None:
-        foreign = set(old.classes.tolist()) - set(parts.classes.tolist())
-        if foreign:
-            raise ValueError(
-                f"`old` has rows of {min(foreign)!r}, which is not a class of the model."
-            )
+        _refuse_foreign_rows(parts, old)
         labels = classes.searchsorted(old.classes)[old.labels]
         rows = _other_rows(old.X, labels, vectors, vector_labels)
         blocks.append((old.X[rows], labels[rows], rows))
@@ -135,7 +176,7 @@ def _join_rows(parts: Parts, new: Sample, old: Sample | None) -> JoinedRows:
     new_labels = classes.searchsorted(new.classes)[new.labels]
     blocks.append((new.X, new_labels, n_old_rows + np.arange(len(new_labels))))
     matrices, all_labels, numbers = zip(*blocks, strict=True)
-    X = sp.vstack(matrices, format="csr") if sp.issparse(vectors) else np.vstack(matrices)
+    X = _stacked(matrices)
     sample = Sample(X, np.concatenate(all_labels), classes, np.ones(X.shape[0]))
 
     # Estimate how many rows the support vectors stand in for.
@@ -284,10 +325,6 @@ class NewDuels:
         iterations = planes.reports["iterations"].ravel()
         sizes = np.bincount(sample.labels, minlength=sample.n_classes)
         sizes[self.rows.is_old] = old.sizes
-        costs = None
-        if old.costs is not None:
-            costs = np.ones(sample.n_classes)
-            costs[self.rows.is_old] = old.costs
         grown = replace(
             old,
             classes=sample.classes,
@@ -298,7 +335,7 @@ class NewDuels:
             calibration=self._join_calibration(),
             class_weight=self._class_weights,
             class_sizes=sizes,
-            costs=costs,
+            costs=_with_new_costs(old, self.rows.is_old),
             n_iter=self._join(np.zeros_like(old.n_iter), iterations, old.planes_per_duel),
             fit_status=int(old.fit_status or not solution.converged.all()),
         )

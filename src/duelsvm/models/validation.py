@@ -21,8 +21,9 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from duelsvm.core.arrays import Array, Matrix, count_rows
-from duelsvm.core.kernels.functions import KERNELS
+from duelsvm.core.kernels.functions import KERNELS, PRECOMPUTED
 from duelsvm.core.sparse import canonical
+from duelsvm.models import LOSSES, MAX_VECTORS
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.training.membership import memberships
 from duelsvm.training.sample import TREE_METRICS, Sample
@@ -76,6 +77,8 @@ def _list(description: str) -> Rule:
 NONE = _instance(type(None), "None")
 BOOLEAN = _instance(bool | np.bool_, "True or False")
 POSITIVE = _number(lambda x: x > 0, "a number above 0")
+FINITE_POSITIVE = _number(lambda x: 0 < x < math.inf, "a number above 0")
+KERNEL_OF_FEATURES = _one_of(*(name for name in KERNELS if name != PRECOMPUTED.name))
 POSITIVE_PAIR = Rule(
     lambda value: np.shape(value) == (2,) and all(map(POSITIVE.accepts, value)),
     "a pair of such numbers",
@@ -83,6 +86,10 @@ POSITIVE_PAIR = Rule(
 
 RULES: dict[str, list[Rule]] = {
     "C": [POSITIVE, _one_of("svmlight")],
+    "loss": [_one_of(*LOSSES)],
+    "n_vectors": [
+        _integer(lambda x: 1 <= x <= MAX_VECTORS, f"a whole number from 1 to {MAX_VECTORS:,}")
+    ],
     "C_band": [POSITIVE, POSITIVE_PAIR, NONE],
     "epsilon": [_number(lambda x: 0 <= x < 1, "a number from 0 up to, but not including, 1")],
     "plane_distance": [_one_of("functional", "geometric")],
@@ -92,7 +99,7 @@ RULES: dict[str, list[Rule]] = {
     "coef0": [_number(math.isfinite, "a finite number")],
     "shrinking": [BOOLEAN],
     "probability": [BOOLEAN, _one_of("deprecated")],
-    "tol": [_number(lambda x: 0 < x < math.inf, "a number above 0")],
+    "tol": [FINITE_POSITIVE],
     "cache_size": [POSITIVE],
     "class_weight": [_instance(dict, "a dict"), _one_of("balanced"), NONE],
     "verbose": [BOOLEAN, _integer(lambda x: x >= 0, "a whole number")],

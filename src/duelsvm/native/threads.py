@@ -122,6 +122,37 @@ def count_threads(n_jobs: int | None) -> int:
     return max(1, n_allowed + 1 + int(n_jobs))
 
 
+class _OneBlasThread:
+    """Holds BLAS to the thread that calls it, for as long as any caller is within this context.
+
+    Its own threads would spin beside ours, and their number would change the last bits of a sum.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._n_within = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_within:
+                self._limit = _blas().limit(limits=1)
+            self._n_within += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_within -= 1
+            if not self._n_within:
+                self._limit.restore_original_limits()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+one_blas_thread = _OneBlasThread()
+
+
 # The parked threads.
 
 

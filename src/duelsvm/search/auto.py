@@ -1,13 +1,13 @@
 """The automatic model as a scikit-learn classifier. It is what ``duelsvm train`` fits.
 
-Its `fit` has three steps: encode the table, search for a warp and the SVM's settings
-(`stages.py`), and fit that SVM on all the warped rows.
+Its `fit` has three steps: encode the table, search for a warp and a classifier
+(`auto_search.py`), and fit it on all the warped rows.
 """
 
 import copy
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -27,15 +27,16 @@ from duelsvm.models.svc import SVC
 from duelsvm.models.targets import training_labels
 from duelsvm.models.validation import check_parameters
 from duelsvm.pickling import PickledPlainly, public
+from duelsvm.search.auto_search import AutoSearch
 from duelsvm.search.grouping import grouped
 from duelsvm.search.rows import Rows, collected, take_rows
-from duelsvm.search.stages import AutoSearch
 from duelsvm.search.trials import in_words
 from duelsvm.table.encoder import AutoEncoder, TableEncoder
 from duelsvm.table.labels import matched_accuracy
 from duelsvm.table.pipeline import TablePipeline, with_encoder
 from duelsvm.table.sparse import SparseEncoder
 from duelsvm.table.unused import without_unused
+from duelsvm.training.probabilities import OutOfFold
 from duelsvm.training.sample import entrants_among
 from duelsvm.training.splits import ForwardFolds, Split
 
@@ -53,14 +54,30 @@ class Tuning:
     n_skipped: int = 0  # the splits that were not needed, as the others held out enough rows
 
 
-def fit_chosen(chosen: Classifier, given: Classifier, rows: Rows, params: dict[str, Any]) -> None:
-    """Make the last fit, on all the encoded rows. Ctrl-C still leaves the user its setting."""
+def fit_chosen(
+    chosen: Classifier,
+    given: Classifier,
+    rows: Rows,
+    params: dict[str, Any],
+    out_of_fold: OutOfFold | None = None,
+) -> None:
+    """Make the last fit, on all the encoded rows. Ctrl-C still leaves the user its setting.
+
+    Given what a search's folds taught, it needs no folds of its own for its probabilities.
+    """
+    if out_of_fold:
+        chosen.set_params(probability=False)
     try:
         rows.fit(chosen)
     except KeyboardInterrupt as interruption:
         if params:
             interruption.add_note(f"The best setting was {in_words(params)}.")
         raise
+    if out_of_fold:
+        parts = chosen._svm._record
+        errors = {"cv": out_of_fold.pair_errors} | parts.pair_errors
+        chosen.set_params(probability=True)
+        chosen._adopt(replace(parts, calibration=out_of_fold.calibration, pair_errors=errors))
     # Progress and forward folds were for these rows. The model keeps the parameters it was given.
     for svm in (chosen._svm, chosen._closed_set._svm):
         svm.set_params(verbose=given._svm.verbose, cv=given._svm.cv)
@@ -72,18 +89,19 @@ def _estimator_has(method: str) -> Any:
 
 @public
 class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Learns from a raw table which columns matter, and where along each one, and tunes an SVM.
+    """Learns from a raw table which columns matter, and where along each one, and tunes a model.
 
-    The result is one ordinary SVM behind an encoder and a warp, so it saves, exports, compresses
-    and gains classes as an `SVC` does.
+    The result is one ordinary `SVC` or `KernelLogistic` behind an encoder and a warp, so it saves,
+    exports, compresses and gains classes as they do.
 
     Parameters
     ----------
-    estimator : SVC, NPSVC, CellClassifier or OpenSetClassifier, default=None
-        By default ``SVC(probability=True)``. Its kernel, C and gamma are chosen; all else is kept.
+    estimator : SVC, NPSVC, KernelLogistic, CellClassifier or OpenSetClassifier, default=None
+        By default ``SVC(probability=True)``. Its kernel, C and gamma are chosen, and so is the
+        loss of an `SVC`, which may become a `KernelLogistic`. All else is kept.
     scoring : str or callable, default=None
-        A scorer of scikit-learn; it is given encoded rows. By default it is accuracy, in which
-        the estimator's class weights count.
+        A scorer of scikit-learn; it is given encoded rows. By default the held-out log-loss
+        chooses, and accuracy is reported. The estimator's class weights count in both.
     cv : int, splitter or list of splits, default=None
         By default four folds. A count shuffles, stratifies, and keeps groups and the copies of a
         row together. For rows in order of time, give a `TimeSeriesSplit`.
@@ -98,10 +116,10 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
     Attributes
     ----------
     pipeline_ : Pipeline
-        The encoder, the warp and the SVM.
+        The encoder, the warp and the classifier.
     best_params_ : dict
-        The `kernel`, `C`, `gamma` and any `class_weight`; the warp's `start`, and its `rounds` of
-        learning.
+        The `loss`, `kernel`, `C`, `gamma` and any `class_weight`; the warp's `start`, and its
+        `rounds` of reshaping by gradients.
     best_score_ : float
         The cross-validated score, for which each fold learned its own warp. It is NaN if there
         were too few rows, or no time, to try anything.
@@ -149,7 +167,7 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Encode the table, search, and fit the chosen SVM on all the rows.
+        """Encode the table, search, and fit the chosen model on all the rows.
 
         `X` is a pandas or Polars frame, an array or a sparse matrix. A table may have text, prose,
         dates and gaps. The others have a value for each row, and no split parts a group.
@@ -178,8 +196,8 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
         features, warp = without_unused(encoder, choice.warp, rows.X, choice.importances)
         rows = rows.with_features(warp.transform(features))
         choice.estimator._svm.verbose = verbose
-        fit_chosen(choice.estimator, self._given_estimator, rows, choice.params)
-        self._pipeline = with_encoder(encoder, choice.finished(choice.estimator), warp)
+        fit_chosen(choice.estimator, self._given_estimator, rows, choice.params, choice.out_of_fold)
+        self._pipeline = with_encoder(encoder, choice.estimator, warp)
 
         self.best_params_ = choice.params
         self.best_score_ = float(choice.scores.mean())
@@ -196,6 +214,7 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
                 n_settings=choice.n_tried,
                 n_rows=len(np.unique(np.concatenate(sides))),
                 n_scored=sum(len(test) for _, test in choice.splits),
+                n_skipped=choice.n_skipped,
             )
         return self
 
@@ -209,7 +228,7 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
         if self.cv is not None:
             check_parameters("AutoClassifier", {"cv": self.cv})
         if not isinstance(getattr(self._given_estimator, "_svm", None), KernelClassifier):
-            raise TypeError(f"estimator must be duelsvm's SVC or NPSVC, not {self.estimator!r}.")
+            raise TypeError(f"estimator must be duelsvm's SVC or its kin, not {self.estimator!r}.")
         estimator: Classifier = clone(self._given_estimator)
         estimator._settings()
         is_forward = isinstance(self.cv, TimeSeriesSplit | ForwardFolds)
@@ -260,7 +279,7 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
 
     @property
     def pipeline_(self) -> TablePipeline:
-        """The encoder, the warp and the SVM."""
+        """The encoder, the warp and the classifier."""
         if not hasattr(self, "_pipeline"):
             raise NotFittedError("This AutoClassifier is not fitted yet. Call fit first.")
         return self._pipeline

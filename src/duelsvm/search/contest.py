@@ -1,71 +1,55 @@
 """Cross-validating the automatic search's candidates, and ranking them.
 
-A `Design` is a kernel with a warp, and a `Setting` is a gamma and a C. A `Contest` fits them on
-its folds, and gives a `Candidate`. Each fold learns its own warp, or the score would not be true.
-Candidates are ranked by the user's score together with the smooth loss of `margins.py`.
+A `Design` is a loss and a kernel with a warp, and a `Setting` is a gamma and a C. A `Contest` fits
+them on its folds, and gives a `Candidate`. Each fold learns its own warp, or the score would not be
+true. Candidates are ranked by the held-out probabilities of `margins.py`, and by any scorer.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum
 from itertools import product
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from scipy.stats import gmean
 
-from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.kernels.functions import KERNELS
+from duelsvm.core.arrays import Array, Matrix, batches
+from duelsvm.core.kernels.functions import ABSOLUTE_DISTANCE, KERNELS
 from duelsvm.core.machine.gradients import squared_gradients
+from duelsvm.core.machine.scorer import Scorer
+from duelsvm.lazy import computed_once
 from duelsvm.models.classifier import assemble
 from duelsvm.models.kernel_classifier import KernelClassifier
+from duelsvm.models.logistic import KernelLogistic
+from duelsvm.models.svc import NPSVC, SVC
 from duelsvm.native.threads import count_threads, map_in_threads
+from duelsvm.search.evidence import learn_warp
 from duelsvm.search.margins import Link, Margins, OwnDuels, fit_link
-from duelsvm.search.metrics import Metric, count_labels
+from duelsvm.search.metrics import COST, Metric, count_labels
 from duelsvm.search.rows import Rows
-from duelsvm.table.warp import Curves, normalised, reshaped
+from duelsvm.table.warp import Curves, Layout, mean_distances, normalised, reshaped
 from duelsvm.training.fitting import train
 from duelsvm.training.parts import Parts
-from duelsvm.training.probabilities import Calibration
+from duelsvm.training.probabilities import MAX_SCORES, HeldOut, OutOfFold, calibrate_by
 from duelsvm.training.sample import Sample, weigh_classes
 from duelsvm.training.settings import Budget, SharedDistances
+from duelsvm.training.splits import Split, stratified_sample
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-SMOOTH_WEIGHT = 1.0  # beside accuracy, whose errors are of about the same size
-SMOOTH_WEIGHT_BESIDE_OTHERS = 0.25  # beside a scorer that the user chose, which is to decide
-TOLERANCE = 0.01  # which ranks settings as the exact solutions would, in less time
+# The weight of (1 - the true class's probability)² beside a scorer, which is to decide.
+SMOOTH_WEIGHT = 0.25
+SMOOTH_WEIGHT_BESIDE_MISTAKES = 1.0  # Accuracy and mean cost are the coarsest of scores.
+NEGLIGIBLE = 0.002  # of the loss. Nearly equal models differ surely, but by too little to matter.
+TOLERANCE = 0.02  # which ranks settings as the exact solutions would, in less time
 MAX_ITERATIONS = 100  # for each row. A setting that needs more would be too slow to choose.
+MAX_LOGISTIC_STEPS = 100
 INNER_FOLDS = 3  # for a strategy that cross-validates its duels
 
 
 class OutOfTimeError(Exception):
     """The search's deadline has passed."""
-
-
-class Balance(Enum):
-    """What is done about rare classes."""
-
-    NONE = "none"
-    DUELS = "duels"  # balanced weights shape the duels, and the probabilities choose the answer
-    ANSWERS = "answers"  # balanced weights shape the duels, and the duels choose it
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Design:
-    """All of a model but its C and gamma."""
-
-    kernel: str
-    start: str  # the name of the scaling that the warp started from
-    curves: list[Curves]  # each fold's own warp
-    rounds: int = 0  # how often gradients have reshaped the warps
-    sparse_share: float = 0.5
-    """The words' part in the distance between rows, if there are other columns too."""
-    balance: Balance = Balance.NONE
-
-    def normalise(self, curves: Curves, X: Matrix) -> Curves:
-        """Stretch a warp so that, to this kernel, the mean distance between some rows is 1."""
-        return normalised(curves, X, KERNELS[self.kernel].relation, self.sparse_share)
 
 
 class Setting(NamedTuple):
@@ -75,19 +59,39 @@ class Setting(NamedTuple):
     C: float
 
 
-def svm_parameters(design: Design, setting: Setting) -> dict[str, Any]:
-    """Give the parameters of the SVM that a design and a setting decide."""
-    parameters = {"kernel": design.kernel, "C": setting.C, "gamma": setting.gamma}
-    if design.balance is not Balance.NONE:
-        parameters["class_weight"] = "balanced"
-    return parameters
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Design:
+    """All of a model but its C and gamma."""
+
+    kernel: str
+    start: str  # what the warp started from: the evidence, or a scaling
+    curves: list[Curves]  # each fold's own warp
+    rounds: int = 0  # how often gradients have reshaped the warps
+    word_share: float = 0.5  # of the distance between rows, if there are other columns too
+    is_balanced: bool = False  # whether the classes are weighted to be equal
+    is_logistic: bool = False  # Otherwise it is an SVM, and fitted exactly.
+
+    def normalise(self, curves: Curves, X: Matrix, layout: Layout) -> Curves:
+        """Stretch a warp so that, to this kernel, the mean distance between some rows is 1."""
+        return normalised(curves, X, KERNELS[self.kernel].relation, layout, self.word_share)
+
+    def parameters(self, setting: Setting) -> dict[str, Any]:
+        """Give the parameters that it and a setting decide, whatever the learner."""
+        parameters = {"kernel": self.kernel, "C": setting.C, "gamma": setting.gamma}
+        if self.is_balanced:
+            parameters["class_weight"] = "balanced"
+        return parameters
 
 
 def configured(
-    svm: KernelClassifier, design: Design, setting: Setting, **more: Any
+    given: KernelClassifier, design: Design, setting: Setting, **more: Any
 ) -> KernelClassifier:
-    """Give an unfitted SVM of a design, with all else as the user asked."""
-    return type(svm)(**svm.get_params(deep=False) | svm_parameters(design, setting) | more)
+    """Give an unfitted classifier of a design, with all else as the user asked."""
+    kind: type[KernelClassifier] = KernelLogistic if design.is_logistic else SVC
+    if isinstance(given, NPSVC):
+        kind = NPSVC
+    wanted = vars(given) | design.parameters(setting) | {"loss": "squared_hinge"} | more
+    return kind(**{name: wanted.get(name, usual) for name, usual in vars(kind()).items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,18 +100,16 @@ class Candidate:
 
     design: Design
     setting: Setting
+    merit: float  # what candidates are ranked by. More is better
+    losses: Array  # one for each held-out row. Their mean has the same standard error as that
+    log_loss: float  # without class weights
     scores: Array  # the metric's score on each fold
-    losses: Array  # each held-out row's smooth loss, times its relative weight and that loss's own
-    models: list[Parts]  # each fold's SVM
-
-    @property
-    def merit(self) -> float:
-        """What candidates are ranked by. More is better."""
-        return float(np.nan_to_num(self.scores.mean(), nan=-1e300) - self.losses.mean())
+    models: list[Parts]  # each fold's
 
     def leads(self, other: "Candidate", n_errors: float) -> bool:
-        """Tell whether it is ahead by some standard errors. The score's is like the loss's."""
-        error = 2 * np.std(self.losses - other.losses) / np.sqrt(len(self.losses))
+        """Tell whether it is ahead by some standard errors."""
+        error = np.std(self.losses - other.losses) / np.sqrt(len(self.losses))
+        error = max(error, NEGLIGIBLE * self.losses.mean())
         return bool(self.merit - other.merit > n_errors * error)
 
 
@@ -126,24 +128,32 @@ class _FoldResult(NamedTuple):
     margins: Margins
     priors: Array
 
-    def calibration(self, link: Link, follows_winner: bool) -> Calibration:
-        """Give probabilities by a link's two numbers, which cannot overfit the held-out rows."""
-        referee = self.parts.referee
-        sigmoids = -np.column_stack([np.full(referee.n_duels, link.slope), link.pull * self.priors])
-        has_two_views = referee.n_classes > 2 and not referee.family.keeps_sigmoids
-        view_weights = np.array([1.0, 0.0] if has_two_views else [1.0])
-        return Calibration(sigmoids, 0.0, view_weights, follows_winner)
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Contest:
-    """Folds of encoded rows, and the SVM and the metric that all designs are tried with."""
+    """Splits of encoded rows, and the classifier and the metric that all designs are tried with."""
 
-    folds: list[FoldRows]
+    rows: Rows
+    layout: Layout
+    splits: list[Split]
+    whole_splits: list[Split]  # which those may be samples of. The evidence can afford them.
     svm: KernelClassifier
     metric: Metric
+    has_scorer: bool  # Otherwise the metric only reports, and the log-loss decides.
     budget: Budget
     report: Callable[[Candidate], None]  # is told of every candidate
+
+    @computed_once
+    def folds(self) -> list[FoldRows]:
+        """Give the rows of each split."""
+        rows = self.rows
+        return [
+            FoldRows(rows.take_for_training(train), rows.take(test)) for train, test in self.splits
+        ]
+
+    def _check_time(self) -> None:
+        if self.budget.time_left <= 0:
+            raise OutOfTimeError
 
     def _map(self, work: Callable[[Item, int], Result], items: Sequence[Item]) -> list[Result]:
         """Do ``work(item, n_threads)`` side by side. Spare threads are shared among the items."""
@@ -159,9 +169,23 @@ class Contest:
         """Stretch each fold's warp to suit the design's kernel and share of words."""
 
         def stretch(fold: int, _: int) -> Curves:
-            return design.normalise(design.curves[fold], self.folds[fold].train.X)
+            return design.normalise(design.curves[fold], self.folds[fold].train.X, self.layout)
 
         return replace(design, curves=self.map_folds(stretch))
+
+    def from_evidence(self) -> tuple[Design, Setting]:
+        """Learn each fold's warp from the evidence, and give the setting that they agree on."""
+
+        def learn(fold: int, _: int) -> tuple[Curves, Setting]:
+            own, _held_out = self.whole_splits[fold]
+            curves, C = learn_warp(self.rows, own, self.layout, self._check_time)
+            X = self.folds[fold].train.X
+            distance = mean_distances(curves, X, ABSOLUTE_DISTANCE, self.layout)[0]
+            return curves, Setting(gamma=distance or 1.0, C=C)
+
+        curves, settings = zip(*self.map_folds(learn), strict=True)
+        design = Design(kernel="laplacian", start="evidence", curves=list(curves))
+        return self.normalise(design), Setting(*gmean(settings).tolist())
 
     def reshape(self, candidate: Candidate) -> Design:
         """Reshape each fold's warp by the gradients of that fold's model."""
@@ -219,18 +243,19 @@ class Contest:
             "cv": INNER_FOLDS,
             "max_iter": MAX_ITERATIONS * max(100, len(rows)),
         }
+        if design.is_logistic:
+            quickly["max_iter"] = MAX_LOGISTIC_STEPS
         svms = [configured(self.svm, design, setting, **quickly) for setting in settings]
         budget = replace(self.budget, n_jobs=n_threads, verbose=False, distances=SharedDistances())
         models = [it.parts for it in train([svm._settings() for svm in svms], sample, budget)]
-        if budget.time_left <= 0:
-            raise OutOfTimeError
+        self._check_time()
         own_duels = OwnDuels(models[0].referee.duels, sample.by_class(sample.weights))
         return [_predict(parts, own_duels, fold.test) for parts in models]
 
     def _rate(
         self, design: Design, setting: Setting, results: list[_FoldResult], held_out: list[Rows]
     ) -> Candidate:
-        """Work out a setting's smooth loss over all the folds, and its score on each."""
+        """Work out a setting's losses over all the folds, and its score on each."""
         classes = held_out[0].classes
         labels = np.concatenate([rows.labels for rows in held_out])
         weights = np.concatenate([rows.weights_or_ones for rows in held_out])
@@ -238,42 +263,83 @@ class Contest:
 
         # Class weights tilt the duels, and the link's priors tilt the probabilities back.
         class_weight = self.svm.class_weight
-        is_tilted = design.balance is not Balance.NONE or class_weight is not None
-        link, losses = fit_link(margins, weights, uses_priors=is_tilted)
+        is_tilted = design.is_balanced or class_weight is not None
+        link, chances = fit_link(margins, weights, uses_priors=is_tilted)
+        log_loss = float(np.average(-np.log(chances), weights=weights))
         if class_weight is not None:  # The user's own weights say what a mistake costs.
             sizes = np.bincount(labels, minlength=len(classes))
             weights = weights * weigh_classes(class_weight, classes, sizes)[labels]
-            _, losses = fit_link(margins, weights, uses_priors=False)
-        smooth_weight = SMOOTH_WEIGHT if self.metric.is_accuracy else SMOOTH_WEIGHT_BESIDE_OTHERS
-        losses = losses * weights * (smooth_weight / weights.mean())
+            _, chances = fit_link(margins, weights, uses_priors=False)
+        weights = weights / weights.mean()
 
         template = configured(self.svm, design, setting, probability=True, n_jobs=1)
-        costs = np.ones(len(classes)) if design.balance is Balance.DUELS else None
-        scores = []
-        for result, rows in zip(results, held_out, strict=True):
-            calibration = result.parts.calibration or result.calibration(link, not is_tilted)
-            parts = replace(result.parts, calibration=calibration, costs=costs)
-            scores.append(self._score(template, parts, result.winners, rows))
-        return Candidate(design, setting, np.array(scores), losses, [it.parts for it in results])
+        by_fold = zip(results, held_out, strict=True)
+        scores = np.array([self._score(template, it, link, rows) for it, rows in by_fold])
 
-    def _score(self, template: KernelClassifier, parts: Parts, winners: Array, rows: Rows) -> float:
+        losses = -np.log(chances) * weights
+        merit = -losses.mean()
+        if self.has_scorer:
+            counts_mistakes = self.metric.is_accuracy or self.metric.name == COST
+            share = SMOOTH_WEIGHT_BESIDE_MISTAKES if counts_mistakes else SMOOTH_WEIGHT
+            smooth = (1 - chances) ** 2 * weights
+            merit = np.nan_to_num(scores.mean(), nan=-1e300) - share * smooth.mean()
+            losses = (1 + share) * smooth  # The score's error is like that of the smooth loss.
+        models = [result.parts for result in results]
+        return Candidate(design, setting, float(merit), losses, log_loss, scores, models)
+
+    def _score(
+        self, template: KernelClassifier, result: _FoldResult, link: Link, rows: Rows
+    ) -> float:
         """Score one fold's model. The winners of its duels serve, unless more is needed."""
-        if parts.costs is not None or not self.metric.is_counted:
-            model = assemble(template, replace(parts, machine=replace(parts.machine)))
-            if not self.metric.is_counted:
-                return float(self.metric(model, rows.X, rows.y, rows.weights))
-            winners = model._predictor.winners(rows.X)
-        return self.metric.of_counts(count_labels(rows.labels, winners, rows.weights_or_ones))
+        if self.metric.is_counted:
+            counts = count_labels(rows.labels, result.winners, rows.weights_or_ones)
+            return self.metric.of_counts(counts)
+        parts = replace(result.parts, machine=replace(result.parts.machine))
+        if not parts.referee.definition.needs_sigmoids:
+            # A link's two numbers give probabilities that cannot overfit the held-out rows.
+            offsets = link.pull * result.priors
+            referee, calibration = calibrate_by(parts.referee, link.slope, offsets)
+            parts = replace(parts, referee=referee, calibration=calibration)
+        return float(self.metric(assemble(template, parts), rows.X, rows.y, rows.weights))
+
+    def out_of_fold(self, best: Candidate) -> OutOfFold | None:
+        """Calibrate a candidate on its held-out rows, if its duels are pairs that all had some.
+
+        Folds within the last fit would cost more, and flatter it: its warp has seen their labels.
+        """
+        referee = best.models[-1].referee
+        tested = np.unique(np.concatenate([fold.test.labels for fold in self.folds]))
+        has_all_classes = len(referee.entrants) == len(tested) == referee.n_classes
+        if not (referee.family.is_pairwise and has_all_classes):
+            return None
+        n_rows = max(100, MAX_SCORES // (referee.n_duels * len(self.folds)))
+
+        def score(fold: int, _: int) -> HeldOut:
+            parts = best.models[fold]
+            rows = self.folds[fold].test
+            # A fold knows nothing of a class that it holds out whole.
+            known = np.flatnonzero(np.isin(rows.labels, parts.referee.entrants))
+            rows = rows.take(stratified_sample(rows.labels, n_rows, among=known))
+            scores = _scorer(parts).scores(best.design.curves[fold].apply(rows.X))
+            return HeldOut(scores, rows.labels, rows.weights_or_ones)
+
+        held_out = HeldOut(*map(np.concatenate, zip(*self.map_folds(score), strict=True)))
+        is_weighted = bool(np.ptp(best.models[-1].class_weight))
+        return OutOfFold.of(referee, held_out, is_weighted, count_threads(self.budget.n_jobs))
+
+
+def _scorer(parts: Parts) -> Scorer:
+    """Lay a model out for rough scores, which the model itself does not keep."""
+    machine = replace(parts.machine)
+    return Scorer.in_float32(machine) or machine.exact
 
 
 def _predict(parts: Parts, own_duels: OwnDuels, rows: Rows) -> _FoldResult:
     """Find the winners and the margins of some held-out rows."""
-    # A copy of the machine does the scoring, so that the candidate does not keep its layout.
-    scorer = replace(parts.machine).exact
+    scorer = _scorer(parts)
     winners = []
     margins = []
-    for first in range(0, len(rows), scorer.rows_at_once):
-        chunk = slice(first, first + scorer.rows_at_once)
+    for chunk in batches(len(rows), scorer.rows_at_once):
         scores = scorer.scores(rows.X[chunk])
         winners.append(parts.referee.decide_scores(scores))
         margins.append(own_duels.margins(scores, rows.labels[chunk]))

@@ -1,9 +1,9 @@
-"""A smooth loss, which tells settings apart where their accuracies are equal but for chance.
+"""Quick held-out probabilities, which tell settings apart far better than accuracy does.
 
 A held-out row is judged by the few duels in which its own class did worst. One fitted slope turns
 their margins into the probability of that class, so settings of any C can be compared:
 
-    probability = 1 / (1 + Σ exp(-slope · margin - pull · prior)),    loss = (1 - probability)²
+    probability = 1 / (1 + Σ exp(-slope · margin - pull · prior))
 """
 
 from typing import NamedTuple
@@ -37,10 +37,8 @@ class OwnDuels:
 
     def __init__(self, duels: Duels, sizes: Array) -> None:
         duel_of = np.repeat(np.arange(duels.size), np.diff(duels.starts))
-        first = np.bincount(duel_of, sizes[duels.classes] * duels.on_first)
-        second = duels.add_up(sizes) - first
-        is_fought = (first > 0) & (second > 0)
-        self.priors = np.log(np.where(is_fought, first, 1) / np.where(is_fought, second, 1))
+        is_fought = np.minimum(*duels.add_up_sides(sizes)) > 0
+        self.priors = duels.log_odds(sizes)
         """Each duel's log-odds for its first side, by the sides' sizes alone."""
 
         # Two tables with a row for each class: its duels, and its side in each as 1 or -1.
@@ -75,7 +73,7 @@ class Link(NamedTuple):
 
 
 def fit_link(margins: Margins, weights: Array, uses_priors: bool) -> tuple[Link, Array]:
-    """Find the link of least log-loss on weighted rows. Also give each row's smooth loss."""
+    """Find the link of least log-loss on weighted rows. Also give each row's probability."""
     shares = weights / weights.sum()
     is_duel = margins.scores.T != NO_DUEL
     scores = margins.scores.T * is_duel
@@ -96,4 +94,4 @@ def fit_link(margins: Margins, weights: Array, uses_priors: bool) -> tuple[Link,
     bounds = [(1e-3, MAX_SLOPE), (0, 2)]
     link = minimize(loss_and_gradient, [3, 1], jac=True, bounds=bounds, tol=1e-5).x
     probabilities = 1 / (1 + odds_against(link).sum(axis=0))
-    return Link(link[0] / unit, link[1] if uses_priors else 0.0), (1 - probabilities) ** 2
+    return Link(link[0] / unit, link[1] if uses_priors else 0.0), probabilities

@@ -10,13 +10,18 @@ import numpy as np
 from sklearn.base import clone
 
 from duelsvm.core.arrays import Array, Matrix
+from duelsvm.models.classifier import Classifier
 from duelsvm.search.auto import fit_chosen
+from duelsvm.search.auto_search import layout_of
+from duelsvm.search.evidence import for_new_classes
 from duelsvm.search.rows import Rows
 from duelsvm.table.encoder import TableEncoder, quiet_encoding
 from duelsvm.table.pipeline import TablePipeline, with_encoder
 from duelsvm.table.sparse import SparseEncoder
 from duelsvm.table.unused import without_unused
-from duelsvm.table.warp import Curves, Warp, averaged, by_range, first_curves
+from duelsvm.table.warp import Curves, Layout, Warp, averaged, by_range, first_curves
+from duelsvm.training.parts import Parts
+from duelsvm.training.probabilities import OutOfFold
 from duelsvm.training.splits import ForwardFolds
 
 Encoder = TableEncoder | SparseEncoder
@@ -31,7 +36,14 @@ def refit(model: TablePipeline, rows: Rows) -> TablePipeline:
         X = encoder.fit_transform(rows.X)
     warp = None
     if isinstance(model[1], Warp):
-        warp = Warp.of(_carried_over(model[1].curves_, model[0], encoder, X), X.shape[1])
+        layout = layout_of(X, encoder)
+        if isinstance(encoder, SparseEncoder):  # More rows must not change what kind it is.
+            n_curved = len(model[1].curves_.knots)
+            layout = Layout(n_curved, n_curved, width=n_curved or None)
+        curves = _carried_over(model[1].curves_, model[0], encoder, X, layout)
+        if len(model.classes_) < len(rows.classes):
+            curves = for_new_classes(curves, rows.with_features(X), layout)
+        warp = Warp.of(curves, X.shape[1])
         used = model[0].output_columns()
         importances = {name: float(name in used) for name in encoder.output_columns()}
         X, warp = without_unused(encoder, warp, X, importances)
@@ -40,10 +52,18 @@ def refit(model: TablePipeline, rows: Rows) -> TablePipeline:
     classifier = clone(model[-1])
     if rows.is_timed:
         classifier._svm.cv = ForwardFolds(classifier._svm.cv)
-    fit_chosen(classifier, model[-1], rows.with_features(X), {})
-    if model[-1]._costs is not None:  # It was chosen to answer by its probabilities.
-        classifier = classifier.with_costs({})
+    out_of_fold = _out_of_fold(model[-1], rows) if warp else None
+    fit_chosen(classifier, model[-1], rows.with_features(X), {}, out_of_fold)
     return with_encoder(encoder, classifier, warp)
+
+
+def _out_of_fold(classifier: Classifier, rows: Rows) -> OutOfFold | None:
+    """Give what the search's folds taught a model. The warp has seen the rows of any new folds."""
+    parts = classifier._record
+    if not (isinstance(parts, Parts) and parts.calibration and "cv" in parts.pair_errors):
+        return None
+    has_all_classes = len(parts.referee.entrants) == len(rows.classes)
+    return OutOfFold(parts.calibration, parts.pair_errors["cv"]) if has_all_classes else None
 
 
 def _old_places(old: Encoder, new: Encoder, features: Array) -> Array:
@@ -54,27 +74,29 @@ def _old_places(old: Encoder, new: Encoder, features: Array) -> Array:
     return np.array([place_of.get(it, -1) for it in new.get_feature_names_out()[features]], int)
 
 
-def _carried_over(curves: Curves, old: Encoder, new: Encoder, X: Matrix) -> Curves:
-    """Give each feature of `X` its old curve or factor. A new one counts as its fellows do."""
-    n_curved = len(new.centre_) if isinstance(new, TableEncoder) else len(curves.knots)
-    fresh = first_curves(X, n_curved, by_range)  # Each rises by 1 over its column's range.
+def _carried_over(curves: Curves, old: Encoder, new: Encoder, X: Matrix, layout: Layout) -> Curves:
+    """Give each feature of `X` its old curve or rise. A new one counts as its fellows do."""
+    n_old_curves = len(curves.knots)
+    fresh = first_curves(X, layout, by_range)
+    features = np.append(np.arange(layout.n_curved), fresh.features)
+    places = _old_places(old, new, features)
 
     # A feature that was constant has a flat curve, and so is as good as new.
-    rises = np.ptp(curves.heights[:, 1:-1], axis=1)
-    places = _old_places(old, new, np.arange(n_curved))
-    is_known = np.isin(places, np.flatnonzero(rises))
-    new_rises = np.full(n_curved, np.median(rises[rises > 0]) if rises.any() else 1.0)
-    for features in new.output_columns().values():
-        curved = features[features < n_curved]
-        if is_known[curved].any():
-            new_rises[curved] = rises[places[curved[is_known[curved]]]].mean()
-    knots = fresh.knots.copy()
-    heights = fresh.heights * new_rises[:, None]
-    knots[is_known] = curves.knots[places[is_known]]
-    heights[is_known] = curves.heights[places[is_known]]
+    old_features = np.append(np.arange(n_old_curves), curves.features)
+    rise_of = dict(zip(old_features.tolist(), curves.rises.tolist(), strict=True))
+    rises = np.array([rise_of.get(place, 0.0) for place in places.tolist()])
+    is_known = rises > 0
+    rises[~is_known] = np.median(rises[is_known]) if is_known.any() else 1.0
+    if isinstance(new, TableEncoder):
+        for own in new.output_columns().values():
+            if is_known[own].any():
+                rises[own[~is_known[own]]] = rises[own[is_known[own]]].mean()
 
-    factor_of = dict(zip(curves.features.tolist(), curves.factors.tolist(), strict=True))
-    usual = np.median(curves.factors) if factor_of else 1.0
-    factors = [factor_of.get(it, usual) for it in _old_places(old, new, fresh.features).tolist()]
-    carried = replace(fresh, knots=knots, heights=heights, factors=np.array(factors, float))
+    carried = fresh.with_rises(rises)
+    has_curve = np.flatnonzero((is_known & (places < n_old_curves))[: layout.n_curved])
+    knots = carried.knots.copy()
+    heights = carried.heights.copy()
+    knots[has_curve] = curves.knots[places[has_curve]]
+    heights[has_curve] = curves.heights[places[has_curve]]
+    carried = replace(carried, knots=knots, heights=heights)
     return averaged([carried], X)  # which moves the knots to the quantiles of these rows

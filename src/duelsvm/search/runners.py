@@ -36,8 +36,9 @@ from duelsvm.training.partition import CellRows, Partition, partition
 from duelsvm.training.plan import SolverPlan
 from duelsvm.training.sample import ParameterKeys, Sample
 from duelsvm.training.settings import Settings, SharedDistances
+from duelsvm.training.solutions import Solution
 from duelsvm.training.splits import Splits
-from duelsvm.training.trainer import Solution, Trainer
+from duelsvm.training.trainer import Trainer
 
 KERNEL_PARAMETERS = ("kernel", "gamma", "degree", "coef0")
 
@@ -106,7 +107,7 @@ class _Planned(NamedTuple):
 
 
 class KernelRunner:
-    """Runs an `SVC` or `NPSVC`. A split is a weighting of all the rows, so all share one cache."""
+    """Runs a kernel classifier. A split is a weighting of all the rows, so all share one cache."""
 
     def __init__(
         self, estimator: KernelClassifier, study: Study, sample: Sample | None = None

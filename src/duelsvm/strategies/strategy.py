@@ -50,6 +50,18 @@ class Duels(NamedTuple):
         """Sum a value of each class over the classes of each duel."""
         return np.add.reduceat(by_class[self.classes], self.starts[:-1])
 
+    def add_up_sides(self, by_class: Array) -> tuple[Array, Array]:
+        """Do as `add_up` does, for each duel's first side and for its second."""
+        values = by_class[self.classes]
+        first, second = np.where([self.on_first, ~self.on_first], values, 0)
+        return np.add.reduceat(first, self.starts[:-1]), np.add.reduceat(second, self.starts[:-1])
+
+    def log_odds(self, sizes: Array) -> Array:
+        """Give each duel's log-odds by its classes' sizes alone; 0 if a side has none."""
+        first, second = self.add_up_sides(sizes)
+        is_fought = (first > 0) & (second > 0)
+        return np.asarray(np.log(np.where(is_fought, first, 1) / np.where(is_fought, second, 1)))
+
 
 @lru_cache(2)
 def every_pair(n_classes: int) -> Duels:

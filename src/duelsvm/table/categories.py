@@ -1,4 +1,4 @@
-"""Columns of categories: which ones a model keeps, and which one each new field names."""
+"""Columns of categories: which ones are sparse, and which one each new field names."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -12,10 +12,10 @@ from duelsvm.table.labels import Matcher
 
 MAX_ONE_HOT = 5000
 MAX_ONE_HOT_VALUES = 500_000_000
-# What an `AutoEncoder` keeps: categories of one column, of all columns, and one-hot values in all.
-KEPT_CATEGORIES = 250
-KEPT_ONE_HOT = 1500
-KEPT_VALUES = 50_000_000
+# What an `AutoEncoder` keeps dense: categories of one column, of all, and one-hot values in all.
+DENSE_CATEGORIES = 40
+DENSE_ONE_HOT = 1500
+DENSE_VALUES = 20_000_000
 
 # What pandas reads as NaN. So the same field may come as such a word or as a gap.
 NAN_WORDS = frozenset(
@@ -35,14 +35,17 @@ def count_categories(column: pd.Series) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda it: (-it[1], it[0])))
 
 
-def most_kept(widths: dict[str, int], n_rows: int, may_cap: bool) -> int:
-    """Give the most categories that one column keeps, or refuse more than would fit."""
-    if may_cap:
-        room = min(KEPT_ONE_HOT, KEPT_VALUES // n_rows)
-        cap = KEPT_CATEGORIES
-        while cap > 2 and sum(min(width, cap) for width in widths.values()) > room:
-            cap -= 1
-        return cap
+def long_columns(widths: dict[str, int], n_rows: int) -> tuple[str, ...]:
+    """Name the columns whose one-hot features are to be sparse, given their counts of values."""
+    room = min(DENSE_ONE_HOT, DENSE_VALUES // n_rows)
+    most = DENSE_CATEGORIES
+    while most > 2 and sum(width for width in widths.values() if width <= most) > room:
+        most -= 1
+    return tuple(name for name, width in widths.items() if width > most)
+
+
+def check_dense_size(widths: dict[str, int], n_rows: int) -> None:
+    """Refuse more one-hot features than would fit in a dense matrix."""
     limit = min(MAX_ONE_HOT, MAX_ONE_HOT_VALUES // n_rows)
     if sum(widths.values()) > limit:
         widest = max(widths, key=widths.__getitem__)
@@ -51,14 +54,12 @@ def most_kept(widths: dict[str, int], n_rows: int, may_cap: bool) -> int:
             f"{limit:,}. Column {widest!r} has {widths[widest]:,} values: if it "
             "is an identifier or free text, leave it out."
         )
-    return limit
 
 
-def rare_share(counts: dict[str, int], n_kept: int) -> float:
-    """Estimate the share of new fields that will name no kept category, as Good and Turing do."""
+def rare_share(counts: dict[str, int]) -> float:
+    """Estimate the share of new fields that will name no category, as Good and Turing do."""
     sizes = np.array(list(counts.values()))
-    kept = sizes[:n_kept]
-    return float(1 - kept[kept > 1].sum() / sizes.sum())
+    return float(1 - sizes[sizes > 1].sum() / sizes.sum())
 
 
 def gap_place(categories: list[str], gap_share: float) -> int:

@@ -126,7 +126,7 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, TableEncodin
     def fit_transform(self, X: Any, y: object = None) -> Matrix:
         """Do as `fit` and `transform` do, but read the fields only once."""
         frame = self._typed_columns(X)
-        return self._with_words(self._learn(frame), frame)
+        return self._with_sparse(*self._learn(frame), frame)
 
     def transform(self, X: Any) -> Matrix:
         """Encode a frame by its column names, or an array by position.
@@ -271,8 +271,8 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, TableEncodin
         columns.log_remarks(plain, text, decimal)
         return frame
 
-    def _learn(self, frame: pd.DataFrame) -> Array:
-        """Learn from typed columns, and give their features, all but the terms."""
+    def _learn(self, frame: pd.DataFrame) -> tuple[Array, list[Matrix]]:
+        """Learn from typed columns. Give their dense features, and those of each long column."""
         kinds = {name: it.kind for name, it in frame.dtypes.items() if name not in self.words_}
         self.numbers_ = [name for name, kind in kinds.items() if kind in "fM"]
         self.dates_ = tuple(name for name, kind in kinds.items() if kind == "M")
@@ -290,11 +290,11 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, TableEncodin
         flagged = [*self.numbers_, *unticked] if self._is_automatic else []
         self.gaps_ = tuple(name for name in flagged if n_gaps[name] >= MIN_GAPS)
 
-        dense = self._unfilled(frame, ".", None)  # Typed columns have no spellings.
+        dense, long = self._unfilled(frame, ".", None)  # Typed columns have no spellings.
         self._learn_medians(dense)
         self._fill(dense)
         self._learn_scaling(dense)
-        return self._scaled(dense)
+        return self._scaled(dense), long
 
     def _learn_medians(self, dense: Array) -> None:
         self.medians_ = np.zeros(self._n_numeric)
@@ -318,12 +318,14 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, TableEncodin
     def _learn_categories(self, frame: pd.DataFrame, names: list[str]) -> None:
         counts = {name: categories.count_categories(frame[name]) for name in names}
         widths = {name: len(it) for name, it in counts.items()}
-        cap = categories.most_kept(widths, len(frame), may_cap=self._is_automatic)
-        self.categories_ = {name: list(it)[:cap] for name, it in counts.items()}
-        self.capped_ = tuple(name for name in names if widths[name] > cap)
+        if not self._is_automatic:
+            categories.check_dense_size(widths, len(frame))
+        self.categories_ = {name: list(it) for name, it in counts.items()}
+        self.long_ = categories.long_columns(widths, len(frame)) if self._is_automatic else ()
+        self.capped_ = ()
         # A constant sways no answer, so another value in its place is no error.
         varied = [name for name in names if widths[name] > 1]
-        self.rare_shares_ = {name: categories.rare_share(counts[name], cap) for name in varied}
+        self.rare_shares_ = {name: categories.rare_share(counts[name]) for name in varied}
 
     def _learn_terms(self, frame: pd.DataFrame) -> None:
         self.any_script_ = True
@@ -336,9 +338,9 @@ class TableEncoder(PickledPlainly, TransformerMixin, BaseEstimator, TableEncodin
 class AutoEncoder(TableEncoder, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """The encoder of an automatic model.
 
-    It adds a flag for each column that has gaps, and turns prose into TF-IDF features. Of a column
-    with hundreds of categories, it keeps the commoner ones. It always gives arrays, as the
-    search and the warp take nothing else.
+    It adds a flag for each column that has gaps, and turns prose into TF-IDF features. A column of
+    many categories gives sparse features, and so costs no more than a short one. It never gives
+    frames, as the search and the warp take none.
     """
 
     _is_automatic = True

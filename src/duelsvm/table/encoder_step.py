@@ -13,7 +13,7 @@ from duelsvm.table.steps import Operation, Scaling, StepKind, clipped_to, scaled
 
 # The document's keys. Each of the fitted ones holds the attribute of its name and an underscore.
 _COLUMN_PARAMETERS = ("text", "words", "use")
-_NAME_TUPLES = ("dates", "percentages", "capped", "gaps")
+_NAME_TUPLES = ("dates", "percentages", "long", "capped", "gaps")
 _ROLES = ("target", "weight", "groups")
 _LAYOUT = ("columns", "file_columns", "has_names", "subheaders")
 _CODINGS = ("lists", "categories", "spellings", "words", "any_script")
@@ -74,10 +74,12 @@ def _check_columns(encoder: TableEncoder, width: int) -> None:
     can_have_gaps = {*encoder.numbers_, *encoder.categories_}
     ensure(can_have_gaps.issuperset(encoder.gaps_), "its columns of gaps are impossible")
 
+    in_order = tuple(name for name in encoder.categories_ if name in encoder.long_)
+    ensure(encoder.long_ == in_order, "its long columns are impossible")
+
     ensure(encoder.target_ in (None, *encoder.file_columns_), "its target is impossible")
 
-    n_features = encoder.n_outputs + sum(map(len, encoder.words_.values()))
-    ensure(n_features == width, "its columns do not fit its features")
+    ensure(encoder.n_features_out == width, "its columns do not fit its features")
 
 
 def _restore(document: Document, archive: Archive, width: int) -> TableEncoder:
@@ -137,7 +139,8 @@ def _refuse_words(encoder: TableEncoder) -> None:
 def _operations(encoder: TableEncoder) -> list[Operation]:
     _refuse_words(encoder)
     fills = encoder.fill_values()
-    is_flag = np.arange(len(fills)) >= len(fills) - len(encoder.gaps_)
+    n_dense = encoder.n_outputs
+    is_flag = np.isin(np.arange(len(fills)), range(n_dense - len(encoder.gaps_), n_dense))
     flagging = Operation(
         arrays={"is_flag": is_flag.astype(np.float64)},
         c="{is_flag}[k] ? isnan(value) != 0 : value",
@@ -155,7 +158,11 @@ def _operations(encoder: TableEncoder) -> list[Operation]:
         limits = np.outer([-np.inf, np.inf], np.ones(len(fills)))
         limits[:, : encoder._n_numeric] = encoder.limits_
         operations.append(clipped_to(limits))
-    return [*operations, scaled_by(Scaling(encoder.centre_, encoder.factor_))]
+    long = (0, len(fills) - n_dense)
+    scaling = Scaling(
+        np.pad(encoder.centre_, long), np.pad(encoder.factor_, long, constant_values=1)
+    )
+    return [*operations, scaled_by(scaling)]
 
 
 def _scaling(encoder: TableEncoder) -> Scaling | None:

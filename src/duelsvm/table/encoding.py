@@ -1,7 +1,8 @@
 """What a fitted table encoder knows, and how it turns new rows into features by that.
 
-The features come in this order: numbers and dates, the items of lists, one-hot categories, flags
-for gaps (only in an `AutoEncoder`), and the terms of prose, which are sparse and never scaled.
+The dense features come first: numbers and dates, the items of lists, one-hot categories, and flags
+for gaps. The sparse ones, which are never scaled, are the categories of long columns and then the
+terms of prose. Only an `AutoEncoder` has flags and long columns.
 Each field is read on its own, so a row's features never depend on the other rows.
 """
 
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.arrays import Array, Matrix, starts_of
 from duelsvm.core.sparse import leading_columns, resized
 from duelsvm.table import prose, schema, values
 from duelsvm.table.categories import gap_place, gap_words, match_categories
@@ -24,6 +25,13 @@ from duelsvm.table.unfamiliar import Watch
 SECONDS_A_DAY = 86_400
 # By the day that they fall on. A date format with no date gives that of 1 January 1900.
 _TIMES_OF_DAY = {0.0: "days since midnight", -25567.0: "days since midnight, less 25567"}
+
+
+def _sparse_one_hot(places: Array, width: int) -> Matrix:
+    """Give each row a 1 at its place. That of an unseen value is -1, and gets none."""
+    is_known = places >= 0
+    entries = np.ones(np.count_nonzero(is_known)), places[is_known], starts_of(is_known)
+    return sp.csr_array(entries, (len(places), width))
 
 
 class TableEncoding(InputSchema):
@@ -39,7 +47,8 @@ class TableEncoding(InputSchema):
     spellings_: dict[str, Spelling] | None  # how numbers were written; None if it was not learned
     lists_: dict[str, int]  # with the length of each one's lists
     categories_: dict[str, list[str]]
-    capped_: tuple[str, ...]  # the text columns whose rarer categories were left out
+    long_: tuple[str, ...]  # the text columns whose features are sparse
+    capped_: tuple[str, ...]  # those whose rarer categories release 0.3 left out
     gaps_: tuple[str, ...]  # the columns that have a flag for their gaps
     words_: dict[str, list[str]]  # with each one's terms
     idf_: dict[str, Array]
@@ -90,9 +99,9 @@ class TableEncoding(InputSchema):
     def encode(self, columns: pd.DataFrame, decimal: str, watch: Watch | None = None) -> Matrix:
         """Encode the located columns, and tell `watch` of gaps and unseen values."""
         frame = values.blanked(columns.set_axis(self.columns_, axis=1), self.missing, decimal)
-        dense = self._unfilled(frame, decimal, self.spellings_, watch)
+        dense, long = self._unfilled(frame, decimal, self.spellings_, watch)
         self._fill(dense)
-        return self._with_words(self._scaled(dense), frame)
+        return self._with_sparse(self._scaled(dense), long, frame)
 
     def encode_matrix(self, X: Matrix) -> Matrix:
         """Encode the rows of a LIBSVM file."""
@@ -104,8 +113,8 @@ class TableEncoding(InputSchema):
         decimal: str,
         spellings: dict[str, Spelling] | None,
         watch: Watch | None = None,
-    ) -> Array:
-        """Give the unscaled features, all but the terms, with NaN for the missing numbers."""
+    ) -> tuple[Array, list[Matrix]]:
+        """Give the unscaled dense features, with NaN for missing numbers, and the long columns'."""
         dense = np.empty((len(frame), self.n_outputs))
         for slab in values.slabs(len(frame), len(self.numbers_)):
             written = frame[self.numbers_[slab]]
@@ -125,13 +134,16 @@ class TableEncoding(InputSchema):
             start += length
 
         unseen = {}
+        long = []
         for name, categories in self.categories_.items():
             matched = match_categories(frame[name], categories, decimal, self.gap_words(name))
             places = np.where(matched.is_gap, self._gap_place(name), matched.places)
-            dense[:, start : start + len(categories)] = places[:, None] == np.arange(
-                len(categories)
-            )
-            start += len(categories)
+            width = len(categories)
+            if name in self.long_:
+                long.append(_sparse_one_hot(places, width))
+            else:
+                dense[:, start : start + width] = places[:, None] == np.arange(width)
+                start += width
             is_gap[name] = matched.is_gap
             if not self._gap_place(name):  # Otherwise its gaps are a category's own.
                 n_gaps[name] = int(matched.is_gap.sum())
@@ -142,7 +154,7 @@ class TableEncoding(InputSchema):
 
         if watch:
             watch.add_fields(len(frame), n_gaps, unseen)
-        return dense
+        return dense, long
 
     def gap_words(self, name: str) -> frozenset[str]:
         """Give the words that are gaps in a text column, where they name no category."""
@@ -162,9 +174,9 @@ class TableEncoding(InputSchema):
         dense *= self.factor_
         return dense
 
-    def _with_words(self, dense: Array, frame: pd.DataFrame) -> Matrix:
-        """Add the weights of the terms of prose."""
-        blocks = [
+    def _with_sparse(self, dense: Array, long: list[Matrix], frame: pd.DataFrame) -> Matrix:
+        """Add the long columns' features, and the weights of the terms of prose."""
+        blocks = long + [
             prose.weigh_terms(values.as_text(frame[name]), terms, self.idf_[name], self.any_script_)
             for name, terms in self.words_.items()
             if terms
@@ -188,7 +200,22 @@ class TableEncoding(InputSchema):
     @property
     def n_outputs(self) -> int:
         """The number of dense features."""
-        return self._n_numeric + sum(map(len, self.categories_.values())) + len(self.gaps_)
+        n_one_hot = sum(len(self.categories_[name]) for name in self._short)
+        return self._n_numeric + n_one_hot + len(self.gaps_)
+
+    @property
+    def first_word(self) -> int:
+        """The number of features before the terms of prose."""
+        return self.n_outputs + sum(len(self.categories_[name]) for name in self.long_)
+
+    @property
+    def n_features_out(self) -> int:
+        """The number of all features."""
+        return self.first_word + sum(map(len, self.words_.values()))
+
+    @property
+    def _short(self) -> list[str]:
+        return [name for name in self.categories_ if name not in self.long_]
 
     @property
     def _n_numeric(self) -> int:
@@ -226,13 +253,14 @@ class TableEncoding(InputSchema):
             inputs[-1] |= export_note((self.spellings_ or {}).get(name, {}))
         for name, length in self.lists_.items():
             inputs += [{"column": name, "item": item} for item in range(length)]
-        for name, categories in self.categories_.items():
-            inputs += [{"column": name, "equals": category} for category in categories]
+        for name in [*self._short, *self.long_]:
+            inputs += [{"column": name, "equals": it} for it in self.categories_[name]]
         return inputs
 
     def _features(self) -> list[Input]:
         features = self.inputs()
-        features += [{"column": name, "gap": "missing"} for name in self.gaps_]
+        first_flag = self.n_outputs - len(self.gaps_)
+        features[first_flag:first_flag] = [{"column": it, "gap": "missing"} for it in self.gaps_]
         for name, terms in self.words_.items():
             features += [{"column": name, "term": term} for term in terms]
         return features
@@ -240,7 +268,14 @@ class TableEncoding(InputSchema):
     def sources(self) -> Array:
         """Give the input that each feature starts from. A gap's flag takes its column's first."""
         names = [it["column"] for it in self.inputs()]
-        return np.array([*range(len(names)), *map(names.index, self.gaps_)], np.int64)
+        of_flags = list(map(names.index, self.gaps_))
+        return np.insert(np.arange(len(names)), self.n_outputs - len(of_flags), of_flags)
+
+    def category_features(self) -> list[Array]:
+        """List each text column's one-hot features."""
+        of_column = self.output_columns()
+        flags = range(self.n_outputs - len(self.gaps_), self.n_outputs)
+        return [np.setdiff1d(of_column[name], flags) for name in self.categories_]
 
     def output_columns(self) -> dict[str, Array]:
         """Give, for each column that it uses, the places of the features that it becomes."""
@@ -251,33 +286,38 @@ class TableEncoding(InputSchema):
 
     def terms(self) -> dict[int, str]:
         """Give the word behind each feature of prose."""
-        return dict(enumerate(chain(*self.words_.values()), len(self.centre_)))
+        return dict(enumerate(chain(*self.words_.values()), self.first_word))
 
     def fill_values(self) -> Array:
-        """Give the unscaled features that fill gaps, which are those of a typical row."""
-        typical = [
-            np.arange(len(it)) == self._gap_place(name) for name, it in self.categories_.items()
-        ]
-        return np.concatenate([self.medians_, *typical, np.zeros(len(self.gaps_))])
+        """Give the unscaled features before the terms that fill gaps: those of a typical row."""
+        fills = np.zeros(self.first_word)
+        fills[: len(self.medians_)] = self.medians_
+        for name, features in zip(self.categories_, self.category_features(), strict=True):
+            fills[features[self._gap_place(name)]] = 1
+        return fills
 
     def typical_row(self) -> Matrix:
         """Encode that row, as (1, features). It has no words."""
-        row = (self.fill_values()[None] - self.centre_) * self.factor_
-        n_terms = sum(map(len, self.words_.values()))
-        return resized(sp.csr_array(row), row.size + n_terms) if n_terms else row
+        row = self.fill_values()[None]
+        self._scaled(row[:, : self.n_outputs])
+        width = self.n_features_out
+        return resized(sp.csr_array(row), width) if width > self.n_outputs else row
 
     def decode(self, X: Matrix, name: str, features: Array) -> list[Any]:
         """Give back a column's values. A filled gap shows its filling, unless it has a flag."""
         if name in self.words_ or name in self.lists_:
             return [""] * X.shape[0]
-        scaled = leading_columns(X, len(self.centre_))[:, features]
-        raw = unscaled(scaled, self.centre_[features], self.factor_[features])
+        dense = features[features < self.n_outputs]
+        scaled = leading_columns(X, self.n_outputs)[:, dense]
+        raw = unscaled(scaled, self.centre_[dense], self.factor_[dense])
 
         shown: list[Any]
         categories = self.categories_.get(name)
         if categories:
-            is_hot = raw[:, : len(categories)] > 0.5
-            shown = [categories[row.argmax()] if row.any() else "(another)" for row in is_hot]
+            is_long = name in self.long_
+            one_hot = X[:, features[len(dense) :]] if is_long else raw[:, : len(categories)]
+            numbers = (one_hot > 0.5) @ np.arange(1, len(categories) + 1)
+            shown = [categories[number - 1] if number else "(another)" for number in numbers]
         elif name in self.dates_:
             moments = pd.to_datetime(np.rint(raw[:, 0] * SECONDS_A_DAY), unit="s")
             shown = [str(moment).removesuffix(" 00:00:00") for moment in moments]

@@ -32,10 +32,11 @@ def without_unused(
     many_valued = [name for name, it in encoder.categories_.items() if len(it) > MANY_CATEGORIES]
     asked = match_names(list(map(str, encoder.use)), encoder.columns_).values()
     features = encoder.output_columns()
+    one_hot = dict(zip(encoder.categories_, encoder.category_features(), strict=True))
     unused = []
     for name in many_valued:
         # Columns that repeat one another all seem unimportant, so real categories must stay.
-        third_commonest = features[name][2]  # The first two may be stand-ins, such as "none".
+        third_commonest = one_hot[name][2]  # The first two may be stand-ins, such as "none".
         is_of_individuals = X[:, [third_commonest]].sum() < INDIVIDUAL_ROWS
         if is_of_individuals and importances[name] < least and name not in asked:
             unused.append(name)
@@ -55,16 +56,18 @@ def without_unused(
     total = sum(importances.values())
     importances.update({name: share / total for name, share in importances.items()})
 
-    # One-hot features and their flags are dense, so each has a scaling and a curve.
+    # Each dense feature has a scaling and a curve, and each of the others a factor.
     is_kept_dense = is_kept[: len(encoder.centre_)]
     encoder.centre_ = encoder.centre_[is_kept_dense]
     encoder.factor_ = encoder.factor_[is_kept_dense]
-    encoder.capped_ = tuple(name for name in encoder.capped_ if name not in unused)
+    encoder.long_ = tuple(name for name in encoder.long_ if name not in unused)
     encoder.gaps_ = tuple(name for name in encoder.gaps_ if name not in unused)
+    later = warp.curves_.features
     curves = replace(
         warp.curves_,
         knots=warp.curves_.knots[is_kept_dense],
         heights=warp.curves_.heights[is_kept_dense],
-        features=warp.curves_.features - np.count_nonzero(~is_kept),
+        features=(np.cumsum(is_kept) - 1)[later[is_kept[later]]],
+        factors=warp.curves_.factors[is_kept[later]],
     )
     return X[:, np.flatnonzero(is_kept)], Warp.of(curves, int(is_kept.sum()))

@@ -1,14 +1,15 @@
 """The warp: a rising, piecewise-linear map for each column.
 
 A kernel sees only distances, so a column counts for as much as its curve is steep. The automatic
-search starts each curve from the rows alone. It then steepens the pieces where the fitted planes
-change fast, and flattens the others. Rows `X` are encoded, with the columns that get curves first.
+search starts each curve from the rows alone. The evidence (`search/evidence.py`) or a fitted
+model's gradients then steepen the pieces that matter, and flatten the others. Rows `X` are encoded,
+with the columns that get curves first.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -42,6 +43,15 @@ def _ratio(part: Array, whole: Array) -> Array:
     return np.asarray(np.divide(part, whole, out=np.zeros(part.shape), where=whole > 0))
 
 
+class Layout(NamedTuple):
+    """What the features of encoded rows are. Those with no curve are sparse, and only scaled."""
+
+    n_curved: int
+    first_word: int  # Those from the curved ones up to here are the categories of long columns.
+    categories: Sequence[Array] = ()  # each text column's one-hot features
+    width: int | None = None  # if every feature is to be kept, and not only those that occur
+
+
 @dataclass(frozen=True, eq=False)
 class Curves:
     """A curve for each of the first columns, and a plain factor for the sparse ones after them.
@@ -59,6 +69,31 @@ class Curves:
     def slopes(self) -> Array:
         """Give each piece's slope, which is 0 where two knots are one."""
         return _ratio(np.diff(self.heights), np.diff(self.knots))
+
+    @property
+    def rises(self) -> Array:
+        """Give how far each curve rises over its column's range, and then each factor."""
+        return np.append(np.ptp(self.heights[:, 1:-1], axis=1), self.factors)
+
+    def with_rises(self, rises: Array) -> "Curves":
+        """Stretch each curve, and set each factor, to have such `rises`. A flat one stays flat."""
+        n_curved = len(self.knots)
+        stretch = _ratio(rises[:n_curved], self.rises[:n_curved])
+        return replace(self, heights=self.heights * stretch[:, None], factors=rises[n_curved:])
+
+    def with_pieces(self, columns: Array, rises: Array) -> "Curves":
+        """Give some columns new (columns, pieces) rises. The outer two follow from the others."""
+        inner = np.cumsum(rises[:, :-1], axis=1)
+        least_rise = np.ptp(inner, axis=1).mean() if len(inner) else 0
+        heights = self.heights.copy()
+        _, heights[columns] = _with_outer_knots(self.knots[columns, 1:-1], inner, least_rise)
+        return replace(self, heights=heights)
+
+    def positions(self, columns: Array) -> "Curves":
+        """Give curves for only some columns, that map a value to its piece's number and share."""
+        knots = self.knots[columns]
+        numbers = np.tile(np.arange(knots.shape[1], dtype=float), (len(knots), 1))
+        return Curves(knots, numbers, np.empty(0, np.int64), np.empty(0))
 
     def curved(self, X: Matrix) -> Array:
         """Map the columns that have a curve, into a dense array."""
@@ -131,14 +166,21 @@ def _with_outer_knots(knots: Array, heights: Array, least_rise: float = 0) -> tu
 
 
 def first_curves(
-    X: Matrix, n_curved: int, heights_of: Callable[[Array, Array], Array], scales_rest: bool = False
+    X: Matrix,
+    layout: Layout,
+    heights_of: Callable[[Array, Array], Array],
+    scales_rest: bool = False,
 ) -> Curves:
     """Start a warp from the rows alone. Sparse columns may be divided by their largest size."""
+    n_curved = layout.n_curved
     head = leading_columns(X, n_curved)
     inner = _inner_knots(head)
+    for features in layout.categories:  # A rare category may be missing from a sample.
+        inner[features[features < n_curved][:, None], [0, -1]] = 0, 1
     knots, heights = _with_outer_knots(inner, heights_of(head, inner))
-    if not sp.issparse(X):
-        return Curves(knots, heights, np.empty(0, np.int64), np.empty(0))
+    if layout.width is not None:
+        features = np.arange(n_curved, layout.width)
+        return Curves(knots, heights, features, np.ones(len(features)))
     is_later = (X.indices >= n_curved) & (X.data != 0)
     features, place = np.unique(X.indices[is_later], return_inverse=True)
     sizes = np.zeros(len(features))
@@ -146,26 +188,34 @@ def first_curves(
     return Curves(knots, heights, features, 1 / sizes if scales_rest else np.ones(len(features)))
 
 
-def normalised(curves: Curves, X: Matrix, relation: int, sparse_share: float) -> Curves:
-    """Stretch a warp so that the mean distance is 1, and `sparse_share` in the sparse columns."""
+def mean_distances(curves: Curves, X: Matrix, relation: int, layout: Layout) -> Array:
+    """Measure how far apart warped rows are: in all but their words, and in those."""
     # Map only the rows of some random pairs.
     pairs = np.random.default_rng(0).integers(X.shape[0], size=(2, N_PAIRS))
     rows, place = np.unique(pairs, return_inverse=True)
     first, second = place.reshape(2, -1)
     curved = curves.curved(X[rows])
+    distances = np.array([norms_of(curved[first] - curved[second], relation).mean(), 0])
     if len(curves.features):
         rest = sp.csr_array(compacted(X[rows], curves.features).multiply(curves.factors))
-    else:
-        rest = np.zeros((len(rows), 1))
+        differences = rest[first] - rest[second]
+        n_categories = curves.features.searchsorted(layout.first_word)
+        parts = differences[:, :n_categories], differences[:, n_categories:]
+        distances += [norms_of(part, relation).mean() for part in parts]
+    return distances
 
-    distances = np.array(
-        [norms_of(part[first] - part[second], relation).mean() for part in (curved, rest)]
-    )
-    shares = np.array([1 - sparse_share, sparse_share]) if distances.all() else np.ones(2)
+
+def normalised(
+    curves: Curves, X: Matrix, relation: int, layout: Layout, word_share: float
+) -> Curves:
+    """Stretch a warp so that the mean distance is 1, of which any words have their share."""
+    distances = mean_distances(curves, X, relation, layout)
+    shares = np.array([1 - word_share, word_share]) if distances.all() else np.ones(2)
     stretch = np.divide(shares, distances, out=np.ones(2), where=distances > 0)
     if relation == SQUARED_DISTANCE:
         stretch = np.sqrt(stretch)
-    return replace(curves, heights=curves.heights * stretch[0], factors=curves.factors * stretch[1])
+    factors = curves.factors * np.where(curves.features < layout.first_word, *stretch)
+    return replace(curves, heights=curves.heights * stretch[0], factors=factors)
 
 
 def reshaped(curves: Curves, X: Matrix, support: Array, squared_gradients: Array) -> Curves:
@@ -187,9 +237,7 @@ def reshaped(curves: Curves, X: Matrix, support: Array, squared_gradients: Array
     steepness = OWN_SHARE * _ratio(sums, counts) + (1 - OWN_SHARE) * of_column
 
     rises = np.diff(curves.heights) * np.sqrt(steepness / of_column.mean() + LEAST_STEEPNESS)
-    heights = np.cumsum(rises[:, :-1], axis=1)
-    knots, heights = _with_outer_knots(knots[:, 1:-1], heights, np.ptp(heights, axis=1).mean())
-    return replace(curves, knots=knots, heights=heights)
+    return curves.with_pieces(np.arange(len(knots)), rises)
 
 
 def averaged(all_curves: Sequence[Curves], X: Matrix) -> Curves:
@@ -282,35 +330,45 @@ def _restore(document: Document, archive: Archive, width: int) -> Warp:
     return Warp.of(Curves(knots, heights, features, factors), width)
 
 
-def _in_onnx(curves: Curves, graph: Any, rows: str) -> str:
+def _in_onnx(curves: Curves, n_later: int, graph: Any, rows: str) -> str:
     """Add up how far each value gets along each piece. The outer two have no outer end."""
+    n_curved = len(curves.knots)
+    head = graph.columns(rows, np.arange(n_curved)) if n_later else rows
     knots = curves.knots.T.copy()
     total = curves.heights[:, 0].copy()
     for piece, slopes in enumerate(curves.slopes.T.copy()):
-        reached = rows
+        reached = head
         if piece > 0:
             reached = graph("Max", reached, knots[piece])
         if piece < len(knots) - 2:
             reached = graph("Min", reached, knots[piece + 1])
         total = graph("Add", total, graph("Mul", graph("Sub", reached, knots[piece]), slopes))
+    if n_later:
+        total = graph.beside(total, graph.columns(rows, n_curved + np.arange(n_later)))
     return str(total)
 
 
 def _operations(warp: Warp) -> list[Operation]:
+    """Scale the features that have no curve, and then map the others."""
     curves = warp.curves_
     n_curved, n_knots = curves.knots.shape
-    # Only a model with words has both curves and factors, and its encoder refuses the export.
-    if n_curved < warp.n_features_in_:
-        scaling = Scaling(np.zeros(len(curves.factors)), curves.factors, curves.features)
-        return [scaled_by(scaling.spread(warp.n_features_in_))]
-    mapping = Operation(
-        arrays={"knots": curves.knots, "heights": curves.heights},
-        c=f"warp(value, {{knots}} + {n_knots} * k, {{heights}} + {n_knots} * k, {n_knots})",
-        onnx=partial(_in_onnx, curves),
-        scaling=Scaling(curves.knots[:, n_knots // 2], curves.slopes.max(axis=1)),
-        c_helper=IN_C,
-    )
-    return [mapping]
+    n_later = warp.n_features_in_ - n_curved
+    operations = []
+    if n_later:
+        factors = Scaling(np.zeros(len(curves.factors)), curves.factors, curves.features)
+        scaling = factors.spread(warp.n_features_in_)
+        scaling.factor[:n_curved] = 1
+        operations.append(scaled_by(scaling))
+    if n_curved:
+        mapped = f"warp(value, {{knots}} + {n_knots} * k, {{heights}} + {n_knots} * k, {n_knots})"
+        mapping = Operation(
+            arrays={"knots": curves.knots, "heights": curves.heights},
+            c=f"k < {n_curved} ? {mapped} : value" if n_later else mapped,
+            onnx=partial(_in_onnx, curves, n_later),
+            c_helper=IN_C,
+        )
+        operations.append(mapping)
+    return operations
 
 
 WARP = StepKind(

@@ -20,9 +20,11 @@ from duelsvm.core.machine.scorer import Scorer
 from duelsvm.lazy import computed_once
 from duelsvm.training.parts import Parts
 from duelsvm.training.plan import SolverPlan, held_out_errors, outsized_column, share_of_rows
+from duelsvm.training.probabilities import calibrate_by
 from duelsvm.training.sample import Sample
 from duelsvm.training.settings import Budget, Settings
-from duelsvm.training.trainer import Solution, Trainer, check_finite
+from duelsvm.training.solutions import Solution, check_finite
+from duelsvm.training.trainer import Trainer
 from duelsvm.training.warm_start import Memory, refit
 
 
@@ -65,11 +67,13 @@ class Trained:
         machine = self._machine(None)
         pair_errors = self._pair_errors() if plan.draft.family.is_pairwise else {}
         norms = None  # the length of each training row's coefficients, over all planes
-        if plan.approximates_calibration:
+        if plan.approximates_calibration and not plan.job.learner.is_logistic:
             planes = machine.coefficients
             rows = machine.support[planes.indices]
             norms = np.sqrt(np.bincount(rows, planes.data**2, len(sample.labels)))
         referee, calibration = plan.finish(pair_errors, self._scores, plan.settings.n_jobs, norms)
+        if plan.job.learner.is_logistic and not (calibration or plan.keep_folds):
+            referee, calibration = calibrate_by(referee, 1.0, -plan.tilts())
         given = sample.X if sample.given_rows is None else sample.given_rows
         return Parts(
             classes=sample.classes,

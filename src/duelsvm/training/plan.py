@@ -45,6 +45,7 @@ MAX_CALIBRATION_BYTES = 16 * 2**30
 
 # How long a duel may run, if the user sets no `max_iter`.
 ITERATIONS = 10_000_000  # for each plane, or 100 for each row if that is more: LIBSVM's limit
+LOGISTIC_STEPS = 2000
 OUTSIZED = 1000  # times the typical column's size; SMO's progress falls with its square
 OUTSIZED_WORK = 1.2e10  # variables visited in a whole fit, which is a few seconds
 ITERATION_OVERHEAD = 200  # an iteration's fixed cost, in variables
@@ -69,6 +70,7 @@ class Job:
     duels: Duels
     stop_rule: StopRule
     learner: Learner
+    n_vectors: int  # in the basis of a logistic learner
     weights: Array  # each row's factor on C: its sample weight, class weight and membership
     counts: Array  # how many rows each row stands for
     c_factors: Array | None  # each duel's factor on C
@@ -84,7 +86,8 @@ class Job:
     def main_work(self) -> Hashable:
         """Give a key that two jobs share if all but their folds is the same work."""
         keys = self.keys
-        return self.kernel, self.stop_rule, self.learner, keys.duels, keys.weights, keys.c_factors
+        learner = self.learner, self.n_vectors
+        return self.kernel, self.stop_rule, learner, keys.duels, keys.weights, keys.c_factors
 
 
 class Plan:
@@ -131,6 +134,11 @@ class Plan:
                 so_far = np.cumsum([sample.by_class(it.held_out > 0) for it in self.folds], axis=0)
                 self.folds = self.folds[: so_far.min(axis=1).searchsorted(CLASS_ROWS) + 1]
         self.keys = WorkKeys(duels_key, (sample.key, weighting), folds_key)
+
+    def tilts(self) -> Array:
+        """Give by how much the class weights raise each duel's log-odds for its first side."""
+        sizes = self.sample.by_class(self.counts)
+        return self.duels.log_odds(sizes * self.class_weights) - self.duels.log_odds(sizes)
 
     def finish(
         self,
@@ -187,7 +195,9 @@ class SolverPlan(Plan):
 
         max_iter = settings.max_iter
         pooled_iterations = 0
-        if max_iter < 0:
+        if max_iter < 0 and settings.learner.is_logistic:
+            max_iter = LOGISTIC_STEPS
+        elif max_iter < 0:
             n_planes = self.duels.size * settings.learner.n_planes
             max_iter, pooled_iterations = _iteration_limits(sample, kernel, n_planes)
 
@@ -201,6 +211,7 @@ class SolverPlan(Plan):
             duels=self.duels,
             stop_rule=StopRule(float(settings.tol), int(max_iter), bool(settings.shrinking)),
             learner=settings.learner,
+            n_vectors=settings.n_vectors,
             weights=self.weights,
             counts=self.counts,
             c_factors=c_factors,

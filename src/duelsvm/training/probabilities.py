@@ -21,7 +21,7 @@ from duelsvm.native.threads import map_in_threads
 from duelsvm.strategies.referee import Referee
 from duelsvm.strategies.strategy import Duels, log_odds_of
 from duelsvm.training.sample import Sample
-from duelsvm.training.splits import Fold
+from duelsvm.training.splits import Fold, importance_sample
 
 LEAD = 1e-9  # by which a winner stays ahead of the classes that it was pooled with
 
@@ -61,6 +61,16 @@ class Calibration:
         if not self.follows_winner:
             return probabilities
         return keep_winners_ahead(probabilities, referee.decide_scores(scores))
+
+
+def calibrate_by(referee: Referee, slope: float, offsets: Array) -> tuple[Referee, Calibration]:
+    """Calibrate without fitting, where each duel's log-odds are ``slope · score + offset``."""
+    sigmoids = -np.column_stack([np.full(referee.n_duels, slope), offsets])
+    if referee.family.keeps_sigmoids and not len(referee.sigmoids):
+        referee = replace(referee, sigmoids=sigmoids)
+    has_two_views = referee.n_classes > 2 and not referee.family.keeps_sigmoids
+    blend = np.array([1.0, 0.0] if has_two_views else [1.0])
+    return referee, Calibration(sigmoids, 0.0, blend, follows_winner=not offsets.any())
 
 
 def keep_winners_ahead(probabilities: Array, winners: Array) -> Array:
@@ -121,10 +131,11 @@ def score_held_out(
     kept = np.arange(len(rows))
     # With only a few rows of each class, weights that stand for many would promise too much.
     if coefficient_norms is not None and n_wanted <= max_rows:
-        chance = chances(coefficient_norms[rows[by_class]], n_wanted)
-        is_kept = np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0) > 0
-        kept = by_class[is_kept]
-        weights[kept] /= chance[is_kept]
+        norms = coefficient_norms[rows[by_class]]
+        easy = EASY * (norms[norms > 0].mean() if norms.any() else 1)
+        sampled, stands_for = importance_sample(norms + easy, n_wanted)
+        kept = by_class[sampled]
+        weights[kept] *= stands_for
     elif len(rows) > max_rows:
         kept = np.sort(by_class[np.linspace(0, len(rows) - 1, max_rows).astype(int)])
     rows = rows[kept]
@@ -144,19 +155,6 @@ def score_held_out(
 
     map_in_threads(fill, np.unique(scored_by).tolist(), n_threads)
     return HeldOut(scores, labels, weights[kept])
-
-
-def chances(coefficient_norms: Array, n_wanted: int) -> Array:
-    """Give each row a chance that grows with its coefficients. They add up to `n_wanted`."""
-    if n_wanted >= len(coefficient_norms):
-        return np.ones(len(coefficient_norms))
-    of_vectors = coefficient_norms[coefficient_norms > 0]
-    importance = coefficient_norms + EASY * (of_vectors.mean() if len(of_vectors) else 1)
-    # The rows that are sure to be scored leave their excess to the others.
-    ranked = np.sort(importance)[::-1]
-    scales = (n_wanted - np.arange(len(ranked))) / np.cumsum(ranked[::-1])[::-1]
-    n_sure = np.argmax(scales * ranked <= 1)
-    return np.asarray(np.minimum(1, importance * scales[n_sure]))
 
 
 # Platt's sigmoids, fitted for all duels at once.
@@ -283,6 +281,24 @@ def calibrate(
     column_of[referee.entrants] = np.arange(len(referee.entrants))
     blend = _fit_blend(np.concatenate(logits, axis=1), column_of[held_out.labels], held_out.weights)
     return replace(calibration, blend=blend)
+
+
+class OutOfFold(NamedTuple):
+    """All that a model of pairs learns from its folds. Other folds than its own can give it too."""
+
+    calibration: Calibration
+    pair_errors: Array
+
+    @classmethod
+    def of(
+        cls, referee: Referee, held_out: HeldOut, is_weighted: bool, n_threads: int
+    ) -> "OutOfFold":
+        """Calibrate on out-of-fold scores, and find the share of them that each pair got wrong."""
+        duel, score, on_first, weight = own_scores(held_out, referee.duels, referee.n_classes)
+        mistakes = np.bincount(duel, weight * ((score > 0) != on_first), referee.n_duels)
+        totals = np.bincount(duel, weight, referee.n_duels)
+        errors = mistakes / np.where(totals > 0, totals, 1)
+        return cls(calibrate(referee, held_out, is_weighted, n_threads), errors)
 
 
 def _fit_blend(logits: Array, labels: Array, weights: Array) -> Array:

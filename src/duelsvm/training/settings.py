@@ -88,6 +88,7 @@ class Settings(DuelSettings):
     """The settings of duels that the package's own solver trains."""
 
     learner: Learner
+    n_vectors: int  # in the basis of a logistic learner
     uses_svmlight_c: bool  # whether SVM-light's rule gives each duel a factor on the learner's C
     kernel_name: str
     gamma: float | str

@@ -1,8 +1,8 @@
 """Splitting and sampling rows: stratified, by group, or forward in time.
 
 `make_splits` turns every `cv` in the package into pairs of training and held-out rows, and
-`stratified_sample` picks the rows that stand in for a set that is too large. Both take `labels` as
-class numbers, and give row numbers.
+`stratified_sample` picks the rows that stand in for a set that is too large. The other two samples
+favour rare classes, or hard rows. All take `labels` as class numbers, and give row numbers.
 """
 
 from collections.abc import Iterable, Iterator
@@ -291,3 +291,39 @@ def stratified_sample(
     class_of = labels[by_class]
     place_in_class = np.arange(len(by_class)) - starts_of(sizes)[class_of]
     return np.sort(by_class[place_in_class < quotas[class_of]])
+
+
+def balanced_batches(labels: Array, size: int, among: Array | None = None) -> Iterator[Array]:
+    """Give batch after batch of up to `size` rows, as balanced as the classes allow.
+
+    Each lists its rows class by class, and takes the next ones of each class's shuffled rows.
+    """
+    shuffled = np.random.default_rng(0).permutation(len(labels) if among is None else among)
+    by_class = shuffled[np.argsort(labels[shuffled].astype(np.uint16), kind="stable")]
+    sizes = np.bincount(labels[by_class])
+    starts = starts_of(sizes)[labels[by_class]]
+    place_in_class = np.arange(len(by_class)) - starts
+    first = np.sort(np.argsort(place_in_class, kind="stable")[:size])
+    class_of = labels[by_class[first]]
+    quotas = np.bincount(class_of)[class_of]
+    places = place_in_class[first]
+    while True:
+        yield by_class[starts[first] + places]
+        places = (places + quotas) % sizes[class_of]
+
+
+def importance_sample(importances: Array, count: int) -> tuple[Array, Array]:
+    """Pick about `count` rows, each by a chance that grows with its importance.
+
+    Also give how many rows each one stands for. A row of no importance is never picked.
+    """
+    rows = np.flatnonzero(importances)
+    if count >= len(rows):
+        return rows, np.ones(len(rows))
+    # The rows that are sure to be picked leave their excess to the others.
+    ranked = np.sort(importances[rows])[::-1]
+    scales = (count - np.arange(len(ranked))) / np.cumsum(ranked[::-1])[::-1]
+    n_sure = np.argmax(scales * ranked <= 1)
+    chances = np.minimum(1, importances[rows] * scales[n_sure])
+    is_picked = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0) > 0
+    return rows[is_picked], 1 / chances[is_picked]

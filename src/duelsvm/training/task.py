@@ -100,7 +100,7 @@ class Task:
     @computed_once
     def n_planes(self) -> int:
         """Count the planes of each duel."""
-        return int(N_PLANES[self.work.variants["learner"]["kind"][0] - 1])
+        return int(N_PLANES[self.work.variants["learner"]["kind"][0]])
 
     @computed_once
     def n_outputs(self) -> int:

@@ -2,12 +2,13 @@
 
 Jobs that share a kernel and duels become one `Task`. Each fit and each fold is one *variant* of
 that task: a learner with a set of row weights. All the variants of a duel are solved on one kernel
-cache. Kernel values are float32 wherever the result cannot show it.
+cache. Kernel values are float32 wherever the result cannot show it. Jobs of the logistic loss are
+no such programs, and go to `logistic.py`.
 """
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,10 +19,12 @@ from duelsvm.core.kernels.layout import densified, shifted
 from duelsvm.core.kernels.precision import Prepared, prepare
 from duelsvm.core.machine.model import measure_rounding
 from duelsvm.training.duel_loop import COLD, GIVEN, NEIGHBOUR, NONE, VARIANT, TaskArrays
+from duelsvm.training.logistic import solve_on_basis
 from duelsvm.training.plan import Job
 from duelsvm.training.progress import progress_bar
 from duelsvm.training.sample import Sample
 from duelsvm.training.settings import Budget
+from duelsvm.training.solutions import Planes, Solution
 from duelsvm.training.task import BatchResult, Task, choose_method, planes_of
 from duelsvm.training.workers import cluster_is_active, run_here, run_on_cluster
 
@@ -32,83 +35,6 @@ ACCEPTED_SHARE = 0.5
 FLOAT32_TOLERANCE = 1e-5  # A finer tolerance always gets float64.
 MEASURED_FROM = 4000  # vectors of a plane, from which measuring costs far less than a polish
 FAR_RADII = 30  # from the origin, in the rows' median distance from their centre
-
-
-@dataclass(frozen=True, eq=False)
-class Planes:
-    """Solved planes."""
-
-    coefficients: Matrix  # CSR, of shape (planes, active rows)
-    reports: Array  # records of `PLANE_REPORT`, of shape (duels, planes of a duel)
-
-    def take(self, duels: Array) -> "Planes":
-        """Select some duels."""
-        planes = planes_of(duels, self.reports.shape[1])
-        return Planes(self.coefficients[planes], self.reports[duels])
-
-    def renumbered(self, new_columns: Array, n_columns: int) -> "Planes":
-        """Move column j to ``new_columns[j]``, which must keep each plane's columns in order."""
-        old = self.coefficients
-        indices = new_columns.astype(old.indices.dtype)[old.indices]
-        moved = sp.csr_array((old.data, indices, old.indptr), shape=(old.shape[0], n_columns))
-        return Planes(moved, self.reports)
-
-    @staticmethod
-    def join(parts: list["Planes"]) -> "Planes":
-        """Put some duels after others."""
-        coefficients = sp.vstack([part.coefficients for part in parts], format="csr")
-        return Planes(coefficients, np.concatenate([part.reports for part in parts]))
-
-
-def check_finite(planes: Planes) -> None:
-    """Refuse a solution that overflowed."""
-    if not (np.isfinite(planes.reports["bias"]) & np.isfinite(planes.reports["size"])).all():
-        raise ValueError(
-            "The kernel's values overflowed, so the solution is not finite. "
-            "Scale the features, or lower gamma or degree."
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """A solved job."""
-
-    members: Array
-    """The active rows, which are those with any weight, class by class: the planes' columns."""
-    planes: Planes
-    fold_planes: tuple[Planes, ...]
-    support: Array  # each duel's count of support vectors
-    mistakes: Array  # each duel's count of held-out rows misclassified, over all folds
-    converged: Array  # whether each duel reached the tolerance in all its planes and folds
-    beaten: Array | None = None  # the watched rows whose own class lost a duel, or nearly did
-    centre: Array | None = None  # as `Machine` has it
-
-    def take(self, duels: Array) -> "Solution":
-        """Select some duels."""
-        return Solution(
-            self.members,
-            self.planes.take(duels),
-            tuple(planes.take(duels) for planes in self.fold_planes),
-            self.support[duels],
-            self.mistakes[duels],
-            self.converged[duels],
-            centre=self.centre,
-        )
-
-    @staticmethod
-    def merge(parts: list["Solution"], duels: list[Array]) -> "Solution":
-        """Put parts together in order, given the numbers of each part's duels."""
-        by_fold = zip(*(part.fold_planes for part in parts), strict=True)
-        joined = Solution(
-            parts[0].members,
-            Planes.join([part.planes for part in parts]),
-            tuple(Planes.join(list(planes)) for planes in by_fold),
-            np.concatenate([part.support for part in parts]),
-            np.concatenate([part.mistakes for part in parts]),
-            np.concatenate([part.converged for part in parts]),
-            centre=parts[-1].centre,
-        )
-        return joined.take(np.argsort(np.concatenate(duels)))
 
 
 class Trainer:
@@ -122,6 +48,8 @@ class Trainer:
 
     def train(self, job: Job, chosen: Array | None = None, given: Matrix | None = None) -> Solution:
         """Solve a job, or only its `chosen` duels, from zero or from the `given` coefficients."""
+        if job.learner.is_logistic:
+            return self.train_together([job])[0]
         dtype = self._float_type(job)
         (solution,) = self._solve([job], dtype, chosen, given)
         if chosen is None:
@@ -134,6 +62,8 @@ class Trainer:
 
     def train_together(self, jobs: Sequence[Job]) -> list[Solution]:
         """Solve many jobs. Equal ones are solved once; the rest start from their neighbours."""
+        if jobs[0].learner.is_logistic:
+            return solve_on_basis(self.sample, self._X, jobs, self.budget)
         distinct, keys = _merge_equal(jobs)
 
         # One task serves each group. Within it, the jobs of the same weights form a run of

@@ -16,7 +16,8 @@ from duelsvm.core.arrays import Array, spans, starts_of
 from duelsvm.strategies.strategy import Duels
 from duelsvm.training.plan import Job
 from duelsvm.training.sample import Sample
-from duelsvm.training.trainer import Planes, Solution, Trainer
+from duelsvm.training.solutions import Planes, Solution
+from duelsvm.training.trainer import Trainer
 
 NEW = -1  # for a class or a duel that the old fit did not have
 

@@ -12,6 +12,7 @@ from duelsvm.core.kernels import functions
 from duelsvm.core.kernels.functions import ABSOLUTE_DISTANCE, DOT, SQUARED_DISTANCE, Kernel
 from duelsvm.core.kernels.points import (
     DENSE,
+    FULL,
     PADDING,
     SPARSE,
     TILE_BYTES,
@@ -32,6 +33,7 @@ from duelsvm.native.vectors import (
     load,
     load_like,
     maximum,
+    minimum,
     splat,
     store,
     transpose_four,
@@ -191,6 +193,24 @@ def _overlap(a: float, b: float) -> float:
     return max(min(a, b), -max(a, b), a - a)
 
 
+@inlined
+def _add_full_run(
+    value: float, run: Array, out: Array, first: int, last: int, relation: int
+) -> None:
+    """Add a common feature's terms for all the columns. A zero adds nothing, so no bit changes."""
+    zero = zeros(out, WIDE_TILE_BYTES)
+    own = splat(zero, value)
+    for at in range(first, last, lanes(zero)):
+        other = load_like(zero, run, at)
+        if relation != ABSOLUTE_DISTANCE:
+            term = own * other
+        elif value > 0:
+            term = maximum(minimum(own, other), zero)
+        else:
+            term = zero - minimum(maximum(own, other), zero)
+        store(out, at, load_like(zero, out, at) + term)
+
+
 @helper
 def _sparse_sums(
     points: Points, row: int, panel: Panel, out: Array, first: int, last: int, relation: int
@@ -201,6 +221,9 @@ def _sparse_sums(
     for nonzero in range(points.starts[row], points.starts[row + 1]):
         feature, value = points.features[nonzero], points.values[nonzero]
         low, high = panel.starts[feature], panel.starts[feature + 1]
+        if low < high and panel.columns[low] == FULL:
+            _add_full_run(value, panel.values[low:high], out, first, last, relation)
+            continue
         if first > 0:
             low = _first_at_least(panel.columns, low, high, first)
         if low < high and panel.columns[high - 1] >= last:
@@ -235,6 +258,12 @@ def fill(
             for column in range(first, last):
                 out[column] = entries[panel.columns[column]]
         _finish(kernel, points, panel, row, out, first, last)
+
+
+@entry
+def fill_rows(kernel: Kernel, points: Points, panel: Panel, request: Request, width: int) -> None:
+    """Do as `fill` does, from Python, for all the `width` columns of a panel."""
+    fill(kernel, points, panel, request, 0, width)
 
 
 # Among some points, each pair is computed once.

@@ -26,6 +26,9 @@ PADDING = 32
 # A tile of a dense panel fills two registers. Its lanes are never combined, so no result depends
 # on its width.
 TILE_BYTES, WIDE_TILE_BYTES = 64, 128
+# A sparse feature that one column in `COMMON` has is quicker as a full run of values, zeros and
+# all. A panel has room for about `FULL_RUNS` of those. `FULL` stands in place of their columns.
+COMMON, FULL_RUNS, FULL = 12, 256, 2**32 - 1
 
 
 class Points(NamedTuple):
@@ -43,7 +46,7 @@ class Panel(NamedTuple):
     """Some points, called its columns, arranged so that one row is quickly compared with them all.
 
     Dense points lie in tiles, feature after feature. Sparse points form an inverted index: for each
-    feature, the columns that have it. A lookup needs only the columns.
+    feature, the columns that have it, or a full run. A lookup needs only the columns.
     """
 
     values: Reals
@@ -95,7 +98,8 @@ def measure_from(X: FloatMatrix, centre: Floats, distances: Floats) -> None:
 def panel_sizes(points: Points, n_rows: int, n_entries: int) -> tuple[int, int, int]:
     """Count the values, columns and starts of a panel. `n_entries` bounds sparse rows' nonzeros."""
     if points.layout == SPARSE:
-        return n_entries, n_entries, points.width + 2
+        n_values = n_entries + min(FULL_RUNS * padded(n_rows), COMMON * n_entries)
+        return n_values, n_values, points.width + 2
     n_values = padded(n_rows) * points.width if points.layout == DENSE else 0
     return n_values, padded(n_rows), 0
 
@@ -135,22 +139,42 @@ def _pack_tiles(points: Points, rows: Array, panel: Panel) -> None:
 @helper
 def _pack_index(points: Points, rows: Array, panel: Panel) -> None:
     """Invert sparse rows, by a counting sort on their features."""
-    # The counts sit two places up, so that the filling leaves each feature's start in its place.
+    # A feature's count sits two places up, and its cursor one. That ends as the next one's start.
     starts = panel.starts
     for feature in range(len(starts)):
         starts[feature] = 0
     for row in rows:
         for feature in points.features[points.starts[row] : points.starts[row + 1]]:
             starts[feature + 2] += 1
-    for feature in range(1, len(starts)):
-        starts[feature] += starts[feature - 1]
+    width = padded(len(rows))
+    room = len(panel.values)
+    for count in starts:
+        room -= count
+    end = 0
+    for cursor in range(1, len(starts) - 1):
+        count = starts[cursor + 1]
+        starts[cursor] = end
+        if count * COMMON >= width and width - count <= room:
+            room -= width - count
+            count = width
+            starts[cursor] = ~end  # It does not move, as each value's column gives its place.
+            panel.columns[end] = FULL
+            panel.values[end : end + width] = 0
+        end += count
+
     for column in range(len(rows)):
         row = rows[column]
         for nonzero in range(points.starts[row], points.starts[row + 1]):
             cursor = points.features[nonzero] + 1
-            panel.columns[starts[cursor]] = column
-            panel.values[starts[cursor]] = points.values[nonzero]
-            starts[cursor] += 1
+            at = starts[cursor]
+            if at < 0:
+                panel.values[~at + column] = points.values[nonzero]
+            else:
+                panel.columns[at] = column
+                panel.values[at] = points.values[nonzero]
+                starts[cursor] += 1
+    for cursor in range(len(starts)):
+        starts[cursor] = starts[cursor] if starts[cursor] >= 0 else ~starts[cursor] + width
 
 
 @helper

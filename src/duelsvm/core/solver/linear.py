@@ -123,7 +123,7 @@ class NewtonSystem(NamedTuple):
     products: Array
     factor: Array
     waiting: Array
-    signs: Array
+    weights: Array
     state: Record
 
 
@@ -144,19 +144,19 @@ def _clear(system: NewtonSystem) -> None:
     """Start a sum of no rows."""
     system.products[:] = 0.0
     system.waiting[:] = 0.0
-    system.signs[:] = 0.0
+    system.weights[:] = 0.0
     system.state.n_waiting = 0
 
 
 @helper
 def _add_waiting(system: NewtonSystem) -> None:
-    """Add the waiting rows' products, each with its sign, to the sum."""
-    products, _, waiting, signs, state = system
+    """Add the waiting rows' products, each with its weight, to the sum."""
+    products, _, waiting, weights, state = system
     first, second, third, fourth = waiting[0], waiting[1], waiting[2], waiting[3]
     for i in range(len(products)):
         if first[i] != 0 or second[i] != 0 or third[i] != 0 or fourth[i] != 0:
-            a, b = splat(signs, signs[0] * first[i]), splat(signs, signs[1] * second[i])
-            c, d = splat(signs, signs[2] * third[i]), splat(signs, signs[3] * fourth[i])
+            a, b = splat(weights, weights[0] * first[i]), splat(weights, weights[1] * second[i])
+            c, d = splat(weights, weights[2] * third[i]), splat(weights, weights[3] * fourth[i])
             line = products[i]
             for at in range(0, i + 1, 4):
                 value = fma(b, load(second, at), fma(a, load(first, at), load(line, at)))
@@ -167,12 +167,12 @@ def _add_waiting(system: NewtonSystem) -> None:
 
 
 @helper
-def _include(system: NewtonSystem, points: Points, point: int, sign: float) -> None:
-    """Add a point's products to the sum, or with a sign of -1 take them out."""
+def _include(system: NewtonSystem, points: Points, point: int, weight: float) -> None:
+    """Add a point's weighted products to the sum. A negative weight takes them out again."""
     place = system.state.n_waiting
     _add_point(points, point, 1.0, system.waiting[place])
     system.waiting[place, points.width] = 1.0
-    system.signs[place] = sign
+    system.weights[place] = weight
     system.state.n_waiting += 1
     if system.state.n_waiting == AT_ONCE:
         _add_waiting(system)
@@ -208,7 +208,7 @@ def _solve_in_place(system: NewtonSystem, scale: float, bias_floor: float, vecto
 # A proximal step solves the program with ‖β - β₀‖² / (2·sigma) added, where β₀ is the last step's
 # answer. Given w and the bias b, each of its variables is then known:
 #
-#     β(w, b) = clip(β₀ + sigma · (t - x·w - b), lower, upper).
+#     β(w, b) = clip((β₀ + sigma · (t - x·w - b)) / (1 + sigma · ridge), lower, upper).
 #
 # What is left is to make w = Σ β·x and Σβ = 0. That is the minimum of a convex function with
 # quadratic pieces, whose Hessian has only (features + 1)² entries, and a term only for each
@@ -216,6 +216,9 @@ def _solve_in_place(system: NewtonSystem, scale: float, bias_floor: float, vecto
 # own solution (Niu, Wang, Tang, Wang and Chen: "An Efficient Algorithm for a Class of Large-scale
 # Support Vector Machines Exploiting Hidden Sparsity"). Unlike an interior point, it lies exactly on
 # its bounds, and it can start from a neighbour's solution.
+#
+# A ridge does the proximal term's work by itself. Sigma then starts at its largest, and this is
+# Newton's method on the primal.
 
 FIRST_SIGMA, MAX_SIGMA = 10.0, 1e11  # over the rows' mean ‖x‖². More would be lost in rounding.
 GROWTH = 5.0
@@ -225,9 +228,10 @@ AT_LOWER, INSIDE, AT_UPPER = range(3)
 
 
 class Proximal(NamedTuple):
-    """The first three are by variable. The next two are by feature, and end with the bias."""
+    """The first four are by variable. The next two are by feature, and end with the bias."""
 
     beta: Array  # β(w, b)
+    damping: Array  # 1 / (1 + sigma · ridge)
     piece: Array  # whether that was clipped
     change: Array  # of x·w + b, along the Newton step
     sums: Array  # Σ β·x, and Σβ
@@ -239,6 +243,7 @@ class Proximal(NamedTuple):
 def _take_proximal(arena: Arena, n_variables: int, width: int) -> Proximal:
     return Proximal(
         take(arena, np.float64, n_variables),
+        take(arena, np.float64, padded(n_variables)),
         take(arena, np.int8, n_variables),
         take(arena, np.float64, padded(n_variables)),
         take(arena, np.float64, width + 1),
@@ -264,14 +269,15 @@ def _update_variables(primal: Primal, work: Proximal, sigma: float) -> tuple[int
     n_changed = 0
     squares = longest = 0.0
     for k in range(problem.state.size):
-        unclipped = problem.beta[k] + sigma * problem.slope[k]
+        unclipped = (problem.beta[k] + sigma * problem.slope[k]) * work.damping[k]
         beta = min(max(unclipped, problem.lower[k]), problem.upper[k])
         piece = _piece_of(problem, k, unclipped)
         if beta != work.beta[k]:
             _add_point(points, rows[problem.row[k]], beta - work.beta[k], work.sums)
             work.sums[points.width] += beta - work.beta[k]
         if (piece == INSIDE) != (work.piece[k] == INSIDE):
-            _include(work.system, points, rows[problem.row[k]], 1.0 if piece == INSIDE else -1.0)
+            weight = work.damping[k] if piece == INSIDE else -work.damping[k]
+            _include(work.system, points, rows[problem.row[k]], weight)
         n_changed += piece != work.piece[k]
         work.beta[k] = beta
         work.piece[k] = piece
@@ -283,18 +289,21 @@ def _update_variables(primal: Primal, work: Proximal, sigma: float) -> tuple[int
 
 @helper
 def _measure_along_step(
-    problem: Problem, change: Array, sigma: float, length: float
+    problem: Problem, work: Proximal, sigma: float, length: float
 ) -> tuple[float, float]:
     """Give Σ β·change at some length along the step, and how fast it falls there."""
+    change = work.change
     zero, factor, back = splat(change, 0.0), splat(change, sigma), splat(change, -length)
     dots = squares = zero
     for at in range(0, problem.state.size, 4):
         own = load(change, at)
         lower, upper = load(problem.lower, at), load(problem.upper, at)
-        unclipped = fma(factor, fma(back, own, load(problem.slope, at)), load(problem.beta, at))
+        damping = load(work.damping, at)
+        slope = fma(back, own, load(problem.slope, at))
+        unclipped = damping * fma(factor, slope, load(problem.beta, at))
         dots = fma(minimum(maximum(unclipped, lower), upper), own, dots)
         inside = where(unclipped > lower, where(upper > unclipped, own, zero), zero)
-        squares = fma(inside, inside, squares)
+        squares = fma(damping * inside, inside, squares)
     return float(total(dots)), sigma * float(total(squares))
 
 
@@ -309,7 +318,7 @@ def _line_search(primal: Primal, work: Proximal, sigma: float) -> float:
     length = 1.0
     short, long = 0.0, math.inf
     for _ in range(MAX_TRIES):
-        along, falling = _measure_along_step(primal.problem, work.change, sigma, length)
+        along, falling = _measure_along_step(primal.problem, work, sigma, length)
         derivative = offset + length * rate - along
         if abs(derivative) <= 0.01 * abs(at_start):
             break
@@ -354,13 +363,18 @@ def _take_proximal_steps(
     width = primal.points.width
     mean_square = primal.mean_square
     size = problem.state.size
-    sigma = FIRST_SIGMA / mean_square
+    has_ridge = False
+    for k in range(size):
+        has_ridge |= problem.ridge[k] > 0
+    sigma = (MAX_SIGMA if has_ridge else FIRST_SIGMA) / mean_square
     _clear(work.system)
-    work.change[: padded(size)] = 0.0
+    for k in range(padded(size)):
+        work.change[k] = 0.0
+        work.damping[k] = 1 / (1 + sigma * problem.ridge[k])
     for k in range(size):
         work.beta[k] = problem.beta[k]
         work.piece[k] = AT_LOWER
-        problem.slope[k] -= problem.state.bias
+        problem.slope[k] += problem.ridge[k] * problem.beta[k] - problem.state.bias
     for feature in range(width):
         work.sums[feature] = primal.w[feature]
     work.sums[width] = 0.0
@@ -445,6 +459,7 @@ def _descend_by_coordinates(
             k = order[place]
             point = rows[problem.row[k]]
             slope = problem.target[k] - _dot(points, point, w) - bias - penalty * excess
+            slope -= problem.ridge[k] * beta[k]
             can_rise, can_fall = beta[k] < upper[k], beta[k] > lower[k]
             if (not can_rise and slope > threshold) or (not can_fall and slope < -threshold):
                 continue  # Its bound holds it firmly, so it sits out until the others are done.
@@ -452,7 +467,8 @@ def _descend_by_coordinates(
             n_kept += 1
             top = max(top, slope) if can_rise else top
             bottom = min(bottom, slope) if can_fall else bottom
-            moved = min(max(beta[k] + slope / (diagonal[point] + penalty), lower[k]), upper[k])
+            curvature = diagonal[point] + penalty + problem.ridge[k]
+            moved = min(max(beta[k] + slope / curvature, lower[k]), upper[k])
             if moved != beta[k]:
                 _add_point(points, point, moved - beta[k], w)
                 excess = excess + moved - beta[k]

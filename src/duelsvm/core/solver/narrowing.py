@@ -67,6 +67,7 @@ def is_large(cache: RowCache) -> bool:
 @inlined
 def _copy_variable(source: Problem, k: int, target: Problem, place: int) -> None:
     target.target[place] = source.target[k]
+    target.ridge[place] = source.ridge[k]
     target.beta[place] = source.beta[k]
     target.lower[place], target.upper[place] = source.lower[k], source.upper[k]
 

@@ -17,7 +17,7 @@ from duelsvm.native.vectors import fma, is_single, lanes, load, splat, store, to
 
 # Relative to the diagonal. It must exceed the rounding that makes the kernel indefinite, and
 # leave the factor a few correct digits.
-RIDGE_32, RIDGE_64 = 1e-6, 1e-10
+JITTER_32, JITTER_64 = 1e-6, 1e-10
 
 
 @inlined
@@ -53,8 +53,9 @@ def _factor(working: WorkingSet, values: Array, size: int) -> bool:
             is_inside = a < size and b < size
             # As Σd = 0, adding a constant changes nothing but the conditioning.
             system[a, b] = values[working.offset[free[a]] + free[b]] + scale if is_inside else 0.0
+    jitter = scale * (JITTER_32 if is_single(values) else JITTER_64)
     for a in range(size):
-        system[a, a] += scale * (RIDGE_32 if is_single(values) else RIDGE_64)
+        system[a, a] += working.ridge[free[a]] + jitter
     # Elimination in place: the zeros that it makes are where the inverse factor grows.
     for pivot in range(size):
         if not system[pivot, pivot] > 0:
@@ -134,7 +135,7 @@ def _gain(working: WorkingSet, values: Array, size: int) -> float:
     for a in range(size):
         moves[a] = working.beta[free[a]] - working.free_start[a]
     for a in range(size):
-        slope = float(working.slope[free[a]])
+        slope = float(working.slope[free[a]]) - working.ridge[free[a]] * moves[a] / 2
         for b in range(size):
             slope -= values[working.offset[free[a]] + free[b]] * moves[b] / 2
         gain += slope * moves[a]
@@ -169,7 +170,9 @@ def newton(working: WorkingSet, values: Array, budget: int) -> bool:
     for a in range(size):
         k = working.free[a]
         mark_bounds(working, k)
-        distance = splat(slope, working.free_start[a] - working.beta[k])
+        way_back = working.free_start[a] - working.beta[k]
+        slope[k] += working.ridge[k] * way_back
+        distance = splat(slope, way_back)
         row = working.offset[k]
         for at in range(0, working.state.size, lanes(slope)):
             store(slope, at, fma(distance, load(values, row + at), load(slope, at)))

@@ -1,10 +1,11 @@
 """The one quadratic program that every learner is written as.
 
-    minimise  ½ βᵀKβ - tᵀβ    subject to  Σβ = 0,  lower ≤ β ≤ upper
+    minimise  ½ βᵀKβ + ½ Σ ridge·β² - tᵀβ    subject to  Σβ = 0,  lower ≤ β ≤ upper
 
 Each variable points to a row, and two may point to the same one. The sum of a row's variables is
 its coefficient, and ``kernel_sums = K · coefficients``. The decision function is that plus the
-bias. A variable's *slope*, ``t - kernel_sums``, is what raising it would gain.
+bias. A variable's *slope*, ``t - kernel_sums - ridge·β``, is what raising it would gain. The
+ridge is 0 unless the learner's loss is squared.
 
 The solution is optimal when no variable that can rise has a larger slope than one that can
 fall. The *gap* is by how much that fails.
@@ -19,7 +20,7 @@ from duelsvm.core.arrays import Array, Record
 from duelsvm.core.kernels.points import padded
 from duelsvm.native.calling import helper, inlined
 from duelsvm.native.operations import Arena, take
-from duelsvm.native.vectors import fma, largest, load, maximum, splat, total, where
+from duelsvm.native.vectors import fma, largest, load, maximum, splat, store, total, where
 
 _STATE = np.dtype(
     [
@@ -41,6 +42,7 @@ class Problem(NamedTuple):
     target: Array
     lower: Array
     upper: Array
+    ridge: Array
     beta: Array
     slope: Array  # as of the last `measure_gap`
     coefficient: Array
@@ -57,6 +59,7 @@ def take_problem(arena: Arena, max_rows: int, max_variables: int) -> Problem:
         target=take(arena, np.float64, size),
         lower=take(arena, np.float64, size),
         upper=take(arena, np.float64, size),
+        ridge=take(arena, np.float64, size),
         beta=take(arena, np.float64, size),
         slope=take(arena, np.float64, size),
         coefficient=take(arena, np.float64, max_rows),
@@ -69,11 +72,14 @@ def take_problem(arena: Arena, max_rows: int, max_variables: int) -> Problem:
 def set_variable(
     problem: Problem, k: int, row: int, target: float, lower: float, upper: float
 ) -> None:
-    """Define variable k, at 0, which its box must hold. A row's two must be neighbours."""
+    """Define variable k, with no ridge, at 0, which its box must hold.
+
+    A row's two variables must be neighbours.
+    """
     problem.row[k] = row
     problem.target[k] = target
     problem.lower[k], problem.upper[k] = lower, upper
-    problem.beta[k] = 0.0
+    problem.ridge[k] = problem.beta[k] = 0.0
 
 
 @inlined
@@ -81,7 +87,8 @@ def set_size(problem: Problem, size: int) -> None:
     """End the list of variables, and pad it with some that cannot move."""
     problem.state.size = size
     for k in range(size, padded(size)):
-        problem.lower[k] = problem.upper[k] = problem.beta[k] = problem.slope[k] = 0.0
+        problem.lower[k] = problem.upper[k] = problem.ridge[k] = 0.0
+        problem.beta[k] = problem.slope[k] = 0.0
 
 
 @helper
@@ -132,8 +139,9 @@ def measure_gap(problem: Problem) -> float:
     tops = bottoms = nothing
     free_slopes = free_counts = zero
     for at in range(0, size, 4):
-        slope = load(slopes, at)
         beta = load(problem.beta, at)
+        slope = load(slopes, at) - load(problem.ridge, at) * beta
+        store(slopes, at, slope)
         can_rise, can_fall = load(problem.upper, at) > beta, beta > load(problem.lower, at)
         tops = maximum(where(can_rise, slope, nothing), tops)
         bottoms = maximum(where(can_fall, zero - slope, nothing), bottoms)

@@ -4,10 +4,11 @@ Raising variable i and lowering j by d keeps Σβ = 0, and lowers the objective 
 
     d · (slope_i - slope_j) - ½ d² · curvature,    curvature = K_ii + K_jj - 2 K_ij.
 
-So the best step is ``difference / curvature``, cut short by the box, and it gains
-``difference² / (2 · curvature)``. Each iteration takes the steepest i, and the j that gains most
-(Fan, Chen and Lin: "Working Set Selection Using Second Order Information for Training Support
-Vector Machines"). That is two passes over contiguous arrays, with no branch in either.
+Here K's diagonal includes the ridge. So the best step is ``difference / curvature``, cut short by
+the box, and it gains ``difference² / (2 · curvature)``. Each iteration takes the steepest i, and
+the j that gains most (Fan, Chen and Lin: "Working Set Selection Using Second Order Information for
+Training Support Vector Machines"). That is two passes over contiguous arrays, with no branch in
+either.
 """
 
 import math
@@ -93,6 +94,9 @@ def _take_step(working: WorkingSet, values: Array, i: int, j: int) -> float:
     beta[j] = working.lower[j] if step >= room_j * (1 - 1e-13) else beta[j] - step
     mark_bounds(working, i)
     mark_bounds(working, j)
+    if working.ridge[i]:  # The kernel's rows, which update all the slopes, lack it.
+        working.slope[i] -= working.ridge[i] * step
+        working.slope[j] += working.ridge[j] * step
     return step
 
 

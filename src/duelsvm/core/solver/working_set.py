@@ -51,8 +51,9 @@ class WorkingSet(NamedTuple):
     beta: Array
     lower: Array
     upper: Array
+    ridge: Array
     slope: Array
-    diagonal: Array
+    diagonal: Array  # of the kernel, plus the ridge
     rise_penalty: Array  # 0, or -inf where the variable cannot rise: a bound without a branch
     fall_penalty: Array  # 0, or +inf where it cannot fall
     fetch_penalty: Array  # 0, or -inf where its kernel row has been computed
@@ -85,6 +86,7 @@ def take_working_set(arena: Arena, points: Points, capacity: Capacity) -> Workin
         beta=take(arena, np.float64, size),
         lower=take(arena, np.float64, size),
         upper=take(arena, np.float64, size),
+        ridge=take(arena, np.float64, size),
         slope=take(arena, real, size),
         diagonal=take(arena, real, size),
         rise_penalty=take(arena, real, size),
@@ -245,7 +247,8 @@ def copy_in(working: WorkingSet, problem: Problem, cache: RowCache, diagonal: Ar
         working.beta[k] = problem.beta[variable]
         working.lower[k], working.upper[k] = problem.lower[variable], problem.upper[variable]
         working.slope[k] = problem.slope[variable] - problem.state.bias
-        working.diagonal[k] = diagonal[working.point[k]]
+        working.ridge[k] = problem.ridge[variable]
+        working.diagonal[k] = diagonal[working.point[k]] + working.ridge[k]
         working.offset[k] = ABSENT
         working.is_ready[k] = False
         working.fetch_penalty[k] = 0.0 if cache.slot_of[row] == ABSENT else -math.inf

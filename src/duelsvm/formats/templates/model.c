@@ -1,4 +1,4 @@
-/* A support vector classifier, exported by duelsvm: {{ classes|length }} classes, {{ model.vectors|length }} vectors,
+/* A support vector classifier, exported by duelsvm: {{ classes|length }} classes, {{ model.n_vectors }} vectors,
  * the {{ kernel }} kernel and the strategy {{ referee.strategy }}.
  *
  * Link with -lm. Threads may call it at once, and a call takes about {{ stack }} KiB of stack.
@@ -30,7 +30,7 @@ enum {
     N_FEATURES = {{ model.sources|length }},
     N_CLASSES = {{ classes|length }},
     N_ENTRANTS = {{ referee.entrants|length }}, /* the classes that can win */
-    N_VECTORS = {{ model.vectors|length }},
+    N_VECTORS = {{ model.n_vectors }},
     N_DUELS = {{ referee.n_duels }},
     N_PLANES = {{ model.biases|length }}
 };

@@ -13,6 +13,11 @@ static const long sources[] = {{ model.sources|braces }};
 static const double shift[] = {{ model.shift|braces }};
 
 static const {{ stored }} vectors[] = {{ vectors|braces }};
+{% if places is not none %}
+/* The vectors are sparse. Each has so many values, and these are their features. */
+enum { N_ENTRIES = {{ places.shape[1] }} };
+static const long places[] = {{ places|braces }};
+{% endif %}
 
 /* Vector v adds to planes[k], times coefficients[k], for k from starts[v] up to starts[v + 1]. */
 static const long starts[] = {{ by_vector.indptr|braces }};
@@ -23,13 +28,29 @@ static const double biases[] = {{ model.biases|braces }};
 static const double scales[] = {{ model.scales|braces }};
 {% endif %}
 
-static double kernel(const double *features, const {{ stored }} *vector)
+static double term(double x, double z)
 {
+    return {{ term }};
+}
+
+{% if places is none %}
+static double kernel(const double *features, long v)
+{
+    const {{ stored }} *vector = vectors + v * N_FEATURES;
     double sum = 0;
     for (long k = 0; k < N_FEATURES; k++)
-        sum += {{ term }};
+        sum += term(features[k], vector[k]);
     return {{ kernel_value }};
 }
+{% else %}
+/* The sum starts as that of the features with a vector of zeros. */
+static double kernel(const double *features, long v, double sum)
+{
+    for (long k = v * N_ENTRIES; k < (v + 1) * N_ENTRIES; k++)
+        sum += term(features[places[k]], vectors[k]) - term(features[places[k]], 0);
+    return {{ kernel_value }};
+}
+{% endif %}
 
 /* Write each duel's score, which is positive for its first side. Give 0 for a bad row. */
 static int score_duels(const {{ real }} *row, double *scores)
@@ -45,10 +66,15 @@ static int score_duels(const {{ real }} *row, double *scores)
             return 0;
         features[k] = value - shift[k];
     }
+{% if places is not none %}
+    double with_zeros = 0;
+    for (long k = 0; k < N_FEATURES; k++)
+        with_zeros += term(features[k], 0);
+{% endif %}
     for (long plane = 0; plane < N_PLANES; plane++)
         scores[plane] = biases[plane];
     for (long v = 0; v < N_VECTORS; v++) {
-        double value = kernel(features, vectors + v * N_FEATURES);
+        double value = kernel(features, v{{ "" if places is none else ", with_zeros" }});
         for (long k = starts[v]; k < starts[v + 1]; k++)
             scores[planes[k]] += coefficients[k] * value;
     }
