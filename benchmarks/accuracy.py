@@ -1,123 +1,141 @@
-"""The automatic model beside the plain recipe, forests and boosted trees.
+"""The automatic model beside boosted trees, forests and the plain recipe.
 
-It needs ``pip install lightgbm catboost``. Every method gets the same raw rows, on all cores.
+It needs ``pip install lightgbm catboost``. Every method gets the same raw rows, on all cores. The
+peers take an hour, so their results are kept in ``build/peers``. Delete that to measure them again.
 """
 
-import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from accuracy_peers import PEERS, catboost, plain_recipe, searched_lightgbm
-from accuracy_suite import SUITE, suite_split, table
-from common import arguments, by_row, clinc150, geometric_mean, show, timed, watched
+from accuracy_peers import PEERS, peer_result, plain_recipe
+from accuracy_suite import SUITE, measured, suite_split, tabarena_names, tabarena_split, table
+from common import Split, arguments, by_row, clinc150, geometric_mean, show, watched
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 
 from duelsvm import AutoClassifier, plots, stats
 
 SEEDS = range(3)
-SLOW_PEERS_SEEDS = [0]  # They take longer than all the others together.
+TREES = ["LightGBM", "CatBoost"]
+LARGE = ["bank-marketing", "Diabetes130US", "GiveMeSomeCredit"]
 WIDE = ["mnist_5k", "clinc150", "isolet_1560", "tissue_genes"]
 PLOT = Path("accuracy.png")
 
 
-def measured(fit, data):
-    start = time.perf_counter()
-    model = fit(data.X, data.y)
-    seconds, predicted = time.perf_counter() - start, np.ravel(model.predict(data.X_test))
-    is_known = np.isin(data.y_test, model.classes_)  # A tiny class may have no training row.
-    probabilities = model.predict_proba(data.X_test[is_known])
-    return {
-        "accuracy": 100 * np.mean(predicted == data.y_test),
-        "log-loss": log_loss(data.y_test[is_known], probabilities, labels=model.classes_),
-        # The plain recipe is charged what `train` takes, which fits no probabilities.
-        "seconds": getattr(model, "seconds_without_probabilities", seconds),
-        "best_score_": 100 * getattr(model, "best_score_", np.nan),
-    }
-
-
-def one_split(data, with_slow_peers):
+def beside(peers, split_name, data):
+    """Measure the automatic model on one split, and give its results beside some peers'."""
     results = {"auto": measured(AutoClassifier().fit, data)}
-    peers = dict(PEERS)
-    if with_slow_peers:
-        peers["LightGBM, searched"] = searched_lightgbm(results["auto"]["seconds"])
-        peers["CatBoost"] = catboost
-    return by_row(results | {name: measured(fit, data) for name, fit in peers.items()}, "method")
+    results |= {peer: peer_result(peer, split_name, data) for peer in peers}
+    return by_row(results, "method")
 
 
-def suite(folder):
-    runs = {
-        (name, seed): one_split(suite_split(folder, name, seed), seed in SLOW_PEERS_SEEDS)
-        for name in SUITE
-        for seed in SEEDS
-    }
-    summarise(pd.concat(runs, names=["set", "seed"]))
+def by_set(runs, measure):
+    """Give a measure's mean over the splits, by set and by method."""
+    return runs[measure].groupby(["set", "method"], sort=False).mean().unstack(sort=False)
 
 
-def overall(title, runs):
-    """Show each set's accuracy, and the methods' means. Give the former."""
-    means = runs.groupby(["set", "method"], sort=False).mean()
-    accuracy, losses, seconds = (
-        means[it].unstack(sort=False) for it in ("accuracy", "log-loss", "seconds")
-    )
-    show(f"Held-out accuracy in %, {title}", accuracy, 1)
-    columns = {
-        "mean accuracy, %": accuracy.mean(),
-        "mean rank": accuracy.rank(axis=1, ascending=False).mean(),
-        "log-loss over plain": losses.div(losses["plain"], axis=0).apply(geometric_mean),
-        "seconds": seconds.apply(geometric_mean),
-    }
-    show("Over the suite; the last two are geometric means", pd.DataFrame(columns))
-    print(stats.friedman(accuracy))
-    return accuracy
-
-
-def summarise(runs):
-    overall("over all splits", runs[runs.index.isin(["auto", *PEERS], "method")])
-    of_all = overall("with the slow peers", runs[runs.index.isin(SLOW_PEERS_SEEDS, "seed")])
-    plots.critical_difference(of_all).savefig(PLOT)
-    gaps = (runs["best_score_"] - runs["accuracy"]).xs("auto", level="method").groupby("set").mean()
+def show_optimism(runs):
+    gaps = by_set(runs, "best_score_")["auto"] - by_set(runs, "accuracy")["auto"]
     print(f"\nbest_score_ less held-out: {gaps.mean():+.2f}, and in size {abs(gaps).mean():.2f}")
 
 
+def tabarena(folder):
+    runs = {
+        (name, fold): beside(TREES, f"tabarena/{name}-{fold}", tabarena_split(folder, name, fold))
+        for name in tabarena_names(folder)
+        for fold in range(3)
+    }
+    runs = pd.concat(runs, names=["set", "fold"])
+    errors = by_set(runs, "error")
+    seconds = by_set(runs.xs(0, level="fold"), "seconds")
+    each = errors.join(seconds.add_suffix(", s"))
+    show("Errors over three folds, and the first fold's time", each, dict.fromkeys(errors, 4))
+
+    ratios = errors.rdiv(errors["auto"], axis=0)
+    columns = {
+        "auto's error over its, median": ratios.median(),
+        "auto's wins": (ratios < 1).sum(),
+        "sets over 1.1": (ratios > 1.1).sum(),
+        "mean rank": errors.rank(axis=1).mean(),
+        "accuracy, %": by_set(runs, "accuracy").mean(),
+        "seconds": seconds.apply(geometric_mean),
+    }
+    show("Over TabArena's tables; the time is a geometric mean", pd.DataFrame(columns), 3)
+    print(stats.friedman(-errors))
+    show_optimism(runs)
+
+
+def large(folder):
+    rows = {}
+    for name in LARGE:
+        data = tabarena_split(folder, name, 0)
+        model = AutoClassifier()
+        rows[name] = watched(model.fit, data.X, data.y)
+        rows[name]["AUC"] = roc_auc_score(data.y_test, model.predict_proba(data.X_test)[:, 1])
+        rows[name]["LightGBM's"] = 1 - peer_result("LightGBM", f"tabarena/{name}-0", data)["error"]
+    show("Three large tables, on the first fold", by_row(rows), {"AUC": 4, "LightGBM's": 4})
+
+
+def suite(folder):
+    # The peers run on the first split only, as the trees take long on many classes.
+    runs = {
+        (name, seed): beside(
+            PEERS if seed == 0 else [], f"suite/{name}-{seed}", suite_split(folder, name, seed)
+        )
+        for name in SUITE
+        for seed in SEEDS
+    }
+    runs = pd.concat(runs, names=["set", "seed"])
+    first = runs.xs(0, level="seed")
+    accuracy, losses = by_set(first, "accuracy"), by_set(first, "log-loss")
+    each = accuracy.assign(**{"auto, three splits": by_set(runs, "accuracy")["auto"]})
+    show("Held-out accuracy in %", each, 1)
+
+    columns = {
+        "accuracy, %": accuracy.mean(),
+        "mean rank": accuracy.rank(axis=1, ascending=False).mean(),
+        "log-loss over auto's": losses.div(losses["auto"], axis=0).apply(geometric_mean),
+        "seconds": by_set(first, "seconds").apply(geometric_mean),
+    }
+    show("On the first split; the last two are geometric means", pd.DataFrame(columns))
+    print(stats.friedman(accuracy))
+    plots.critical_difference(accuracy).savefig(PLOT)
+    show_optimism(runs)
+
+
 def quarter(X, y, seed=0):
-    return train_test_split(X, y, stratify=y, random_state=seed)
+    return Split(*train_test_split(X, y, stratify=y, random_state=seed))
+
+
+def wide_splits(folder, name):
+    if name == "clinc150":
+        return [clinc150(folder)[0]]
+    return [quarter(*table(folder, name), seed) for seed in SEEDS[: 1 if name == "mnist_5k" else 3]]
 
 
 def wide(folder):
     rows = {}
     for name in WIDE:
-        splits = (
-            [clinc150(folder)[0]]
-            if name == "clinc150"
-            else [quarter(*table(folder, name), k) for k in SEEDS]
-        )
-        splits = splits[:1] if name == "mnist_5k" else splits
-        fits = {"auto": AutoClassifier().fit}
-        fits |= {it: plain_recipe(it, probability=False) for it in ("minmax", "none")}
-        rows[name] = {
-            method: 100
-            * np.mean([fit(X, y).score(X_test, y_test) for X, X_test, y, y_test in splits])
-            for method, fit in fits.items()
-        }
-    show("Held-out accuracy in %, beside a tuned RBF kernel under two scalings", by_row(rows))
+        splits = wide_splits(folder, name)
+        auto = pd.DataFrame([measured(AutoClassifier().fit, data) for data in splits]).mean()
+        rows[name] = {"auto": auto["accuracy"], "its seconds": auto["seconds"]}
+        for scale in ("minmax", "none"):
+            fit = plain_recipe(scale, probability=False)
+            scores = [fit(X, y).score(X_test, y_test) for X, X_test, y, y_test in splits]
+            rows[name][scale] = 100 * np.mean(scores)
+    show("Held-out accuracy in %, beside a tuned RBF kernel under two scalings", by_row(rows), 1)
 
 
 def rare_and_words(folder):
     rows = {}
     for name in ("churn", "lending_club", "food_reviews"):
-        for seed in SEEDS:
-            X, X_test, y, y_test = quarter(*table(folder, name), seed)
-            seconds, model = timed(AutoClassifier().fit, X, y, most=1)
-            rows[f"{name}, split {seed}"] = {
-                "AUC": roc_auc_score(y_test, model.predict_proba(X_test)[:, 1]),
-                "accuracy": model.score(X_test, y_test),
-                "seconds": seconds,
-            }
-    show("On a held-out quarter", by_row(rows), 3)
+        splits = [quarter(*table(folder, name), seed) for seed in SEEDS]
+        means = pd.DataFrame([measured(AutoClassifier().fit, data) for data in splits]).mean()
+        rows[name] = {"AUC": 1 - means["error"], **means[["accuracy", "seconds"]]}
+    show("Over three held-out quarters", by_row(rows), {"AUC": 3})
 
 
 def noise(_):
@@ -130,7 +148,8 @@ def noise(_):
 
 
 def flights(folder):
-    (X, y), rows = table(folder, "flights"), {}
+    X, y = table(folder, "flights")
+    rows = {}
     is_test = np.arange(len(y)) % 10 == 5
     for name, is_used in {"every tenth row": np.arange(len(y)) % 10 == 0, "all": ~is_test}.items():
         # Boosting's early stopping needs two rows of each class, and its steps diverge without L2.
@@ -142,8 +161,9 @@ def flights(folder):
 
 
 if __name__ == "__main__":
-    parts = {it.__name__: it for it in (suite, wide, rare_and_words, noise, flights)}
-    options = arguments(__doc__, parts)
+    parts = (tabarena, large, suite, wide, rare_and_words, noise, flights)
+    by_name = {part.__name__: part for part in parts}
+    options = arguments(__doc__, by_name)
     warnings.simplefilter("ignore")
-    for part in options.only:
-        parts[part](options.data)
+    for name in options.only:
+        by_name[name](options.data)
