@@ -275,7 +275,7 @@ DIRECT_RATIO = 32  # rows for each working variable, from which full rows are ne
 SLOW_PANEL = 2**20  # values, from which reading a panel for a few rows is bound by memory
 
 
-@helper
+@inlined
 def _take_likely_next(working: WorkingSet) -> int:
     """Take the worst violator whose row has not been computed, if there is one."""
     slopes = working.slope
@@ -325,7 +325,7 @@ def _is_sooner_computed(working: WorkingSet, cache: RowCache, k: int) -> bool:
     return bool(is_cheap and must_pick_all and cache.state.n_rows > SCATTERED)
 
 
-@helper
+@inlined
 def _compute_short_rows(working: WorkingSet, cache: RowCache, k: int) -> None:
     """Compute the short row of variable k, and of a few that are likely to be needed next."""
     state = working.state
@@ -343,7 +343,7 @@ def _compute_short_rows(working: WorkingSet, cache: RowCache, k: int) -> None:
     fill(cache.kernel, cache.points, working.panel, request, 0, padded(state.size))
 
 
-@helper
+@inlined
 def fetch_row(working: WorkingSet, cache: RowCache, k: int, has_help: bool) -> None:
     """Make the kernel row of working variable k available at ``working.offset[k]``."""
     state, rows = working.state, working.row
