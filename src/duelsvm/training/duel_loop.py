@@ -22,7 +22,7 @@ from duelsvm.core.solver import linear
 from duelsvm.core.solver.cache import Capacity, RowCache, reset
 from duelsvm.core.solver.linear import LinearMethod, LinearSolver
 from duelsvm.core.solver.outer_loop import Solver, StopRule, take_solver
-from duelsvm.core.solver.problem import Problem, start_near
+from duelsvm.core.solver.problem import Problem, rescale, start_near
 from duelsvm.core.solver.sums import share_in_update
 from duelsvm.learners.planes import LEARNER, count_planes, distance_scales, pose
 from duelsvm.native.calling import (
@@ -201,8 +201,7 @@ def _set_weights(scratch: Scratch, weights: Array, scale: float, n_rows: int) ->
 def _restart(problem: Problem, scratch: Scratch, plane: int, n_rows: int, warm: bool) -> None:
     """Set the coefficients and their sums to those of the last fit if `warm`, or else to zero."""
     for row in range(n_rows):
-        coefficient = scratch.fit_coefficients[plane, row] if warm else 0.0
-        problem.coefficient[row] = scratch.start[row] = coefficient
+        problem.coefficient[row] = scratch.fit_coefficients[plane, row] if warm else 0.0
         problem.kernel_sums[row] = scratch.fit_sums[plane, row] if warm else 0.0
     for row in range(n_rows, padded(n_rows)):
         problem.kernel_sums[row] = 0.0
@@ -213,6 +212,7 @@ def _read_given(scratch: Scratch, batch: Batch, plane: int, n_rows: int) -> None
     """Spread one of the batch's given planes over the rows, to start from."""
     at, end = batch.given_starts[plane], batch.given_starts[plane + 1]
     for row in range(n_rows):
+        scratch.start[row] = 0.0
         if at < end and batch.given_members[at] == scratch.active_row[row]:
             scratch.start[row] = batch.given_coefficients[at]
             at += 1
@@ -362,11 +362,13 @@ def _solve_duel(
                 _set_constant_plane(problem, n_planes, plane, lone_side)
                 reports[plane].converged = not told_to_stop(team)
             else:
+                pose(problem, learner, plane, scratch.on_first, scratch.weight[:n_rows])
                 if variant.start == GIVEN:
                     _read_given(scratch, batch, number, n_rows)
-                pose(problem, learner, plane, scratch.on_first, scratch.weight[:n_rows])
-                if variant.start != COLD:
                     start_near(problem, scratch.start)
+                elif variant.start == NEIGHBOUR:
+                    rescale(problem, n_rows)
+                    start_near(problem, problem.coefficient)
                 reports[plane].converged = linear.solve_by_shape(
                     solver, on_w, stop_rule, variant.start == COLD, team
                 )

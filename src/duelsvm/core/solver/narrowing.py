@@ -86,27 +86,32 @@ def _copy(source: Problem, target: Problem, n_rows: int) -> None:
 
 
 @inlined
-def _violation(problem: Problem, k: int) -> float:
-    """Give by how much a variable wants to move: below 0 if its bound holds it."""
-    slope = problem.slope[k] - problem.state.bias
-    rising = slope if problem.beta[k] < problem.upper[k] else -np.inf
-    falling = -slope if problem.beta[k] > problem.lower[k] else -np.inf
-    return float(max(rising, falling))
+def _is_near(problem: Problem, k: int, bias: float, margin: float) -> bool:
+    """Tell whether a variable wants to move, or is within `margin` of that."""
+    slope = problem.slope[k] - bias
+    may_rise = (problem.beta[k] < problem.upper[k]) & (slope > -margin)
+    may_fall = (problem.beta[k] > problem.lower[k]) & (slope < margin)
+    return bool(may_rise | may_fall)
 
 
 @helper
 def _mark_rows(backup: Backup, problem: Problem, n_rows: int, margin: float) -> int:
-    """Mark the rows within `margin` of violating, or a sample of them, and count those."""
+    """Mark the rows within `margin` of violating, or a sample of them, and count those.
+
+    Most calls find that too many would stay. So that is counted first, in a loop with no branch.
+    """
     state = problem.state
-    n_support = n_candidates = 0
+    bias = state.bias
+    n_support = n_near = n_candidates = 0
     for k in range(state.size):
+        is_near = _is_near(problem, k, bias, margin)
         n_support += problem.beta[k] != 0
-    if n_support < MIN_SUPPORT:
-        return n_rows
-    for k in range(state.size):
-        n_candidates += (problem.beta[k] == 0) & (_violation(problem, k) > -margin)
+        n_near += is_near
+        n_candidates += is_near & (problem.beta[k] == 0)
     sample = max(MIN_SAMPLE, SAMPLE_GROWTH * n_support)
-    share = 1.0 if backup.state.is_narrowed else sample / max(n_candidates, 1)
+    share = 1.0 if backup.state.is_narrowed else min(1.0, sample / max(n_candidates, 1))
+    if n_support < MIN_SUPPORT or n_near - (1 - share) * n_candidates >= MOST_KEPT * state.size:
+        return n_rows
 
     # Candidates at 0 are sampled evenly: each earns `share` of a place, and a whole one is taken.
     for row in range(n_rows):
@@ -117,7 +122,7 @@ def _mark_rows(backup: Backup, problem: Problem, n_rows: int, margin: float) -> 
     for k in range(state.size):
         slope = problem.slope[k]
         beta = problem.beta[k]
-        is_kept = _violation(problem, k) > -margin
+        is_kept = _is_near(problem, k, bias, margin)
         if is_kept and beta == 0:
             credit += share
             is_kept = credit >= 1

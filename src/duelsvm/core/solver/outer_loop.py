@@ -24,6 +24,7 @@ from duelsvm.native.team import Team, told_to_stop
 
 # A working set is solved only so far before the other variables get their say.
 GAP_REDUCTION = 0.1
+CROWDED_REDUCTION = 0.3  # if even some free ones found no room in it
 STAGE_REDUCTION = 0.03  # and likewise a narrowed problem
 STEPS_PER_VARIABLE, STEPS_BEFORE_SHRINKING, MIN_STEPS = 20, 2, 200
 
@@ -73,7 +74,8 @@ def _take_round(
     size = working.state.size
     # Aim a little inside the goal, or rounding could leave the gap just outside.
     is_all = size == state.size
-    aim = max(0.95 * goal, 0.0 if is_all else GAP_REDUCTION * gap)
+    reduction = CROWDED_REDUCTION if state.n_free > size else GAP_REDUCTION
+    aim = max(0.95 * goal, 0.0 if is_all else reduction * gap)
     steps_each = STEPS_BEFORE_SHRINKING if is_all and stop_rule.shrinking else STEPS_PER_VARIABLE
     allowed = min(steps_each * size + MIN_STEPS, stop_rule.max_iterations - state.iterations)
     steps = optimise(working, solver.cache, aim, allowed, team)

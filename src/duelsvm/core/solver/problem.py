@@ -115,6 +115,25 @@ def restore_balance(problem: Problem) -> None:
 
 
 @helper
+def rescale(problem: Problem, n_rows: int) -> None:
+    """Scale the coefficients and their sums by the factor that suits the ridge best, if it has one.
+
+    With a ridge they grow almost in proportion to C, and scaling them needs no kernel values.
+    """
+    linear = quadratic = on_ridge = 0.0
+    for k in range(problem.state.size):
+        coefficient = problem.coefficient[problem.row[k]]
+        linear += coefficient * problem.target[k]
+        quadratic += coefficient * problem.kernel_sums[problem.row[k]]
+        on_ridge += coefficient * coefficient * problem.ridge[k]
+    if on_ridge > 0 and quadratic >= 0 and linear > 0:
+        factor = linear / (quadratic + on_ridge)
+        for row in range(n_rows):
+            problem.coefficient[row] *= factor
+            problem.kernel_sums[row] *= factor
+
+
+@helper
 def start_near(problem: Problem, coefficients: Array) -> None:
     """Set the variables to a feasible point near some coefficients, which are by row."""
     left = 0.0

@@ -33,6 +33,7 @@ from duelsvm.native.vectors import (
 MAX_SIZE = 2048  # its kernel block, 16 MB in float32, must stay in the processor's caches
 WHOLE_SIZE = 512  # up to here, a pass over all variables costs less than choosing among them
 MIN_VIOLATORS, MAX_VIOLATORS = 64, 160  # more violators than this mostly repeat one another
+MOST_FAVOURED = MAX_SIZE // 2
 MAX_FREE = 160  # variables in a Newton step, whose cost is their cube
 BINS = 128
 # A variable can only rise, can only fall, or is free with a slope nearer the top or the bottom.
@@ -60,6 +61,7 @@ class WorkingSet(NamedTuple):
     offset: Array  # where its kernel row lies in the cache's store, once it has been needed
     is_ready: Array  # its row was computed with another's. Only `offset` may steer the solver
     is_kept: Array  # its row from the last round is still there, but for the newcomers' columns
+    has_moved: Array  # in one of the last few rounds
     newcomers: Array
     point: Array
     batch_points: Array  # the rows being computed for the working set alone
@@ -97,6 +99,7 @@ def take_working_set(arena: Arena, points: Points, capacity: Capacity) -> Workin
         offset=take(arena, np.int64, size),
         is_ready=take(arena, np.bool_, size),
         is_kept=take(arena, np.bool_, size),
+        has_moved=take(arena, np.bool_, size),
         newcomers=take(arena, np.uint32, size),
         point=take(arena, np.uint32, size),
         panel=take_panel(arena, points, size, capacity.n_entries),
@@ -111,8 +114,28 @@ def take_working_set(arena: Arena, points: Points, capacity: Capacity) -> Workin
     )
 
 
+@inlined
+def _favour_the_moved(working: WorkingSet) -> None:
+    """Put the free variables that moved lately just behind the worst, unless they are many.
+
+    They no longer violate. But if they left, rows that are nearly alike would hand one violation
+    back and forth, for thousands of rounds.
+    """
+    n_moved = 0
+    for k in range(working.state.size):
+        working.has_moved[k] |= working.offset[k] != ABSENT
+        n_moved += working.has_moved[k]
+    for k in range(working.state.size):
+        working.has_moved[k] &= n_moved <= MOST_FAVOURED
+        if working.has_moved[k]:
+            place = working.bin[working.variable[k]]
+            kind = int(place) // BINS
+            if kind >= FREE_HIGH:
+                working.bin[working.variable[k]] = min(place, kind * BINS + 1)
+
+
 @helper
-def _sort_into_bins(working: WorkingSet, problem: Problem) -> int:
+def _sort_into_bins(working: WorkingSet, problem: Problem, is_first: bool) -> int:
     """Bin the variables by kind, then by violation, worst first. List and count those of interest.
 
     The bins span twice the gap, to take in variables that will soon violate optimality too.
@@ -137,6 +160,8 @@ def _sort_into_bins(working: WorkingSet, problem: Problem) -> int:
         free = where(rising > falling, free_low, free_high)
         kind = where(can_fall, where(can_rise, free, falls), rises)
         store(bins, at, kind + place)
+    if not is_first and state.n_free > MOST_FAVOURED:
+        _favour_the_moved(working)
     for place in range(len(histogram)):
         histogram[place] = 0
     # The rest are most, and counting into one bin would make each wait for the last.
@@ -166,7 +191,7 @@ def _place_chosen(working: WorkingSet, chosen: Array, has_last_round: bool) -> N
             while position < n_old and bins[working.variable[position]] == PLACED:
                 position += 1
             working.variable[position] = variable
-            working.is_kept[position] = False
+            working.is_kept[position] = working.has_moved[position] = False
             working.newcomers[count] = position
             position += 1
             count += 1
@@ -183,12 +208,12 @@ def choose(working: WorkingSet, problem: Problem, shrinking: bool, is_first: boo
     if n_variables <= MAX_SIZE and (is_small or is_mostly_free or not shrinking):
         for k in range(n_variables):
             working.variable[k] = k
-            working.is_kept[k] = False
+            working.is_kept[k] = working.has_moved[k] = False
         working.state.size = n_variables
         return
 
     # Decide how many of each kind to take.
-    n_of_interest = _sort_into_bins(working, problem)
+    n_of_interest = _sort_into_bins(working, problem, is_first)
     n_violators = MAX_SIZE
     if shrinking:
         n_violators = max(min(max(n_variables // 16, MIN_VIOLATORS), MAX_VIOLATORS), n_free // 3)
