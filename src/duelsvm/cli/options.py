@@ -159,7 +159,7 @@ solver = [
     option("--max-time", type=float, help="Seconds for the tuning or, with none, for the fit."),
     option("--tol", type=float, help="The solver's tolerance.  [default: 0.001]"),
     option("--max-iter", type=int, help="Iterations for each plane."),
-    option("--cache-size", type=float, help="Megabytes of kernel values.  [default: 200]"),
+    option("--cache-size", type=float, help="Megabytes of kernel values.  [default: 200 to 1024]"),
 ]
 costs = option(
     "--cost",

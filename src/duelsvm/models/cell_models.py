@@ -21,7 +21,7 @@ from duelsvm.training.partition import CellRows, Partition, partition
 from duelsvm.training.parts import Parts
 from duelsvm.training.progress import progress_bar
 from duelsvm.training.sample import Sample, entrants_among, weigh_classes
-from duelsvm.training.settings import Budget, Settings
+from duelsvm.training.settings import USUAL_CACHE, Budget, Settings
 from duelsvm.training.splits import DEFAULT_FOLDS, Dealing, make_splits
 from duelsvm.training.workers import cluster_is_active, soonest_return
 
@@ -153,7 +153,8 @@ def _fit_in_its_time(
     settings = shared.settings
     time_share = min(1, at_once * n_own / shared.n_rows)
     seconds = None if settings.max_time is None else settings.max_time * time_share
-    memory = settings.cache_size * n_jobs / max(n_jobs, count_threads(settings.n_jobs))
+    thread_share = n_jobs / max(n_jobs, count_threads(settings.n_jobs))
+    memory = thread_share * (settings.cache_size or USUAL_CACHE)
     return fit_cell([shared], whole, rows, Budget.starting_now(n_jobs, memory, seconds))[0]
 
 

@@ -71,7 +71,7 @@ class KernelLogistic(KernelClassifier):
         coef0: float = 0.0,
         probability: bool = False,
         tol: float = 1e-3,
-        cache_size: float = 200,
+        cache_size: float | None = None,
         class_weight: dict[Any, float] | str | None = None,
         verbose: bool | int = False,
         max_iter: int = -1,

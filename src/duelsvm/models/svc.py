@@ -48,8 +48,9 @@ class SVC(KernelClassifier):
         Calibrate `predict_proba` on out-of-fold scores. It does not change `predict`.
     tol : float, default=1e-3
         The tolerance on optimality, as in LIBSVM.
-    cache_size : float, default=200
-        Megabytes of kernel values, for all threads together.
+    cache_size : float, default=None
+        Megabytes of kernel values, for all threads together. By default 200, or up to 1,024 for
+        many rows of 100 features or more, as far as the free memory allows.
     class_weight : dict or "balanced", default=None
         Each class's factor on C.
     verbose : bool, default=False
@@ -126,7 +127,7 @@ class SVC(KernelClassifier):
         shrinking: bool = True,
         probability: bool | str = False,
         tol: float = 1e-3,
-        cache_size: float = 200,
+        cache_size: float | None = None,
         class_weight: dict[Any, float] | str | None = None,
         verbose: bool | int = False,
         max_iter: int = -1,
@@ -202,7 +203,7 @@ class NPSVC(KernelClassifier):
         shrinking: bool = True,
         probability: bool | str = False,
         tol: float = 1e-3,
-        cache_size: float = 200,
+        cache_size: float | None = None,
         class_weight: dict[Any, float] | str | None = None,
         verbose: bool | int = False,
         max_iter: int = -1,

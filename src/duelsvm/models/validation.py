@@ -100,7 +100,7 @@ RULES: dict[str, list[Rule]] = {
     "shrinking": [BOOLEAN],
     "probability": [BOOLEAN, _one_of("deprecated")],
     "tol": [FINITE_POSITIVE],
-    "cache_size": [POSITIVE],
+    "cache_size": [POSITIVE, NONE],
     "class_weight": [_instance(dict, "a dict"), _one_of("balanced"), NONE],
     "verbose": [BOOLEAN, _integer(lambda x: x >= 0, "a whole number")],
     "max_iter": [_integer(lambda x: x >= -1, "a whole number from 0, or -1")],

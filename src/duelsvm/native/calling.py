@@ -131,6 +131,8 @@ def has_reals(declared: Declared) -> bool:
 Packer = Callable[[Any, list[int], list[np.dtype[Any]]], None]
 """Appends a value's words to one list, and its arrays' float types to another."""
 
+_from_buffer = ctypes.c_char.from_buffer
+
 
 def _array_packer(name: str, declared: ArrayOf) -> Packer:
     is_real = declared.dtype is REAL
@@ -141,15 +143,14 @@ def _array_packer(name: str, declared: ArrayOf) -> Packer:
         if not (isinstance(array, np.ndarray) and array.dtype in allowed and array.ndim == ndim):
             wanted = " or ".join(map(str, allowed))
             raise TypeError(f"{name} must be a {ndim}-dimensional array of {wanted}.")
-        flags = array.flags
-        if not (flags.c_contiguous and flags.aligned):
-            raise TypeError(f"{name} must be contiguous, in C's order, and aligned.")
         if not array.size:
             words.append(0)
-        elif flags.writeable:  # three times as quick as the array's own `ctypes`
-            words.append(ctypes.addressof(ctypes.c_char.from_buffer(array)))  # type: ignore[arg-type]
-        else:
+        elif array.flags.carray:  # It is writeable, so this is three times as quick as `ctypes`.
+            words.append(ctypes.addressof(_from_buffer(array)))  # type: ignore[arg-type]
+        elif array.flags.c_contiguous and array.flags.aligned:
             words.append(array.ctypes.data)
+        else:
+            raise TypeError(f"{name} must be contiguous, in C's order, and aligned.")
         words += array.shape
         if is_real:
             reals.append(array.dtype)

@@ -35,7 +35,7 @@ from duelsvm.training.fitting import Trained
 from duelsvm.training.partition import CellRows, Partition, partition
 from duelsvm.training.plan import SolverPlan
 from duelsvm.training.sample import ParameterKeys, Sample
-from duelsvm.training.settings import Settings, SharedDistances
+from duelsvm.training.settings import USUAL_CACHE, Settings, SharedDistances
 from duelsvm.training.solutions import Solution
 from duelsvm.training.splits import Splits
 from duelsvm.training.trainer import Trainer
@@ -560,7 +560,7 @@ class CellRunner:
         budget = replace(
             study.budget,
             n_jobs=self._n_threads // at_once,
-            cache_size=study.budget.cache_size / at_once,
+            cache_size=(study.budget.cache_size or USUAL_CACHE) / at_once,
         )
         is_trained = settings[0].weighted_rows(training)
         # For a cell that has no training rows, or that a row on a border falls into.

@@ -6,7 +6,8 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,11 +17,16 @@ from duelsvm.core.arrays import Array, Matrix
 from duelsvm.core.kernels.functions import KERNELS, Kernel, KernelFunction, Spread
 from duelsvm.core.kernels.points import Points
 from duelsvm.learners.planes import Learner
+from duelsvm.native.free_memory import reserving
 from duelsvm.native.side_by_side import holding
 from duelsvm.strategies.referee import Referee
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.strategies.strategy import Strategy
 from duelsvm.training.splits import Seed
+
+MEGABYTE = 2**20
+USUAL_CACHE, LARGEST_CACHE = 200, 1024  # megabytes, if the user gives no `cache_size`
+COSTLY_FEATURES = 100  # With fewer, a kernel value is computed sooner than new memory is touched.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -98,7 +104,7 @@ class Settings(DuelSettings):
     shrinking: bool
     max_iter: int
     max_time: float | None
-    cache_size: float
+    cache_size: float | None
     warm_start: bool
 
     @property
@@ -158,7 +164,7 @@ class Budget:
     """The resources of a training run, and its clock. None of it changes a finished result."""
 
     n_jobs: int | None = -1
-    cache_size: float = 200
+    cache_size: float | None = None  # in megabytes, if the user gave one
     deadline: float = math.inf  # in seconds since the epoch, which other machines can read too
     verbose: bool = False
     expected_passes: int = 1  # how many kernels will be tried on these rows
@@ -166,7 +172,11 @@ class Budget:
 
     @classmethod
     def starting_now(
-        cls, n_jobs: int | None, cache_size: float, max_time: float | None, verbose: bool = False
+        cls,
+        n_jobs: int | None,
+        cache_size: float | None,
+        max_time: float | None,
+        verbose: bool = False,
     ) -> "Budget":
         """Give a budget whose deadline is `max_time` seconds from now."""
         deadline = math.inf if max_time is None else time.time() + max_time
@@ -175,7 +185,18 @@ class Budget:
     @property
     def cache_bytes(self) -> int:
         """Give the budget for kernel values."""
-        return int(min(self.cache_size * 2**20, 2**60))
+        return int(min((self.cache_size or USUAL_CACHE) * MEGABYTE, 2**60))
+
+    @contextmanager
+    def suited_to(self, X: Matrix) -> Iterator["Budget"]:
+        """Give the budget with a larger cache, if none was given and these rows would repay one."""
+        n_rows = X.shape[0]
+        is_costly = X.size >= COSTLY_FEATURES * n_rows
+        if self.cache_size or not is_costly or 4 * n_rows**2 <= self.cache_bytes:
+            yield self
+            return
+        with reserving(self.cache_bytes, LARGEST_CACHE * MEGABYTE) as n_bytes:
+            yield replace(self, cache_size=n_bytes / MEGABYTE)
 
     @property
     def time_left(self) -> float:

@@ -63,7 +63,8 @@ class Trainer:
     def train_together(self, jobs: Sequence[Job]) -> list[Solution]:
         """Solve many jobs. Equal ones are solved once; the rest start from their neighbours."""
         if jobs[0].learner.is_logistic:
-            return solve_on_basis(self.sample, self._X, jobs, self.budget)
+            with self.budget.suited_to(self._X) as budget:
+                return solve_on_basis(self.sample, self._X, jobs, budget)
         distinct, keys = _merge_equal(jobs)
 
         # One task serves each group. Within it, the jobs of the same weights form a run of
@@ -255,6 +256,11 @@ def _list_variants(jobs: Sequence[Job], from_given: bool) -> tuple[Array, Array,
 # From a task's results to the jobs' solutions.
 
 
+def _joined(arrays: list[Array], axis: int = 0) -> Array:
+    """Concatenate, but copy no lone array. Most tasks have only one batch."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis)
+
+
 def _gather_solutions(
     jobs: Sequence[Job], task: Task, batches: list[BatchResult]
 ) -> list[Solution]:
@@ -262,10 +268,10 @@ def _gather_solutions(
     rows = task.work.members
     outputs = task.work.variants["output"]
     batches.sort(key=lambda batch: batch.duels[0])
-    order = np.concatenate([batch.duels for batch in batches]).argsort()
+    order = _joined([batch.duels for batch in batches]).argsort()
     # Both have a row for each variant, and a column for each duel.
-    of_planes = np.concatenate([batch.plane_reports for batch in batches], axis=1).take(order, 1)
-    of_duels = np.concatenate([batch.duel_reports for batch in batches], axis=1).take(order, 1)
+    of_planes = _joined([batch.plane_reports for batch in batches], axis=1).take(order, 1)
+    of_duels = _joined([batch.duel_reports for batch in batches], axis=1).take(order, 1)
     is_beaten = np.zeros((task.n_outputs, len(rows)), np.bool_)
     for batch in batches:
         is_beaten[batch.beaten] = True
@@ -297,9 +303,9 @@ def _join_coefficients(
     batches: list[BatchResult], output: int, order: Array, n_rows: int
 ) -> Matrix:
     """Join one output's planes as CSR, with the duels in `order`, and free the batches' copies."""
-    starts = starts_of(np.concatenate([batch.lengths[output] for batch in batches]))
-    columns = np.concatenate([batch.columns[output] for batch in batches])
-    values = np.concatenate([batch.coefficients[output] for batch in batches])
+    starts = starts_of(_joined([batch.lengths[output] for batch in batches]))
+    columns = _joined([batch.columns[output] for batch in batches])
+    values = _joined([batch.coefficients[output] for batch in batches])
     for batch in batches:
         batch.columns[output] = batch.coefficients[output] = np.empty(0)
     if starts[-1] < 2**31:

@@ -29,7 +29,7 @@ from duelsvm.native.threads import count_threads, run_team
 from duelsvm.strategies.strategy import Duels
 from duelsvm.training import duel_loop
 from duelsvm.training.duel_loop import NEIGHBOUR, NONE, Batch, BatchBuffers, TaskArrays, Workspace
-from duelsvm.training.settings import Budget
+from duelsvm.training.settings import USUAL_CACHE, Budget
 from duelsvm.training.task import BatchResult, Origin, Task, pieces
 
 BATCH_COEFFICIENTS = 2**24  # bounds the worst-case buffer of one batch
@@ -39,6 +39,13 @@ TEAM_ROWS = 600  # in all the solves together, below which a second thread would
 
 def run_here(task: Task, budget: Budget, report: Callable[[int], object]) -> list[BatchResult]:
     """Solve on a team of threads until the deadline, and `report` the count of finished duels."""
+    if is_precomputed(task.kernel):
+        return _run_within(task, budget, report)
+    with budget.suited_to(task.data.X) as suited:
+        return _run_within(task, suited, report)
+
+
+def _run_within(task: Task, budget: Budget, report: Callable[[int], object]) -> list[BatchResult]:
     n_threads = count_threads(budget.n_jobs)
     results = []
     n_earlier = 0
@@ -239,5 +246,6 @@ def _run_remotely(task: Task, budget: Budget) -> list[BatchResult]:
     # Arrays may come off the wire unaligned.
     rows, class_starts, weights, variants = (plain(array, array.dtype) for array in task.work[:4])
     work = TaskArrays(rows, class_starts, weights, variants, task.work.stop_rule)
-    budget = Budget(1, budget.cache_size, budget.deadline)
+    # The cache does not grow, as the worker may have a limit of its own.
+    budget = Budget(1, budget.cache_size or USUAL_CACHE, budget.deadline)
     return run_here(replace(task, work=work), budget, lambda _: None)
