@@ -100,7 +100,7 @@ def low_bits_as_exponent(vector: Vector) -> Vector:
     """Shift the lowest bits of each lane into its exponent field, leaving a power of two."""
 
 
-# The exponential, built from those operations, as compiled code has no C library.
+# The exponential and the logarithm, built from those operations, as compiled code has no C library.
 
 LOG2_E = math.log2(math.e)
 
@@ -136,3 +136,13 @@ def exp2(x: Vector) -> Vector:
     fraction = x - (rounded - rounder)
     power = _horner(_SERIES_32, fraction) if single else _horner(_SERIES_64, fraction)
     return where(x > floor, power * low_bits_as_exponent(rounded), splat(x, 0.0))
+
+
+@inlined
+def log1p(x: Vector) -> Vector:
+    """Compute log(1 + x) for x from 0 to 1, by the series of 2·atanh(x / (2 + x))."""
+    ratio = x / (splat(x, 2.0) + x)
+    series = splat(x, 0.0)
+    for odd in range(35, 0, -2):
+        series = series * ratio * ratio + splat(x, 1 / odd)
+    return (ratio + ratio) * series

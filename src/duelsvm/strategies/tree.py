@@ -9,7 +9,7 @@ import numpy as np
 from duelsvm.core.arrays import Array, starts_of
 from duelsvm.core.machine.scoring import Scoreboard, doubt_if_close, first_side_wins, score
 from duelsvm.native.calling import helper, inlined
-from duelsvm.native.vectors import LOG2_E, exp2, largest, splat
+from duelsvm.native.vectors import LOG2_E, exp2, largest, log1p, splat
 from duelsvm.strategies.strategy import ClassScratch, Duels, Family, Rules, Strategy, log_odds_of
 
 
@@ -85,13 +85,8 @@ def bdt(board: Scoreboard, rules: Rules, scratch: ClassScratch) -> int:
 
 @inlined
 def _softplus(x: float, like: Array) -> float:
-    """Give log(1 + exp(x)), by the series of 2·atanh(e / (2 + e)), so as to need no C library."""
-    small = largest(exp2(splat(like, -abs(x) * LOG2_E)))
-    ratio = small / (2 + small)
-    series = 0.0
-    for odd in range(35, 0, -2):
-        series = series * ratio * ratio + 1 / odd
-    return max(x, 0.0) + 2 * ratio * series
+    """Give log(1 + exp(x))."""
+    return max(x, 0.0) + largest(log1p(exp2(splat(like, -abs(x) * LOG2_E))))
 
 
 @helper

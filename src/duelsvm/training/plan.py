@@ -36,8 +36,8 @@ from duelsvm.training.splits import Fold
 # folds are solved roughly, and the easy rows are sampled. Fewer folds will do only where both of
 # two classes have many rows.
 MANY_ROWS = 5000  # from which a set is large
-FOLD_TOLERANCE = 0.05  # a twentieth of the margin,
-MAX_SLACK = 50.0  # but at most this many times the fit's tolerance
+FOLD_TOLERANCE = 0.15  # of the margin,
+MAX_SLACK = 150.0  # but at most this many times the fit's tolerance
 CLASS_ROWS = 1500  # to hold out from each of two classes
 
 BYTES_PER_DUEL = 3500  # of held-out scores and five folds' planes, at the least

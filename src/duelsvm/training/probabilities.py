@@ -9,14 +9,14 @@ All of it is fitted on out-of-fold scores.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from operator import call
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import softmax
 
-from duelsvm.core.arrays import Array, spans, starts_of
+from duelsvm.core.arrays import Array, plain, spans, starts_of
+from duelsvm.core.sigmoid_loop import STEP, Entries, add_up_losses
 from duelsvm.native.threads import map_in_threads
 from duelsvm.strategies.referee import Referee
 from duelsvm.strategies.strategy import Duels, log_odds_of
@@ -202,41 +202,40 @@ def fit_sigmoids(scores: DuelScores, n_duels: int, with_offset: bool = True) -> 
     size[size < 1e-100] = 1
     score = score / size[duel]
 
-    def evaluate(a: Array, b: Array) -> tuple[Array, Array]:
-        """Give each duel's loss, and each entry's probability, without overflow."""
-        against = a[duel] * score + b[duel]
-        odds = np.exp(-np.abs(against))
-        losses = np.log(1 + odds) + (target - (against < 0)) * against
-        return total(losses), np.where(against < 0, 1, odds) / (1 + odds)
+    columns = np.arange(len(duel)), score, target, weight
+    entries = Entries(plain(starts, np.int64), *(np.append(it, np.zeros(STEP)) for it in columns))
+    add_up = add_up_losses.bind(entries)
+
+    def evaluate(a: Array, b: Array) -> Array:
+        sums = np.empty((6, n_duels))
+        add_up(a, b, sums)
+        return sums
 
     zeros = np.zeros(n_duels)
     a = zeros
     b = np.log((n_second + 1) / (n_first + 1)) if with_offset else zeros
-    loss, probability = evaluate(a, b)
+    sums = evaluate(a, b)
     for _ in range(MAX_STEPS):
         # Solve each duel's 2 x 2 system. Its Hessian is [[aa, ab], [ab, bb]].
-        residual = target - probability
-        variance = probability * (1 - probability)
-        slope_a = total(residual * score)
-        slope_b = total(residual) if with_offset else zeros
-        aa = total(variance * score**2) + RIDGE
-        ab = total(variance * score) if with_offset else zeros
-        bb = total(variance) + RIDGE
+        loss, slope_a, slope_b, aa, ab, bb = sums
+        aa += RIDGE
+        bb += RIDGE
+        if not with_offset:
+            slope_b = ab = zeros
         determinant = np.maximum(aa * bb - ab**2, RIDGE**2)
         step_a = (ab * slope_b - bb * slope_a) / determinant
         step_b = (ab * slope_a - aa * slope_b) / determinant
 
         # Halve the steps of the duels whose loss would rise.
         for _ in range(MAX_HALVINGS):
-            new_loss, probability = evaluate(a + step_a, b + step_b)
-            is_worse = new_loss > loss * (1 + 1e-12) + 1e-12
+            sums = evaluate(a + step_a, b + step_b)
+            is_worse = sums[0] > loss * (1 + 1e-12) + 1e-12
             if not is_worse.any():
                 break
             step_a[is_worse] /= 2
             step_b[is_worse] /= 2
         a = a + step_a
         b = b + step_b
-        loss = new_loss
         if np.abs(step_a * slope_a + step_b * slope_b).max() < 1e-10:
             break
     return np.column_stack([a / size, b])
@@ -260,15 +259,14 @@ def calibrate(
     if referee.n_classes == 2 or not referee.family.keeps_sigmoids:
         scores = own_scores(held_out, referee.duels, referee.n_classes)
         as_one_duel = scores._replace(duel=np.zeros_like(scores.duel))
-        fit_own = partial(fit_sigmoids, scores, n_duels)
-        fit_shared = partial(fit_sigmoids, as_one_duel, 1, with_offset=False)
         # Two classes need no blend, and an offset only if their boundary is not at even odds.
         if referee.n_classes == 2 and is_weighted:
-            return replace(calibration, sigmoids=fit_own())
+            return replace(calibration, sigmoids=fit_sigmoids(scores, n_duels))
+        shared = fit_sigmoids(as_one_duel, 1, with_offset=False)
+        calibration = replace(calibration, shared_slope=float(shared[0, 0]))
         if referee.n_classes == 2:
-            return replace(calibration, shared_slope=float(fit_shared()[0, 0]))
-        own, shared = map_in_threads(call, [fit_own, fit_shared], n_threads)
-        calibration = replace(calibration, sigmoids=own, shared_slope=float(shared[0, 0]))
+            return calibration
+        calibration = replace(calibration, sigmoids=fit_sigmoids(scores, n_duels))
     elif is_weighted and referee.definition.needs_sigmoids:
         # The referee's own sigmoids were fitted with the class weights.
         scores = own_scores(held_out, referee.duels, referee.n_classes)
