@@ -6,13 +6,13 @@ method. A linear model w of those features is the plane whose coefficients on th
 """
 
 import numpy as np
-from scipy.linalg import lapack
 
 from duelsvm.core.arrays import Array, Matrix, aligned_empty
 from duelsvm.core.kernels.functions import Kernel
 from duelsvm.core.kernels.gram import Request, fill_rows
 from duelsvm.core.kernels.layout import densified
 from duelsvm.core.kernels.precision import prepare
+from duelsvm.core.lapack import invert_triangle, pivoted_cholesky
 from duelsvm.core.machine.model import Machine
 from duelsvm.core.machine.scorer import Scorer
 
@@ -26,14 +26,21 @@ class Basis:
     def __init__(self, kernel: Kernel, vectors: Matrix) -> None:
         self._machine = Machine.of_kernel(kernel, vectors)
         self._scorer = self._machine.exact
-        factor, self.order = _pivoted_cholesky(self.values(vectors))
+        own_values = self.values(vectors)
+        if not np.isfinite(own_values).all():
+            raise ValueError(
+                "The kernel's values overflowed. Scale the features, or lower gamma or degree."
+            )
+        least = LEAST_RESIDUAL * float(abs(own_values.diagonal().max()))
+        features, self.order = pivoted_cholesky(own_values, least)
         """The vector that each feature adds to the span. The first features say most, and need
         only their own vectors. A needless vector has no feature."""
-        self.mean_squares = np.einsum("ij,ij->j", factor, factor) / len(factor)  # of the features
-        self.whitening: Array = np.zeros(factor.shape)  # (vectors, features)
+        self.mean_squares = np.einsum("ij,ij->i", features, features) / len(own_values)
+        of_pivots = features[:, : len(self.order)]
+        self.whitening: Array = np.zeros((len(own_values), len(self.order)))  # vectors by features
         if len(self.order):
-            inverse, _ = lapack.dtrtri(factor[: len(self.order)], lower=1, overwrite_c=1)
-            self.whitening[self.order] = inverse.T
+            invert_triangle(of_pivots)
+            self.whitening[self.order] = of_pivots
 
     def choose_float_type(self, tolerance: float) -> tuple[type, float]:
         """Give kernel values in float32 from now on, if features then err by under a tolerance.
@@ -56,14 +63,3 @@ class Basis:
         request = Request(rows.astype(np.uint32), rows * stride, out)
         fill_rows(kernel, self._scorer.points(X), panel, request, stride)
         return out.reshape(len(rows), stride)[:, : len(self._machine.support)]
-
-
-def _pivoted_cholesky(own_values: Array) -> tuple[Array, Array]:
-    """Give the vectors' own features, with the pivots' rows first, and those pivots."""
-    if not np.isfinite(own_values).all():
-        raise ValueError(
-            "The kernel's values overflowed. Scale the features, or lower gamma or degree."
-        )
-    least = LEAST_RESIDUAL * abs(own_values.diagonal().max())
-    factor, pivots, rank, _ = lapack.dpstrf(own_values.T, least, lower=1, overwrite_a=1)
-    return np.triu(factor.T[:rank]).T, pivots[:rank] - 1
