@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.arrays import Array, Matrix, starts_of
 
 
 def canonical(X: Matrix) -> Matrix:
@@ -29,7 +29,10 @@ def resized(X: Matrix, width: int) -> Matrix:
 
 def _places_among(features: Array, X: Matrix) -> tuple[Array, Array]:
     """Give each stored value's place among some sorted columns, and whether it is in one."""
-    place = features.searchsorted(X.indices)
+    if X.shape[1] < len(X.indices):  # A table of all the columns is then quicker.
+        place = features.searchsorted(np.arange(X.shape[1])).take(X.indices)
+    else:
+        place = features.searchsorted(X.indices)
     return place, np.append(features, -1)[place] == X.indices
 
 
@@ -50,6 +53,15 @@ def leading_columns(X: Matrix, count: int) -> Array:
     """Give the first columns, dense and contiguous."""
     head = X[:, :count].toarray() if sp.issparse(X) else X[:, :count]
     return np.ascontiguousarray(head, np.float64)
+
+
+def joined(dense: Array, *blocks: Matrix) -> Matrix:
+    """Join dense columns and some CSR blocks as CSR. SciPy's own way from dense rows is slow."""
+    is_stored = dense != 0
+    places = np.flatnonzero(is_stored)
+    starts = starts_of(np.count_nonzero(is_stored, axis=1))
+    head = sp.csr_array((dense.take(places), places % max(1, dense.shape[1]), starts), dense.shape)
+    return sp.csr_array(sp.hstack([head, *blocks], format="csr"))
 
 
 def scaled_columns(X: Matrix, features: Array, factors: Array) -> Matrix:

@@ -27,7 +27,7 @@ NO_WORDS = frozenset(["0", "0.0", "False", "false", "FALSE", "No", "no", "NO"])
 def count_categories(column: pd.Series) -> dict[str, int]:
     """Count the rows of each category, the commonest first. Gaps are none, except beside a tick."""
     counts: Counter[str] = Counter()
-    for spelling, count in Counter(values.as_text(column)).items():
+    for spelling, count in values.count_texts(column).items():
         counts[values.composed(spelling)] += count
     n_gaps = counts.pop("", 0)
     if len(counts) == 1 and n_gaps:  # a tick, whose blanks mean no
@@ -89,7 +89,7 @@ def match_categories(
     column: pd.Series, categories: list[str], decimal: str, gaps: frozenset[str]
 ) -> Matched:
     """Match each field on its own."""
-    codes, texts = pd.factorize(values.as_text(column))
+    codes, texts = values.coded_text(column)
     places = Matcher(categories, decimal).places(texts)
     is_gap = (texts == "") | ((places < 0) & np.array([text in gaps for text in texts], bool))
     is_unseen = (places < 0) & ~is_gap

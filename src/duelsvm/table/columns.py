@@ -57,10 +57,10 @@ def holds_text(column: pd.Series, decimal: str = ".") -> bool:
 
 def _as_categories(column: pd.Series) -> pd.Categorical:
     """Give text as categories. Those that differ only in spacing or capitals become one."""
-    fields = as_text(column)
-    texts = pd.unique(fields)
+    places, texts = values.coded_text(column)
+    as_written = pd.Categorical(texts).take(places)
     if len(texts) > MAX_MERGED:
-        return pd.Categorical(fields)
+        return as_written
     spaced = {" ".join(text.split()) for text in texts}
     n_alike = Counter(map(str.casefold, spaced))
     alike = [text for text in spaced if n_alike[text.casefold()] > 1]
@@ -70,10 +70,10 @@ def _as_categories(column: pd.Series) -> pd.Categorical:
         for text in alike
     )
     if ignores_case:
-        fields = unified(fields, lambda text: " ".join(text.casefold().split()))
-    elif len(spaced) < len(texts):
-        fields = unified(fields, lambda text: " ".join(text.split()))
-    return pd.Categorical(fields)
+        return pd.Categorical(unified(texts[places], lambda it: " ".join(it.casefold().split())))
+    if len(spaced) < len(texts):
+        return pd.Categorical(unified(texts[places], lambda it: " ".join(it.split())))
+    return as_written
 
 
 def _ticked(frame: pd.DataFrame) -> list[str]:

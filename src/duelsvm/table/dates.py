@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from duelsvm.core.arrays import Array
-from duelsvm.table.values import as_text, marks_gap, place_of
+from duelsvm.table.values import coded_text, marks_gap, place_of
 
 _EPOCH = pd.Timestamp(0, unit="s", tz="UTC").as_unit("us")
 _DAY = 86_400
@@ -238,7 +238,7 @@ def read_dates(
         return seconds_of(column), ""
     if column.dtype.kind == "m":  # as some formats store a time of day
         return column.dt.total_seconds().to_numpy(np.float64, na_value=np.nan), ""
-    codes, fields = pd.factorize(as_text(column))
+    codes, fields = coded_text(column)
     readings = _all_readings(fields, date_format)
     if order is None:
         order = _find_order(readings)

@@ -14,7 +14,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, Matrix, starts_of
-from duelsvm.core.sparse import leading_columns, resized
+from duelsvm.core.sparse import joined, leading_columns, resized
 from duelsvm.table import prose, schema, values
 from duelsvm.table.categories import gap_place, gap_words, match_categories
 from duelsvm.table.scalers import clip_columns, implied_ranges, unscaled
@@ -181,9 +181,7 @@ class TableEncoding(InputSchema):
             for name, terms in self.words_.items()
             if terms
         ]
-        if not blocks:
-            return dense
-        return sp.csr_array(sp.hstack([sp.csr_array(dense), *blocks], format="csr"))
+        return joined(dense, *blocks) if blocks else dense
 
     # What the columns and the features are, for readers of files, exports and explanations
 

@@ -238,7 +238,7 @@ def export_note(spelling: Spelling) -> dict[str, str]:
 
 def _counted(column: pd.Series) -> Counter[str]:
     """Count a column's fields, all but the empty ones."""
-    counts = Counter(values.as_text(column))
+    counts = values.count_texts(column)
     del counts[""]
     return counts
 

@@ -128,10 +128,27 @@ def _text_of(value: object) -> str:
     return str(value).strip()
 
 
+def coded_text(column: pd.Series) -> tuple[Array, Array]:
+    """Give each field's place among the distinct texts of `as_text`, and those texts.
+
+    They are in the order in which they first come.
+    """
+    codes, values = factorized(column)
+    text_of_value, texts = pd.factorize(np.array([*map(_text_of, values), ""], object))
+    places, used = pd.factorize(text_of_value.take(codes))
+    return places, texts[used]
+
+
 def as_text(column: pd.Series) -> Array:
     """Give a column as text without surrounding spaces; an empty field is the empty string."""
-    codes, values = factorized(column)
-    return np.array([*map(_text_of, values), ""], object).take(codes)
+    places, texts = coded_text(column)
+    return np.asarray(texts.take(places))
+
+
+def count_texts(column: pd.Series) -> Counter[str]:
+    """Count the fields of each text."""
+    places, texts = coded_text(column)
+    return Counter(dict(zip(texts, np.bincount(places).tolist(), strict=True)))
 
 
 # Numbers, and the gaps among them.
@@ -257,7 +274,7 @@ def blanked(frame: pd.DataFrame, words: Collection[str], decimal: str = ".") -> 
         elif column.dtype.kind in "iu":
             is_missing = column.isin(numbers).to_numpy(bool)
         elif list_length(column) is None:
-            codes, fields = pd.factorize(as_text(column))
+            codes, fields = coded_text(column)
             is_missing = np.array(list(map(matches, fields)), bool)[codes]
         else:
             continue

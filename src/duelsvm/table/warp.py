@@ -21,7 +21,7 @@ from duelsvm.core.arrays import Array, Matrix, plain
 from duelsvm.core.kernels.functions import SQUARED_DISTANCE
 from duelsvm.core.kernels.layout import norms_of
 from duelsvm.core.piecewise import add_by_piece, map_columns
-from duelsvm.core.sparse import compacted, leading_columns, scaled_columns
+from duelsvm.core.sparse import compacted, joined, leading_columns, scaled_columns
 from duelsvm.lazy import computed_once
 from duelsvm.pickling import PickledPlainly, public
 from duelsvm.storage import Archive, Document, Stored, ensure
@@ -112,7 +112,7 @@ class Curves:
         rest = scaled_columns(sp.csr_array(X), self.features, self.factors)
         if not n_curved:
             return rest
-        return sp.hstack([sp.csr_array(self.curved(X)), rest[:, n_curved:]], format="csr")
+        return joined(self.curved(X), rest[:, n_curved:])
 
 
 # Where a warp starts, and how a model's gradients reshape it. Each `by_` function gives the
