@@ -8,7 +8,8 @@ import scipy.sparse as sp
 from helpers import STRATEGIES, blobs
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from duelsvm import SVC
+from duelsvm import NPSVC, SVC, KernelLogistic
+from duelsvm.core.machine.model import Machine
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid"])
@@ -79,3 +80,12 @@ def test_hashed_features_cost_nothing_for_their_width():
     np.testing.assert_allclose(
         wide.decision_function(spread(fresh)), narrow.decision_function(fresh), atol=1e-7
     )
+
+
+@pytest.mark.parametrize("kind", [SVC, NPSVC, KernelLogistic])
+def test_stacked_machines_score_as_each_does_alone(kind):
+    X, y, X_test = blobs()
+    machines = [kind(C=C).fit(X, y)._record.machine for C in (30, 0.1, 1)]
+    stacked = Machine.stacked(machines, X, np.unique(y, return_inverse=True)[1])
+    alone = np.hstack([machine.exact.scores(X_test) for machine in machines])
+    np.testing.assert_allclose(stacked.exact.scores(X_test), alone, atol=1e-8)

@@ -9,6 +9,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import LinearSVC
 
 from duelsvm import SVC, load, save
+from duelsvm.core.solver.working_set import MAX_SIZE
 
 
 def primal_values(K, is_second, weights, C):
@@ -101,3 +102,13 @@ def test_every_strategy_plays_it_and_it_is_saved(strategy, tmp_path):
     loaded = load(tmp_path / "m.npz")
     assert loaded.loss == "squared_hinge"
     np.testing.assert_array_equal(loaded.predict_proba(fresh), model.predict_proba(fresh))
+
+
+def test_more_free_variables_than_a_working_set_holds_converge_in_few_steps():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(3500, 9)) + 0.02 * rng.normal(size=(3500, 9))  # near copies
+    y = X[:, 0] + X[:, 1] + rng.normal(size=3500) > 1
+    model = SVC(C=10, loss="squared_hinge", kernel="laplacian", gamma=0.1).fit(X, y)
+    assert len(model.support_) > MAX_SIZE
+    assert_optimal(model, X, y, 1, atol=2e-3)
+    assert model.n_iter_.sum() < 8 * len(y)

@@ -16,12 +16,14 @@ from sklearn.preprocessing import StandardScaler
 from duelsvm.core.arrays import Array
 from duelsvm.evaluation.intervals import NORMAL_QUANTILE, TAIL
 from duelsvm.evaluation.predictions import EncodedModel, Predictions
+from duelsvm.models.logistic import KernelLogistic
 from duelsvm.search.metrics import Metric
 from duelsvm.search.rows import Rows
 from duelsvm.training.splits import stratified_sample
 
 PROBED_ROWS = 5000
 PROBED_FOLDS = 4
+PROBING_BASIS = 300  # rows, which suffice for so smooth a kernel
 
 
 def _stands_out(gains: Array, predictions: Predictions, n_folds: int) -> bool:
@@ -91,6 +93,8 @@ def ranks_in_folds(model: BaseEstimator, train: Rows) -> bool:
     svm = clone(opened.closed_set._svm).set_params(probability=False, verbose=False)
     if len(opened.whole.steps) > 1:
         svm.set_params(C=1.0, gamma="scale")
+        if isinstance(svm, KernelLogistic):
+            svm.n_vectors = min(svm.n_vectors, PROBING_BASIS)
         X = X if sp.issparse(X) else StandardScaler().fit_transform(X)
     rows = rows.with_features(X)
 

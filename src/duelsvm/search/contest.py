@@ -16,6 +16,7 @@ from scipy.stats import gmean
 from duelsvm.core.arrays import Array, Matrix, batches
 from duelsvm.core.kernels.functions import ABSOLUTE_DISTANCE, KERNELS
 from duelsvm.core.machine.gradients import squared_gradients
+from duelsvm.core.machine.model import Machine
 from duelsvm.core.machine.scorer import Scorer
 from duelsvm.lazy import computed_once
 from duelsvm.models.classifier import assemble
@@ -249,8 +250,7 @@ class Contest:
         budget = replace(self.budget, n_jobs=n_threads, verbose=False, distances=SharedDistances())
         models = [it.parts for it in train([svm._settings() for svm in svms], sample, budget)]
         self._check_time()
-        own_duels = OwnDuels(models[0].referee.duels, sample.by_class(sample.weights))
-        return [_predict(parts, own_duels, fold.test) for parts in models]
+        return _predict(models, sample, fold.test)
 
     def _rate(
         self, design: Design, setting: Setting, results: list[_FoldResult], held_out: list[Rows]
@@ -320,7 +320,7 @@ class Contest:
             # A fold knows nothing of a class that it holds out whole.
             known = np.flatnonzero(np.isin(rows.labels, parts.referee.entrants))
             rows = rows.take(stratified_sample(rows.labels, n_rows, among=known))
-            scores = _scorer(parts).scores(best.design.curves[fold].apply(rows.X))
+            scores = _scorer(parts.machine).scores(best.design.curves[fold].apply(rows.X))
             return HeldOut(scores, rows.labels, rows.weights_or_ones)
 
         held_out = HeldOut(*map(np.concatenate, zip(*self.map_folds(score), strict=True)))
@@ -328,19 +328,23 @@ class Contest:
         return OutOfFold.of(referee, held_out, is_weighted, count_threads(self.budget.n_jobs))
 
 
-def _scorer(parts: Parts) -> Scorer:
-    """Lay a model out for rough scores, which the model itself does not keep."""
-    machine = replace(parts.machine)
-    return Scorer.in_float32(machine) or machine.exact
+def _scorer(machine: Machine) -> Scorer:
+    """Lay a machine out for rough scores, which it does not keep itself."""
+    return Scorer.in_float32(machine) or Scorer(machine, np.float64)
 
 
-def _predict(parts: Parts, own_duels: OwnDuels, rows: Rows) -> _FoldResult:
-    """Find the winners and the margins of some held-out rows."""
-    scorer = _scorer(parts)
-    winners = []
-    margins = []
+def _predict(models: list[Parts], sample: Sample, rows: Rows) -> list[_FoldResult]:
+    """Find the winners and the margins of some held-out rows, by models of one kernel."""
+    scorer = _scorer(Machine.stacked([parts.machine for parts in models], sample.X, sample.labels))
+    own_duels = OwnDuels(models[0].referee.duels, sample.by_class(sample.weights))
+    winners: list[list[Array]] = [[] for _ in models]
+    margins: list[list[Margins]] = [[] for _ in models]
     for chunk in batches(len(rows), scorer.rows_at_once):
-        scores = scorer.scores(rows.X[chunk])
-        winners.append(parts.referee.decide_scores(scores))
-        margins.append(own_duels.margins(scores, rows.labels[chunk]))
-    return _FoldResult(parts, np.concatenate(winners), Margins.join(margins), own_duels.priors)
+        of_all = scorer.scores(rows.X[chunk])
+        for place, scores in enumerate(np.hsplit(of_all, len(models))):
+            winners[place].append(models[place].referee.decide_scores(scores))
+            margins[place].append(own_duels.margins(scores, rows.labels[chunk]))
+    return [
+        _FoldResult(parts, np.concatenate(own_winners), Margins.join(own_margins), own_duels.priors)
+        for parts, own_winners, own_margins in zip(models, winners, margins, strict=True)
+    ]

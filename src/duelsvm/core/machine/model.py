@@ -1,5 +1,6 @@
 """The trained model as plain arrays. It is what is pickled, saved and exported."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -44,6 +45,28 @@ class Machine(MachineArrays):
     def of_distances(cls, points: Matrix) -> "Machine":
         """Make the machine whose scores are a row's squared distances from some points."""
         return cls.of_kernel(UNMAPPED[SQUARED_DISTANCE], points)
+
+    @staticmethod
+    def stacked(machines: Sequence["Machine"], X: Matrix, labels: Array) -> "Machine":
+        """Join the duels of machines that share a kernel, and were trained on the same rows."""
+        used = np.unique(np.concatenate([machine.support for machine in machines]))
+        support = used[np.argsort(labels[used], kind="stable")]  # as each of them has its own
+        column_of = np.zeros(len(labels), np.int32)
+        column_of[support] = np.arange(len(support))
+        blocks = []
+        for machine in machines:
+            planes = machine.coefficients
+            columns = column_of[machine.support][planes.indices]
+            shape = planes.shape[0], len(support)
+            blocks.append(sp.csr_array((planes.data, columns, planes.indptr), shape))
+        return replace(
+            machines[0],
+            vectors=X[support],
+            support=support,
+            coefficients=sp.vstack(blocks, format="csr").sorted_indices(),
+            biases=np.concatenate([machine.biases for machine in machines]),
+            scales=np.concatenate([machine.scales for machine in machines]),
+        )
 
     @computed_once
     def exact(self) -> Scorer:
