@@ -5,22 +5,24 @@ peers take an hour, so their results are kept in ``build/peers``. Delete that to
 """
 
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from accuracy_peers import PEERS, peer_result, plain_recipe
 from accuracy_suite import SUITE, measured, suite_split, tabarena_names, tabarena_split, table
-from common import Split, arguments, by_row, clinc150, geometric_mean, show, watched
+from common import Split, arguments, by_row, clinc150, geometric_mean, race, show, watched
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 
-from duelsvm import AutoClassifier, plots, stats
+from duelsvm import SVC, AutoClassifier, plots, stats
 
 SEEDS = range(3)
 TREES = ["LightGBM", "CatBoost"]
 LARGE = ["bank-marketing", "Diabetes130US", "GiveMeSomeCredit"]
+LARGE_ROWS = 10_000
 WIDE = ["mnist_5k", "clinc150", "isolet_1560", "tissue_genes"]
 PLOT = Path("accuracy.png")
 
@@ -77,6 +79,23 @@ def large(folder):
         rows[name]["AUC"] = roc_auc_score(data.y_test, model.predict_proba(data.X_test)[:, 1])
         rows[name]["LightGBM's"] = 1 - peer_result("LightGBM", f"tabarena/{name}-0", data)["error"]
     show("Three large tables, on the first fold", by_row(rows), {"AUC": 4, "LightGBM's": 4})
+
+
+def speed(folder):
+    """Time the large tables in turns with LightGBM, which is run afresh, and on one thread."""
+    rows = {}
+    for name in tabarena_names(folder):
+        X, _, y, _ = tabarena_split(folder, name, 0)
+        if len(y) <= LARGE_ROWS:
+            continue
+        models = (AutoClassifier(SVC(probability=True, n_jobs=n_jobs)) for n_jobs in (-1, 1))
+        fits = [*(model.fit for model in models), PEERS["LightGBM"]]
+        own, alone, peer = race(*(partial(fit, X, y) for fit in fits), budget=30, most=2)
+        rows[name] = {"rows": len(y), "auto, s": own, "LightGBM, s": peer}
+        rows[name] |= {"ratio": own / peer, "threads": alone / own}
+    times = by_row(rows).astype({"rows": float})
+    times.loc["**geometric mean**"] = times[["ratio", "threads"]].apply(geometric_mean)
+    show("The large tables", times, {"rows": 0, "ratio": 2, "threads": 2})
 
 
 def suite(folder):
@@ -161,7 +180,7 @@ def flights(folder):
 
 
 if __name__ == "__main__":
-    parts = (tabarena, large, suite, wide, rare_and_words, noise, flights)
+    parts = (tabarena, large, speed, suite, wide, rare_and_words, noise, flights)
     by_name = {part.__name__: part for part in parts}
     options = arguments(__doc__, by_name)
     warnings.simplefilter("ignore")
