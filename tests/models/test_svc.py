@@ -21,10 +21,10 @@ def dense(matrix):
     return matrix.toarray() if sp.issparse(matrix) else matrix
 
 
-def test_it_takes_every_parameter_with_the_same_defaults_but_break_ties():
+def test_it_takes_every_parameter_with_the_same_defaults_but_two():
     ours, theirs = SVC().get_params(), sklearn.svm.SVC().get_params()
     theirs["probability"] = False  # which scikit-learn 1.9 spells "deprecated"
-    assert {name for name in theirs if ours[name] != theirs[name]} == {"break_ties"}
+    assert {name for name in theirs if ours[name] != theirs[name]} == {"break_ties", "cache_size"}
     assert not hasattr(SVC(**theirs), "predict_proba")
     shared = inspect.signature(SVC).parameters.keys() - {"loss"}
     assert shared < inspect.signature(NPSVC).parameters.keys()

@@ -39,6 +39,7 @@ from duelsvm.native.vectors import (
     largest,
     load,
     load_like,
+    log1p,
     low_bits_as_exponent,
     maximum,
     minimum,
@@ -138,6 +139,7 @@ def apply_operations(a: Reals, b: Reals, c: Reals, out: RealMatrix) -> None:
         store(out[10], at, low_bits_as_exponent(x))
         store(out[11], at, fma(x, y, z))
         store(out[12], at, exp2(zeros(a, 32) - absolute(x)))
+        store(out[13], at, log1p(minimum(absolute(z) / splat(z, 50.0), splat(z, 1.0))))
 
 
 @entry

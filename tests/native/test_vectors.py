@@ -15,7 +15,7 @@ pytestmark = [
 def test_operations_on_each_lane(dtype):
     x, y, z = (30 * np.random.default_rng(0).normal(size=(3, 64))).astype(dtype)
     x[:6], y[:6] = [np.nan, 1, -0.0, np.inf, -np.inf, 2], [1, np.nan, 0, 1, 3, 2]
-    out = np.full((13, 64), 7, dtype)
+    out = np.full((14, 64), 7, dtype)
     probes.apply_operations(x, y, z, out)
     bits = x.view(f"u{x.itemsize}") << np.finfo(dtype).nmant
     with np.errstate(all="ignore"):
@@ -36,6 +36,7 @@ def test_operations_on_each_lane(dtype):
     eps = np.finfo(dtype).eps
     np.testing.assert_allclose(out[11], fused, rtol=eps, atol=1e4 * eps)
     np.testing.assert_allclose(out[12, 1:], power[1:], rtol=4 * eps, atol=2.0**-89)
+    np.testing.assert_allclose(out[13], np.log1p(np.minimum(np.abs(z) / 50, 1)), rtol=4 * eps)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -60,7 +60,9 @@ def joined(dense: Array, *blocks: Matrix) -> Matrix:
     is_stored = dense != 0
     places = np.flatnonzero(is_stored)
     starts = starts_of(np.count_nonzero(is_stored, axis=1))
-    head = sp.csr_array((dense.take(places), places % max(1, dense.shape[1]), starts), dense.shape)
+    columns = places % max(1, dense.shape[1])
+    # A matrix, unlike an array, narrows its indices to 32 bits, which scikit-learn's trees need.
+    head = sp.csr_matrix((dense.take(places), columns, starts), dense.shape)
     return sp.csr_array(sp.hstack([head, *blocks], format="csr"))
 
 
