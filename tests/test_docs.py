@@ -47,7 +47,8 @@ def check_page(page, duelsvm):
     namespace = {}
     for language, code, shown in re.findall(example, page.read_text("utf-8"), re.M | re.S):
         if language == "python":
-            exec(code, namespace)
+            with contextlib.redirect_stdout(io.StringIO()):
+                exec(code, namespace)
             continue
         printed = "".join(run_command(line, duelsvm) for line in code.splitlines())
         if shown:

@@ -72,7 +72,7 @@ __getattr__ = offer(
     AutoEncoder="table.encoder",
     ImportedSVC="models.svc",
     SparseEncoder="table.sparse",
-    TablePipeline="table.pipeline",
+    TablePipeline="models.table_model",
     Warp="table.warp",
 )
 

@@ -1,4 +1,4 @@
-"""Plots of models, searches and comparisons. Each takes an optional `ax`, and gives a figure."""
+"""Plots of models, searches and comparisons. Each gives a figure, and most take an `ax`."""
 
 from duelsvm.evaluation.comparison_report import accuracy_vs_cost, critical_difference
 from duelsvm.evaluation.plots import (
@@ -7,6 +7,7 @@ from duelsvm.evaluation.plots import (
     duels_played,
     pair_errors,
     search_scores,
+    warps,
 )
 
 __all__ = [
@@ -17,4 +18,5 @@ __all__ = [
     "duels_played",
     "pair_errors",
     "search_scores",
+    "warps",
 ]

@@ -107,9 +107,9 @@ def test_max_vectors_reports_size_and_score_before_and_after(duelsvm, table):
     before, after = small["compression"]["before"], small["compression"]["after"]
     assert (before["score"], after["score"]) == (full["test_score"], small["test_score"])
     assert (before["vectors"], after["vectors"]) == (len(load("full.npz")[-1].support_), 25)
-    assert [before["bytes"], after["bytes"]] == [
-        Path(it).stat().st_size for it in ("full.npz", "model.npz")
-    ]
+    sizes = [Path(it).stat().st_size for it in ("full.npz", "model.npz")]
+    # They are measured before the summary, which tells of them, goes into the file.
+    assert [before["bytes"], after["bytes"]] == pytest.approx(sizes, abs=1000)
     assert "on the training rows" in duelsvm("train a.csv -C 1 --gamma 1 --max-vectors 25").out
     assert "25 shared vectors" in duelsvm("inspect model.npz").out
 

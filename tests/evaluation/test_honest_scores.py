@@ -57,7 +57,7 @@ def test_a_model_keeps_its_origin():
     frame, y = people(80)
     model = make_pipeline(TableEncoder(), SVC(probability=True)).fit(frame, y)
     assert unwrap(model).origin == Origin()
-    remember(model, "roc_auc", str(Path("private", "staff.csv")))
+    remember(model, scoring="roc_auc", source="staff.csv")
     model = pickle.loads(pickle.dumps(compress(model, frame, y, 6)))
     assert unwrap(model[-1].with_costs({"leaves": 2})).origin == Origin("roc_auc", "staff.csv")
 

@@ -14,7 +14,7 @@ from duelsvm import SVC, CellClassifier, load
 from duelsvm.cli import train
 from duelsvm.formats import spread
 from duelsvm.formats.dataset import Roles, from_table
-from duelsvm.table.pipeline import TablePipeline
+from duelsvm.models.table_model import TablePipeline
 
 
 def test_the_automatic_model_its_outer_folds_and_its_report_fetch_only_a_sample(
@@ -24,7 +24,7 @@ def test_the_automatic_model_its_outer_folds_and_its_report_fetch_only_a_sample(
     frame = pd.DataFrame(X).add_prefix("x").assign(label=y)
     frame.to_parquet("rows", partition_cols=["label"], row_group_size=500, index=False)
     monkeypatch.setattr(spread, "SAMPLE_ROWS", 400)
-    monkeypatch.delattr(train, "read_dataset")
+    monkeypatch.delattr(train, "read_datasets")
     options = {"n_workers": 1, "processes": False, "dashboard_address": None}
     with LocalCluster(host="127.0.0.1", protocol="tcp", silence_logs=50, **options) as cluster:
         flags = f"--cell-size 300 --scheduler {cluster.scheduler_address} --cv 2"

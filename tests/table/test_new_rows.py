@@ -16,9 +16,9 @@ from sklearn.pipeline import make_pipeline
 
 from duelsvm import SVC, AutoClassifier, TableEncoder, load, save
 from duelsvm.export import to_libsvm, to_onnx
+from duelsvm.models.table_model import with_encoder
 from duelsvm.search.auto_search import layout_of
 from duelsvm.table.encoder import AutoEncoder
-from duelsvm.table.pipeline import with_encoder
 from duelsvm.table.scalers import learn_scaling
 from duelsvm.table.sparse import SparseEncoder
 from duelsvm.table.unfamiliar import UnfamiliarDataWarning, expecting_unfamiliar_rows

@@ -22,6 +22,8 @@ from duelsvm.strategies import STRATEGY_NAMES
 
 class _Command(cloup.Command):
     def invoke(self, context: click.Context) -> None:
+        if context.params.get("like"):
+            import_module("duelsvm.cli.like").take_options(context)
         options = shared.gathered(context.params)
         import_module(f"duelsvm.cli.{self.name}").run(**options)
 
@@ -61,7 +63,7 @@ def duelsvm() -> None:
 
 
 @duelsvm.command(cls=_Command, align_option_groups=False)
-@argument("data")
+@argument("data", nargs=-1, required=True)
 @option_group(
     "Start here",
     option(
@@ -85,6 +87,9 @@ def duelsvm() -> None:
         show_default=True,
         help="Where to save the model.",
     ),
+    option(
+        "--like", metavar="MODEL", help="Take this model's options, unless flags overrule them."
+    ),
 )
 @option_group(
     "Answers and reports",
@@ -102,6 +107,11 @@ def duelsvm() -> None:
         "--plot",
         metavar="FILE",
         help="Plot the leading columns' warps; with --no-auto, the scores over C and gamma.",
+    ),
+    option(
+        "--out-of-fold",
+        metavar="FILE",
+        help="Write each row's out-of-fold probabilities, the likeliest wrong labels first.",
     ),
     shared.as_json,
 )
@@ -152,7 +162,8 @@ def train() -> None:
     With --no-auto, or any of -C, --gamma, --kernel, --scale and --loss, it follows LIBSVM's recipe:
     it scales the columns, and tunes whichever of C and gamma is not given.
 
-    The labels are the last column, unless --target names another. For example:
+    Several files of the same columns are read as one table. The labels are the last column, unless
+    --target names another. For example:
 
         duelsvm train loans.csv --target status --drop id
     """
@@ -172,8 +183,19 @@ def train() -> None:
 @option(
     "--reasons",
     metavar="K",
-    type=click.IntRange(1),
-    help="Add the K columns that most pushed each row to its class.",
+    type=click.IntRange(0),
+    help="Add the K columns that most pushed each row to its class.  [default: 3 with --rank]",
+)
+@option(
+    "--rank",
+    metavar="LABEL",
+    help="Sort the rows by this class's probability, with their lines and reasons toward it.",
+)
+@option(
+    "--sets",
+    metavar="COVERAGE",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    help="Add the plausible classes, which hold the true one for this share of rows, such as 0.9.",
 )
 @option("--keep", metavar="COL", multiple=True, help="Copy columns beside the prediction.")
 @shared.jobs
@@ -181,8 +203,8 @@ def train() -> None:
 def predict() -> None:
     """Write a prediction for each row, as CSV.
 
-    The data is streamed, so any size works. Lines from a pipe are answered as they arrive, so
-    another program can keep the command running.
+    The data is streamed, so any size works, except with --rank. Lines from a pipe are answered as
+    they arrive, so another program can keep the command running.
     """
 
 

@@ -103,9 +103,9 @@ def show(text: object = "") -> None:
 
 def show_facts(facts: Mapping[str, str]) -> None:
     """Write results as two columns."""
-    width = max(map(len, facts))
-    for name, value in facts.items():
-        show(f"{name:<{width}}  {value}")
+    from duelsvm.models.summary import aligned  # Help must not wait for the library.
+
+    show(aligned(facts))
 
 
 def show_json(results: Mapping[str, object]) -> None:

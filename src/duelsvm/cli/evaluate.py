@@ -11,12 +11,13 @@ from duelsvm.cli.console import as_flags, check_output, show, show_facts, show_j
 from duelsvm.cli.summary import save_report
 from duelsvm.core.arrays import Array
 from duelsvm.evaluation.labelled_file import FileEvaluation, evaluate_file
+from duelsvm.evaluation.predictions import Predictions
 from duelsvm.evaluation.scores import Evaluation, Verdict, judge
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.model_file import load
-from duelsvm.models.classifier import Classifier
+from duelsvm.models.conformal import USUAL_COVERAGE, least_conformity, plausible_classes
 from duelsvm.search.metrics import COST, Metric
-from duelsvm.table.pipeline import unwrap
+from duelsvm.table.pipeline import Unwrapped, unwrap
 
 LINES_SHOWN = 30
 TRAINING_ROWS = (
@@ -45,9 +46,20 @@ def _refusals(evaluation: Evaluation, unknown: str) -> dict[str, float]:
     }
 
 
-def _results(found: FileEvaluation, verdict: Verdict, classifier: Classifier) -> dict[str, Any]:
+def _sets(predictions: Predictions, quantiles: list[float]) -> dict[str, float]:
+    """Give the share of rows whose conformal set holds the true class, and the sets' mean size."""
+    sets = plausible_classes(predictions.probabilities, least_conformity(quantiles, USUAL_COVERAGE))
+    is_covered = (sets & (predictions.labels[:, None] == predictions.classes)).any(axis=1)
+    return {
+        "set_coverage": np.average(is_covered, weights=predictions.weights),
+        "set_size": np.average(sets.sum(axis=1), weights=predictions.weights),
+    }
+
+
+def _results(found: FileEvaluation, verdict: Verdict, whole: Unwrapped) -> dict[str, Any]:
     """Give the fields of ``--json``, from which the lines for people are written too."""
     evaluation = found.evaluation
+    classifier = whole.classifier
     counted = ("accuracy", "balanced_accuracy", "f1_macro")
     usual = {name: evaluation.score_by(Metric(name)) for name in counted}
     if classifier._named_costs:
@@ -78,6 +90,8 @@ def _results(found: FileEvaluation, verdict: Verdict, classifier: Classifier) ->
     }
     if hasattr(classifier, "unknown_label_"):
         results |= _refusals(evaluation, str(classifier.unknown_label_))
+    elif whole.origin.quantiles and evaluation.predictions.has_probabilities:
+        results |= _sets(evaluation.predictions, whole.origin.quantiles)
     if found.importance is not None:
         results |= found.importance.to_dict()
     return results
@@ -115,6 +129,11 @@ def _score_lines(results: dict[str, Any], found: FileEvaluation) -> dict[str, st
         lines[metric.words] = line(metric.name, ".4f")
         if found.evaluation.n_scored(metric) < n_rows:
             lines[metric.words] += sampled
+    if "set_size" in results:
+        lines[f"{USUAL_COVERAGE:.0%} sets"] = (
+            f"hold the true class for {results['set_coverage']:.2%} of the rows, "
+            f"and {results['set_size']:.2f} classes on average{sampled}"
+        )
 
     commonest = found.evaluation.constant_answer(Metric("accuracy"))
     how = f"by always answering the commonest class, {commonest!r}"
@@ -196,7 +215,7 @@ def run(
         verbose=sys.stderr.isatty(),
     )
     verdict = judge(whole, [found.evaluation])
-    results = _results(found, verdict, unwrap(whole).classifier)
+    results = _results(found, verdict, unwrap(whole))
     if as_json:
         show_json(results)
     else:

@@ -6,12 +6,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from duelsvm.cli.console import check_output, show, show_facts, write_figure
-from duelsvm.cli.summary import describe
 from duelsvm.evaluation.reasons import Reasoner
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.model_file import load
 from duelsvm.formats.streaming import ModelReader
 from duelsvm.models.kernel_classifier import KernelClassifier
+from duelsvm.models.summary import as_text
 from duelsvm.table.pipeline import schema_of, unwrap
 from duelsvm.table.values import listed
 
@@ -84,13 +84,13 @@ def _describe_model(model: BaseEstimator, path: str, plot: str | None) -> None:
         has = "two classes, and so only one duel" if has_one_duel else "no tree or pair errors"
         raise ValueError(f"{path} has {has} to plot. Add --explain DATA.")
 
-    facts = describe(model)
+    facts = {}
     names = schema_of(whole).names
-    if names:
+    if names and not whole.origin.columns:
         facts["Columns"] = listed(names, COLUMNS_SHOWN)
     if with_errors:
         facts["Hardest"] = _hardest_pairs(with_errors)
-    show_facts(facts)
+    show(as_text(model, **facts))
     if plot:
         from duelsvm.evaluation.plots import class_tree, pair_errors
 

@@ -4,7 +4,7 @@ Help must come at once, so the library is imported only inside the functions.
 """
 
 import shlex
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from difflib import get_close_matches
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from duelsvm.models.kernel_classifier import KernelClassifier
 
 Option = Callable[[Callable[..., None]], Callable[..., None]]
+
+AUTO_CHOOSES = ("-C", "--gamma", "--kernel", "--degree", "--coef0", "--scale", "--loss")
+# These options say where results go, or where the work is done, and so change no result.
+PLACES = ("output", "report", "plot", "out_of_fold", "checkpoint", "scheduler")
 
 
 def choice(flag: str, names: Iterable[str], help: str | None, default: str | None = None) -> Option:
@@ -227,13 +231,13 @@ def was_given(name: str) -> bool:
     return source is click.core.ParameterSource.COMMANDLINE
 
 
-def command_line() -> str:
-    """Write the running command again, with the options that bear on its results."""
+def given_words(leaving_out: Collection[str]) -> list[str]:
+    """Write the running command's arguments and options again, all but some."""
+    words = []
     context = click.get_current_context()
-    words = ["duelsvm", context.command.name or ""]
     for parameter in context.command.params:
         name = parameter.name or ""
-        if not was_given(name) or name in ("report", "output", "plot", "checkpoint", "scheduler"):
+        if not was_given(name) or name in leaving_out:
             continue
         value = context.params[name]
         flag = parameter.opts[:1] if isinstance(parameter, click.Option) else []
@@ -241,10 +245,16 @@ def command_line() -> str:
             words.append((parameter.opts if value else parameter.secondary_opts)[0])
             continue
         if isinstance(value, dict):
-            value = [f"{key}={item:g}" for key, item in value.items()]
+            value = [f"{key}={item}".removesuffix(".0") for key, item in value.items()]
         for each in value if isinstance(value, list | tuple) else [value]:
             words += [*flag, str(each)]
-    return shlex.join(words)
+    return words
+
+
+def command_line() -> str:
+    """Write the running command again, with the options that bear on its results."""
+    name = click.get_current_context().command.name or ""
+    return shlex.join(["duelsvm", name, *given_words(leaving_out=PLACES)])
 
 
 def names_to_tune(options: dict[str, Any]) -> set[str]:

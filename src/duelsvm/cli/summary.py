@@ -1,109 +1,31 @@
-"""What the commands say of a model, and what ``train`` adds about how it was tuned and tested."""
+"""What ``train`` says of how a model was tuned and tested. The model then remembers it."""
 
 import io
 import logging
-from collections import Counter
+import shlex
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from duelsvm.cli.console import as_flags, show, show_facts
+from duelsvm.cli.console import as_flags, show
+from duelsvm.cli.like import Rematch
 from duelsvm.cli.options import command_line
 from duelsvm.evaluation.scores import Evaluation, Score, Verdict
-from duelsvm.formats.dataset import Roles
 from duelsvm.formats.model_file import write_model
 from duelsvm.models.cells import CellClassifier
-from duelsvm.models.classifier import Classifier
-from duelsvm.models.kernel_classifier import KernelClassifier
-from duelsvm.models.logistic import KernelLogistic
-from duelsvm.models.open_set import OpenSetClassifier
-from duelsvm.search.auto import AutoClassifier
+from duelsvm.models.summary import as_text, briefly, describe, what_matters
+from duelsvm.models.table_model import TablePipeline
+from duelsvm.search.auto import AUTO_TUNES, AutoClassifier, how_scored
 from duelsvm.search.metrics import Metric
 from duelsvm.search.recipe import Recipe
 from duelsvm.search.rows import Rows
-from duelsvm.table.pipeline import TablePipeline, kind_of, schema_of, unwrap
-from duelsvm.table.scalers import SCALES
-from duelsvm.table.values import listed
-from duelsvm.training.parts import UNKNOWN
+from duelsvm.table.pipeline import remember, unwrap
 
 logger = logging.getLogger(__name__)
 
 SMALL_TABLE = 300  # rows
-LEADING_COLUMNS = 6
-COLUMNS_SHOWN = 30  # Beyond it, the commonest kind of column is only counted.
-
-
-def _settings(classifier: Classifier, is_imported: bool) -> str:
-    svm = classifier._svm
-    assert isinstance(svm, KernelClassifier)
-    function = svm._settings().function
-    settings = ["SVC" if is_imported else type(svm).__name__, f"{function.name} kernel"]
-    if getattr(svm, "loss", None) == "squared_hinge":
-        settings.insert(1, "squared hinge")
-    if not is_imported:  # LIBSVM's file does not say.
-        settings.append(f"C={svm.C}" if isinstance(svm.C, str) else f"C={svm.C:g}")
-    if function.scale_gamma:
-        settings.append(f"gamma={classifier.gamma_:g}")
-    if function.has_degree:
-        settings.append(f"degree={svm.degree}")
-    if svm.membership:
-        settings.append("density memberships")
-    if hasattr(classifier, "predict_proba"):
-        settings.append("probabilities")
-    return ", ".join(settings)
-
-
-def describe(model: BaseEstimator) -> dict[str, str]:
-    """Sum up a fitted model, with its steps, as titles and their lines."""
-    whole = unwrap(model)
-    classifier = whole.classifier
-    svms = classifier._record.svms
-    is_imported = any(svm.has_spare_column for svm in svms)
-
-    n_rows = f"{classifier._record.shape_fit[0]:,} rows"
-    if not isinstance(classifier, CellClassifier):
-        (svm,) = svms
-        n_rows = f"{svm.n_rows:,} rows"
-        if svm.class_sizes is not None and UNKNOWN in svm.class_sizes:  # an old model, updated
-            n_rows = f"up to {n_rows}"
-    features = f"{classifier.n_features_in_:,} features"
-    data = [features, "from LIBSVM"] if is_imported else [n_rows, features]
-    steps = dict.fromkeys(kind_of(step).describe(step) for _, step in whole.steps)
-    if len(steps) > 1:
-        steps.pop(SCALES["none"], None)  # A later step does the scaling.
-    target = schema_of(whole).target_
-    where = f" in {target!r}" if target else ""
-
-    n_duels = sum(svm.referee.n_duels for svm in svms)
-    n_vectors = sum(len(svm.machine.support) for svm in svms)
-    has_basis = isinstance(classifier, KernelLogistic) or any(svm.is_compressed for svm in svms)
-    kind = "shared" if has_basis else "support"
-    size = f"{n_duels:,} {'duel' if n_duels == 1 else 'duels'}, {n_vectors:,} {kind} vectors"
-    if any(svm.fit_status for svm in svms):
-        size += ", some stopped short"
-
-    facts = {
-        "Data": ", ".join([*data, *steps]),
-        "Classes": f"{len(classifier.classes_):,}{where}: {listed(classifier.classes_)}",
-        "Model": _settings(classifier, is_imported),
-        "Strategy": f"{classifier._svm.strategy}, {size}",
-    }
-    if classifier._named_costs:
-        costs = ", ".join(f"{label} {cost:g}" for label, cost in classifier._named_costs.items())
-        facts["Answers"] = f"by cost times probability; a miss costs {costs}, and any other 1"
-    elif classifier._costs is not None:
-        facts["Answers"] = "the most probable class"
-    if isinstance(classifier, CellClassifier):
-        sizes = classifier.cell_sizes_
-        facts["Cells"] = f"{len(sizes):,}, of {sizes.min():,} to {sizes.max():,} rows"
-    if isinstance(classifier, OpenSetClassifier):
-        facts["Refuses"] = (
-            f"unfamiliar rows as {classifier.unknown_label_!r}, and about "
-            f"{100 * classifier.reject_rate:g}% of known ones"
-        )
-    return facts
 
 
 def save_report(
@@ -158,72 +80,48 @@ class Summary:
     model: TablePipeline
     fitted: AutoClassifier | Recipe
     metric: Metric
-    roles: Roles
+    rows: Rows  # all of them
+    n_tuning_rows: int  # all but the test rows
     column_uses: dict[str, str]
     output: str
-    n_tuning_rows: int  # all but the test rows
     tuned: Score | None = None
     tested: Evaluation | None = None
     nested: Evaluation | None = None
     compression: dict[str, dict[str, float]] | None = None  # `measure`, "before" and "after"
+    old_model: Rematch | None = None
     verdict: Verdict = field(init=False)
 
     def __post_init__(self) -> None:
         self._n_rows = count_rows(self.model)
-        self._is_weighted = bool(self.roles.weight) and self.metric.takes_weights()
-        self._score_name = (
-            f"weighted {self.metric.words}" if self._is_weighted else self.metric.words
-        )
-        self._split_by = " by group" if self.roles.groups else ""
-        if self.roles.time:
-            self._split_by = " by time"
-        shares = self.fitted._importances if isinstance(self.fitted, AutoClassifier) else {}
-        self.importances = dict(sorted(shares.items(), key=lambda item: -item[1]))
+        self._score_name, self._split_by = how_scored(self.metric, self.rows)
 
     @property
     def advice(self) -> str | None:
         """What to do about a poor model."""
         return as_flags(self.verdict.advice) if self.verdict.advice else None
 
+    def give_to_model(self) -> None:
+        """Have the model remember all that is said of it."""
+        findings = self._tuning_lines() | self._test_lines()
+        if flags := unwrap(self.model).origin.flags:
+            findings["Options"] = shlex.join(flags)
+        remember(self.model, findings=findings, columns=briefly(self.column_uses))
+
     def show(self) -> None:
-        """Print it for people."""
-        show_facts(describe(self.model) | self._tuning_lines() | self._test_lines())
-        uses = self.column_uses
-        if len(uses) > COLUMNS_SHOWN:
-            ((commonest, count),) = Counter(uses.values()).most_common(1)
-            uses = {name: use for name, use in uses.items() if use != commonest}
-            uses[f"the other {count:,}"] = commonest
-        if uses:
-            show("\nColumns")
-            show_facts({f"  {name}": use for name, use in uses.items()})
+        """Print the model's summary, and where it is."""
+        fitted = f"{'fitted again' if self.tested else 'fitted'} on all {self._n_rows:,} rows"
+        show(as_text(self.model, Saved=f"{self.output}, {fitted}; {_rows_in_file(self.model)}"))
 
     def _tuning_lines(self) -> dict[str, str]:
         lines = {}
         tuning = self.fitted._tuning
         if tuning and self.tuned and not np.isnan(self.tuned.value):
             is_auto = isinstance(self.fitted, AutoClassifier)
-            n_splits = len(tuning.splits)
-            of_all = f" of {n_splits + tuning.n_skipped}" if tuning.n_skipped else ""
-            how = f"cross-validated {self._score_name} ({n_splits}{of_all} folds{self._split_by})"
-            if n_splits == 1 and is_auto:
-                how = f"validated {self._score_name} (one split{self._split_by})"
-            score = f"{self.metric.show(self.tuned.value)} {how}"
-            if tuning.n_rows < self.n_tuning_rows:
-                score += f", measured on a sample of {tuning.n_rows:,} rows"
-
-            names = "warp, kernel, C and gamma"
-            if not is_auto:
-                names = " and ".join(sorted(self.fitted.tuned))
-            if names:
-                lines["Tuned"] = f"{names} over {tuning.n_settings} settings: {score}"
-            else:
-                lines["Score"] = score
-        if self.importances:
-            leading = list(self.importances.items())[:LEADING_COLUMNS]
-            lines["Matters"] = ", ".join(
-                f"{name} {share:.1%}" if share < 0.01 else f"{name} {share:.0%}"
-                for name, share in leading
-            )
+            names = AUTO_TUNES if is_auto else " and ".join(sorted(self.fitted.tuned))
+            words = tuning.in_words(self.metric, self.rows, self.n_tuning_rows, names)
+            lines["Tuned" if names else "Score"] = words
+        if importances := unwrap(self.model).origin.importances:
+            lines["Matters"] = what_matters(importances)
         return lines
 
     def _test_lines(self) -> dict[str, str]:
@@ -236,6 +134,8 @@ class Summary:
                 f"held out{self._split_by} before any tuning "
                 f"({metric.show_interval(score.interval)})"
             )
+        if self.old_model:
+            lines["Old model"] = self.old_model.in_words(metric)
         if self.nested:
             score = self.nested.score
             lines["Nested"] = (
@@ -264,16 +164,14 @@ class Summary:
             lines["Verdict"] = as_flags(self.verdict.words)
         if self.advice:
             lines["Advice"] = self.advice
-
-        fitted = f"{'fitted again' if self.tested else 'fitted'} on all {self._n_rows:,} rows"
-        return lines | {"Saved": f"{self.output}, {fitted}; {_rows_in_file(self.model)}"}
+        return lines
 
     def fields(self) -> dict[str, Any]:
         """Give the fields of ``--json``."""
         tuning = self.fitted._tuning
         fields: dict[str, Any] = {
             "scoring": self.metric.name,
-            "weighted": self._is_weighted,
+            "weighted": self._score_name != self.metric.words,
             "cv_score": self.tuned.value if self.tuned else None,
             "cv_baseline": self.tuned.baseline if self.tuned else None,
             "cv_rows": tuning.n_rows if tuning else None,
@@ -290,6 +188,8 @@ class Summary:
             fields["test_rows"] = self.tested.n_rows
             if self.tested.refused is not None:
                 fields["test_refused"] = self.tested.refused
+        if self.old_model:
+            fields["old_model"] = self.old_model.fields()
         if self.metric.costs:
             fields["costs"] = self.metric.costs
         if self.compression:
@@ -299,8 +199,9 @@ class Summary:
         params = {"C": classifier._svm.C}
         if classifier.gamma_:
             params["gamma"] = classifier.gamma_
-        if self.importances:
+        if isinstance(self.fitted, AutoClassifier):
             params["kernel"] = classifier._svm.kernel
             params |= tuning.params if tuning else {}
-            fields["importance"] = self.importances
+            shares = self.fitted._importances
+            fields["importance"] = dict(sorted(shares.items(), key=lambda item: -item[1]))
         return fields | {"params": params, "columns": self.column_uses, "model": self.output}

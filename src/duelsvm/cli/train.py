@@ -18,11 +18,16 @@ from sklearn.base import clone
 
 from duelsvm.cli import options as shared
 from duelsvm.cli.console import check_output, show_json, write_figure
+from duelsvm.cli.like import kept_flags, rematch
 from duelsvm.cli.summary import Summary, count_rows, measure, save_report
 from duelsvm.evaluation.scores import Evaluation, Score, check_metric, evaluate, judge
+from duelsvm.evaluation.suspects import write_out_of_fold
+from duelsvm.evaluation.training_rows import filter_of
 from duelsvm.formats.csv_layout import ReadOptions
-from duelsvm.formats.dataset import Dataset, Roles, from_table, read_dataset
+from duelsvm.formats.dataset import Dataset, Roles, from_table
 from duelsvm.formats.model_file import load, save
+from duelsvm.formats.output import is_stream
+from duelsvm.formats.several import read_datasets
 from duelsvm.formats.sources import naming
 from duelsvm.formats.spread import SpreadTable
 from duelsvm.models.cells import CellClassifier
@@ -31,6 +36,7 @@ from duelsvm.models.compress import check_vector_count, compress
 from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.open_set import OpenSetClassifier
 from duelsvm.models.prediction import costs_by_class
+from duelsvm.models.table_model import TablePipeline
 from duelsvm.search.auto import AutoClassifier
 from duelsvm.search.grouping import grouped
 from duelsvm.search.metrics import Metric
@@ -39,14 +45,13 @@ from duelsvm.search.refit import refit
 from duelsvm.search.rows import Rows
 from duelsvm.table.encoder import quiet_encoding
 from duelsvm.table.labels import matched_costs
-from duelsvm.table.pipeline import TablePipeline, remember, schema_of, unwrap
+from duelsvm.table.pipeline import remember, schema_of, unwrap
 from duelsvm.table.unfamiliar import expecting_unfamiliar_rows
 from duelsvm.training.progress import progress_lines
 from duelsvm.training.splits import ForwardFolds, Splits, stratified_sample
 
 logger = logging.getLogger(__name__)
 
-AUTO_CHOOSES = ("-C", "--gamma", "--kernel", "--degree", "--coef0", "--scale", "--loss")
 SCORED_ROWS = 20_000  # of the training rows, to compare a compressed model with the full one
 
 
@@ -54,8 +59,9 @@ SCORED_ROWS = 20_000  # of the training rows, to compare a compressed model with
 class Flags:
     """The command's own flags. Those of reading, and the SVM's parameters, are not among them."""
 
-    data: str
+    data: tuple[str, ...]
     output: str
+    like: str | None
     auto: bool
     scale: str
     scoring: str | None
@@ -70,7 +76,18 @@ class Flags:
     scheduler: str | None
     report: str | None
     plot: str | None
+    out_of_fold: str | None
     as_json: bool
+
+    @property
+    def files(self) -> str:
+        """The data, as a message names it."""
+        return ", ".join(self.data)
+
+    @property
+    def source(self) -> str:
+        """The data, as the model names it: without any folders."""
+        return ", ".join(Path(spec).name for spec in self.data)
 
 
 def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> None:
@@ -91,7 +108,7 @@ def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> Non
         # Build one estimator, and fit it. That model is the one to score.
         start = time.perf_counter()
         estimator = _build_estimator(flags, roles, svm, dataset, metric)
-        with naming(flags.data):
+        with naming(flags.files):
             fitted = _fit(estimator, train, flags)
             dataset.teach_layout(fitted.pipeline_[0])
             full = spread.refit(fitted.pipeline_) if spread else fitted.pipeline_
@@ -101,16 +118,19 @@ def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> Non
             whole = full
             model = scored
             if test:
-                whole = _on_all_rows(full, dataset, flags.data if spread else None)
+                whole = _on_all_rows(full, dataset, flags.data[0] if spread else None)
                 model = _finished(whole, dataset.rows, metric, flags)
         seconds = time.perf_counter() - start
+        seen = None if spread else filter_of(model, dataset.rows)
         for each in (whole, model):
-            remember(each, metric.name, flags.data)
-        save(model, flags.output)
+            remember(each, scoring=metric.name, source=flags.source, flags=kept_flags(), seen=seen)
+        if not is_stream(flags.output):
+            save(model, flags.output)
 
-        # Score.
+        # Score, and save the model again with its scores.
         uses = dataset.column_uses(model[0])
-        summary = Summary(model, fitted, metric, roles, uses, flags.output, count_rows(scored))
+        n_rows = count_rows(scored)
+        summary = Summary(model, fitted, metric, dataset.rows, n_rows, uses, flags.output)
         tuning = fitted._tuning
         if tuning:
             summary.tuned = Score.best_of(
@@ -118,6 +138,8 @@ def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> Non
             )
         if test:
             summary.tested = evaluate(metric, [(scored, train, test)])
+        if test and flags.like:
+            summary.old_model = rematch(flags.like, scored, metric, train, test)
         if flags.nested or (flags.report and not test):
             summary.nested = _evaluate_nested(estimator, train, folds, flags, metric)
         evaluations = [it for it in (summary.tested, summary.nested) if it]
@@ -128,6 +150,8 @@ def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> Non
                 "before": measure(whole, _with_costs(full, metric), rows, metric),
                 "after": measure(model, scored, rows, metric),
             }
+        summary.give_to_model()
+        save(model, flags.output)
 
     # Print.
     if flags.as_json:
@@ -141,6 +165,9 @@ def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> Non
             save_report(model, evaluations[0], summary.verdict, source, flags.report)
         if flags.plot:
             _save_plot(summary, flags.plot)
+        if flags.out_of_fold:
+            assert isinstance(fitted, AutoClassifier)
+            write_out_of_fold(fitted, train, test, flags.out_of_fold)
     except OSError as error:
         error.add_note(f"The model was saved to {flags.output}.")
         raise
@@ -148,7 +175,7 @@ def run(reading: ReadOptions, roles: Roles, learner: str, **options: Any) -> Non
 
 def _take_flags(options: dict[str, Any], learner: str) -> Flags:
     """Remove the command's own flags, and refuse those that contradict one another."""
-    chosen = [flag for flag in AUTO_CHOOSES if shared.was_given(flag.lstrip("-"))]
+    chosen = [flag for flag in shared.AUTO_CHOOSES if shared.was_given(flag.lstrip("-"))]
     if learner == "logistic":
         chosen.append("--learner logistic")
     if options["auto"] is None:
@@ -158,10 +185,14 @@ def _take_flags(options: dict[str, Any], learner: str) -> Flags:
     if options["plot"] and not shared.names_to_tune(options):
         raise click.UsageError("--plot shows the tuning, so leave out -C or --gamma.")
     flags = Flags(**shared.take_fields(Flags, options))
+    if flags.out_of_fold and not flags.auto:
+        raise click.UsageError("--out-of-fold needs the automatic model.")
 
-    check_output(flags.output, flags.data)
-    check_output(flags.plot, flags.data, flags.output, figure=True)
-    check_output(flags.report, flags.data, flags.output, flags.plot)
+    inputs = (*flags.data, flags.like)
+    check_output(flags.output, *inputs)
+    check_output(flags.plot, *inputs, flags.output, figure=True)
+    check_output(flags.report, *inputs, flags.output, flags.plot)
+    check_output(flags.out_of_fold, *inputs, flags.output, flags.plot, flags.report)
     exclusive = {
         "--cell-size": flags.cell_size,
         "--max-vectors": flags.max_vectors,
@@ -181,9 +212,9 @@ def _read(
     flags: Flags, reading: ReadOptions, roles: Roles, seed: int | None
 ) -> tuple[Dataset, Rows, Rows | None, SpreadTable | None]:
     """Give the data set, the rows to tune on, any test rows, and any table that is on a cluster."""
-    if not (flags.scheduler and flags.cell_size and Path(flags.data).is_dir()):
-        dataset = read_dataset(flags.data, reading, roles)
-        with naming(flags.data):
+    if not (flags.scheduler and flags.cell_size and any(Path(it).is_dir() for it in flags.data)):
+        dataset = read_datasets(flags.data, reading, roles)
+        with naming(flags.files):
             rows = grouped(dataset.rows, getattr(dataset.encoder, "use", ()))
             dataset = replace(dataset, rows=rows)
             if not flags.test_size:
@@ -192,12 +223,15 @@ def _read(
         return dataset, rows.take_for_training(own), rows.take(held_out), None
 
     # A folder's rows stay with Dask's workers. Only samples come here, to tune and to test on.
-    if roles.groups or roles.time or roles.words:
+    if roles.groups or roles.time or roles.words or flags.out_of_fold:
         raise ValueError(
-            "--groups, --time and --words need all the rows here, so leave out --scheduler."
+            "--out-of-fold, --groups, --time and --words need all the rows here, so leave out "
+            "--scheduler."
         )
-    with naming(flags.data):
-        spread = SpreadTable(flags.data, flags.test_size, seed)
+    if len(flags.data) > 1:
+        raise ValueError("A cluster reads one folder. Put all the Parquet files in it.")
+    with naming(flags.files):
+        spread = SpreadTable(flags.data[0], flags.test_size, seed)
         dataset = from_table(spread.sample(is_test=False), roles)
         test = from_table(spread.sample(is_test=True), roles).rows if flags.test_size else None
     logger.info(
@@ -215,10 +249,10 @@ def _check_default_output(flags: Flags, dataset: Dataset) -> None:
         # Different tables often share a name, such as train.csv.
         columns = set(getattr(schema_of(earlier), "file_columns_", ()))
         is_alike = len(columns.intersection(dataset.file_columns)) >= 0.75 * len(columns)
-        if earlier.origin.source == Path(flags.data).name and is_alike:
+        if earlier.origin.source == flags.source and is_alike:
             return
     raise ValueError(
-        f"{flags.output} is already there, and was not trained on {flags.data}. "
+        f"{flags.output} is already there, and was not trained on {flags.files}. "
         f"Choose another name with -o, or replace it with -o {flags.output}."
     )
 
@@ -229,7 +263,7 @@ def _metric(flags: Flags, svm: KernelClassifier, rows: Rows) -> Metric:
     unknown_label = flags.unknown_label or "unknown"
     if flags.reject_rate is not None and unknown_label in classes:
         raise ValueError(
-            f"{unknown_label!r} is a class of {flags.data}. Choose another --unknown-label."
+            f"{unknown_label!r} is a class of {flags.files}. Choose another --unknown-label."
         )
     if flags.max_vectors:
         check_vector_count(flags.max_vectors, len(classes))
@@ -338,10 +372,10 @@ def _evaluate_nested(
 
 
 def _save_plot(summary: Summary, path: str) -> None:
-    from duelsvm.evaluation.plots import draw_warps, search_scores  # It imports matplotlib.
+    from duelsvm.evaluation.plots import search_scores, warps  # It imports matplotlib.
 
-    if summary.importances:
-        write_figure(draw_warps(summary.model, summary.importances), path)
+    if isinstance(summary.fitted, AutoClassifier):
+        write_figure(warps(summary.model), path)
     elif hasattr(summary.fitted, "search_"):
         write_figure(search_scores(summary.fitted.search_), path)
 

@@ -5,12 +5,11 @@ from typing import Any
 import click
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
 from duelsvm.cli.console import check_output, show_facts
-from duelsvm.cli.summary import describe
 from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.sparse import stacked
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.dataset import labelled_rows
 from duelsvm.formats.model_file import load, save
@@ -18,6 +17,7 @@ from duelsvm.formats.sources import naming
 from duelsvm.formats.streaming import ModelReader
 from duelsvm.models.classifier import Classifier, require
 from duelsvm.models.limits import Use
+from duelsvm.models.summary import describe
 from duelsvm.table.labels import as_new_classes, matched_costs
 from duelsvm.table.pipeline import unwrap
 from duelsvm.table.values import listed
@@ -30,12 +30,7 @@ def _read(model: BaseEstimator, data: str, target: str | None, reading: ReadOpti
     reader = ModelReader(model, target=target, labelled=True)
     chunks = list(reader.chunks(data, reading))
     blocks = [chunk.X for chunk in chunks]
-    if sp.issparse(blocks[0]):
-        X = sp.vstack(blocks, format="csr")
-    elif isinstance(blocks[0], pd.DataFrame):
-        X = pd.concat(blocks)
-    else:
-        X = np.vstack(blocks)
+    X = pd.concat(blocks) if isinstance(blocks[0], pd.DataFrame) else stacked(blocks)
     y = np.concatenate([chunk.labels for chunk in chunks])
     with naming(data):
         has_label = labelled_rows(y)
@@ -104,6 +99,6 @@ def run(
     if costs:
         classifier = classifier.with_costs(matched_costs(costs, classifier.classes_))
 
-    updated = whole.around(classifier)
+    updated = whole.around(classifier, "classes" if changes else "costs")
     save(updated, output)
     show_facts(changes | describe(updated) | {"Saved": output})

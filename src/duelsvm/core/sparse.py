@@ -1,5 +1,7 @@
 """Checking CSR matrices, and picking and scaling their columns without making them dense."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -25,6 +27,14 @@ def resized(X: Matrix, width: int) -> Matrix:
     if X.shape[1] > width:
         return X[:, :width]
     return sp.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width))
+
+
+def stacked(blocks: Sequence[Matrix]) -> Matrix:
+    """Put blocks of rows one below the other. Sparse ones are padded to the widest."""
+    if not sp.issparse(blocks[0]):
+        return np.concatenate(blocks)
+    width = max(block.shape[1] for block in blocks)
+    return sp.vstack([resized(block, width) for block in blocks], format="csr")
 
 
 def _places_among(features: Array, X: Matrix) -> tuple[Array, Array]:

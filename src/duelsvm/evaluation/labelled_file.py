@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
 from duelsvm.core.arrays import Array, Matrix
+from duelsvm.core.sparse import stacked
 from duelsvm.evaluation import predictions
 from duelsvm.evaluation.predictions import Confusions, EncodedModel, Predictions, as_matrix
 from duelsvm.evaluation.scores import Evaluation, HeldOut, usual_metric
@@ -59,18 +59,12 @@ class Reservoir:
         """Offer the marked rows of some arrays, such as features, labels and weights."""
         offered = [array[is_offered] for array in arrays]
         if self.arrays:
-            offered = list(map(_stacked, self.arrays, offered))
+            offered = [stacked(pair) for pair in zip(self.arrays, offered, strict=True)]
         # Each row draws a key, and those with the lowest keys stay.
         keys = np.append(self._keys, self._random.random(np.count_nonzero(is_offered)))
         kept = np.argsort(keys)[: self._size]
         self._keys = keys[kept]
         self.arrays = [array[kept] for array in offered]
-
-
-def _stacked(upper: Matrix, lower: Matrix) -> Matrix:
-    if sp.issparse(upper):
-        return sp.vstack([upper, lower], format="csr")
-    return np.concatenate([upper, lower])
 
 
 def _spellings(confusions: Confusions, classifier: Classifier, data: str) -> dict[str, str]:

@@ -28,7 +28,7 @@ from duelsvm.models.prediction import Explanation, describe_side
 from duelsvm.search.metrics import Metric
 from duelsvm.strategies.row_loop import STRATEGIES
 from duelsvm.table.encoder import SECONDS_A_DAY
-from duelsvm.table.pipeline import last_step, schema_of, unwrap
+from duelsvm.table.pipeline import last_step, schema_of, type_of, unwrap
 from duelsvm.table.values import reading_order
 
 BLUE = "#1f6fb2"
@@ -274,12 +274,15 @@ def _draw_warp(
         ax.set_xticks(range(len(largest)), labels, rotation=30, ha="right", fontsize=8)
 
 
-def draw_warps(model: BaseEstimator, importances: dict[str, float]) -> Figure:
-    """Draw an automatic model's warps of the first six columns of `importances`, on one scale."""
+def warps(model: BaseEstimator) -> Figure:
+    """Plot an automatic model's warps of the six columns that matter most, on one scale."""
     whole = unwrap(model)
+    if [type_of(step) for _, step in whole.steps[1:]] != ["warp"]:
+        raise ValueError("Only an automatic model has warps to plot.")
     encoder, warp = (step for _, step in whole.steps)
     columns = schema_of(whole).output_columns()
-    leading = list(importances)[:6]
+    importances = whole.origin.importances or {}  # A model of version 0.3 has none.
+    leading = [name for name in importances or columns if name in columns][:6]
     across = min(3, len(leading))
     down = math.ceil(len(leading) / across)
     figure = Figure((0.8 + 3.2 * across, 0.6 + 2.7 * down), dpi=130, layout="constrained")
@@ -287,7 +290,8 @@ def draw_warps(model: BaseEstimator, importances: dict[str, float]) -> Figure:
         first = figure.axes[0] if figure.axes else None
         ax = figure.add_subplot(down, across, number, sharey=first)
         _draw_warp(ax, encoder, warp, name, columns[name])
-        ax.set_title(f"{plain_text(name)}: {importances[name]:.0%}", fontsize=10)
+        share = f": {importances[name]:.0%}" if importances else ""
+        ax.set_title(plain_text(name) + share, fontsize=10)
     figure.supylabel("distance, as the kernel sees it", fontsize=10)
     figure.suptitle("The steeper, the more a difference matters")
     return figure

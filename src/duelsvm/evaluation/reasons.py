@@ -24,6 +24,7 @@ from duelsvm.evaluation.predictions import EncodedModel, as_matrix, scores_by_cl
 from duelsvm.evaluation.raw_columns import RawColumns, is_polars
 from duelsvm.models.classifier import Classifier
 from duelsvm.search.rows import collected
+from duelsvm.table.labels import class_number
 from duelsvm.table.values import as_frame, match_names
 
 MAX_EXACT = 8  # players
@@ -117,7 +118,7 @@ class _Game(NamedTuple):
     """One row, as a game among its players."""
 
     number: int
-    winner: int  # the number of the predicted class, whose score is shared out
+    winner: int  # the number of the class whose score is shared out
     features: Array  # those that the row or the typical row stores, which the next three follow
     own: Array
     typical: Array
@@ -129,11 +130,17 @@ class Reasoner:
     """Gives Shapley values of the predicted class's score, in bounded memory.
 
     It takes a whole model, and rows as that model's first step gives them. `some_rows` serve only
-    to find a typical row, if the model knows none.
+    to find a typical row, if the model knows none. Given the label `toward`, it shares out that
+    class's score for every row.
     """
 
-    def __init__(self, model: BaseEstimator | EncodedModel, some_rows: Any) -> None:
+    def __init__(
+        self, model: BaseEstimator | EncodedModel, some_rows: Any, toward: object = None
+    ) -> None:
         self._model = model if isinstance(model, EncodedModel) else EncodedModel(model)
+        self._toward = None
+        if toward is not None:
+            self._toward = class_number(toward, self._model.closed_set.classes_)
         self._typical = _typical_row(self._model, as_matrix(some_rows))
         self._names = list(self._model.columns)
         self._words = self._model.schema.terms()
@@ -189,7 +196,11 @@ class Reasoner:
         classes = self._model.closed_set.classes_
         batch: list[tuple[_Game, Matrix]] = []
         n_values = 0
-        for number, winner in enumerate(classes.searchsorted(self._model.predict(X))):
+        if self._toward is None:
+            winners = classes.searchsorted(self._model.predict(X))
+        else:
+            winners = np.full(X.shape[0], self._toward)
+        for number, winner in enumerate(winners):
             game = self._game(X, number, winner)
             for block in self._coalition_rows(game):
                 if n_values > VALUES_AT_ONCE:
@@ -244,7 +255,7 @@ class Reasoner:
             yield found
 
 
-def reasons(model: BaseEstimator, X: Any) -> Any:
+def reasons(model: BaseEstimator, X: Any, toward: object = None) -> Any:
     """Give each column's share in each row's prediction.
 
     A row's shares add up to its predicted class's score, less the score that a typical row has for
@@ -260,6 +271,8 @@ def reasons(model: BaseEstimator, X: Any) -> Any:
         serve, so give it many rows.
     X : frame, array-like or sparse matrix of shape (n_samples, n_columns)
         As for `predict`.
+    toward : label, default=None
+        The class whose score is shared out for every row, in place of each row's predicted one.
 
     Returns
     -------
@@ -274,7 +287,7 @@ def reasons(model: BaseEstimator, X: Any) -> Any:
     schema = opened.schema
     if encoded.shape[0] == 1 and isinstance(schema, RawColumns) and not schema.knows_training:
         raise ValueError("This model knows no typical row to compare with, so give it more rows.")
-    rows = [shares for shares, _ in Reasoner(opened, encoded).shares(encoded)]
+    rows = [shares for shares, _ in Reasoner(opened, encoded, toward).shares(encoded)]
     shares = pd.DataFrame(rows, columns=list(opened.columns), dtype=np.float64)
     if sp.issparse(X):
         return shares

@@ -49,6 +49,7 @@ MATRIX_CLASSES = 6  # With more, the commonest confusions are listed in place of
 LISTED_CLASSES = 25
 BELIEVABLE = 0.03  # the mean gap between what was said and what happened, beyond chance
 CATCH_RATES = (0.5, 0.8, 0.9, 0.95)
+TOPS = {"tenth": 0.1, "fifth": 0.2, "half": 0.5}  # of a ranked list
 ROWS_IN_ALL = 60_000  # that are predicted while the columns are shuffled
 ROWS_A_COLUMN = 2000
 N_VALUES = 10  # of a column that is drawn
@@ -162,6 +163,35 @@ def _trade_off(predictions: Predictions, watched: list[str]) -> dict[str, object
         ax.set_xlim(-0.02 * reach, 1.02 * reach)
     ax.legend(lines, [plain_text(curve["label"]) for curve in curves], fontsize=8)
     return curves[0] | {"figure": embedded(figure)}
+
+
+def _gains(predictions: Predictions) -> dict[str, object] | None:
+    """Show how much of the rarer of two classes the top of a ranked list would hold."""
+    weights = predictions.weights
+    true, _ = predictions.numbers
+    sizes = np.bincount(true, weights, 2)[:2]
+    if len(predictions.classes) != 2 or not sizes.all():
+        return None
+    rarer = sizes.argmin()
+    label = predictions.classes[rarer]
+    share = sizes[rarer] / weights.sum()
+    confidence = predictions.confidences[:, rarer]
+    alarms, caught, _ = roc_curve(true == rarer, confidence, sample_weight=weights)
+    taken = share * caught + (1 - share) * alarms
+    tops = np.array(list(TOPS.values()))
+    caught_in_tops = np.interp(tops, taken, caught)
+
+    figure, ax = _canvas_of_shares("rows taken, the likeliest first", "caught, of the class's rows")
+    ax.plot(taken, caught, color=BLUE, label="ranked by the model")
+    ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", label="in a random order")
+    ax.plot(tops, caught_in_tops, "o", color=BLUE)
+    ax.legend(loc="lower right", fontsize=8)
+    return {
+        "label": label,
+        "share": share,
+        "tops": list(zip(TOPS, caught_in_tops, share * caught_in_tops / tops, strict=True)),
+        "figure": embedded(figure),
+    }
 
 
 def _chances(fold: HeldOut, X: Matrix) -> Array:
@@ -334,6 +364,7 @@ def write_report(
         n_classes=len(classes),
         classes=classes.nsmallest(LISTED_CLASSES, "f1") if is_long else classes,
         reliability=_reliability(predictions, watched),
+        gains=_gains(predictions),
         trade_off=_trade_off(predictions, watched),
         leading=leading,
         dependence=_partial_dependence(folds[-1], list(leading)[:6], watched),

@@ -20,7 +20,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 from sklearn.base import BaseEstimator
-from sklearn.dummy import DummyClassifier
 from sklearn.metrics import get_scorer_names
 
 from duelsvm.core.arrays import Array, Matrix
@@ -29,6 +28,7 @@ from duelsvm.evaluation.intervals import LEVEL, NO_INTERVAL, Interval, class_int
 from duelsvm.evaluation.predictions import Confusions, EncodedModel, Predictions
 from duelsvm.lazy import computed_once
 from duelsvm.models.classifier import Classifier
+from duelsvm.search.baseline import Labelled, Sides, baseline_of, constant_score, fold_baselines
 from duelsvm.search.climb import standard_error
 from duelsvm.search.metrics import BEST_CONSTANT, COMMONEST_CLASS, COST, COUNTED, Metric
 from duelsvm.search.rows import Rows, take_rows
@@ -40,57 +40,13 @@ from duelsvm.training.splits import Split
 logger = logging.getLogger(__name__)
 
 
-class Labelled(NamedTuple):
-    """All that a baseline reads of some rows."""
-
-    y: Array
-    weights: Array | None
-
-    @classmethod
-    def of(cls, rows: Rows, chosen: Array | slice = slice(None)) -> "Labelled":
-        """Take the labels and weights of some rows, or of all."""
-        weights = None if rows.weights is None else rows.weights[chosen]
-        return cls(np.asarray(rows.y)[chosen], weights)
-
-
-Sides = tuple[Labelled, Labelled]  # the training rows, and the held-out ones
-
-
-def _constant_score(metric: Metric, train: Labelled, test: Labelled) -> float:
-    """Score a model that knows only how common each class was in training."""
-    constant = DummyClassifier().fit(np.zeros((len(train.y), 1)), train.y, train.weights)
-    return metric.rate(constant, np.zeros((len(test.y), 1)), test.y, test.weights)
-
-
-def _baseline(metric: Metric, train: Labelled, test: Labelled, part: str) -> float:
-    """Give the baseline of some held-out rows, or refuse them if the metric cannot rate them."""
-    try:
-        baseline = _constant_score(metric, train, test)
-        if np.isfinite(baseline):
-            return baseline
-        cause = "its score is undefined there"
-    except ValueError as error:
-        cause = str(error).rstrip(".")
-    raise ValueError(
-        f'`scoring="{metric.name}"` cannot rate the rows of {part}: {cause}. Hold out more rows at '
-        "a time, or choose a score such as accuracy or neg_log_loss."
-    )
-
-
-def _fold_baselines(metric: Metric, rows: Rows, splits: Iterable[Split]) -> list[float]:
-    return [
-        _baseline(metric, Labelled.of(rows, train), Labelled.of(rows, test), "one fold")
-        for train, test in splits
-    ]
-
-
 def check_metric(
     metric: Metric, train: Rows, test: Rows | None = None, splits: Iterable[Split] = ()
 ) -> None:
     """Refuse, before any fit, a metric that cannot rate the labels, the test rows or a split."""
     one_of_each = Labelled(np.unique(train.y), None)
     try:
-        _constant_score(metric, one_of_each, one_of_each)
+        constant_score(metric, one_of_each, one_of_each)
     except (ValueError, TypeError) as error:
         raise ValueError(f'`scoring="{metric.name}"` cannot rate these labels: {error}') from error
     if test is not None:
@@ -99,8 +55,8 @@ def check_metric(
                 f"only the test rows have the label(s) {listed(unseen)}, "
                 "which count against the score."
             )
-        _baseline(metric, Labelled.of(train), Labelled.of(test), "the test")
-    _fold_baselines(metric, train, splits)
+        baseline_of(metric, Labelled.of(train), Labelled.of(test), "the test")
+    fold_baselines(metric, train, splits)
 
 
 @dataclass(frozen=True)
@@ -128,7 +84,7 @@ class Score:
         the rows behind the scores, if that is not all the held-out ones.
         """
         value = float(scores.mean())
-        baseline = fmean(_fold_baselines(metric, rows, splits))
+        baseline = fmean(fold_baselines(metric, rows, splits))
         if n_scored is None:
             n_scored = sum(len(test) for _, test in splits)
 
@@ -275,12 +231,12 @@ class Evaluation:
     def _baseline_by(self, metric: Metric) -> float:
         if self.sides:
             part = "the test" if len(self.sides) == 1 else "one fold"
-            return fmean(_baseline(metric, train, test, part) for train, test in self.sides)
+            return fmean(baseline_of(metric, train, test, part) for train, test in self.sides)
         # The constant answer is then chosen on these rows themselves.
         rows = self.totals if metric.takes_weights() else self.predictions
         own = Labelled(rows.labels, rows.weights)
         try:
-            return _constant_score(metric, own, own)
+            return constant_score(metric, own, own)
         except ValueError:
             return np.nan
 
@@ -330,8 +286,7 @@ def evaluate(metric: Metric, folds: Iterable[tuple[BaseEstimator, Rows, Rows]]) 
         with expecting_unfamiliar_rows():
             X = model.encode(test.X)
         groups = None if test.is_timed else test.groups
-        places = test.X.index if isinstance(test.X, pd.DataFrame) else None
-        held_out.append(HeldOut.predicted(model, X, test.y, test.weights, groups, places))
+        held_out.append(HeldOut.predicted(model, X, test.y, test.weights, groups, test.places))
         sides.append((Labelled.of(train), Labelled.of(test)))
     return Evaluation.of(metric, held_out, sides)
 

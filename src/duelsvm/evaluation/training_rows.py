@@ -1,18 +1,27 @@
-"""Recognising the rows that a model was trained on, by its support vectors.
+"""Recognising the rows that a model was trained on, or those that it surely was not.
 
-That a row equals a vector proves nothing, since a table may have few possible rows. So the
-matches must be of a kind that chance does not give.
+Any model's support vectors can show the first. That a row equals a vector proves nothing, since a
+table may have few possible rows, so the matches must be of a kind that chance does not give.
+
+The second needs all the training rows. So ``train`` leaves a Bloom filter of them in its model.
 """
 
+import base64
+import zlib
+from decimal import Decimal
 from pathlib import PurePath
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
+from sklearn.pipeline import Pipeline
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.evaluation.predictions import as_matrix
 from duelsvm.models.classifier import Classifier
+from duelsvm.search.rows import Rows
 from duelsvm.table.pipeline import Unwrapped
+from duelsvm.table.unfamiliar import expecting_unfamiliar_rows
 
 LEAST_SHARE = 0.2  # of the rows that must be training's; a few strays hardly move a score
 LEAST_VECTORS = 5
@@ -42,6 +51,37 @@ def _digests(X: Matrix) -> Array:
     multipliers = _multipliers(np.arange(X.shape[1]))
     blocks = np.array_split(X, 1 + X.size // VALUES_AT_ONCE)
     return np.concatenate([_bits(block) @ multipliers for block in blocks])
+
+
+def _filter_places(model: Pipeline, rows: Rows, n_bits: int) -> Array:
+    """Give the bit that stands for each raw row and, in a second line, that for any group.
+
+    Labels are left out, as they may be corrected later.
+    """
+    with expecting_unfamiliar_rows():
+        keys = [_digests(model[0].transform(rows.X))]
+    if rows.group_names is not None:
+        codes, names = pd.factorize(rows.group_names)
+        texts = (str(it.normalize() if isinstance(it, Decimal) else it) for it in names)
+        keys.append(np.array([zlib.crc32(text.encode()) for text in texts], np.uint64)[codes])
+    return np.asarray((_multipliers(np.array(keys)) >> np.uint64(1)) % np.uint64(n_bits))
+
+
+def filter_of(model: Pipeline, rows: Rows) -> str:
+    """Give a Bloom filter of a model's training rows and their groups, in Base64.
+
+    With a byte for each row, it also takes about one new row in eight for a training row. That
+    only makes a test smaller, and it keeps the filter from proving that someone was in the table.
+    """
+    bits = np.zeros(8 * len(rows), np.bool_)
+    bits[_filter_places(model, rows, len(bits))] = True
+    return base64.b64encode(np.packbits(bits).tobytes()).decode()
+
+
+def may_have_seen(seen: str, model: Pipeline, rows: Rows) -> Array:
+    """Mark every raw row that is in a model's filter, or whose group is."""
+    bits = np.unpackbits(np.frombuffer(base64.b64decode(seen), np.uint8))
+    return np.asarray(bits[_filter_places(model, rows, len(bits))].any(axis=0))
 
 
 def _has_unique_values(vectors: Matrix) -> bool:

@@ -7,12 +7,12 @@ which stay as they were written. It is the encoder that gives them their kinds.
 import logging
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from duelsvm.core.arrays import Array
+from duelsvm.core.arrays import Array, Matrix
 from duelsvm.formats.csv_layout import ReadOptions
 from duelsvm.formats.libsvm import LibsvmFile, check_not_precomputed
 from duelsvm.formats.sources import open_source
@@ -43,6 +43,11 @@ class Roles:
     use: Collection[str] = ()
     missing: Collection[str] = ()
     date_format: str | None = None
+
+    def expected(self) -> Expected:
+        """Give the columns that they name, by which a reader may know the header."""
+        singles = filter(None, (self.target, self.groups, self.time, self.weight))
+        return Expected(named=(*singles, *self.drop, *self.text, *self.words, *self.use))
 
 
 @dataclass(frozen=True)
@@ -76,24 +81,37 @@ class Dataset:
 
 def read_dataset(spec: str, options: ReadOptions, roles: Roles) -> Dataset:
     """Read a labelled data set, telling of whatever is skipped or merged."""
-    singles = filter(None, (roles.target, roles.groups, roles.time, roles.weight))
-    named = (*singles, *roles.drop, *roles.text, *roles.words, *roles.use)
-    with open_source(spec, options, Expected(named=named)) as source:
-        if isinstance(source, LibsvmFile):
-            return _from_libsvm(source, roles)
-        return from_table(source, roles)
+    with open_source(spec, options, roles.expected()) as source:
+        if isinstance(source, Table):
+            return from_table(source, roles)
+        X, labels = read_libsvm(source, roles)
+        return from_libsvm(X, labels, pd.RangeIndex(1, 1 + len(labels), name="row"))
 
 
-def _from_libsvm(file: LibsvmFile, roles: Roles) -> Dataset:
+def read_libsvm(file: LibsvmFile, roles: Roles) -> tuple[Matrix, Array]:
+    """Give the rows and labels of a file in LIBSVM's format, as they are written."""
     for option, value in vars(roles).items():
         if value:
             raise ValueError(f"it is in LIBSVM's format, so `{option}` does not apply.")
     X, labels = file.whole(reading_progress())
     check_not_precomputed(X)
+    return X, labels
+
+
+def from_libsvm(X: Matrix, labels: Array, places: pd.Index) -> Dataset:
+    """Make a data set of the rows that have a label."""
     labels, has_label = training_labels(labels, tell=logger.info)
     first_index = int(X.indices.min(initial=1))
-    X = X[has_label][:, first_index:]
-    return Dataset(Rows.checked(X, labels[has_label]), SparseEncoder(first_index=first_index))
+    rows = Rows.checked(X[has_label][:, first_index:], labels[has_label])
+    return Dataset(replace(rows, places=places[has_label]), SparseEncoder(first_index=first_index))
+
+
+def columns_as_written(table: Table, roles: Roles) -> list[str]:
+    """Name the columns to read as text, even if they hold numbers."""
+    text = find_columns(roles.text, table.names, "text")
+    words = find_columns(roles.words, table.names, "words")
+    sides = [name for role, name in _assign_roles(table, roles).items() if role != "weight"]
+    return [*text, *words, *sides]
 
 
 def from_table(table: Table, roles: Roles) -> Dataset:
@@ -111,8 +129,7 @@ def from_table(table: Table, roles: Roles) -> Dataset:
     uses |= dict.fromkeys(find_columns(roles.drop, table.names, "drop"), "left out: --drop")
     uses |= {name: role for role, name in column_of.items()}
 
-    as_written = [*text, *words, *(name for role, name in column_of.items() if role != "weight")]
-    frame = table.whole(as_written)
+    frame = table.whole(columns_as_written(table, roles))
     table.skipped.log()
     first = table.row_names
     is_free = first and first not in (*uses, *text, *words, *use)
@@ -167,9 +184,10 @@ def _labelled(
     if not has_label.all():
         X, side, labels = X[has_label], side[has_label], labels[has_label]
 
-    groups = weights = None
+    groups = group_names = weights = None
     if "groups" in column_of:
-        groups = _group_numbers(side[column_of["groups"]], table.decimal)
+        group_names = _group_names(side[column_of["groups"]], table.decimal)
+        groups, _ = pd.factorize(group_names)
     if "time" in column_of:
         times = table.with_dates(side, ())[column_of["time"]]
         groups = _row_times(times, table.decimal, roles.date_format)
@@ -177,7 +195,8 @@ def _labelled(
         weights = row_weights(side[column_of["weight"]], table.decimal)
         if not weights.any():
             raise ValueError(f"every weight in column {column_of['weight']!r} is 0.")
-    return Rows.checked(X, labels, weights, groups, is_timed="time" in column_of)
+    rows = Rows.checked(X, labels, weights, groups, is_timed="time" in column_of)
+    return replace(rows, places=X.index, group_names=group_names)
 
 
 # Which column has which role
@@ -260,16 +279,15 @@ def _refuse(column: pd.Series, is_bad: Array, fault: str) -> None:
         raise ValueError(f"{values.place_of(column, int(is_bad.argmax()))}: {fault}.")
 
 
-def _group_numbers(column: pd.Series, decimal: str) -> Array:
-    """Give each group a number, in the order in which they appear.
+def _group_names(column: pd.Series, decimal: str) -> Array:
+    """Give each row's group, as a number or as text in one spelling.
 
     Names that are alike are one group: to join two groups costs little, and to part one leaks.
     """
     names = as_text(column)
     _refuse(column, names == "", "the group is missing, and `groups` needs one for every row")
     codes, spellings = pd.factorize(names)
-    numbers, _ = pd.factorize(np.array([loose_key(name, decimal) for name in spellings], object))
-    return np.asarray(numbers[codes], np.int64)
+    return np.asarray(np.array([loose_key(name, decimal) for name in spellings], object)[codes])
 
 
 def _row_times(column: pd.Series, decimal: str, date_format: str | None) -> Array:

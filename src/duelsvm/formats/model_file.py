@@ -16,10 +16,12 @@ from duelsvm.formats.libsvm import read_libsvm_model
 from duelsvm.formats.output import PathLike, replacing
 from duelsvm.formats.stored_classifiers import restore_classifier, store_classifier
 from duelsvm.models.classifier import Classifier
+from duelsvm.models.conformal import COVERAGES
 from duelsvm.models.limits import Use
+from duelsvm.models.table_model import TablePipeline
 from duelsvm.old_models import upgrade_document
-from duelsvm.storage import Archive, ensure, prefixed, write_archive
-from duelsvm.table.pipeline import STEP_KINDS, Origin, TablePipeline, form_of, type_of, unwrap
+from duelsvm.storage import Archive, Document, ensure, prefixed, write_archive
+from duelsvm.table.pipeline import STEP_KINDS, Origin, form_of, type_of, unwrap
 from duelsvm.table.schema import InputSchema
 
 FORMAT = "duelsvm"
@@ -87,6 +89,20 @@ def _restore_pipeline(archive: Archive, classifier: Classifier) -> Pipeline:
     return TablePipeline(steps) if starts_with_encoder else Pipeline(steps)
 
 
+def _restore_origin(stored: Document) -> Origin:
+    origin = Origin(**stored)
+    texts = [origin.scoring or "", origin.source or "", origin.seen or "", *(origin.flags or [])]
+    texts += [*(origin.findings or {}).values(), *(origin.columns or {}).values()]
+    shares = [*(origin.importances or {}).values(), *(origin.quantiles or [])]
+    is_sound = (
+        all(isinstance(text, str) for text in texts)
+        and all(0 <= share <= 1 for share in shares)
+        and (origin.quantiles is None or len(origin.quantiles) == len(COVERAGES))
+    )
+    ensure(is_sound, "its origin is impossible")
+    return origin
+
+
 def _read(file: IO[bytes]) -> BaseEstimator:
     start = file.read(8)
     file.seek(0)
@@ -107,9 +123,7 @@ def _read(file: IO[bytes]) -> BaseEstimator:
         upgrade_document(document, archive.members)
 
     model = restore_classifier(document["classifier"], archive)
-    origin = Origin(**document.get("origin", {}))
-    ensure(all(isinstance(name, str | None) for name in origin), "its origin is impossible")
-    origin.give_to(model)
+    _restore_origin(document.get("origin", {})).give_to(model)
     if document["steps"]:
         model = _restore_pipeline(archive, model)
     archive.check_all_read()

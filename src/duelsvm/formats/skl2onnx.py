@@ -21,10 +21,11 @@ from duelsvm.models.cells import CellClassifier
 from duelsvm.models.limits import Use
 from duelsvm.models.open_set import OpenSetClassifier
 from duelsvm.models.svc import KERNEL_CLASSIFIERS
+from duelsvm.models.table_model import TablePipeline
 from duelsvm.search.auto import AutoClassifier
 from duelsvm.search.search_cv import SVMSearchCV
 from duelsvm.table.encoder import TableEncoder
-from duelsvm.table.pipeline import TablePipeline, schema_of, unwrap
+from duelsvm.table.pipeline import schema_of, unwrap
 from duelsvm.training.parts import Parts
 
 if TYPE_CHECKING:

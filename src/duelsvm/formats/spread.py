@@ -18,9 +18,10 @@ from duelsvm.core.arrays import Array, starts_of
 from duelsvm.formats.dataset import row_weights
 from duelsvm.formats.parquet import arrow_table, open_folder
 from duelsvm.formats.tables import Table, extra
+from duelsvm.models.table_model import TablePipeline
 from duelsvm.table.encoder import TableEncoder
 from duelsvm.table.labels import as_classes, without_gaps
-from duelsvm.table.pipeline import TablePipeline, transform_by
+from duelsvm.table.pipeline import transform_by, unwrap
 from duelsvm.table.values import blanked, composed
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ class SpreadTable:
 
     def refit(self, model: TablePipeline) -> TablePipeline:
         """Give a model of the sample a classifier that has been fitted on all the training rows."""
-        (_, encoder), *later_steps, (name, classifier) = model.steps
+        (_, encoder), *later_steps, (_, classifier) = model.steps
         for column in encoder.words_:
             raise ValueError(
                 f"The prose of column {column!r} needs all the rows here. Leave out `scheduler`, "
@@ -116,4 +117,5 @@ class SpreadTable:
         y = joined(1, (np.nan,), object)
         weights = joined(2, (np.nan,), float)
         refitted = clone(classifier).fit(X, y, sample_weight=weights)
-        return TablePipeline([*model.steps[:-1], (name, refitted)])
+        whole: TablePipeline = unwrap(model).around(refitted)
+        return whole

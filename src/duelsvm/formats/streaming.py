@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from duelsvm.core.arrays import Array, Matrix
-from duelsvm.core.sparse import resized
+from duelsvm.core.arrays import Array, Matrix, batches
+from duelsvm.core.sparse import resized, stacked
 from duelsvm.formats.csv_layout import ReadOptions, ambiguous
 from duelsvm.formats.dataset import find_columns, row_weights
 from duelsvm.formats.libsvm import LibsvmFile
@@ -27,6 +27,7 @@ from duelsvm.table.values import as_text, blanked, is_quoted, match_names, parse
 
 logger = logging.getLogger(__name__)
 
+RANKED_AT_ONCE = 1000  # rows, so that the top of a list comes before the rest has its reasons
 _NOTICES = {
     "blank": "{:,} record(s) had only empty cells. Each still has a prediction.",
     "outside": "Ignored {:,} value(s) at indices that the training file did not have.",
@@ -40,6 +41,7 @@ class Chunk(NamedTuple):
     encoded: Matrix  # as its first step gave them
     labels: Array  # text, with "" for no label; empty for a table that is not read as labelled
     kept: dict[str, Array]  # the columns that the user asked to keep, as text
+    places: pd.Index  # where the user will find each row. Its name is "line" or "row".
     weights: Array | None = None
     groups: Array | None = None
 
@@ -90,6 +92,26 @@ class ModelReader:
         for warning in watch.warnings():
             logger.warning(warning)
 
+    def ranked(self, chunks: Iterator[Chunk], class_number: int) -> Iterator[Chunk]:
+        """Give the rows of all chunks again, with those likeliest to be of a class first."""
+        chances = []
+        held = []
+        for chunk in chunks:
+            chances.append(self.classifier.predict_proba(chunk.X)[:, class_number].copy())
+            held.append(chunk._replace(X=None))  # Only the encoded rows need to stay in memory.
+        encoded = stacked([chunk.encoded for chunk in held])
+        places = held[0].places.append([chunk.places for chunk in held[1:]])
+        kept = {name: stacked([chunk.kept[name] for chunk in held]) for name in held[0].kept}
+        held.clear()
+
+        order = np.argsort(-np.concatenate(chances), kind="stable")
+        for batch in batches(len(order), RANKED_AT_ONCE):
+            rows = order[batch]
+            own = {name: column[rows] for name, column in kept.items()}
+            yield Chunk(
+                self._model.finish(encoded[rows]), encoded[rows], np.empty(0), own, places[rows]
+            )
+
     def _expected(self) -> Expected:
         schema = self.schema
         columns = getattr(schema, "file_columns_", [])
@@ -119,6 +141,7 @@ class ModelReader:
             raise ValueError("it is in LIBSVM's format, which has no named columns.")
         schema = self.schema
         first = schema.first_index
+        n_read = 0
         for written, labels in file.chunks():
             # Keep the indices that the training file had.
             X = resized(written, max(written.shape[1], first + 1))[:, first:]
@@ -126,11 +149,13 @@ class ModelReader:
                 X = resized(X, schema.width)
             self._tally["outside"] += written.nnz - X.nnz
 
+            places = pd.RangeIndex(n_read + 1, n_read + 1 + len(labels), name="row")
+            n_read += len(labels)
             step = len(labels) if schema.stays_sparse else max(16, CHUNK_FIELDS // schema.width)
             for start in range(0, len(labels), step):
                 rows = slice(start, start + step)
                 encoded = schema.encode_matrix(X[rows])
-                yield Chunk(self._model.finish(encoded), encoded, labels[rows], {})
+                yield Chunk(self._model.finish(encoded), encoded, labels[rows], {}, places[rows])
 
     def _from_table(self, table: Table, watch: Watch) -> Iterator[Chunk]:
         schema = self.schema
@@ -176,7 +201,8 @@ class ModelReader:
                 weights[has_label] = row_weights(frame[self.weight][has_label], table.decimal)
             groups = as_text(frame[groups_column]) if groups_column else None
             kept = {name: keep_as_text(frame[name]) for name in keep}
-            yield Chunk(self._model.finish(encoded), encoded, labels, kept, weights, groups)
+            X = self._model.finish(encoded)
+            yield Chunk(X, encoded, labels, kept, frame.index, weights, groups)
         table.skipped.log()
 
     def _locate(self, table: Table) -> tuple[list[str], str | None]:

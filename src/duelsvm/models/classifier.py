@@ -128,6 +128,7 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
         """Become the model that a record describes. Each subclass takes its own type of record."""
         self._fitted = fitted
         self.classes_ = fitted.classes
+        self.__dict__.pop("_origin", None)  # It spoke of the last record.
         self.__dict__.pop("feature_names_in_", None)
         if fitted.feature_names is not None:
             self.feature_names_in_ = fitted.feature_names
@@ -196,6 +197,8 @@ class Classifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignor
             raise ValueError("Costs need probabilities. Fit with `probability=True`.")
         other = copy.copy(self)
         other._adopt(self._record_with_costs(prediction.costs_by_class(costs, self.classes_)))
+        if hasattr(self, "_origin"):
+            other._origin = self._origin
         return other
 
     def explain(self, row: ArrayLike) -> Explanation:

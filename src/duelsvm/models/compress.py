@@ -302,4 +302,5 @@ def compress(
         return whole.around(assemble(svm, parts))
     if n_vectors > MAX_VECTORS:
         raise ValueError(f"A model can be compressed to at most {MAX_VECTORS:,} vectors.")
-    return whole.around(assemble(svm, _compressed(svm._settings(), parts, sample, n_vectors)))
+    compressed = _compressed(svm._settings(), parts, sample, n_vectors)
+    return whole.around(assemble(svm, compressed), "vectors")

@@ -7,8 +7,10 @@ Its `fit` has three steps: encode the table, search for a warp and a classifier
 import copy
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral
+from statistics import fmean
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,22 +25,29 @@ from sklearn.utils.metaestimators import available_if
 from duelsvm.core.arrays import Array
 from duelsvm.models.classifier import Classifier
 from duelsvm.models.kernel_classifier import KernelClassifier
+from duelsvm.models.summary import briefly, leading, what_matters
 from duelsvm.models.svc import SVC
+from duelsvm.models.table_model import Remembering, TablePipeline, with_encoder
 from duelsvm.models.targets import training_labels
 from duelsvm.models.validation import check_parameters
 from duelsvm.pickling import PickledPlainly, public
-from duelsvm.search.auto_search import AutoSearch
+from duelsvm.search.auto_search import AutoSearch, Choice
+from duelsvm.search.baseline import fold_baselines
 from duelsvm.search.grouping import grouped
+from duelsvm.search.metrics import Metric
+from duelsvm.search.out_of_fold import FoldModels
 from duelsvm.search.rows import Rows, collected, take_rows
 from duelsvm.search.trials import in_words
 from duelsvm.table.encoder import AutoEncoder, TableEncoder
 from duelsvm.table.labels import matched_accuracy
-from duelsvm.table.pipeline import TablePipeline, with_encoder
+from duelsvm.table.pipeline import remember
 from duelsvm.table.sparse import SparseEncoder
 from duelsvm.table.unused import without_unused
 from duelsvm.training.probabilities import OutOfFold
 from duelsvm.training.sample import entrants_among
 from duelsvm.training.splits import ForwardFolds, Split
+
+AUTO_TUNES = "warp, kernel, C and gamma"
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,28 @@ class Tuning:
     n_rows: int  # the rows that it went by: fewer than all, if it kept to a sample
     n_scored: float  # the held-out rows behind the scores
     n_skipped: int = 0  # the splits that were not needed, as the others held out enough rows
+
+    def in_words(self, metric: Metric, rows: Rows, n_given: int, tuned: str) -> str:
+        """Give its score, after the names of whatever was `tuned`. It was given so many rows."""
+        name, split_by = how_scored(metric, rows)
+        n_splits = len(self.splits)
+        of_all = f" of {n_splits + self.n_skipped}" if self.n_skipped else ""
+        how = f"cross-validated {name} ({n_splits}{of_all} folds{split_by})"
+        if n_splits == 1:
+            how = f"validated {name} (one split{split_by})"
+        words = f"{metric.show(self.scores.mean())} {how}"
+        if self.n_rows < n_given:
+            words += f", measured on a sample of {self.n_rows:,} rows"
+        return f"{tuned} over {self.n_settings} settings: {words}" if tuned else words
+
+
+def how_scored(metric: Metric, rows: Rows) -> tuple[str, str]:
+    """Give what a score of some rows is called, and " by group" or " by time" if they split so."""
+    is_weighted = rows.weights is not None and metric.takes_weights()
+    name = f"weighted {metric.words}" if is_weighted else metric.words
+    if rows.groups is None or rows.is_by_copies:
+        return name, ""
+    return name, " by time" if rows.is_timed else " by group"
 
 
 def fit_chosen(
@@ -88,7 +119,7 @@ def _estimator_has(method: str) -> Any:
 
 
 @public
-class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class AutoClassifier(Remembering, PickledPlainly, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Learns from a raw table which columns matter, and where along each one, and tunes a model.
 
     The result is one ordinary `SVC` or `KernelLogistic` behind an encoder and a warp, so it saves,
@@ -125,6 +156,9 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
         were too few rows, or no time, to try anything.
     feature_importances_ : ndarray of shape (n_features_in_,)
         How much each of the table's own columns matters. They add up to 1.
+    out_of_fold_ : ndarray of shape (n_samples, n_classes)
+        Each training row's probabilities, by a model that had not seen it. They are NaN for a row
+        that no fold holds out. On over 4,000 rows they are worked out when they are first read.
     classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
 
@@ -143,6 +177,8 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
     _may_use_cells = True  # A model that is to be compressed has to be a single SVM.
     _pipeline: TablePipeline
     _tuning: Tuning | None = None
+    _out_of_fold: Array | None = None  # of the rows that had a label
+    _fold_models: FoldModels | None = None  # until those have been worked out
 
     def __init__(
         self,
@@ -174,6 +210,7 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
         """
         estimator = self._checked_estimator()
         X = self._checked_rows(X, reset=True)
+        y, self._has_label = training_labels(y, X, getattr(self.encoder, "missing", ()))
         rows = self._labelled_rows(X, y, sample_weight, groups)
         entrants_among(np.bincount(rows.labels, rows.weights))  # refuses a single class
 
@@ -204,19 +241,44 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
         self._importances = choice.importances
         self.feature_importances_ = _by_column(choice.importances, encoder)
         self.n_features_in_ = len(self.feature_importances_)
-        self._tuning = None
-        if choice.splits:
-            sides = [side for split in choice.splits for side in split]
-            self._tuning = Tuning(
-                choice.params,
-                choice.scores,
-                list(choice.splits),
-                n_settings=choice.n_tried,
-                n_rows=len(np.unique(np.concatenate(sides))),
-                n_scored=sum(len(test) for _, test in choice.splits),
-                n_skipped=choice.n_skipped,
-            )
+        self._tuning = _tuning_of(choice)
+        self._remember_training(rows, search.metric)
+        self._remember_folds(choice)
         return self
+
+    def _remember_training(self, rows: Rows, metric: Metric) -> None:
+        """Give the pipeline what its summary is to say, which a saved model keeps too."""
+        findings = {}
+        importances = leading(self._importances)
+        if self._tuning and not np.isnan(self.best_score_):
+            findings["Tuned"] = self._tuning.in_words(metric, rows, len(rows), AUTO_TUNES)
+        findings["Matters"] = what_matters(importances)
+        if self._tuning and metric.is_named:
+            with suppress(ValueError):  # A fold may have only one class to rate.
+                baseline = metric.show(fmean(fold_baselines(metric, rows, self._tuning.splits)))
+                findings["Baseline"] = f"{metric.constant_answer} gets {baseline} in the folds"
+        if options := _options_in_words(self):
+            findings["Options"] = options
+        remember(
+            self._pipeline,
+            scoring=self.scoring if isinstance(self.scoring, str) else None,
+            findings=findings,
+            importances=importances,
+            columns=briefly(getattr(self._pipeline[0], "_column_uses", {})),
+        )
+
+    def _remember_folds(self, choice: Choice) -> None:
+        """Keep the out-of-fold probabilities or what can give them, and their quantiles."""
+        self._out_of_fold = self._fold_models = None
+        if choice.fold_models is None:
+            return
+        fold_models = choice.fold_models.calibrated_like(choice.estimator)
+        if fold_models.are_complete:
+            self._out_of_fold = fold_models.probabilities()
+        else:
+            self._fold_models = fold_models
+        if hasattr(self, "predict_proba"):
+            remember(self._pipeline, quantiles=fold_models.quantiles(self._out_of_fold))
 
     @property
     def _given_estimator(self) -> Classifier:
@@ -239,15 +301,14 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
     def _labelled_rows(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, groups: ArrayLike | None
     ) -> Rows:
-        """Check the labels as the commands do, and skip the rows that have none."""
-        y, has_label = training_labels(y, X, getattr(self.encoder, "missing", ()))
-        if has_label.all():
+        """Skip the rows that have no label."""
+        if self._has_label.all():
             return Rows.checked(X, y, sample_weight, groups)
         if isinstance(self.cv, Iterable | PredefinedSplit):
             raise ValueError("Some rows have no label. Leave them out before listing the splits.")
         check_consistent_length(X, y, sample_weight, groups)
         per_row = (None if it is None else np.asarray(it) for it in (y, sample_weight, groups))
-        kept = np.flatnonzero(has_label)
+        kept = np.flatnonzero(self._has_label)
         return Rows.checked(*(take_rows(it, kept) for it in (X, *per_row)))
 
     def _new_encoder(self, X: Any) -> TableEncoder | SparseEncoder:
@@ -294,6 +355,21 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
         """The columns' names, if they had any."""
         return np.asarray(self.pipeline_[0].feature_names_in_)
 
+    @property
+    def out_of_fold_(self) -> Array:
+        """Each training row's probabilities, by a model that had not seen it."""
+        if self._fold_models:
+            self._out_of_fold = self._fold_models.probabilities()
+            self._fold_models = None
+        if self._out_of_fold is None:
+            raise AttributeError(
+                "out_of_fold_ needs a fit that had the rows and the time to cross-validate, and "
+                "the classes of that fit. On over 4,000 rows, read it before pickling the model."
+            )
+        probabilities = np.full((len(self._has_label), self._out_of_fold.shape[1]), np.nan)
+        probabilities[self._has_label] = self._out_of_fold
+        return probabilities
+
     def predict(self, X: Any) -> Array:
         """Classify raw rows."""
         return np.asarray(self.pipeline_.predict(self._checked_rows(X)))
@@ -333,16 +409,44 @@ class AutoClassifier(PickledPlainly, ClassifierMixin, BaseEstimator):  # type: i
     def _with(self, pipeline: TablePipeline) -> Self:
         other: Self = copy.copy(self)
         other._pipeline = pipeline
+        if not np.array_equal(pipeline.classes_, self.classes_):
+            other._out_of_fold = other._fold_models = None
         return other
 
     def __getstate__(self) -> dict[str, Any]:
-        # The splits are as long as the training table, and only the command's summary reads them.
-        return super().__getstate__() | {"_tuning": None}
+        # These hold the training table or its splits, which are no part of the model.
+        return super().__getstate__() | {"_tuning": None, "_fold_models": None}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
+
+
+def _tuning_of(choice: Choice) -> Tuning | None:
+    if choice.fold_models is None:
+        return None
+    sides = [side for split in choice.splits for side in split]
+    return Tuning(
+        choice.params,
+        choice.scores,
+        list(choice.splits),
+        n_settings=choice.n_tried,
+        n_rows=len(np.unique(np.concatenate(sides))),
+        n_scored=sum(len(test) for _, test in choice.splits),
+        n_skipped=len(choice.fold_models.skipped),
+    )
+
+
+def _options_in_words(model: AutoClassifier) -> str:
+    """List the parameters that were given, without a function's address or a split's rows."""
+    words = []
+    for name, value in model.get_params(deep=False).items():
+        if value is not None and name != "verbose":
+            is_listed = name == "cv" and isinstance(value, Iterable | PredefinedSplit)
+            text = "your own splits" if is_listed else getattr(value, "__name__", repr(value))
+            words.append(f"{name}={' '.join(text.split())}")
+    return ", ".join(words)
 
 
 def _by_column(importances: dict[str, float], encoder: TableEncoder | SparseEncoder) -> Array:

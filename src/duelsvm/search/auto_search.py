@@ -33,6 +33,7 @@ from duelsvm.search.contest import (
 from duelsvm.search.evidence import for_new_classes
 from duelsvm.search.importance import importances
 from duelsvm.search.metrics import Metric
+from duelsvm.search.out_of_fold import FoldModels
 from duelsvm.search.rows import Rows
 from duelsvm.search.trials import Params, in_words
 from duelsvm.table.encoder import TableEncoder
@@ -79,7 +80,7 @@ class Choice:
     scores: Array = field(default_factory=lambda: np.full(1, np.nan))  # one for each of `splits`
     splits: list[Split] = field(default_factory=list)
     """Those that it was last scored on. There are none if nothing could be tried."""
-    n_skipped: int = 0  # the other splits, which were not needed
+    fold_models: FoldModels | None = None
     n_tried: int = 0
     out_of_fold: OutOfFold | None = None  # what those splits taught, if it can serve the last fit
 
@@ -102,7 +103,7 @@ class AutoSearch:
         self._is_wrapped = estimator._svm is not estimator
         self._svm = clone(estimator._svm)
         self._svm.probability = hasattr(estimator, "predict_proba")
-        self._metric = _metric_for(scoring, self._svm.class_weight)
+        self.metric = _metric_for(scoring, self._svm.class_weight)
         self._has_scorer = scoring is not None
         self._max_time = max_time
         limit = None if max_time is None else SEARCH_SHARE * max_time
@@ -126,8 +127,9 @@ class AutoSearch:
             check_can_calibrate(self._svm._settings(), len(rows.classes))
         splits = rows.split(N_FOLDS if cv is None else cv, self._svm.random_state)
         splits = splits.restricted(rows.weights_or_ones > 0).usable(rows.labels)
-        n_splits = len(splits)
+        skipped = replace(splits, pairs=[])
         if len(rows) > MANY_ROWS and len(splits) and len(splits[-1][1]) >= LARGE_FOLD:
+            skipped = replace(splits, pairs=splits.pairs[:-2])
             splits = replace(splits, pairs=splits.pairs[-2:])  # By time, those are the latest.
 
         try:
@@ -143,7 +145,8 @@ class AutoSearch:
             raise
         if self._best is None:
             return self._untuned(may_use_cells)
-        return replace(self._chosen(self._best, may_use_cells), n_skipped=n_splits - len(splits))
+        fold_models = FoldModels(replace(self._contest, report=None), self._best, skipped)
+        return replace(self._chosen(self._best, may_use_cells), fold_models=fold_models)
 
     def _play_stages(self, splits: list[Split], bar: Bar) -> None:
         """Choose a design on a sample, and then its loss and setting on more rows."""
@@ -192,6 +195,8 @@ class AutoSearch:
                 self._best = candidate
                 self._contest = contest
             self._n_tried += 1
+            score = self.metric.show(self._best.scores.mean())
+            bar.set_postfix_str(f"leading {self.metric.words} {score}")
             bar.update(1)
 
         contest = Contest(
@@ -200,7 +205,7 @@ class AutoSearch:
             whole_splits=splits,
             splits=[(self._sample(n_train, a), self._sample(n_test, b)) for a, b in splits],
             svm=self._svm,
-            metric=self._metric,
+            metric=self.metric,
             has_scorer=self._has_scorer,
             budget=self._budget,
             report=note,

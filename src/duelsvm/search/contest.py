@@ -31,7 +31,7 @@ from duelsvm.search.rows import Rows
 from duelsvm.table.warp import Curves, Layout, mean_distances, normalised, reshaped
 from duelsvm.training.fitting import train
 from duelsvm.training.parts import Parts
-from duelsvm.training.probabilities import MAX_SCORES, HeldOut, OutOfFold, calibrate_by
+from duelsvm.training.probabilities import MAX_SCORES, Calibration, HeldOut, OutOfFold, calibrate_by
 from duelsvm.training.sample import Sample, weigh_classes
 from duelsvm.training.settings import Budget, SharedDistances
 from duelsvm.training.splits import Split, stratified_sample
@@ -105,7 +105,7 @@ class Candidate:
     losses: Array  # one for each held-out row. Their mean has the same standard error as that
     log_loss: float  # without class weights
     scores: Array  # the metric's score on each fold
-    models: list[Parts]  # each fold's
+    models: list[Parts]  # each fold's, calibrated by the link
 
     def leads(self, other: "Candidate", n_errors: float) -> bool:
         """Tell whether it is ahead by some standard errors."""
@@ -142,7 +142,7 @@ class Contest:
     metric: Metric
     has_scorer: bool  # Otherwise the metric only reports, and the log-loss decides.
     budget: Budget
-    report: Callable[[Candidate], None]  # is told of every candidate
+    report: Callable[[Candidate], None] | None  # is told of every candidate
 
     @computed_once
     def folds(self) -> list[FoldRows]:
@@ -223,8 +223,9 @@ class Contest:
 
             held_out = [fold.test for fold in warped]
             candidates = [self._rate(design, it, results[it], held_out) for it in settings]
-            for candidate in candidates:
-                self.report(candidate)
+            if self.report:
+                for candidate in candidates:
+                    self.report(candidate)
             return candidates
 
         return cross_validate
@@ -273,8 +274,11 @@ class Contest:
         weights = weights / weights.mean()
 
         template = configured(self.svm, design, setting, probability=True, n_jobs=1)
-        by_fold = zip(results, held_out, strict=True)
-        scores = np.array([self._score(template, it, link, rows) for it, rows in by_fold])
+        models = [_calibrated(result, link) for result in results]
+        by_fold = zip(models, results, held_out, strict=True)
+        scores = np.array(
+            [self._score(template, own, it.winners, rows) for own, it, rows in by_fold]
+        )
 
         losses = -np.log(chances) * weights
         merit = -losses.mean()
@@ -284,23 +288,23 @@ class Contest:
             smooth = (1 - chances) ** 2 * weights
             merit = np.nan_to_num(scores.mean(), nan=-1e300) - share * smooth.mean()
             losses = (1 + share) * smooth  # The score's error is like that of the smooth loss.
-        models = [result.parts for result in results]
         return Candidate(design, setting, float(merit), losses, log_loss, scores, models)
 
-    def _score(
-        self, template: KernelClassifier, result: _FoldResult, link: Link, rows: Rows
-    ) -> float:
+    def _score(self, template: KernelClassifier, parts: Parts, winners: Array, rows: Rows) -> float:
         """Score one fold's model. The winners of its duels serve, unless more is needed."""
         if self.metric.is_counted:
-            counts = count_labels(rows.labels, result.winners, rows.weights_or_ones)
-            return self.metric.of_counts(counts)
-        parts = replace(result.parts, machine=replace(result.parts.machine))
-        if not parts.referee.definition.needs_sigmoids:
-            # A link's two numbers give probabilities that cannot overfit the held-out rows.
-            offsets = link.pull * result.priors
-            referee, calibration = calibrate_by(parts.referee, link.slope, offsets)
-            parts = replace(parts, referee=referee, calibration=calibration)
-        return float(self.metric(assemble(template, parts), rows.X, rows.y, rows.weights))
+            return self.metric.of_counts(count_labels(rows.labels, winners, rows.weights_or_ones))
+        return float(self.metric(_as_classifier(template, parts), rows.X, rows.y, rows.weights))
+
+    def predict(
+        self, best: Candidate, fold: int, rows: Array, calibration: Calibration | None
+    ) -> Array:
+        """Give the probabilities of some rows by one fold's model, under any other calibration."""
+        parts = best.models[fold]
+        parts = replace(parts, calibration=calibration or parts.calibration)
+        template = configured(self.svm, best.design, best.setting, probability=True)
+        X = best.design.curves[fold].apply(self.rows.X[rows])
+        return np.asarray(_as_classifier(template, parts).predict_proba(X))
 
     def out_of_fold(self, best: Candidate) -> OutOfFold | None:
         """Calibrate a candidate on its held-out rows, if its duels are pairs that all had some.
@@ -326,6 +330,20 @@ class Contest:
         held_out = HeldOut(*map(np.concatenate, zip(*self.map_folds(score), strict=True)))
         is_weighted = bool(np.ptp(best.models[-1].class_weight))
         return OutOfFold.of(referee, held_out, is_weighted, count_threads(self.budget.n_jobs))
+
+
+def _calibrated(result: _FoldResult, link: Link) -> Parts:
+    """Give a fold's model probabilities. A link's two numbers cannot overfit the held-out rows."""
+    parts = result.parts
+    if parts.referee.definition.needs_sigmoids:
+        return parts
+    referee, calibration = calibrate_by(parts.referee, link.slope, link.pull * result.priors)
+    return replace(parts, referee=referee, calibration=calibration)
+
+
+def _as_classifier(template: KernelClassifier, parts: Parts) -> KernelClassifier:
+    """Assemble a fold's model around a copy of its machine, which takes any cache away with it."""
+    return assemble(template, replace(parts, machine=replace(parts.machine)))
 
 
 def _scorer(machine: Machine) -> Scorer:

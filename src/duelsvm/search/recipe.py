@@ -18,12 +18,12 @@ from duelsvm.core.arrays import Array
 from duelsvm.models.classifier import Classifier
 from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.open_set import OpenSetClassifier
+from duelsvm.models.table_model import with_encoder
 from duelsvm.search.auto import Tuning, fit_chosen
 from duelsvm.search.metrics import Metric
 from duelsvm.search.rows import Rows
 from duelsvm.search.search_cv import SVMSearchCV
 from duelsvm.table.encoder import TableEncoder
-from duelsvm.table.pipeline import with_encoder
 from duelsvm.table.sparse import SparseEncoder
 from duelsvm.training.fitting import EarlyStopWarning
 from duelsvm.training.plan import check_can_calibrate

@@ -11,12 +11,13 @@ from sklearn.base import clone
 
 from duelsvm.core.arrays import Array, Matrix
 from duelsvm.models.classifier import Classifier
+from duelsvm.models.table_model import TablePipeline, with_encoder
 from duelsvm.search.auto import fit_chosen
 from duelsvm.search.auto_search import layout_of
 from duelsvm.search.evidence import for_new_classes
 from duelsvm.search.rows import Rows
 from duelsvm.table.encoder import TableEncoder, quiet_encoding
-from duelsvm.table.pipeline import TablePipeline, with_encoder
+from duelsvm.table.pipeline import unwrap
 from duelsvm.table.sparse import SparseEncoder
 from duelsvm.table.unused import without_unused
 from duelsvm.table.warp import Curves, Layout, Warp, averaged, by_range, first_curves
@@ -54,6 +55,7 @@ def refit(model: TablePipeline, rows: Rows) -> TablePipeline:
         classifier._svm.cv = ForwardFolds(classifier._svm.cv)
     out_of_fold = _out_of_fold(model[-1], rows) if warp else None
     fit_chosen(classifier, model[-1], rows.with_features(X), {}, out_of_fold)
+    unwrap(model).origin.give_to(classifier)
     return with_encoder(encoder, classifier, warp)
 
 

@@ -54,6 +54,9 @@ class Rows:
     """Whether the groups are times, so that rows are to be validated on later ones."""
     is_by_copies: bool = False
     """Whether the groups are only copies of rows, each of which is of one class."""
+    places: Any = None
+    """For the rows of a file, an index of where the user will find each: its "line" or "row"."""
+    group_names: Array | None = None  # as a file has them, where `groups` has only numbers
 
     @classmethod
     def checked(
@@ -106,6 +109,8 @@ class Rows:
             labels=self.labels[rows],
             weights=take_rows(self.weights, rows),
             groups=take_rows(self.groups, rows),
+            places=take_rows(self.places, rows),
+            group_names=take_rows(self.group_names, rows),
         )
 
     def take_for_training(self, rows: Array) -> "Rows":

@@ -90,6 +90,20 @@ def fit_logistic(contest: Contest, best: Candidate) -> Candidate:
     return climb(contest, design, start, FINELY_ALONG_C)
 
 
+def repeat(contest: Contest, best: Candidate) -> Candidate:
+    """Cross-validate the winner of other folds. These learn their own warps, in the same way."""
+    design = replace(best.design, rounds=0)
+    if design.start == "evidence":
+        learned, _ = contest.from_evidence()
+        design = contest.normalise(replace(design, curves=learned.curves))
+    else:
+        design = _started(contest, design, design.start)
+    (candidate,) = contest.cross_validator(design)([best.setting])
+    for _ in range(best.design.rounds):
+        (candidate,) = contest.cross_validator(contest.reshape(candidate))([best.setting])
+    return candidate
+
+
 def is_noisy(contest: Contest, best: Candidate) -> bool:
     """Tell whether the classes overlap so much that little of a row's class can be known."""
     sizes = np.bincount(contest.folds[-1].train.labels)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 
 from duelsvm.core.arrays import Array
-from duelsvm.table.values import as_text, composed, is_quoted, marks_gap, name_key
+from duelsvm.table.values import as_text, composed, is_quoted, listed, marks_gap, name_key
 
 _TRUTH_VALUES = {"false": 0, "true": 1}
 _REGIONS = frozenset(["EU", "EMEA", "APAC", "LATAM"])  # beside which NA is North America
@@ -105,6 +105,14 @@ def as_classes(labels: ArrayLike, classes: Array) -> Array:
     texts = label_texts(labels)
     places = Matcher(label_texts(classes)).places(texts)
     return np.where(places < 0, texts, classes.astype(object)[places])
+
+
+def class_number(label: Any, classes: Array) -> int:
+    """Give the place of the class that a label names, or refuse the label."""
+    (place,) = Matcher(label_texts(classes)).places(label_texts([label]))
+    if place < 0:
+        raise ValueError(f"{label!r} is not one of the model's classes, {listed(classes)}.")
+    return int(place)
 
 
 def _is_class_among(mark: str, others: Collection[str]) -> bool:

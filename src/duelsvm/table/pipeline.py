@@ -1,20 +1,15 @@
 """A whole model: its steps and its classifier, inside any pipelines and searches."""
 
-from collections.abc import Iterator, Mapping
-from pathlib import PurePath
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from duelsvm.core.arrays import Array, Matrix
-from duelsvm.pickling import public
+from duelsvm.core.arrays import Matrix
 from duelsvm.table.encoder_step import TABLE
-from duelsvm.table.labels import as_classes, as_new_classes, matched_accuracy, matched_costs
 from duelsvm.table.scalers import SCALER
 from duelsvm.table.schema import InputSchema, named_for
 from duelsvm.table.sparse import SPARSE
@@ -25,6 +20,7 @@ from duelsvm.table.warp import WARP
 STEP_KINDS = {"table": TABLE, "sparse": SPARSE, "warp": WARP, "scaler": SCALER}
 
 Steps = list[tuple[str, BaseEstimator]]
+Change = Literal["classes", "costs", "vectors"]
 
 
 def type_of(step: BaseEstimator) -> str:
@@ -62,15 +58,34 @@ def transform_by(steps: Steps, X: ArrayLike) -> Matrix:
 
 
 class Origin(NamedTuple):
-    """How a model was made, as far as that is known."""
+    """How a model was made, and how it did on rows that it had not seen. None is not known.
+
+    The fields are plain values, so that a model file's document and a pickle hold them as they are.
+    """
 
     scoring: str | None = None  # the name of the scorer that it was tuned for
     source: str | None = None  # the name of the file that it was trained on, without its folder
+    flags: list[str] | None = None  # the words of the `train` that made it, for ``--like``
+    findings: dict[str, str] | None = None  # its scores and options, as lines of its summary
+    importances: dict[str, float] | None = None  # the leading columns' shares, the largest first
+    columns: dict[str, str] | None = None  # what became of each column, in words
+    quantiles: list[float] | None = None  # for conformal sets; see `models/conformal.py`
+    seen: str | None = None  # tells new rows from training's; see `evaluation/training_rows.py`
 
     def give_to(self, classifier: BaseEstimator) -> None:
-        """Have a classifier hold it, as plain values, which copies and pickles keep."""
+        """Have a classifier hold it, until that is fitted again."""
         if any(self):
             classifier._origin = self._asdict()
+
+    def after(self, change: Change) -> "Origin":
+        """Give what still holds once the model has been changed."""
+        origin = self
+        if self.findings:
+            note = f"the scores above are from before its {change} were changed"
+            origin = origin._replace(findings=self.findings | {"Changed": note})
+        if change != "costs":  # Costs alone leave the probabilities as they were.
+            origin = origin._replace(quantiles=None)
+        return origin._replace(seen=None) if change == "classes" else origin
 
 
 class Unwrapped(NamedTuple):
@@ -93,9 +108,9 @@ class Unwrapped(NamedTuple):
             X = step.transform(named_for(step, X))
         return named_for(self.classifier, X)
 
-    def around(self, classifier: BaseEstimator) -> BaseEstimator:
-        """Give a model with the same steps and origin, and another classifier."""
-        self.origin.give_to(classifier)
+    def around(self, classifier: BaseEstimator, change: Change | None = None) -> BaseEstimator:
+        """Give a model with the same steps, and a classifier that differs by some change."""
+        (self.origin.after(change) if change else self.origin).give_to(classifier)
         if not self.pipelines:
             return classifier
         return type(self.pipelines[0])([*self.steps, (self.name, classifier)])
@@ -143,9 +158,10 @@ def unwrap(model: BaseEstimator, fitted: bool = True) -> Unwrapped:
     return Unwrapped(list(steps.items()), name, classifier, prefix, pipelines, origin)
 
 
-def remember(model: BaseEstimator, scoring: str | None, data: str) -> None:
-    """Record in a fitted model the name of its scorer, and that of the file it was trained on."""
-    Origin(scoring, PurePath(data).name).give_to(unwrap(model).classifier)
+def remember(model: BaseEstimator, **fields: Any) -> None:
+    """Set some fields of a fitted model's `Origin`."""
+    whole = unwrap(model)
+    whole.origin._replace(**fields).give_to(whole.classifier)
 
 
 def _unused_name(name: str, steps: dict[str, BaseEstimator]) -> str:
@@ -163,70 +179,3 @@ def last_step(model: BaseEstimator) -> tuple[str, Any]:
 def schema_of(whole: Unwrapped) -> InputSchema:
     """Give how a fitted model takes the columns of a file."""
     return InputSchema.of(whole.steps[0][1] if whole.steps else whole.classifier)
-
-
-@public
-class TablePipeline(Pipeline):  # type: ignore[misc]
-    """Steps and a classifier. It matches labels to its classes as the commands do."""
-
-    def _answer(self, method: str, X: ArrayLike, params: Mapping[str, object]) -> Array:
-        """Call one of the pipeline's methods. A frame with no rows gets no answers."""
-        n_rows = X.shape[0] if hasattr(X, "columns") and hasattr(X, "shape") else None
-        if not isinstance(n_rows, int) or n_rows:  # Dask's is not known yet.
-            return cast(Array, getattr(super(), method)(X, **params))
-        whole = unwrap(self)
-        stand_in = np.zeros((1, whole.transform(X).shape[1]))  # for the answers' shape and type
-        return np.asarray(getattr(whole.classifier, method)(stand_in))[:0]
-
-    def predict(self, X: ArrayLike, **params: object) -> Array:
-        """Classify raw rows."""
-        return self._answer("predict", X, params)
-
-    @available_if(lambda self: hasattr(self[-1], "predict_proba"))  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: ArrayLike, **params: object) -> Array:
-        """Give the classes' probabilities."""
-        return self._answer("predict_proba", X, params)
-
-    @available_if(lambda self: hasattr(self[-1], "decision_function"))  # type: ignore[untyped-decorator]
-    def decision_function(self, X: ArrayLike, **params: object) -> Array:
-        """Give the classes' scores."""
-        return self._answer("decision_function", X, params)
-
-    def score(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
-    ) -> float:
-        """Give the accuracy, matching labels such as 1 to the class "1"."""
-        return matched_accuracy(y, self.predict(X, **params), self.classes_, sample_weight)
-
-    def with_classes(
-        self, X_new: ArrayLike, y_new: ArrayLike, old: tuple[ArrayLike, ArrayLike] | None = None
-    ) -> Pipeline:
-        """Do as `SVC.with_classes` does, on raw rows. The encoding stays as it is."""
-        whole = unwrap(self)
-        X_new = whole.transform(X_new)
-        y_new = as_new_classes(y_new, self.classes_)
-        if old is not None:
-            X_old, y_old = old
-            old = (whole.transform(X_old), as_new_classes(y_old, self.classes_))
-        return whole.around(whole.classifier.with_classes(X_new, y_new, old))
-
-    def with_costs(self, costs: Mapping[Any, float]) -> Pipeline:
-        """Do as `SVC.with_costs` does."""
-        if isinstance(costs, Mapping):  # The classifier refuses anything else.
-            costs = matched_costs(costs, self.classes_)
-        whole = unwrap(self)
-        return whole.around(whole.classifier.with_costs(costs))
-
-    def without_classes(self, labels: ArrayLike | set[Any]) -> Pipeline:
-        """Do as `SVC.without_classes` does."""
-        labels = as_classes(list(labels) if isinstance(labels, set) else labels, self.classes_)
-        whole = unwrap(self)
-        return whole.around(whole.classifier.without_classes(labels))
-
-
-def with_encoder(
-    encoder: BaseEstimator, classifier: BaseEstimator, warp: BaseEstimator | None = None
-) -> TablePipeline:
-    """Join the parts of a model of a table."""
-    between = [] if warp is None else [("warp", warp)]
-    return TablePipeline([("encoder", encoder), *between, ("classifier", classifier)])

@@ -373,7 +373,7 @@ def _operations(warp: Warp) -> list[Operation]:
 
 WARP = StepKind(
     types=(Warp,),
-    describe=lambda _: "warped",
+    describe=lambda _: "warped by learned curves",
     store=_store,
     restore=_restore,
     operations=_operations,
