@@ -80,7 +80,7 @@ class CarefulLightGBM:
         self.is_text = X.columns.isin(list(self.categories))
         rows = self._coded(X)
         bags = [self._bag(shape, rows, labels) for shape in LIGHTGBM_SHAPES]
-        _, self.models = min(bags, key=lambda bag: bag[0])
+        _, self.models, self.out_of_fold = min(bags, key=lambda bag: bag[0])
         return self
 
     def _coded(self, X):
@@ -104,7 +104,7 @@ class CarefulLightGBM:
             )
             out_of_fold[test] = model.predict_proba(rows[test])
             models.append(model)
-        return log_loss(labels, out_of_fold), models
+        return log_loss(labels, out_of_fold), models, out_of_fold
 
     def predict_proba(self, X):
         """Average the bag's probabilities."""
