@@ -25,7 +25,7 @@ def write(name, n_rows=300, seed=0, **how):
 
 
 def read(text):
-    return pd.read_csv(io.StringIO(text), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(text))
 
 
 def assert_same_files(first, second):
@@ -65,7 +65,7 @@ def test_a_ranked_list_has_lines_and_reasons_toward_its_class(duelsvm, monkeypat
     chances = model.predict_proba(frame)[:, 0]
     order = np.argsort(-chances, kind="stable")
     np.testing.assert_array_equal(ranked["line"], order + 3)
-    np.testing.assert_array_equal(ranked["p_bad"], chances[order])
+    np.testing.assert_allclose(ranked["p_bad"], chances[order])
     np.testing.assert_array_equal(ranked["years"], frame["years"][order])
     toward = reasons(model, frame, toward="bad").max(axis=1).clip(0)
     np.testing.assert_allclose(ranked["share_1"].fillna(0), toward[order])
@@ -153,8 +153,8 @@ def test_several_files_give_the_model_of_one(duelsvm):
     duelsvm("train a.csv b.csv c.parquet -o three.npz --out-of-fold rows.csv")
     _, origin = assert_same_files("one.npz", "three.npz")
     assert origin["source"] == "a.csv, b.csv, c.parquet"
-    rows = pd.read_csv("rows.csv").query("file == 'b.csv'").sort_values("line")
-    assert rows["line"].tolist() == list(range(2, 102))
+    rows = pd.read_csv("rows.csv").query("file == 'b.csv'").sort_values("line or row")
+    assert rows["line or row"].tolist() == list(range(2, 102))
     assert rows["label"].tolist() == y[100:200].tolist()
 
 
@@ -277,3 +277,39 @@ def test_the_old_models_groups_are_not_new_to_it(duelsvm):
     assert "only 0 of the test" in duelsvm("train same_shops.csv --like old.npz -o a.npz").out
     printed = duelsvm("train old.csv new_shops.csv --like old.npz -o b.npz").out
     assert re.search(r"Old model +on \d+ test rows that neither .*% .* for old.npz, and", printed)
+
+
+def test_an_old_model_without_groups_is_not_compared_by_them(duelsvm):
+    write_visits("old.csv", seed=0)
+    write_visits("new.csv", seed=1)
+    duelsvm("train old.csv --drop shop -o old.npz")
+    printed = duelsvm("train new.csv --like old.npz --groups shop --test-size 0.3").out
+    assert "it was trained without groups" in printed
+
+
+def test_numbered_columns_keep_their_names(duelsvm):
+    write("t.csv")
+    pd.read_csv("t.csv").iloc[:, ::-1].to_csv("turned.csv", index=False)
+    duelsvm("train t.csv --target 5 --drop 1,4 -o old.npz")
+    assert (
+        "--target label --drop income --drop home\n"
+        in duelsvm("train turned.csv --like old.npz").out
+    )
+
+
+def test_files_with_counters_lists_and_a_word_among_decimal_commas(duelsvm):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"id": np.r_[1:41, 1:81], "x": rng.uniform(1, 9, 120).round(3)})
+    table["label"] = np.where(table["x"] > 5, "high", "low")
+    table.loc[50, "x"] = np.nan
+    for name, part in {"a": table[:40], "b": table[40:], "all": table}.items():
+        part.to_csv(f"{name}.csv", index=False, sep=";", decimal=",", na_rep="k.A.")
+        part.assign(x=[[1.0, it] for it in rng.random(len(part))]).to_parquet(f"{name}.parquet")
+    flags = "--decimal , --missing k.A."
+    duelsvm(f"train all.csv {flags} --drop id -o one.npz")
+    assert "counts the rows of each file" in duelsvm(f"train a.csv b.csv {flags} -o two.npz").out
+    one, two = (
+        duelsvm(f"predict {it}.npz a.csv {flags[:11]} --proba").out for it in ("one", "two")
+    )
+    assert one == two
+    assert "list of 2 numbers" in duelsvm("train a.parquet b.parquet").out

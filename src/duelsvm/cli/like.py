@@ -5,7 +5,7 @@ import shlex
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from duelsvm.cli import options as shared
 from duelsvm.evaluation.scores import Score, evaluate
 from duelsvm.evaluation.training_rows import may_have_seen
+from duelsvm.formats.dataset import find_columns
 from duelsvm.formats.model_file import load
 from duelsvm.models.table_model import TablePipeline
 from duelsvm.search.metrics import Metric
@@ -31,6 +32,7 @@ RIVALS = [
     (["cell_size"], ["max_vectors"]),
     (["cell_size", "max_vectors"], ["reject_rate", "unknown_label"]),
 ]
+COLUMN_OPTIONS = ("target", "groups", "time", "weight", "drop", "text", "words", "use")
 LEAST_ROWS = 20  # to compare two models on
 
 
@@ -43,6 +45,17 @@ def _is_overruled(name: str, typed: set[str]) -> bool:
     """Tell whether some typed options, all of which are on, rule another one out."""
     pairs = [set(pair) for one, other in RIVALS for pair in product(one, other)]
     return any({name, own} in pairs for own in typed)
+
+
+def _by_name(option: str, value: Any, schema: Any) -> Any:
+    """Give the columns that an option numbered by their old names, as their order may change."""
+    if option not in COLUMN_OPTIONS or not getattr(schema, "has_names_", False):
+        return value
+    names: list[str] = []
+    for asked in [value] if isinstance(value, str) else value:
+        has_number = any(part.isdecimal() for part in asked.split(","))
+        names += find_columns([asked], schema.file_columns_, option) if has_number else [asked]
+    return names[0] if isinstance(value, str) else tuple(names)
 
 
 def take_options(context: click.Context) -> None:
@@ -68,7 +81,7 @@ def take_options(context: click.Context) -> None:
         if name in typed or _is_overruled(name, turned_on):
             logger.info(f"Your flags overrule its {parameter.opts[0]}.")
         else:
-            context.params[name] = earlier.params[name]
+            context.params[name] = _by_name(name, earlier.params[name], schema_of(whole))
             context.set_parameter_source(name, source)
 
     # The model knows these better than its flags do: `update` sets costs, and ``--report`` asks
@@ -124,6 +137,8 @@ def _unseen_rows(old: TablePipeline, test: Rows) -> Rows:
     seen = unwrap(old).origin.seen
     if not seen:
         raise ValueError("it does not record which rows it was fitted on")
+    if test.group_names is not None and not schema_of(unwrap(old)).groups_:
+        raise ValueError("it was trained without groups, so it may know those of the test rows")
     unseen = test.take(np.flatnonzero(~may_have_seen(seen, old, test)))
     if len(unseen) < LEAST_ROWS:
         raise ValueError(f"only {len(unseen)} of the test rows are surely new to it")
