@@ -187,6 +187,8 @@ def test_files_that_do_not_match_are_refused_by_name(duelsvm):
     )
     duelsvm("train a.csv bad.csv", fails_with="line 5 of bad.csv, column 'income'")
     duelsvm("train point.csv comma.csv", fails_with="decimal commas")
+    table.to_csv("bare.csv", index=False, header=False)
+    duelsvm("train a.csv bare.csv", fails_with="bare.csv: only one of it and the first file has a")
     duelsvm("train a.csv a.csv", fails_with="a.csv is named twice")
 
 
@@ -231,6 +233,13 @@ def test_flags_overrule_the_models_options(duelsvm):
     assert "in 'label'" in outcome.out
     assert re.findall(r"overrule its (\S+)\.", outcome.err) == ["--drop", "--groups", "-C"]
     duelsvm("train t.csv --like old.npz -o old.npz", fails_with="would overwrite old.npz")
+
+
+def test_a_separator_that_no_longer_fits_is_named(duelsvm):
+    write("old.csv", sep=";")
+    write("new.csv")
+    duelsvm("train old.csv --sep ; -C 1 --gamma 1 -o old.npz")
+    duelsvm("train new.csv --like old.npz", fails_with="It has only one, so check --sep.")
 
 
 def test_a_model_with_no_options_gets_a_clear_message(duelsvm):

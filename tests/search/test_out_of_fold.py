@@ -148,6 +148,8 @@ def test_rows_that_are_never_held_out_have_gaps():
 def test_with_no_time_there_are_no_sets():
     fitted = AutoClassifier(max_time=1e-9).fit(X, Y)
     assert not hasattr(fitted, "out_of_fold_")
+    with pytest.raises(NotFittedError):
+        _ = AutoClassifier().out_of_fold_
     with pytest.raises(ValueError, match="the time to cross-validate"):
         fitted.predict_set(X)
 

@@ -148,6 +148,21 @@ def test_a_counter_is_left_out_once_its_rows_are_copied(rows):
     assert not columns.useless_columns(copied.assign(size=np.sin(np.arange(len(rows)))), ())
 
 
+def test_an_identifier_that_starts_again_is_left_out_but_a_cycle_stays():
+    """Only the second part has numbers over 40, so they would tell the parts apart."""
+    rng = np.random.default_rng(0)
+    counts = np.r_[1:41, 1:81]
+    columns_of = {
+        "id": counts,
+        "day": counts,
+        "shop_id": np.sort(counts % 30),
+        "x": rng.random(120),
+    }
+    pasted = pd.DataFrame(columns_of, dtype=float)
+    assert columns.useless_columns(pasted, ()) == {"id": "a row counter"}
+    assert columns.useless_columns(pasted[rng.random(120) < 0.7], ()) == {"id": "a row counter"}
+
+
 def test_counters_and_rare_text_are_left_out_but_measurements_stay():
     rng = np.random.default_rng(0)
     n = 60

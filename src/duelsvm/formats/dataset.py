@@ -219,7 +219,8 @@ def find_columns(asked: Collection[str], present: list[str], option: str) -> lis
                 found.append(present[int(name) - 1])
             else:
                 known = listed(present, 12)
-                raise ValueError(f"`{option}` {name!r} is not among its columns: {known}.")
+                advice = " It has only one, so check `separator`." if len(present) == 1 else ""
+                raise ValueError(f"`{option}` {name!r} is not among its columns: {known}.{advice}")
     return found
 
 

@@ -93,6 +93,8 @@ def _counters(parts: list[_TablePart], roles: Roles) -> list[str]:
 
 def _read_like(first: Table, table: Table, roles: Roles) -> _TablePart:
     """Read a table that must have the first one's columns, in any order or letter case."""
+    if table.has_header != first.has_header:
+        raise ValueError("only one of it and the first file has a header. Save them alike.")
     own_name = match_names(first.names, table.names)
     lacking = [name for name in first.names if name not in own_name]
     extra = [name for name in table.columns if name not in own_name.values()]

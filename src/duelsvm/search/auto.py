@@ -21,6 +21,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from duelsvm.core.arrays import Array
 from duelsvm.models.classifier import Classifier
@@ -358,6 +359,7 @@ class AutoClassifier(Remembering, PickledPlainly, ClassifierMixin, BaseEstimator
     @property
     def out_of_fold_(self) -> Array:
         """Each training row's probabilities, by a model that had not seen it."""
+        check_is_fitted(self, "_pipeline")
         if self._fold_models:
             self._out_of_fold = self._fold_models.probabilities()
             self._fold_models = None

@@ -34,6 +34,7 @@ MIN_PROSE_WORDS = 5  # in a typical field
 PROSE_FIELDS_READ = 2000
 MAX_MERGED = 5000  # More values than these are names or prose, and no categories.
 MAX_COPIES = 10  # of a row, on average, in a table that was oversampled
+MAX_PARTS = 12  # of a table that was pasted together, such as a year's monthly files
 MIN_REPEATS = 5  # A value in fewer rows is too rare to learn from.
 
 _NO_HEADING = re.compile(r"(Unnamed: 0(\.\d+)*)?")  # as pandas and Polars name such a column
@@ -234,6 +235,17 @@ def _counts_copied_rows(numbers: pd.Series, n_originals: Callable[[str | None], 
     return n_originals(numbers.name) >= 0.9 * len(distinct)
 
 
+def _starts_again(numbers: pd.Series) -> bool:
+    """Tell whether an identifier counts the rows of each part of a table that was pasted together.
+
+    Without such a name it may be a real cycle, as the day of the year is.
+    """
+    steps = np.diff(numbers)
+    n_parts = 1 + np.count_nonzero(steps < 0)
+    has_long_parts = n_parts <= min(MAX_PARTS, len(numbers) / MIN_ROWS_TO_JUDGE)
+    return bool(_NAMED_ID.search(numbers.name) and has_long_parts and steps.all())
+
+
 def _identifiers(frame: pd.DataFrame) -> dict[str, str]:
     """Find the columns that only tell rows apart, with the reason for each."""
     # The first rows rule most measurements out, which saves counting their values.
@@ -254,12 +266,14 @@ def _identifiers(frame: pd.DataFrame) -> dict[str, str]:
                 found[name] = "nearly every value is different"
             elif _are_rare(fields):
                 found[name] = "its values are too rare to learn from"
-        elif is_distinct and not values.has_fractions(fields):
+        elif values.has_fractions(fields):
+            continue
+        elif is_distinct:
             if _NAMED_ID.search(name):
                 found[name] = "an identifier"
             elif _is_counter(name, fields.to_numpy()):
                 found[name] = "a row counter"
-        elif not values.has_fractions(fields) and _counts_copied_rows(fields, n_originals):
+        elif _starts_again(fields) or _counts_copied_rows(fields, n_originals):
             found[name] = "a row counter"
     return found
 
