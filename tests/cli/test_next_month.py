@@ -55,7 +55,7 @@ def test_a_ranked_list_has_lines_and_reasons_toward_its_class(duelsvm, monkeypat
     write("t.csv")
     duelsvm("train t.csv")
     frame, _ = loans(70, seed=1)
-    Path("new.csv").write_text("Applicants in May\n" + frame.to_csv(index=False))
+    Path("new.csv").write_text("Applicants in May\n" + frame.to_csv(index=False), newline="")
     monkeypatch.setattr(tables, "CHUNK_FIELDS", 100)
     monkeypatch.setattr(streaming, "RANKED_AT_ONCE", 30)
     ranked = read(duelsvm("predict model.npz new.csv --rank BAD --keep years").out)

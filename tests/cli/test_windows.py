@@ -35,7 +35,8 @@ def test_wildcards_are_expanded_in_arguments(duelsvm):
     assert [Path(name).stem for name in names] == ["a", "b", "c"]
     duelsvm(f"train a*.csv {QUICK}")
     assert duelsvm("predict *.npz b*").lines[1:3] == ["a", "b"]
-    duelsvm("train *.csv", fails_with="*.csv matches 2 files")
+    duelsvm("predict model.npz *.csv", fails_with="*.csv matches 2 files")
+    assert "20 rows" in duelsvm(f"train *.csv {QUICK} -o both.npz").out
     duelsvm("compare *.tsv", fails_with="*.tsv")
 
 
