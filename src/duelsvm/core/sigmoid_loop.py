@@ -19,7 +19,7 @@ from duelsvm.native.vectors import (
     zeros,
 )
 
-STEP, STEP_BYTES = 8, 64  # entries at a time
+STEP, STEP_BYTES = 16, 128  # entries at a time
 
 
 class Entries(NamedTuple):

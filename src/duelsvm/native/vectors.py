@@ -115,6 +115,7 @@ def _exp2_polynomial(degree: int) -> tuple[float, ...]:
 
 
 _SERIES_32, _SERIES_64 = _exp2_polynomial(6), _exp2_polynomial(11)
+_ATANH_SERIES = tuple(1 / odd for odd in range(33, 0, -2))
 
 
 @inlined
@@ -142,7 +143,4 @@ def exp2(x: Vector) -> Vector:
 def log1p(x: Vector) -> Vector:
     """Compute log(1 + x) for x from 0 to 1, by the series of 2·atanh(x / (2 + x))."""
     ratio = x / (splat(x, 2.0) + x)
-    series = splat(x, 0.0)
-    for odd in range(35, 0, -2):
-        series = series * ratio * ratio + splat(x, 1 / odd)
-    return (ratio + ratio) * series
+    return (ratio + ratio) * _horner(_ATANH_SERIES, ratio * ratio)

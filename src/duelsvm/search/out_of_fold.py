@@ -64,10 +64,9 @@ class FoldModels:
         else:
             n_rows = max(LEAST_ROWS, MAX_SCORES // self.best.models[-1].referee.n_duels)
             sides = [it[:: 1 + len(it) * len(sides) // n_rows] for it in sides]
-            probabilities = [
-                self.contest.predict(self.best, fold, held_out, self.calibration)
-                for fold, held_out in enumerate(sides)
-            ]
+            probabilities = self.contest.map_folds(
+                lambda fold, _: self.contest.predict(self.best, fold, sides[fold], self.calibration)
+            )
         scored = np.concatenate(sides)
         weights = rows.weights_or_ones[scored]
         return conformity_quantiles(np.vstack(probabilities), rows.labels[scored], weights)

@@ -317,7 +317,7 @@ def describe_column(column: pd.Series, spelling: Spelling | None = None) -> str:
 
 
 def _categories(column: pd.Series) -> set[str]:
-    return set(map(values.composed, column.cat.categories)) - {""}
+    return set(map(values.composed, column.cat.categories.tolist())) - {""}
 
 
 def _count_gaps(column: pd.Series) -> int:

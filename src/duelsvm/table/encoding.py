@@ -115,7 +115,7 @@ class TableEncoding(InputSchema):
         watch: Watch | None = None,
     ) -> tuple[Array, list[Matrix]]:
         """Give the unscaled dense features, with NaN for missing numbers, and the long columns'."""
-        dense = np.empty((len(frame), self.n_outputs))
+        dense = np.zeros((len(frame), self.n_outputs))
         for slab in values.slabs(len(frame), len(self.numbers_)):
             written = frame[self.numbers_[slab]]
             dense[:, slab] = read_numbers(
@@ -142,7 +142,8 @@ class TableEncoding(InputSchema):
             if name in self.long_:
                 long.append(_sparse_one_hot(places, width))
             else:
-                dense[:, start : start + width] = places[:, None] == np.arange(width)
+                known = np.flatnonzero(places >= 0)
+                dense[known, start + places[known]] = 1
                 start += width
             is_gap[name] = matched.is_gap
             if not self._gap_place(name):  # Otherwise its gaps are a category's own.

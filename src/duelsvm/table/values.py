@@ -134,7 +134,7 @@ def coded_text(column: pd.Series) -> tuple[Array, Array]:
     They are in the order in which they first come.
     """
     codes, values = factorized(column)
-    text_of_value, texts = pd.factorize(np.array([*map(_text_of, values), ""], object))
+    text_of_value, texts = pd.factorize(np.array([*map(_text_of, values.tolist()), ""], object))
     places, used = pd.factorize(text_of_value.take(codes))
     return places, texts[used]
 

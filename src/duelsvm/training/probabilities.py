@@ -118,16 +118,17 @@ def score_held_out(
     ``score(fold, rows)`` gives (rows, duels) scores by a fold's model, or by the full one for None.
     Given the size of each row's coefficients, this scores an importance sample of the rows.
     """
-    held_out = np.array([fold.held_out for fold in folds], np.float64)
-    fold_of, rows = held_out.nonzero()
-    weights = held_out[fold_of, rows]
+    sides = [np.flatnonzero(fold.held_out > 0) for fold in folds]
+    rows = np.concatenate(sides)
+    fold_of = np.repeat(np.arange(len(folds)), list(map(len, sides)))
+    weights = np.concatenate([fold.held_out[own] for fold, own in zip(folds, sides, strict=True)])
     # Platt's targets take weights for counts, so tiny ones would drown in the prior.
     weights /= min(1.0, sample.weights[sample.weights > 0].mean())
 
     # Sample the rows in class order, so that each class keeps its share.
     max_rows = max(MIN_ROWS, MAX_SCORES // n_duels)
     n_wanted = max(SCORED_ROWS, SCORED_CLASS_ROWS * sample.n_classes)
-    by_class = np.argsort(sample.labels[rows], kind="stable")
+    by_class = np.argsort(sample.labels[rows].astype(np.uint16), kind="stable")
     kept = np.arange(len(rows))
     # With only a few rows of each class, weights that stand for many would promise too much.
     if coefficient_norms is not None and n_wanted <= max_rows:
@@ -161,6 +162,7 @@ def score_held_out(
 
 MAX_STEPS = 100
 MAX_HALVINGS = 40
+LAST_GAIN = 1e-7  # A Newton step that promises less is the last, as it squares the error.
 RIDGE = 1e-9  # keeps Newton's step finite when a duel's scores are all the same
 
 
@@ -225,6 +227,8 @@ def fit_sigmoids(scores: DuelScores, n_duels: int, with_offset: bool = True) -> 
         determinant = np.maximum(aa * bb - ab**2, RIDGE**2)
         step_a = (ab * slope_b - bb * slope_a) / determinant
         step_b = (ab * slope_a - aa * slope_b) / determinant
+        if np.abs(step_a * slope_a + step_b * slope_b).max() < LAST_GAIN:
+            return np.column_stack([(a + step_a) / size, b + step_b])
 
         # Halve the steps of the duels whose loss would rise.
         for _ in range(MAX_HALVINGS):
@@ -236,8 +240,6 @@ def fit_sigmoids(scores: DuelScores, n_duels: int, with_offset: bool = True) -> 
             step_b[is_worse] /= 2
         a = a + step_a
         b = b + step_b
-        if np.abs(step_a * slope_a + step_b * slope_b).max() < 1e-10:
-            break
     return np.column_stack([a / size, b])
 
 
@@ -303,32 +305,33 @@ def _fit_blend(logits: Array, labels: Array, weights: Array) -> Array:
     """Weigh (sets, rows, classes) logits for the softmax's least log-loss, by Newton's method."""
     n_sets = len(logits)
     logits = logits - logits[:, np.arange(len(labels)), labels, None]  # The true class's is now 0.
+    logits = logits.swapaxes(1, 2).copy()  # NumPy is slow to add along a short last axis.
     prior = np.full(n_sets, 1 / n_sets)
 
     def evaluate(blend: Array) -> tuple[float, Array]:
-        """Give the loss, and the (rows, classes) probabilities."""
-        blended = np.einsum("v,vrc->rc", blend, logits)
-        top = blended.max(axis=1)
-        odds = np.exp(blended - top[:, None])
-        sums = odds.sum(axis=1)
+        """Give the loss, and the (classes, rows) probabilities."""
+        blended = np.einsum("v,vcr->cr", blend, logits)
+        top = blended.max(axis=0)
+        odds = np.exp(blended - top)
+        sums = odds.sum(axis=0)
         log_loss = (weights * (top + np.log(sums))).sum()
         penalty = PRIOR_ROWS * ((blend - prior) ** 2).sum() / 2
-        return float(log_loss + penalty), odds / sums[:, None]
+        return float(log_loss + penalty), odds / sums
 
     blend = prior
     loss, probabilities = evaluate(blend)
     for _ in range(MAX_BLEND_STEPS):
-        means = np.einsum("rc,vrc->vr", probabilities, logits)
+        means = np.einsum("cr,vcr->vr", probabilities, logits)
         gradient = (means * weights).sum(axis=1) + PRIOR_ROWS * (blend - prior)
-        centred = logits - means[..., None]
-        hessian = np.einsum("urc,vrc->uv", centred * (probabilities * weights[:, None]), centred)
+        centred = logits - means[:, None]
+        hessian = np.einsum("ucr,vcr->uv", centred * (probabilities * weights), centred)
         step = np.linalg.solve(hessian + PRIOR_ROWS * np.eye(n_sets), gradient)
+        if step @ gradient < LAST_GAIN:
+            return np.asarray(blend - step)
         new_loss, probabilities = evaluate(blend - step)
         while new_loss > loss * (1 + 1e-12) + 1e-12:
             step /= 2
             new_loss, probabilities = evaluate(blend - step)
         blend = blend - step
         loss = new_loss
-        if step @ gradient < 1e-10:
-            break
     return blend
