@@ -80,7 +80,7 @@ def _by_shuffling(contest: Contest, best: Candidate, columns: dict[str, Array]) 
         rows = rows.take(np.random.default_rng(0).permutation(len(rows))[: n_rows // n_folds])
 
         def total_margin(X: Matrix) -> Array:
-            margins = own_duels.margins(parts.machine.exact.scores(X), rows.labels)
+            margins = own_duels.margins(parts.machine.quick.scores(X), rows.labels)
             return np.asarray(np.tanh(margins.scores.min(axis=1)) @ rows.weights_or_ones)
 
         X = best.design.curves[fold].apply(rows.X)

@@ -6,10 +6,10 @@ the derivative of the kernel's map, and d that of the distance: 2·(x - z), or t
 
 from typing import NamedTuple
 
-from duelsvm.native.calling import FloatMatrix, Floats, Ints, entry, inlined
+from duelsvm.native.calling import FloatMatrix, Floats, Ints, RealMatrix, Reals, entry, inlined
 from duelsvm.native.vectors import Vector, fma, lanes, load_like, splat, store, where, zeros
 
-BLOCK_BYTES = 64  # of features at a time. Rows are padded to it.
+BLOCK_BYTES = 128  # of features at a time. Rows are padded to it.
 
 
 class Incidence(NamedTuple):
@@ -23,26 +23,37 @@ class Incidence(NamedTuple):
 
 
 @inlined
-def _signs(differences: Vector, zero: Vector) -> Vector:
-    below = where(zero > differences, splat(zero, -1.0), zero)
-    return where(differences > zero, splat(zero, 1.0), below)
+def _gradient(
+    points: Reals, here: Vector, vectors: Ints, weights: Reals, is_absolute: bool
+) -> Vector:
+    """Give a plane's gradient along one block of features, from its vectors' weights."""
+    zero = splat(here, 0.0)
+    gradient = zero
+    for k in range(len(vectors)):
+        other = load_like(zero, points, vectors[k] * lanes(zero))
+        weight = splat(zero, weights[k])
+        if is_absolute:
+            term = where(here > other, weight, zero) - where(other > here, weight, zero)
+            gradient = gradient + term
+        else:
+            gradient = fma(weight + weight, here - other, gradient)
+    return gradient
 
 
 @entry
 def add_squared_gradients(
     incidence: Incidence,
-    points: Floats,
-    width: int,
+    points: RealMatrix,
     is_absolute: bool,
     first: int,
     slopes: FloatMatrix,
-    weights: Floats,
-    out: Floats,
+    weights: Reals,
+    out: RealMatrix,
 ) -> None:
     """Add the squared gradients of each vector's own planes to `out`, for the vectors from `first`.
 
-    `points` and `out` are (vectors, width), flattened. `slopes` has a row for each vector to do,
-    and a column for every vector. `weights` is scratch, with a place for every vector.
+    `points` and `out` have a row for each block of features, which holds it vector after vector.
+    `slopes` is (vectors to do, all vectors). `weights` is scratch, with a place for every vector.
     """
     zero = zeros(points, BLOCK_BYTES)
     for row in range(slopes.shape[0]):
@@ -54,12 +65,10 @@ def add_squared_gradients(
                 weights[at - start] = (
                     incidence.coefficients[at] * slopes[row, incidence.vectors[at]]
                 )
-            for block in range(0, width, lanes(zero)):
-                place = own * width + block
-                here = load_like(zero, points, place)
-                gradient = zero
-                for at in range(start, end):
-                    step = here - load_like(zero, points, incidence.vectors[at] * width + block)
-                    step = _signs(step, zero) if is_absolute else step + step
-                    gradient = fma(splat(zero, weights[at - start]), step, gradient)
-                store(out, place, fma(gradient, gradient, load_like(zero, out, place)))
+            vectors = incidence.vectors[start:end]
+            place = own * lanes(zero)
+            for block in range(len(points)):
+                here = load_like(zero, points[block], place)
+                gradient = _gradient(points[block], here, vectors, weights, is_absolute)
+                squares = fma(gradient, gradient, load_like(zero, out[block], place))
+                store(out[block], place, squares)

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from duelsvm.core.arrays import Array, plain
 from duelsvm.core.kernels.functions import ABSOLUTE_DISTANCE, function_of
+from duelsvm.core.kernels.precision import SAFE_RANGE
 from duelsvm.core.machine.gradient_loops import BLOCK_BYTES, Incidence, add_squared_gradients
 from duelsvm.core.machine.model import Machine
 from duelsvm.core.sparse import leading_columns
@@ -40,18 +41,23 @@ def squared_gradients(machine: Machine, n_features: int, n_threads: int) -> Arra
         vector_starts=plain(by_vector.indptr, np.int64),
         planes=plain(by_vector.indices, np.int64),
     )
-    block = BLOCK_BYTES // np.dtype(np.float64).itemsize
-    width = math.ceil(n_features / block) * block
-    points, squares = np.zeros((2, n_vectors, width))
-    points[:, :n_features] = leading_columns(machine.centred_vectors, n_features)
+
+    # They only steer a warp, which has centred the rows, so float32 will do.
+    block = BLOCK_BYTES // np.dtype(np.float32).itemsize
+    n_blocks = math.ceil(n_features / block)
+    points = np.zeros((n_vectors, n_blocks * block), np.float32)
+    head = leading_columns(machine.vectors, n_features)
+    points[:, :n_features] = head.clip(-SAFE_RANGE, SAFE_RANGE)
+    points = np.array([part.ravel() for part in np.hsplit(points, n_blocks)])
+    squares = np.zeros_like(points)
     is_absolute = function.relation == ABSOLUTE_DISTANCE
-    add = add_squared_gradients.bind(incidence, points.ravel(), width, is_absolute)
-    kernel_values = Machine.of_kernel(machine.kernel, machine.vectors).exact.scores
+    add = add_squared_gradients.bind(incidence, points, is_absolute)
+    kernel_values = Machine.of_kernel(machine.kernel, machine.vectors).quick.scores
     step = 1 + SLOPES_AT_ONCE // n_vectors
 
     def add_from(first: int) -> None:
         slopes = slope(machine.kernel, kernel_values(machine.vectors[first : first + step]))
-        add(first, plain(slopes, np.float64), np.empty(n_vectors), squares.ravel())
+        add(first, plain(slopes, np.float64), np.empty(n_vectors, np.float32), squares)
 
     map_in_threads(add_from, range(0, n_vectors, step), n_threads)
-    return np.asarray(squares[:, :n_features])
+    return np.hstack(squares.reshape(n_blocks, n_vectors, block), dtype=np.float64)[:, :n_features]
