@@ -3,12 +3,13 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sklearn  # noqa: F401 (It loads the OpenMP runtime.)
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from duelsvm.native.threads import count_cores, count_threads
+from duelsvm.native.threads import count_cores, count_threads, one_blas_thread
 
 pytestmark = pytest.mark.skipif(count_cores() < 2, reason="One core cannot be limited.")
 FIT = """
@@ -35,6 +36,21 @@ def test_threadpool_limits_holds_while_it_lasts_and_a_count_overrules_it():
             assert [count_threads(n_jobs) for n_jobs in (-1, -2, 3)] == [1, 1, 3]
         with threadpool_limits(1, user_api="blas"):
             assert count_threads(-1) == 2
+
+
+def blas_threads():
+    return [it["num_threads"] for it in threadpool_info() if it["user_api"] == "blas"]
+
+
+def test_blas_gets_its_threads_back_whichever_caller_leaves_last():
+    before = blas_threads()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(one_blas_thread.__enter__).result()
+        with one_blas_thread:
+            other.submit(one_blas_thread.__exit__).result()
+            assert 1 in blas_threads()
+        assert blas_threads() == before
+        assert other.submit(blas_threads).result() == before
 
 
 BOUND = """

@@ -136,6 +136,7 @@ class _OneBlasThread:
         with self._lock:
             if not self._n_within:
                 self._limit = _blas().limit(limits=1)
+                _give_up_blas()
             self._n_within += 1
 
     def __exit__(self, *_: object) -> None:
@@ -143,11 +144,21 @@ class _OneBlasThread:
             self._n_within -= 1
             if not self._n_within:
                 self._limit.restore_original_limits()
+                _give_up_blas()
 
 
 @cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
+
+
+def _give_up_blas() -> None:
+    """Let any thread change the limit: the last to leave need not be the first that came.
+
+    threadpoolctl reserves it for the thread that set it, until that thread ends a ``with``.
+    """
+    with _blas().limit(limits=None):
+        pass
 
 
 one_blas_thread = _OneBlasThread()

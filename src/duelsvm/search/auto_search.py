@@ -21,6 +21,7 @@ from duelsvm.models.classifier import Classifier
 from duelsvm.models.kernel_classifier import KernelClassifier
 from duelsvm.models.logistic import KernelLogistic
 from duelsvm.models.svc import SVC
+from duelsvm.native.threads import one_blas_thread
 from duelsvm.search import stages
 from duelsvm.search.contest import (
     Candidate,
@@ -133,7 +134,7 @@ class AutoSearch:
             splits = replace(splits, pairs=splits.pairs[-2:])  # By time, those are the latest.
 
         try:
-            with progress_bar(verbose, None, "Searching", " settings") as bar:
+            with one_blas_thread, progress_bar(verbose, None, "Searching", " settings") as bar:
                 if splits:
                     with suppress(OutOfTimeError):
                         self._play_stages(list(splits), bar)

@@ -13,7 +13,6 @@ import numpy as np
 from duelsvm.core.machine.basis import Basis
 from duelsvm.core.sparse import leading_columns
 from duelsvm.models import BASIS_SIZE
-from duelsvm.native.threads import one_blas_thread
 from duelsvm.search.contest import Candidate, Contest, Design, Setting
 from duelsvm.table.warp import Curves, by_range, by_rank, by_value, first_curves
 from duelsvm.training.splits import balanced_batches
@@ -127,8 +126,7 @@ def basis_suffices(contest: Contest, best: Candidate) -> bool:
     vectors = curves.apply(train.X[next(balanced_batches(train.labels, BASIS_SIZE))])
     basis = Basis(best.models[-1].machine.kernel, vectors)
     probes = curves.apply(test.X[:: 1 + len(test) // PROBING_ROWS])
-    with one_blas_thread:
-        missed = 1 - np.square(basis.values(probes) @ basis.whitening).sum(axis=1).mean()
+    missed = 1 - np.square(basis.values(probes) @ basis.whitening).sum(axis=1).mean()
     return bool(missed * 2 * best.setting.C < MOST_MISSED)  # 2·C is the signal over the noise.
 
 
