@@ -45,10 +45,10 @@ def squared_gradients(machine: Machine, n_features: int, n_threads: int) -> Arra
     # They only steer a warp, which has centred the rows, so float32 will do.
     block = BLOCK_BYTES // np.dtype(np.float32).itemsize
     n_blocks = math.ceil(n_features / block)
-    points = np.zeros((n_vectors, n_blocks * block), np.float32)
+    rows = np.zeros((n_vectors, n_blocks * block), np.float32)
     head = leading_columns(machine.vectors, n_features)
-    points[:, :n_features] = head.clip(-SAFE_RANGE, SAFE_RANGE)
-    points = np.array([part.ravel() for part in np.hsplit(points, n_blocks)])
+    rows[:, :n_features] = head.clip(-SAFE_RANGE, SAFE_RANGE)
+    points = np.array([part.ravel() for part in np.hsplit(rows, n_blocks)])
     squares = np.zeros_like(points)
     is_absolute = function.relation == ABSOLUTE_DISTANCE
     add = add_squared_gradients.bind(incidence, points, is_absolute)
@@ -60,4 +60,5 @@ def squared_gradients(machine: Machine, n_features: int, n_threads: int) -> Arra
         add(first, plain(slopes, np.float64), np.empty(n_vectors, np.float32), squares)
 
     map_in_threads(add_from, range(0, n_vectors, step), n_threads)
-    return np.hstack(squares.reshape(n_blocks, n_vectors, block), dtype=np.float64)[:, :n_features]
+    by_block = [part.reshape(n_vectors, block) for part in squares]
+    return np.hstack(by_block)[:, :n_features].astype(np.float64)
