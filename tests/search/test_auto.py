@@ -45,6 +45,17 @@ def test_it_beats_the_plain_recipe_and_knows_its_score(model):
     assert model.best_score_ == pytest.approx(model.score(NEW, NEW_Y), abs=0.04)
 
 
+def test_a_column_that_only_ranks_the_rare_class_gets_its_share():
+    """The true model's shares go by how much of its probability's variance each column makes."""
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"noise": rng.random(1500), "risk": rng.random(1500)})
+    frame["flag"] = rng.random(1500) < 0.03
+    chances = np.where(frame["flag"], 0.8, 0.3 * frame["risk"] ** 2)
+    share = chances[~frame["flag"]].var() / chances.var()
+    fitted = AutoClassifier().fit(frame, rng.random(1500) < chances)
+    np.testing.assert_allclose(fitted.feature_importances_, [0, share, 1 - share], atol=0.12)
+
+
 def test_importances_are_by_the_tables_own_columns(model):
     shares = pd.Series(model.feature_importances_, model.feature_names_in_)
     assert list(shares.index) == list(FRAME)

@@ -105,6 +105,7 @@ class Candidate:
     losses: Array  # one for each held-out row. Their mean has the same standard error as that
     log_loss: float  # without class weights
     scores: Array  # the metric's score on each fold
+    link: Link
     models: list[Parts]  # each fold's, calibrated by the link
 
     def leads(self, other: "Candidate", n_errors: float) -> bool:
@@ -265,12 +266,13 @@ class Contest:
         # Class weights tilt the duels, and the link's priors tilt the probabilities back.
         class_weight = self.svm.class_weight
         is_tilted = design.is_balanced or class_weight is not None
-        link, chances = fit_link(margins, weights, uses_priors=is_tilted)
+        link = fit_link(margins, weights, uses_priors=is_tilted)
+        chances = link.chances(margins)
         log_loss = float(np.average(-np.log(chances), weights=weights))
         if class_weight is not None:  # The user's own weights say what a mistake costs.
             sizes = np.bincount(labels, minlength=len(classes))
             weights = weights * weigh_classes(class_weight, classes, sizes)[labels]
-            _, chances = fit_link(margins, weights, uses_priors=False)
+            chances = fit_link(margins, weights, uses_priors=False).chances(margins)
         weights = weights / weights.mean()
 
         template = configured(self.svm, design, setting, probability=True, n_jobs=1)
@@ -288,7 +290,7 @@ class Contest:
             smooth = (1 - chances) ** 2 * weights
             merit = np.nan_to_num(scores.mean(), nan=-1e300) - share * smooth.mean()
             losses = (1 + share) * smooth  # The score's error is like that of the smooth loss.
-        return Candidate(design, setting, float(merit), losses, log_loss, scores, models)
+        return Candidate(design, setting, float(merit), losses, log_loss, scores, link, models)
 
     def _score(self, template: KernelClassifier, parts: Parts, winners: Array, rows: Rows) -> float:
         """Score one fold's model. The winners of its duels serve, unless more is needed."""

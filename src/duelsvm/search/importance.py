@@ -1,7 +1,7 @@
 """How much a model leans on each of the user's columns.
 
 `shuffling_losses` is the one loop that shuffles columns, whatever is measured. `importances` uses
-it on the held-out margins of the automatic search's winner, or else goes by its gradients.
+it on the held-out probabilities of the automatic search's winner, or else goes by its gradients.
 """
 
 from collections.abc import Callable, Mapping
@@ -66,7 +66,10 @@ def importances(contest: Contest, best: Candidate, columns: dict[str, Array]) ->
 
 
 def _by_shuffling(contest: Contest, best: Candidate, columns: dict[str, Array]) -> Array:
-    """Give the margin that held-out rows lose when each column is shuffled among them."""
+    """Give how far held-out rows' Brier score worsens when each column is shuffled among them.
+
+    Margins or mistakes would miss a column that ranks a rare class, but never makes it the answer.
+    """
     machine = best.models[-1].machine
     n_folds = len(contest.folds)
     work_a_row = 30 * len(machine.support) + machine.vectors.size + machine.coefficients.nnz
@@ -79,12 +82,13 @@ def _by_shuffling(contest: Contest, best: Candidate, columns: dict[str, Array]) 
         rows = contest.folds[fold].test
         rows = rows.take(np.random.default_rng(0).permutation(len(rows))[: n_rows // n_folds])
 
-        def total_margin(X: Matrix) -> Array:
+        def merit(X: Matrix) -> Array:
             margins = own_duels.margins(parts.machine.quick.scores(X), rows.labels)
-            return np.asarray(np.tanh(margins.scores.min(axis=1)) @ rows.weights_or_ones)
+            doubts = 1 - best.link.chances(margins)
+            return np.asarray(-np.square(doubts) @ rows.weights_or_ones)
 
         X = best.design.curves[fold].apply(rows.X)
-        return list(shuffling_losses(total_margin, X, columns).values())
+        return list(shuffling_losses(merit, X, columns).values())
 
     return np.asarray(np.sum(contest.map_folds(of_fold), axis=0).clip(0))
 

@@ -71,9 +71,15 @@ class Link(NamedTuple):
     slope: float
     pull: float
 
+    def chances(self, margins: Margins) -> Array:
+        """Give each row's probability of its own class."""
+        log_odds = self.slope * margins.scores + self.pull * margins.priors
+        odds_against = np.exp(np.minimum(-log_odds, 500)) * (margins.scores != NO_DUEL)
+        return np.asarray(1 / (1 + odds_against.sum(axis=1)))
 
-def fit_link(margins: Margins, weights: Array, uses_priors: bool) -> tuple[Link, Array]:
-    """Find the link of least log-loss on weighted rows. Also give each row's probability."""
+
+def fit_link(margins: Margins, weights: Array, uses_priors: bool) -> Link:
+    """Find the link of least log-loss on weighted rows."""
     shares = weights / weights.sum()
     is_duel = margins.scores.T != NO_DUEL
     scores = margins.scores.T * is_duel
@@ -81,17 +87,13 @@ def fit_link(margins: Margins, weights: Array, uses_priors: bool) -> tuple[Link,
     unit = np.sqrt(np.sum(scores**2) / max(1, is_duel.sum())) or 1.0
     terms = np.array([scores / unit, priors])  # of shape (2, N_WORST, rows)
 
-    def odds_against(link: Array) -> Array:
-        log_odds = -link[0] * terms[0] - link[1] * terms[1]
-        return np.asarray(np.exp(np.minimum(log_odds, 500)) * is_duel)
-
     def loss_and_gradient(link: Array) -> tuple[float, Array]:
-        odds = odds_against(link)
+        log_odds = -link[0] * terms[0] - link[1] * terms[1]
+        odds = np.exp(np.minimum(log_odds, 500)) * is_duel
         total = 1 + odds.sum(axis=0)
         gradient = -np.einsum("vdr,dr->v", terms, odds * (shares / total))
         return float((shares * np.log(total)).sum()), gradient
 
     bounds = [(1e-3, MAX_SLOPE), (0, 2)]
     link = minimize(loss_and_gradient, [3, 1], jac=True, bounds=bounds, tol=1e-5).x
-    probabilities = 1 / (1 + odds_against(link).sum(axis=0))
-    return Link(link[0] / unit, link[1] if uses_priors else 0.0), probabilities
+    return Link(link[0] / unit, link[1] if uses_priors else 0.0)
