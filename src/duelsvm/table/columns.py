@@ -240,10 +240,12 @@ def _starts_again(numbers: pd.Series) -> bool:
 
     Without such a name it may be a real cycle, as the day of the year is.
     """
-    steps = np.diff(numbers)
-    n_parts = 1 + np.count_nonzero(steps < 0)
+    if not _NAMED_ID.search(numbers.name):
+        return False
+    before, after = numbers.to_numpy()[:-1], numbers.to_numpy()[1:]
+    n_parts = 1 + np.count_nonzero(after < before)
     has_long_parts = n_parts <= min(MAX_PARTS, len(numbers) / MIN_ROWS_TO_JUDGE)
-    return bool(_NAMED_ID.search(numbers.name) and has_long_parts and steps.all())
+    return bool(has_long_parts and (after != before).all())
 
 
 def _identifiers(frame: pd.DataFrame) -> dict[str, str]:
