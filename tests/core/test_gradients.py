@@ -40,7 +40,7 @@ def test_gradients_match_finite_differences(kernel, kind, strategy, width, conta
         gradients.squared_gradients(machine, width, 1),
         by_differences(machine, kernel, 0.2),
     )
-    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6 * expected.max())
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-8)
     np.testing.assert_array_equal(gradients.squared_gradients(machine, 2, 3), found[:, :2])
 
 
