@@ -21,7 +21,7 @@ from duelsvm.native.threads import map_in_threads
 from duelsvm.strategies.referee import Referee
 from duelsvm.strategies.strategy import Duels, log_odds_of
 from duelsvm.training.sample import Sample
-from duelsvm.training.splits import Fold, importance_sample
+from duelsvm.training.splits import Fold, importance_sample, order_by_class
 
 LEAD = 1e-9  # by which a winner stays ahead of the classes that it was pooled with
 
@@ -128,7 +128,7 @@ def score_held_out(
     # Sample the rows in class order, so that each class keeps its share.
     max_rows = max(MIN_ROWS, MAX_SCORES // n_duels)
     n_wanted = max(SCORED_ROWS, SCORED_CLASS_ROWS * sample.n_classes)
-    by_class = np.argsort(sample.labels[rows].astype(np.uint16), kind="stable")
+    by_class = order_by_class(sample.labels[rows])
     kept = np.arange(len(rows))
     # With only a few rows of each class, weights that stand for many would promise too much.
     if coefficient_norms is not None and n_wanted <= max_rows:

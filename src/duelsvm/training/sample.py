@@ -21,7 +21,7 @@ from duelsvm.core.kernels.layout import distances_from, norms_of, squared_distan
 from duelsvm.core.sparse import compacted
 from duelsvm.strategies.strategy import Duels, Family
 from duelsvm.training.membership import memberships
-from duelsvm.training.splits import Dealing, Fold, Seed, make_splits
+from duelsvm.training.splits import Dealing, Fold, Seed, make_splits, order_by_class
 
 Value = TypeVar("Value")
 
@@ -74,9 +74,9 @@ class Sample:
     def active_rows(self, weights: Array) -> tuple[Array, Array]:
         """List the rows that have any weight, class by class, and where each class starts."""
         (rows,) = weights.nonzero()
-        labels = self.labels[rows].astype(np.uint16)  # which NumPy sorts in linear time
+        labels = self.labels[rows]
         sizes = np.bincount(labels, minlength=self.n_classes)
-        return rows[labels.argsort(kind="stable")], starts_of(sizes)
+        return rows[order_by_class(labels)], starts_of(sizes)
 
     # What a plan asks for.
 

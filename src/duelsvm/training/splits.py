@@ -163,6 +163,11 @@ def _stored(pairs: Iterable[tuple[Any, Any]], n_rows: int, dealing: Dealing) -> 
     return Splits(stored, n_rows)
 
 
+def order_by_class(labels: Array) -> Array:
+    """Give the order that lists rows class by class, and keeps their order within each."""
+    return np.argsort(labels.astype(np.uint16), kind="stable")  # which takes linear time
+
+
 def is_one_group(groups: Array) -> bool:
     """Tell whether some rows are all of one group, as the first period of a split by time may be.
 
@@ -192,7 +197,7 @@ def _deal_rows(n_folds: int, labels: Array, random_state: Seed, dealing: Dealing
         return fold_of
 
     keys = check_random_state(random_state or 0).rand(sizes.max())
-    by_class = np.argsort(labels.astype(np.uint16), kind="stable")  # which takes linear time
+    by_class = order_by_class(labels)
     for start, size in zip(starts_of(sizes)[:-1].tolist(), sizes.tolist(), strict=True):
         shuffled = by_class[start + np.argsort(keys[:size])]
         # Folds come out even if each class starts at the fold where the last one stopped.
@@ -299,7 +304,7 @@ def balanced_batches(labels: Array, size: int, among: Array | None = None) -> It
     Each lists its rows class by class, and takes the next ones of each class's shuffled rows.
     """
     shuffled = np.random.default_rng(0).permutation(len(labels) if among is None else among)
-    by_class = shuffled[np.argsort(labels[shuffled].astype(np.uint16), kind="stable")]
+    by_class = shuffled[order_by_class(labels[shuffled])]
     sizes = np.bincount(labels[by_class])
     starts = starts_of(sizes)[labels[by_class]]
     place_in_class = np.arange(len(by_class)) - starts
